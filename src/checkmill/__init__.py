@@ -1,0 +1,1 @@
+"""Data quality checks from a job file."""

@@ -1,0 +1,142 @@
+"""The ways to read a cell: as text, as a number or as a date. Each is null where the cell is unusable."""
+
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from functools import cached_property
+from typing import Literal
+
+from checkmill.engines.dates import DateReader
+from checkmill.engines.protocol import Primitives
+from checkmill.syntax.dates import DatePattern
+from checkmill.syntax.regex import parse_regex
+from checkmill.syntax.sql import Expr, cast, sql
+from checkmill.syntax.types import STRING, WHOLE_BITS, ColumnType
+
+Comparison = Literal["<", "<=", "=", ">=", ">"]
+
+DOUBLE = ColumnType("double")
+_WIDEST_WHOLE = ColumnType("decimal", 38, 0)
+_PADDING = r"[ \t\r\n\f\x0B]*"
+_NUMBER = rf"{_PADDING}[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|Infinity){_PADDING}"
+_WHOLE_NUMBER = rf"{_PADDING}[+-]?[0-9]{{1,38}}{_PADDING}"
+_COMPARISONS = {"<": "$a < $b", "<=": "$a <= $b", "=": "$a = $b", ">=": "$a >= $b", ">": "$a > $b"}
+_UNROUNDED = Context(prec=1000)
+
+
+def compare(left: Expr, comparison: Comparison, right: Expr | int) -> Expr:
+    return sql(_COMPARISONS[comparison], a=left, b=right)
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: Expr
+    type: ColumnType
+    primitives: Primitives
+    share: Callable[[Expr], Expr]
+    """Names a value that is used more than once: see `Scan.share`."""
+
+    @cached_property
+    def text(self) -> Expr:
+        return self.value if self.type == STRING else self.share(self.primitives.text(self.value, self.type))
+
+    @property
+    def number_type(self) -> ColumnType:
+        return self.type if self.type.is_exact else DOUBLE
+
+    @cached_property
+    def number(self) -> Expr:
+        """Of `number_type`: whole numbers and decimals stay exact."""
+        if self.type.is_exact:
+            return self.value
+        if self.type.is_floating:
+            usable = sql("not isnan($value)", value=self.value)
+            return self.share(only_if(usable, cast(self.value, DOUBLE)))
+        return self.share(only_if(self._spelt(_NUMBER), cast(self.text, DOUBLE, or_null=True)))
+
+    @cached_property
+    def double(self) -> Expr:
+        return cast(self.number, DOUBLE) if self.type.is_exact else self.number
+
+    @cached_property
+    def whole(self) -> Expr:
+        """The number with its fraction cut off. Digits in text stay exact past 2^53."""
+        if self.type.kind in WHOLE_BITS:
+            return self.value
+        cut = sql("case when $x < 0 then ceil($x) else floor($x) end", x=self.number)
+        whole = cast(cut, _WIDEST_WHOLE, or_null=True)
+        if self.type == STRING:
+            exact = cast(self.value, _WIDEST_WHOLE, or_null=True)
+            whole = sql("case when $plain then $a else $b end", plain=self._spelt(_WHOLE_NUMBER), a=exact, b=whole)
+        return self.share(whole)
+
+    def moment(self, pattern: DatePattern) -> Expr:
+        """A date or timestamp: the cell itself, or its text read strictly in the pattern."""
+        return self.value if self.type.is_temporal else self._date_reader(pattern).moment()
+
+    def day(self, pattern: DatePattern) -> Expr:
+        """The calendar day of `moment` in the session's zone."""
+        if self.type.is_temporal or "offset" in pattern.slots:
+            return self.share(cast(self.moment(pattern), ColumnType("date")))
+        return self._date_reader(pattern).day()
+
+    def is_date(self, pattern: DatePattern) -> Expr:
+        return present(self.value if self.type.is_temporal else self._date_reader(pattern).day())
+
+    def number_is(self, comparison: Comparison, bound: Decimal) -> Expr:
+        if comparison == "=":
+            return self.number_in([bound])
+        if not self.type.is_exact:
+            return compare(self.number, comparison, self._floating_constant(bound))
+        # The bound moves to the column's grid, so that no cell is ever rounded.
+        on_grid = self._on_grid(bound, ROUND_CEILING if comparison in ("<", ">=") else ROUND_FLOOR)
+        if self._can_hold(on_grid):
+            return compare(self.number, comparison, cast(f"{on_grid:f}", self.type))
+        return self._always((bound > 0) == (comparison in ("<", "<=")))
+
+    def number_in(self, domain: Sequence[Decimal]) -> Expr:
+        if self.type.is_exact:
+            possible = [self._on_grid(item, ROUND_FLOOR) for item in domain]
+            held = [near for near, item in zip(possible, domain, strict=True) if near == item and self._can_hold(near)]
+            constants = [cast(f"{item:f}", self.type) for item in held]
+        else:
+            constants = [self._floating_constant(item) for item in domain]
+        return sql("$x in ($domain)", x=self.number, domain=constants) if constants else self._always(False)
+
+    def _spelt(self, regex: str) -> Expr:
+        return self.primitives.matches(self.text, parse_regex(regex), whole=True)
+
+    def _date_reader(self, pattern: DatePattern) -> DateReader:
+        return DateReader(self.text, pattern, self.primitives, self.share)
+
+    def _always(self, answer: bool) -> Expr:
+        return only_if(present(self.number), sql("$answer", answer=answer))
+
+    def _on_grid(self, number: Decimal, rounding: str) -> Decimal:
+        return number.quantize(Decimal(1).scaleb(-self.type.scale), rounding, _UNROUNDED)
+
+    def _can_hold(self, number: Decimal) -> bool:
+        if self.type.kind in WHOLE_BITS:
+            limit = 1 << (WHOLE_BITS[self.type.kind] - 1)
+            return -limit <= number < limit
+        return number.copy_abs() < Decimal(1).scaleb(self.type.precision - self.type.scale)
+
+    def _floating_constant(self, number: Decimal) -> Expr:
+        value = float(number)
+        if self.type.kind == "float" and len(number.normalize().as_tuple().digits) <= 7 and abs(value) < 1e38:
+            # A 32-bit cell that prints as 0.1 is the 0.1 of the job file.
+            (value,) = struct.unpack("f", struct.pack("f", value))
+        return cast(repr(value), DOUBLE)
+
+
+def present(value: Expr) -> Expr:
+    return sql("$value is not null", value=value)
+
+
+def missing(value: Expr) -> Expr:
+    return sql("$value is null", value=value)
+
+
+def only_if(condition: Expr, value: Expr) -> Expr:
+    return sql("case when $condition then $value end", condition=condition, value=value)

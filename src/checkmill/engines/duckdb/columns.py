@@ -1,0 +1,69 @@
+"""DuckDB's column types as Spark would name them."""
+
+from collections.abc import Sequence, Set
+from typing import Any
+
+from sqlglot import exp
+
+from checkmill.engines.duckdb.session import Session, translated_errors
+from checkmill.syntax.sql import Expr, call, cast, column, named, select
+from checkmill.syntax.types import STRING, Column, ColumnType
+
+_SAME = {
+    "varchar": "string",
+    "boolean": "boolean",
+    "tinyint": "byte",
+    "smallint": "short",
+    "integer": "integer",
+    "bigint": "long",
+    "float": "float",
+    "double": "double",
+    "date": "date",
+    "blob": "binary",
+    "null": "void",
+}
+_CONVERTED = {
+    "utinyint": ColumnType("short"),
+    "usmallint": ColumnType("integer"),
+    "uinteger": ColumnType("long"),
+    "ubigint": ColumnType("decimal", 20, 0),
+    "hugeint": ColumnType("decimal", 38, 0),
+    "enum": STRING,
+    "uuid": STRING,
+}
+
+
+def describe(
+    session: Session, rows: Expr, names: Sequence[str], in_utc: Set[str] = frozenset()
+) -> tuple[tuple[Column, ...], Expr]:
+    """The columns of `rows`, and rows whose values are of those types.
+
+    `names` are the columns' own names, some of which DuckDB changes. The timestamps named by `in_utc`
+    are instants that DuckDB takes for wall-clock times.
+    """
+    with translated_errors():
+        described = session.connection.sql(session.render(select([exp.Star()], rows)))
+        sql_names, types = described.columns, described.types
+    columns, replaced = [], []
+    for name, sql_name, native in zip(names, sql_names, types, strict=False):
+        columns.append(Column(name, _column_type(native), sql_name))
+        if native.id in _CONVERTED:
+            replaced.append(named(cast(column(sql_name), _CONVERTED[native.id]), sql_name))
+        elif name in in_utc:
+            replaced.append(named(call("timezone", "UTC", column(sql_name)), sql_name))
+    return tuple(columns), select([exp.Star(replace=replaced)], rows) if replaced else rows
+
+
+def _column_type(native: Any) -> ColumnType:
+    kind = native.id.strip('"')
+    if kind in _CONVERTED:
+        return _CONVERTED[kind]
+    if kind.startswith("timestamp"):
+        return ColumnType("timestamp")
+    if kind == "decimal":
+        return ColumnType("decimal", **dict(native.children))
+    if kind in ("list", "array"):
+        return ColumnType("array", children=(Column("element", _column_type(native.children[0][1])),))
+    if kind in ("struct", "map"):
+        return ColumnType(kind, children=tuple(Column(name, _column_type(child)) for name, child in native.children))
+    return ColumnType(_SAME.get(kind, "other"))

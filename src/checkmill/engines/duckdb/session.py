@@ -1,0 +1,76 @@
+"""One run's private DuckDB database and scratch folder."""
+
+import logging
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import tzinfo
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from sqlglot import ErrorLevel
+
+from checkmill.errors import CheckmillError, DataError
+from checkmill.settings import EngineSettings
+from checkmill.syntax.sql import Expr, sql
+from checkmill.syntax.zones import zone_id
+
+_log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(self, settings: EngineSettings, zone: tzinfo) -> None:
+        try:
+            if settings.temp_directory:
+                Path(settings.temp_directory).mkdir(parents=True, exist_ok=True)
+            self._scratch = tempfile.TemporaryDirectory(prefix="checkmill-", dir=settings.temp_directory)
+        except OSError as error:
+            raise CheckmillError(f"no scratch folder can be made ({error}); set engine.tempDirectory") from error
+        self.scratch = Path(self._scratch.name)
+        options: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": str(self.scratch / "spill"),
+            "threads": settings.threads,
+            "memory_limit": settings.memory_limit and f"{settings.memory_limit}B",
+        }
+        self.connection = duckdb.connect(config={key: value for key, value in options.items() if value is not None})
+        self.run_script("set enable_progress_bar = false; set Calendar = 'gregorian'")
+        self.fetch(sql("set TimeZone = $zone", zone=zone_id(zone)))
+
+    def render(self, statement: Expr, *, pretty: bool = False) -> str:
+        return statement.sql("duckdb", pretty=pretty, unsupported_level=ErrorLevel.RAISE)
+
+    def fetch(self, statement: Expr) -> list[tuple[Any, ...]]:
+        text = self.render(statement)
+        _log.debug("SQL: %s", text)
+        with translated_errors():
+            return self.connection.execute(text).fetchall()
+
+    def run_script(self, statements: str) -> None:
+        """For fixed SQL that holds nothing from a user."""
+        with translated_errors():
+            self.connection.execute(statements)
+
+    def close(self) -> None:
+        self.connection.interrupt()
+        self.connection.close()
+        self._scratch.cleanup()
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        raise DataError("the engine ran out of memory; raise engine.memoryLimit or lower engine.threads") from error
+    except (duckdb.Error, RuntimeError) as error:
+        # DuckDB wraps whatever a signal handler raised during a query.
+        stop = error.__cause__ or error.__context__
+        if stop and not isinstance(stop, Exception):
+            raise stop from None
+        # Later lines quote the SQL or the data.
+        raise DataError(re.sub(r"^[\w ]*Error: ", "", str(error).partition("\n")[0])) from error

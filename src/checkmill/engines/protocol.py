@@ -1,0 +1,75 @@
+"""What an engine supplies: it opens sources, runs SQL, and spells the few operations that differ."""
+
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from checkmill.engines.relation import Relation
+from checkmill.sources.entries import FileSource, FilterSource, Schema, Source
+from checkmill.syntax.expressions import Condition
+from checkmill.syntax.regex import JavaRegex
+from checkmill.syntax.sql import Expr
+from checkmill.syntax.types import ColumnType
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """An aggregate that skips the rows where `value` is null."""
+
+    call: Callable[[Expr], Expr]
+    value: Expr
+    decode: Callable[[Any], Any] | None = None
+    """Applied to the engine's answer, unless that is null."""
+
+
+class Primitives(Protocol):
+    """Each gives null for a null input, and none may fail on any row."""
+
+    def text(self, value: Expr, column_type: ColumnType) -> Expr:
+        """The value as Spark prints it."""
+
+    def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
+        """Whether the regex matches all of the text, or anywhere in it."""
+
+    def make_date(self, year: Expr, month: Expr, day: Expr) -> Expr:
+        """Null for a day that does not exist."""
+
+    def make_timestamp(self, day: Expr, microseconds: Expr, offset_seconds: Expr | None) -> Expr:
+        """A time of day on a date. With no offset, or a null one, it is in the session's zone."""
+
+    def epoch_microseconds(self, moment: Expr) -> Expr:
+        """Of a date or timestamp."""
+
+    def sum(self, number: Expr, column_type: ColumnType) -> Aggregate:
+        """Exact and free of overflow for whole numbers and decimals; compensated for doubles."""
+
+    def quantile(self, number: Expr, share: float) -> Expr:
+        """The aggregate of doubles, interpolated at rank `share * (n - 1)`."""
+
+    def position(self) -> Expr:
+        """A number that grows in the order of the source's rows."""
+
+    def condition(self, condition: Condition, relation: Relation) -> Expr:
+        """A user's Spark SQL, with Spark's meaning. Raises `DataError` where that cannot be had."""
+
+
+class Engine(Protocol):
+    """Opening reads no more than a schema. Every expected failure is a `DataError`."""
+
+    @property
+    def primitives(self) -> Primitives: ...
+
+    def open_file(self, source: FileSource, schema: Schema | None) -> Relation: ...
+
+    def open_frame(self, source: Source, frame: object) -> Relation: ...
+
+    def open_filter(self, source: FilterSource, parent: Relation) -> Relation: ...
+
+    def load(self, relation: Relation, wanted: Set[str]) -> None:
+        """Make the relation ready for queries. `wanted` has the SQL name of every column that the job reads."""
+
+    def render(self, query: Expr) -> str: ...
+
+    def fetch(self, query: Expr) -> Sequence[Sequence[Any]]: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,71 @@
+"""An opened source, and how names find its columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from checkmill.errors import DataError
+from checkmill.syntax.sql import Expr, column, identifier
+from checkmill.syntax.types import Column, ColumnType
+from checkmill.wording import did_you_mean, listing
+
+
+@dataclass(frozen=True)
+class Located:
+    """A column, or a field inside one."""
+
+    path: tuple[str, ...]
+    """SQL names, from the column down."""
+    type: ColumnType
+
+    @property
+    def value(self) -> Expr:
+        value = column(self.path[0])
+        for name in self.path[1:]:
+            value = exp.Dot(this=exp.Paren(this=value), expression=identifier(name))
+        return value
+
+    def overlaps(self, other: "Located") -> bool:
+        """Whether one is the other, or lies inside it."""
+        return all(mine == theirs for mine, theirs in zip(self.path, other.path, strict=False))
+
+
+@dataclass(frozen=True)
+class Relation:
+    columns: tuple[Column, ...]
+    rows: Expr
+    """A table or query to select from."""
+    case_sensitive: bool
+
+    def locate(self, name: str) -> Located:
+        """The column of exactly this name; failing that, `a.b` reaches into a struct."""
+        found = self._search(self.columns, name)
+        if found is None:
+            names = [candidate.name for candidate in self.columns]
+            raise DataError(f"there is no column '{name}' among {listing(names)}{did_you_mean(name, names)}")
+        return found
+
+    def has(self, name: str) -> bool:
+        return self._search(self.columns, name) is not None
+
+    def fold(self, name: str) -> str:
+        """Names match if their folded forms are equal."""
+        return name if self.case_sensitive else name.lower()
+
+    def pick(self, columns: Sequence[Column], name: str) -> Column | None:
+        """The one of `columns` with this name."""
+        matching = [candidate for candidate in columns if candidate.name == name]
+        matching = matching or [candidate for candidate in columns if self.fold(candidate.name) == self.fold(name)]
+        if len(matching) > 1:
+            raise DataError(f"'{name}' could be any of the columns {listing(match.name for match in matching)}")
+        return matching[0] if matching else None
+
+    def _search(self, columns: Sequence[Column], name: str) -> Located | None:
+        if whole := self.pick(columns, name):
+            return Located((whole.sql_name,), whole.type)
+        for dot in (index for index, character in enumerate(name) if character == "."):
+            outer = self.pick(columns, name[:dot])
+            if outer and outer.type.kind == "struct" and (inner := self._search(outer.type.children, name[dot + 1 :])):
+                return Located((outer.sql_name, *inner.path), inner.type)
+        return None

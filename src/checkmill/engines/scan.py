@@ -1,0 +1,59 @@
+"""Queries over one relation in which each per-row value is computed once."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlglot import exp
+
+from checkmill.syntax.sql import Expr, column, named, select
+
+
+class Scan:
+    def __init__(self, rows: Expr, taken_names: Iterable[str]) -> None:
+        self._rows = rows
+        self._prefix = "_v"
+        folded = [name.lower() for name in taken_names]
+        while any(name.startswith(self._prefix) for name in folded):
+            self._prefix += "_"
+        self._names: dict[Expr, str] = {}
+        self._values: dict[str, Expr] = {}
+        self._inputs: dict[str, list[str]] = {}
+        self._depths: dict[str, int] = {}
+
+    def share(self, value: Expr) -> Expr:
+        """Name a per-row value, so that all who use it share one computation."""
+        if isinstance(value, exp.Column | exp.Literal | exp.Boolean):
+            return value
+        if value not in self._names:
+            name = self._names[value] = f"{self._prefix}{len(self._names)}"
+            self._values[name] = value
+            self._inputs[name] = _columns_in([value])
+            self._depths[name] = 1 + max((self._depths.get(used, 0) for used in self._inputs[name]), default=0)
+        return column(self._names[value])
+
+    def select(self, outputs: Sequence[Expr], where: Expr | None = None) -> exp.Select:
+        """A query for these outputs, over one subquery for each depth of the shared values that they need."""
+        layers: dict[int, list[Expr]] = {}
+        for name in self._needed([*outputs, where] if where else outputs):
+            if name in self._values:
+                layers.setdefault(self._depths[name], []).append(named(self._values[name], name))
+        rows = self._rows
+        for depth in sorted(layers):
+            rows = select([exp.Star(), *layers[depth]], rows)
+        return select(outputs, rows, where)
+
+    def source_columns(self, values: Sequence[Expr]) -> set[str]:
+        """The relation's columns that these values are computed from."""
+        return set(self._needed(values)) - self._values.keys()
+
+    def _needed(self, values: Sequence[Expr]) -> list[str]:
+        needed = _columns_in(values)
+        seen = set(needed)
+        for name in needed:
+            unseen = [used for used in self._inputs.get(name, ()) if used not in seen]
+            seen.update(unseen)
+            needed.extend(unseen)
+        return needed
+
+
+def _columns_in(values: Sequence[Expr]) -> list[str]:
+    return list(dict.fromkeys(found.name for value in values for found in value.find_all(exp.Column)))

@@ -1,0 +1,36 @@
+"""Expected failures. Each message names the cause, and the remedy where there is one."""
+
+from collections.abc import Iterable
+
+
+class CheckmillError(Exception):
+    """Base of every failure that Checkmill expects."""
+
+
+class ConfigError(CheckmillError):
+    """The job, the settings or an argument is wrong. Nothing was read or written."""
+
+    def __init__(self, *faults: str) -> None:
+        super().__init__(*faults)
+        self.faults = faults
+
+    def __str__(self) -> str:
+        return "\n".join(self.faults)
+
+
+class DataError(CheckmillError):
+    """A source cannot be read or a metric cannot be computed. The rest of the job goes on."""
+
+
+class StorageError(CheckmillError):
+    """The results storage cannot be used."""
+
+
+class ChecksFailedError(CheckmillError):
+    """A check did not succeed, or the run was incomplete."""
+
+
+def not_built(feature: str, instead: Iterable[str] = ()) -> str:
+    """The one wording for a part of Checkita's format that this release refuses."""
+    available = ", ".join(instead)
+    return f"{feature} is not supported yet" + (f" (available: {available})" if available else "")

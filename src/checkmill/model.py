@@ -1,0 +1,173 @@
+"""The base of every configuration entry, and the field types that entries share.
+
+Scalars arrive as text, so a number serves where a string is expected, and the reverse.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+from checkmill.errors import not_built
+from checkmill.syntax.dates import DatePattern, date_pattern
+from checkmill.syntax.durations import Duration, parse_duration
+from checkmill.wording import did_you_mean
+
+_ID = re.compile(r"[\w.-]{1,128}")
+
+
+@dataclass(frozen=True)
+class RefusedKey:
+    """Stands in for the value of a key that a model does not take, and carries the reason."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What an entry may refer to. It is the context of validation."""
+
+    kinds: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The kind of each entry, by family and id."""
+    kind: str = ""
+    """The kind of the entry that is being validated."""
+
+    def require(self, family: str, entry_id: str) -> str:
+        """The kind of the entry with this id."""
+        known = self.kinds.get(family, {})
+        if entry_id not in known:
+            raise ValueError(f"there is no {family} '{entry_id}'{did_you_mean(entry_id, known)}")
+        return known[entry_id]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=to_camel,
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        defer_build=True,
+        hide_input_in_errors=True,
+    )
+
+    unbuilt_keys: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_refused_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = [info.alias or name for name, info in cls.model_fields.items()]
+        return {
+            key: value if key in known else RefusedKey(refusal(key, known, cls.unbuilt_keys))
+            for key, value in given.items()
+        }
+
+
+def refusal(key: str, known: list[str], unbuilt: tuple[str, ...] = ()) -> str:
+    if key in unbuilt:
+        return not_built(f"'{key}'")
+    others = f"; the keys here are {', '.join(known)}" if known else "; no key belongs here"
+    return f"unknown key '{key}'{did_you_mean(key, [*known, *unbuilt]) or others}"
+
+
+def choose(given: object, options: tuple[str, ...], unbuilt: tuple[str, ...] = ()) -> str:
+    """The option that `given` names in any letter case."""
+    for option in (*options, *unbuilt):
+        if isinstance(given, str) and given.lower() == option.lower():
+            if option in unbuilt:
+                raise ValueError(not_built(f"'{option}'", options))
+            return option
+    hint = did_you_mean(str(given), (*options, *unbuilt))
+    raise ValueError(f"'{given}' is not one of {', '.join(options)}{hint}")
+
+
+def one_of(*options: str, unbuilt: tuple[str, ...] = ()) -> BeforeValidator:
+    return BeforeValidator(lambda given: choose(given, options, unbuilt))
+
+
+def parsed_by(parse: Callable[[str], object]) -> PlainValidator:
+    """A field written in one of the languages of `checkmill.syntax`."""
+
+    def validate(given: object) -> object:
+        if not isinstance(given, str):
+            raise ValueError("expected text")
+        return parse(given)
+
+    return PlainValidator(validate)
+
+
+def refers_to(family: str) -> AfterValidator:
+    def validate(entry_id: str, info: ValidationInfo) -> str:
+        scope_of(info).require(family, entry_id)
+        return entry_id
+
+    return AfterValidator(validate)
+
+
+def scope_of(info: ValidationInfo) -> Scope:
+    assert isinstance(info.context, Scope)
+    return info.context
+
+
+def as_mapping(pairs: tuple[str, ...]) -> dict[str, str]:
+    """The entries of a `key=value` list. A value may hold `=`, and keeps its spaces."""
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _check_id(text: str) -> str:
+    if not _ID.fullmatch(text):
+        raise ValueError(f"'{text[:140]}' is not an id: use 1 to 128 letters, digits, '_', '-' or '.'")
+    return text
+
+
+def _check_pair(text: str) -> str:
+    key, separator, _ = text.partition("=")
+    if not key.strip() or not separator:
+        raise ValueError("expected key=value")
+    return text
+
+
+def _check_range(number: Decimal) -> Decimal:
+    if number and not -400 < number.adjusted() < 308:
+        raise ValueError("the number is outside the range of a double")
+    return number
+
+
+Id = Annotated[str, AfterValidator(_check_id)]
+Text = Annotated[str, Field(min_length=1)]
+Pairs = tuple[Annotated[str, AfterValidator(_check_pair)], ...]
+SourceRef = Annotated[str, refers_to("source")]
+SchemaRef = Annotated[str, refers_to("schema")]
+MetricRef = Annotated[str, refers_to("metric")]
+DurationField = Annotated[Duration, parsed_by(parse_duration)]
+PatternField = Annotated[DatePattern, parsed_by(date_pattern), PlainSerializer(lambda pattern: pattern.text)]
+Exact = Annotated[
+    Decimal,
+    AfterValidator(_check_range),
+    PlainSerializer(lambda number: int(number) if number.as_tuple().exponent == 0 else float(number)),
+]
+"""A number kept digit for digit, to compare with whole-number and decimal columns."""
+
+
+class Entry(Model):
+    """A schema, source, metric or check."""
+
+    id: Id
+    description: str | None = None
+    metadata: Pairs = ()

@@ -1,0 +1,111 @@
+"""The `appConfig` section."""
+
+import logging
+import re
+from datetime import UTC, tzinfo
+from typing import Annotated
+
+from pydantic import Field, SecretStr, field_validator
+
+from checkmill.model import DurationField, Model, Pairs, PatternField, Text, one_of, parsed_by
+from checkmill.syntax.dates import date_pattern
+from checkmill.syntax.zones import parse_zone
+
+_log = logging.getLogger(__name__)
+
+MOST_ERROR_ROWS = 10_000
+TOLERANCES = ("none", "critical", "all")
+ENGINES, UNBUILT_ENGINES = ("auto", "duckdb"), ("spark",)
+_DEFAULT_DATE_FORMAT = date_pattern("yyyy-MM-dd'T'HH:mm:ss.SSS")
+_SIZE = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*([kmgt])(i?b)?\s*", re.IGNORECASE)
+
+
+def _parse_size(text: str) -> int:
+    """`MB` is a power of 1000; `MiB` and Spark's bare `m` are powers of 1024."""
+    found = _SIZE.fullmatch(text)
+    if not found or not float(found[1]):
+        raise ValueError(f"'{text}' is not a size such as 512MB or 4GiB")
+    base = 1000 if (found[3] or "").lower() == "b" else 1024
+    return int(float(found[1]) * base ** ("kmgt".index(found[2].lower()) + 1))
+
+
+class DateTimeOptions(Model):
+    time_zone: Annotated[tzinfo, parsed_by(parse_zone)] = Field(default_factory=lambda: UTC)
+    reference_date_format: PatternField = Field(default_factory=lambda: _DEFAULT_DATE_FORMAT)
+    execution_date_format: PatternField = Field(default_factory=lambda: _DEFAULT_DATE_FORMAT)
+
+
+class Enablers(Model):
+    allow_sql_queries: bool = False
+    allow_notifications: bool = False
+    aggregated_kafka_output: bool = False
+    enable_case_sensitivity: bool = False
+    error_dump_size: int = Field(MOST_ERROR_ROWS, ge=0)
+    output_repartition: int = Field(1, ge=1)
+    metric_engine_api: Annotated[str, one_of("rdd", "df")] = Field("rdd", alias="metricEngineAPI")
+    check_failure_tolerance: Annotated[str, one_of(*TOLERANCES)] = "none"
+
+    @field_validator("error_dump_size")
+    @classmethod
+    def _cut_to_limit(cls, size: int) -> int:
+        if size > MOST_ERROR_ROWS:
+            _log.warning("errorDumpSize %d is cut to its limit, %d", size, MOST_ERROR_ROWS)
+        return min(size, MOST_ERROR_ROWS)
+
+
+class EngineSettings(Model):
+    name: Annotated[str, one_of(*ENGINES, unbuilt=UNBUILT_ENGINES)] = "auto"
+    threads: int | None = Field(None, ge=1, le=4096)
+    memory_limit: Annotated[int, parsed_by(_parse_size)] | None = None
+    temp_directory: Text | None = None
+
+
+class StorageSettings(Model):
+    db_type: Annotated[str, one_of("sqlite", unbuilt=("postgres", "mysql", "mssql", "oracle", "h2", "hive", "file"))]
+    url: Text = Field(repr=False)
+    username: str | None = None
+    password: SecretStr | None = None
+    schema_name: Text | None = Field(None, alias="schema")
+    save_errors_to_storage: bool = False
+
+
+class EmailSettings(Model):
+    host: Text
+    port: int = Field(ge=1, le=65535)
+    address: Text
+    name: Text
+    username: str | None = None
+    password: SecretStr | None = None
+    ssl_on_connect: bool = False
+    tls_enabled: bool = False
+
+
+class MattermostSettings(Model):
+    host: Text
+    token: SecretStr
+
+
+class StreamingSettings(Model):
+    trigger: DurationField | None = None
+    window: DurationField | None = None
+    watermark: DurationField | None = None
+    allow_empty_windows: bool = False
+    checkpoint_dir: Text | None = None
+    idle_timeout: DurationField | None = None
+    max_future_skew: DurationField | None = None
+
+
+class Settings(Model):
+    """One settings file serves many jobs, so sections that a batch run never uses are checked and accepted."""
+
+    unbuilt_keys = ("encryption",)
+
+    application_name: Text = "Checkmill"
+    date_time_options: DateTimeOptions = Field(default_factory=DateTimeOptions)
+    enablers: Enablers = Field(default_factory=Enablers)
+    default_spark_options: Pairs = Field((), repr=False)
+    engine: EngineSettings = Field(default_factory=EngineSettings)
+    storage: StorageSettings | None = None
+    email: EmailSettings | None = None
+    mattermost: MattermostSettings | None = None
+    streaming: StreamingSettings | None = None

@@ -1,0 +1,1 @@
+"""What a job reads: source and schema entries, and what can be learnt of a file without an engine."""

@@ -1,0 +1,70 @@
+"""Column types, named as job files name them."""
+
+import re
+from dataclasses import dataclass
+
+from checkmill.wording import did_you_mean
+
+WHOLE_BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
+_SIMPLE = ("string", "boolean", "date", "timestamp", *WHOLE_BITS, "float", "double")
+_DECIMAL = re.compile(r"decimal\s*\(\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})\s*\)")
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    kind: str
+    """A name that `parse_type` takes, or `decimal`, `binary`, `array`, `map`, `struct`, `void` or `other`."""
+    precision: int = 0
+    scale: int = 0
+    children: tuple["Column", ...] = ()
+    """A struct's fields, an array's `element`, or a map's `key` and `value`."""
+
+    @property
+    def is_exact(self) -> bool:
+        return self.kind in WHOLE_BITS or self.kind == "decimal"
+
+    @property
+    def is_floating(self) -> bool:
+        return self.kind in ("float", "double")
+
+    @property
+    def is_temporal(self) -> bool:
+        return self.kind in ("date", "timestamp")
+
+    def __str__(self) -> str:
+        if self.kind == "decimal":
+            return f"decimal({self.precision}, {self.scale})"
+        if self.kind == "struct":
+            return f"struct<{', '.join(f'{child.name}: {child.type}' for child in self.children)}>"
+        if self.children:
+            return f"{self.kind}<{', '.join(str(child.type) for child in self.children)}>"
+        return self.kind
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: ColumnType
+    identifier: str = ""
+    """The name in SQL, where an engine cannot use `name`: it is empty, or repeats another but for case."""
+
+    @property
+    def sql_name(self) -> str:
+        return self.identifier or self.name
+
+
+STRING = ColumnType("string")
+
+
+def parse_type(text: str) -> ColumnType:
+    name = text.strip().lower()
+    name = {"int": "integer"}.get(name, name)
+    if name in _SIMPLE:
+        return ColumnType(name)
+    if found := _DECIMAL.fullmatch(name):
+        precision, scale = int(found[1]), int(found[2])
+        if not 1 <= precision <= 38 or scale > precision:
+            raise ValueError(f"'{text}' needs a precision from 1 to 38, and a scale no greater")
+        return ColumnType("decimal", precision, scale)
+    known = [*_SIMPLE, "decimal(p, s)"]
+    raise ValueError(f"'{text}' is not one of the types {', '.join(known)}{did_you_mean(name, known)}")

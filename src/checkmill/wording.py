@@ -1,0 +1,46 @@
+"""Helpers for messages to people."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable
+
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A suffix that names the closest known word, or nothing."""
+    by_folded = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.7)
+    return f"; did you mean '{by_folded[close[0]]}'?" if close else ""
+
+
+def listing(items: Iterable[object], most: int = 30) -> str:
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def show_number(value: float, *apart_from: float) -> str:
+    """Six significant digits, or all of them where fewer would blur it with a number beside it."""
+    if not math.isfinite(value):
+        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if value == int(value) and abs(value) < 1e16:
+        return str(int(value))
+    short = f"{value:.2f}" if 1e4 <= abs(value) < 1e16 else f"{value:.6g}"
+    blurred = any(other != value and math.isclose(other, value, rel_tol=2e-5) for other in apart_from)
+    return repr(value) if blurred or float(short).is_integer() else short
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that data cannot drive a terminal or break XML."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def upper_snake(name: str) -> str:
+    """`differByLT` becomes `DIFFER_BY_LT`, as metric and check names are stored."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).upper()
