@@ -1,0 +1,75 @@
+"""Java regexes in DuckDB: by its own RE2 where that gives Java's answer, and by Python otherwise."""
+
+from typing import Any
+
+from duckdb.func import PythonUDFType
+
+from checkmill.engines.duckdb.session import Session
+from checkmill.errors import DataError
+from checkmill.syntax.regex import JavaRegex
+from checkmill.syntax.sql import Expr, call, sql
+from checkmill.wording import printable
+
+_SECONDS_PER_CELL = 3.0
+
+
+class Regexes:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._compiles: dict[str, bool] = {}
+        self._functions: dict[tuple[str, bool], str] = {}
+
+    def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
+        re2 = regex.re2
+        if not re2 or not self._re2_compiles(re2.whole if whole else re2.anywhere):
+            return call(self._function(regex, whole), text)
+        if whole:
+            return call("regexp_full_match", text, re2.whole)
+        found = call("regexp_matches", text, re2.anywhere)
+        if re2.anywhere_before_crlf == re2.anywhere:
+            return found
+        return sql(
+            "case when $crlf then $found_before else $found end",
+            crlf=call("suffix", text, "\r\n"),
+            found_before=call("regexp_matches", text, re2.anywhere_before_crlf),
+            found=found,
+        )
+
+    def _re2_compiles(self, pattern: str) -> bool:
+        if pattern not in self._compiles:
+            try:
+                self._session.fetch(sql("select $test", test=call("regexp_full_match", "", pattern)))
+            except DataError:
+                self._compiles[pattern] = False
+            else:
+                self._compiles[pattern] = True
+        return self._compiles[pattern]
+
+    def _function(self, regex: JavaRegex, whole: bool) -> str:
+        key = regex.text, whole
+        if key not in self._functions:
+            name = f"java_regex_{len(self._functions)}"
+            self._register(name, regex, whole)
+            self._functions[key] = name
+        return self._functions[key]
+
+    def _register(self, name: str, regex: JavaRegex, whole: bool) -> None:
+        import pyarrow as pa
+        from regex import compile as compile_regex
+
+        compiled = compile_regex(regex.backtracking)
+        match = compiled.fullmatch if whole else compiled.search
+
+        def match_cells(cells: Any) -> Any:
+            try:
+                found = [match(cell, timeout=_SECONDS_PER_CELL) is not None for cell in cells.to_pylist()]
+            except TimeoutError:
+                raise DataError(
+                    f"the regex '{printable(regex.text)}' took more than {_SECONDS_PER_CELL:g} seconds "
+                    "on one value; look for a repeat inside a repeat"
+                ) from None
+            return pa.array(found, pa.bool_())
+
+        self._session.connection.create_function(
+            name, match_cells, ["varchar"], "boolean", type=PythonUDFType.ARROW
+        )
