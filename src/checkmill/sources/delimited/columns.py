@@ -1,0 +1,59 @@
+"""A delimited file's columns: its header's, its schema's, or the two matched by name."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from checkmill.errors import DataError
+from checkmill.sources.delimited.layout import Layout
+from checkmill.sources.entries import Schema
+from checkmill.syntax.types import STRING, Column
+from checkmill.wording import counted, listing
+
+
+def columns_by_position(layout: Layout, schema: Schema | None, case_sensitive: bool) -> dict[int, Column]:
+    """In the schema's order, if there is one."""
+    columns = schema.columns if schema else [Column(name, STRING) for name in layout.names]
+    positions: Sequence[int] = range(len(columns))
+    if schema and layout.header:
+        positions = _match(layout, layout.header.line, schema, case_sensitive)
+    return dict(zip(positions, _with_identifiers(columns), strict=True))
+
+
+def _match(layout: Layout, line: int, schema: Schema, case_sensitive: bool) -> list[int]:
+    unmatched = dict(enumerate(layout.names))
+    positions: dict[str, int] = {}
+    for fold in [str.strip] if case_sensitive else [str.strip, lambda name: name.strip().lower()]:
+        free = {fold(name): position for position, name in reversed(unmatched.items())}
+        for column in schema.columns:
+            if column.name not in positions and fold(column.name) in free:
+                positions[column.name] = free.pop(fold(column.name))
+                del unmatched[positions[column.name]]
+    absent = [column.name for column in schema.columns if column.name not in positions]
+    if not absent and not unmatched:
+        return [positions[column.name] for column in schema.columns]
+    start = f"{layout.file.at(line)}: the header does not fit the schema '{schema.id}'"
+    if not positions:  # then the line may be data, which is never shown
+        raise DataError(
+            f"{start}: it has {counted(len(layout.names), 'field')} and none of the names {listing(absent)}; "
+            "check header, delimiter and the option skipRows"
+        )
+    extra = [name or f"field {position + 1} (unnamed)" for position, name in unmatched.items()]
+    faults = [
+        f"{who} lacks {listing(names)}"
+        for who, names in (("the header", absent), ("the schema", extra))
+        if names
+    ]
+    raise DataError(f"{start}: {', and '.join(faults)}")
+
+
+def _with_identifiers(columns: Sequence[Column]) -> Iterator[Column]:
+    taken = {column.name.lower() for column in columns}
+    seen = {""}
+    for number, column in enumerate(columns):
+        identifier = ""
+        if column.name.lower() in seen:
+            identifier = f"_c{number}"
+            while identifier in taken:
+                identifier += "_"
+        seen.add(column.name.lower())
+        yield replace(column, identifier=identifier)

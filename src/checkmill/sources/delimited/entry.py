@@ -1,0 +1,139 @@
+"""A delimited file as a job file describes it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from checkmill.model import choose
+from checkmill.sources.delimited.charsets import codec_name
+from checkmill.sources.entries import FileSource
+from checkmill.syntax.dates import ISO_DATE, ISO_TIMESTAMP, DatePattern, date_pattern
+
+FAILFAST, PERMISSIVE, DROPMALFORMED = "FAILFAST", "PERMISSIVE", "DROPMALFORMED"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """A source's keys and options together. What is None is left to be learnt from the file."""
+
+    delimiter: str | None = None
+    quote: str = '"'
+    escape: str | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
+    comment: str = ""
+    multi_line: bool = True
+    mode: str = FAILFAST
+    null_value: str = ""
+    decimal_separator: str = "."
+    date_format: DatePattern = ISO_DATE
+    timestamp_format: DatePattern = ISO_TIMESTAMP
+
+
+def _delimiter(text: str) -> str:
+    delimiter = text.replace("\\t", "\t").replace("\\\\", "\\")
+    delimiter = re.sub(r"\\u(00[0-9a-fA-F]{2})", lambda found: chr(int(found[1], 16)), delimiter)
+    if not delimiter or {"\r", "\n"} & set(delimiter):
+        raise ValueError("a delimiter is one or more characters, none of them a line break")
+    return delimiter
+
+
+def _character(text: str) -> str:
+    if text in ("\0", "\\u0000"):  # Spark's way to say "none"
+        return ""
+    if len(text) > 1 or text.isspace():
+        raise ValueError("expected one character that is not white space, or nothing")
+    return text
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text.strip()):
+        raise ValueError(f"'{text}' is not a number of lines")
+    return int(text)
+
+
+def _decimal_separator(text: str) -> str:
+    if text.strip() not in (".", ","):
+        raise ValueError(f"'{text}' is neither '.' nor ','")
+    return text.strip()
+
+
+_OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "delimiter": ("delimiter", _delimiter),
+    "sep": ("delimiter", _delimiter),
+    "quote": ("quote", _character),
+    "escape": ("escape", _character),
+    "encoding": ("encoding", codec_name),
+    "charset": ("encoding", codec_name),
+    "skipRows": ("skip_rows", _count),
+    "comment": ("comment", _character),
+    "multiLine": ("multi_line", lambda text: choose(text.strip(), ("true", "false")) == "true"),
+    "mode": ("mode", lambda text: choose(text.strip(), (FAILFAST, PERMISSIVE, DROPMALFORMED))),
+    "nullValue": ("null_value", str),
+    "decimalSeparator": ("decimal_separator", _decimal_separator),
+    "dateFormat": ("date_format", date_pattern),
+    "timestampFormat": ("timestamp_format", date_pattern),
+}
+OPTION_NAMES = tuple(_OPTIONS)
+_BY_FOLDED_NAME = {name.lower(): option for name, option in _OPTIONS.items()}
+
+
+def _setting(pair: str) -> dict[str, Any]:
+    """The field of `ReadOptions` that an option sets, if any."""
+    key, separator, text = pair.partition("=")
+    name = key.strip()
+    if not name or not separator:
+        raise ValueError("expected key=value")
+    if name.lower() not in _BY_FOLDED_NAME:
+        return {}
+    field, parse = _BY_FOLDED_NAME[name.lower()]
+    try:
+        return {field: parse(text)}
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _check_option(pair: str) -> str:
+    _setting(pair)
+    return pair
+
+
+class DelimitedSource(FileSource):
+    header: bool = Field(False, validate_default=True)
+    delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
+    quote: Annotated[str, AfterValidator(_character)] | None = None
+    escape: Annotated[str, AfterValidator(_character)] | None = None
+    options: tuple[Annotated[str, AfterValidator(_check_option)], ...] = ()
+
+    @field_validator("header")
+    @classmethod
+    def _names_come_from_somewhere(cls, header: bool, info: ValidationInfo) -> bool:
+        # A schema that was given but is at fault is absent from `data`.
+        if not header and info.data.get("schema_id", "at fault") is None:
+            raise ValueError("the columns need names: set header to true, give a schema, or both")
+        return header
+
+    @model_validator(mode="after")
+    def _characters_differ(self) -> Self:
+        options = self.read_options
+        for role, character in (("quote", options.quote), ("comment", options.comment)):
+            if character and character in (options.delimiter or ","):
+                raise ValueError(f"'{character}' cannot be both the delimiter and the {role} character")
+        return self
+
+    @property
+    def read_options(self) -> ReadOptions:
+        keys = {"delimiter": self.delimiter, "quote": self.quote, "escape": self.escape}
+        given: dict[str, Any] = {key: value for key, value in keys.items() if value is not None}
+        for pair in self.options:
+            for field, value in _setting(pair).items():
+                if given.setdefault(field, value) != value:
+                    raise ValueError(f"the option {pair.partition('=')[0]} contradicts another key or option")
+        return replace(ReadOptions(), **given)
+
+    @property
+    def unknown_options(self) -> list[str]:
+        return [pair.partition("=")[0].strip() for pair in self.options if not _setting(pair)]

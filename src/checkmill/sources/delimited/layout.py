@@ -1,0 +1,185 @@
+"""Learn from the start of a file what its source leaves unsaid: the delimiter, and where the rows begin."""
+
+import re
+from collections.abc import Callable, Set
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from checkmill.errors import DataError
+from checkmill.sources.delimited.entry import DelimitedSource, ReadOptions
+from checkmill.sources.delimited.text import TextFile, open_text
+from checkmill.sources.delimited.titles import Heading, find_heading, names_are
+from checkmill.sources.delimited.tokenizer import Dialect, Flaw, Record, Tokenizer, first_of
+from checkmill.sources.entries import Schema
+from checkmill.wording import counted, printable
+
+_USUAL_DELIMITERS = (",", ";", "\t", "|")
+_EXCEL_HINT = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*\s*', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    file: TextFile
+    dialects: tuple[Dialect, ...]
+    """They differ in how a quote is escaped, which only the whole file can settle. The likelier is first."""
+    header: Record | None
+    lines_above_rows: int
+    names: tuple[str, ...]
+    """One for each field, from the header or else the schema."""
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The start of the file, read with one delimiter."""
+
+    dialects: tuple[Dialect, ...]
+    records: list[Record]
+    heading: Heading
+    width: int
+
+    @property
+    def delimiter(self) -> str:
+        return self.dialects[0].delimiter
+
+    @property
+    def top(self) -> Record:
+        return self.records[self.heading.index]
+
+    @property
+    def agreement(self) -> float:
+        """The share of the table's rows that are well formed."""
+        rows = self.records[self.heading.index :]
+        return sum(len(row.fields) == self.width and not row.flaw for row in rows) / max(len(rows), 1)
+
+    @property
+    def rank(self) -> tuple[bool, float, bool]:
+        return self.heading.is_certain and self.agreement >= 0.5, self.agreement, not self.heading.index
+
+
+def find_layout(
+    path: Path, source: DelimitedSource, schema: Schema | None, notify: Callable[[str], None]
+) -> Layout:
+    options = source.read_options
+    file = open_text(path, options.encoding)
+    if not options.encoding and file.encoding != "utf-8":
+        notify(f"{path} is read as {file.encoding.upper()}, as its byte order mark says")
+    if hinted := _hinted_delimiter(file, options):
+        notify(f"{file.at(1)} is Excel's sep= line, and is not read as a row")
+    skip = max(options.skip_rows or 0, 1 if hinted else 0)
+    declared = [column.name for column in schema.columns] if schema else []
+    folded = {name.strip().lower() for name in declared}
+
+    def read(delimiter: str) -> _Reading:
+        dialects, records = _sample(file, skip, delimiter, options)
+        if not source.header:
+            return _Reading(dialects, records, Heading(), len(declared))
+        if not records:
+            below = f" below line {skip}" if skip else ""
+            raise DataError(f"{path} is empty{below}, but the source says that it has a header")
+        heading = find_heading(records, folded) if options.skip_rows is None else Heading()
+        return _Reading(dialects, records, heading, len(records[heading.index].fields))
+
+    if known := options.delimiter or hinted:
+        reading = read(known)
+    else:
+        usable = [each for each in _USUAL_DELIMITERS if each not in (options.quote, options.comment)]
+        reading = _likeliest([read(delimiter) for delimiter in usable], folded, file)
+    if not options.delimiter and reading.delimiter != ",":
+        notify(f"{path} is read with {_shown(reading.delimiter)} as its delimiter")
+    if not source.header:
+        if reading.records and names_are(reading.top, folded):
+            notify(
+                f"{file.at(reading.top.line)} holds the schema's names; if it is no row, set header to true"
+            )
+        return Layout(file, reading.dialects, None, skip, tuple(declared))
+    _account_for_titles(reading, file, notify)
+    return Layout(
+        file, reading.dialects, reading.top, reading.top.last_line, _names(reading.top, options, file)
+    )
+
+
+def _hinted_delimiter(file: TextFile, options: ReadOptions) -> str | None:
+    if options.skip_rows:
+        return None
+    with closing(file.lines()) as lines:
+        found = _EXCEL_HINT.fullmatch(next(lines, (1, ""))[1])
+    return found[1] if found and found[1] != options.quote else None
+
+
+def _sample(
+    file: TextFile, skip: int, delimiter: str, options: ReadOptions
+) -> tuple[tuple[Dialect, ...], list[Record]]:
+    doubled = Dialect(delimiter, options.quote, "", options.comment, options.multi_line)
+    escape = "\\" if options.escape is None else options.escape
+    escaped = replace(doubled, escape=escape) if options.quote and escape != options.quote else doubled
+    if options.escape is not None or escaped == doubled:
+        return (escaped,), _first_records(file, skip, escaped)
+    records = _first_records(file, skip, doubled)
+    if flaws := sum(bool(record.flaw) for record in records):
+        others = _first_records(file, skip, escaped)
+        if sum(bool(record.flaw) for record in others) < flaws:
+            return (escaped, doubled), others
+    return (doubled, escaped), records
+
+
+def _first_records(file: TextFile, skip: int, dialect: Dialect) -> list[Record]:
+    with closing(file.lines(skip)) as lines:
+        return list(first_of(record for record in Tokenizer(lines, dialect) if not record.is_blank))
+
+
+def _likeliest(readings: list[_Reading], declared: Set[str], file: TextFile) -> _Reading:
+    """The first reading is the comma's, which stands unless the file speaks against it."""
+    for reading in readings:
+        if reading.records and names_are(reading.top, declared):
+            return reading
+    tables = [reading for reading in readings if reading.width > 1 and reading.agreement > 0]
+    # A single column whose values often hold a delimiter looks much like a table under a title.
+    tables = [
+        each for each in tables if each.heading.is_certain or each.agreement == 1 or each is readings[0]
+    ]
+    if not tables:
+        return readings[0]
+    best = max(tables, key=lambda reading: reading.rank)
+    rivals = [reading.delimiter for reading in tables if reading.rank == best.rank]
+    if best is readings[0] and (len(rivals) == 1 or best.agreement < 0.5):
+        return best
+    if len(rivals) == 1 and best.heading.is_certain and best.agreement >= 0.5:
+        return best
+    choices = " or ".join(map(_shown, rivals if len(rivals) > 1 else [",", *rivals]))
+    line = best.top.line
+    titles = "" if best.heading.is_certain else f", and skipRows={line - 1} if line {line} is the header"
+    raise DataError(f"the delimiter of {file.path} could be {choices}; set the source's delimiter{titles}")
+
+
+def _account_for_titles(reading: _Reading, file: TextFile, notify: Callable[[str], None]) -> None:
+    line, first = reading.top.line, reading.records[0]
+    if not reading.heading.is_certain:
+        raise DataError(
+            f"{file.at(line)} has {counted(reading.width, 'field')} that do not fit line {first.line}, and either "
+            f"could be the header; set the option skipRows={line - 1} if it is line {line}, "
+            f"or skipRows={first.line - 1} if it is line {first.line}"
+        )
+    if reading.heading.index:
+        notify(f"{file.at(line)} is read as the header, below a title; skipRows={line - 1} says so outright")
+
+
+def _names(header: Record, options: ReadOptions, file: TextFile) -> tuple[str, ...]:
+    if header.flaw and header.flaw[1] is Flaw.UNCLOSED:
+        raise DataError(
+            f"{file.at(header.line)}: field {header.flaw[0] + 1} of the header {Flaw.UNCLOSED.value}"
+        )
+    if any("\0" in field for field in header.fields):
+        raise DataError(f"{file.at(header.line)} holds a NUL character; check the option encoding")
+    return tuple(_name(field, options.quote) for field in header.fields)
+
+
+def _name(field: str, quote: str) -> str:
+    """A space before or after its quotes keeps them in a field."""
+    name = field.strip()
+    is_wrapped = name != field and len(name) > 1 and name[0] == name[-1] == quote
+    return name[1:-1].replace(quote * 2, quote).strip() if is_wrapped else name
+
+
+def _shown(delimiter: str) -> str:
+    return "tab" if delimiter == "\t" else f"'{printable(delimiter)}'"

@@ -1,0 +1,129 @@
+"""Say why text does not fit a type, without showing the text: it may be personal."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC
+
+from checkmill.sources.delimited.entry import ReadOptions
+from checkmill.syntax.dates import ISO_TIMESTAMP, DatePattern, date_pattern
+from checkmill.syntax.types import WHOLE_BITS, ColumnType
+
+DECIMAL_COMMA = r"\s*[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?\s*"
+_DECIMAL_POINT = DECIMAL_COMMA.replace(",", r"\.")
+_NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
+_GROUPED = r"\s*[+-]?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?\s*"
+_NULL_MARKERS = ("na", "n/a", "#n/a", "null", "none", "nil", "nan", "\\n", "-", "--", "?", ".")
+_DAYS = (
+    *(
+        f"{first}{mark}{second}{mark}{year}"
+        for year in ("yyyy", "yy")
+        for mark in "/.-"
+        for first, second in ("dM", "Md")
+    ),
+    *("yyyy-MM-dd", "yyyy-M-d", "yyyy/M/d", "yyyy.M.d", "yyyyMMdd"),
+    *("d MMM yyyy", "d MMMM yyyy", "d-MMM-yyyy", "d-MMM-yy", "MMM d, yyyy", "MMMM d, yyyy"),
+)
+_TIMES = ("", " H:mm", " H:mm:ss", " H:mm[:ss]", " H:mm:ss.SSS", " h:mm[:ss] a", "'T'HH:mm:ss", "HHmmss")
+
+
+def explain_misfit(misfit: str, sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str:
+    """`sample` has the column's first values that are not null, whether or not they fit."""
+    if not misfit.strip():
+        return "it is only white space"
+    if misfit.strip().lower() in _NULL_MARKERS:
+        return "it looks like a marker for a missing value, which the option nullValue can name"
+    if column_type.kind == "boolean":
+        return "a boolean is true or false, in any letter case"
+    if column_type.is_temporal:
+        return _explain_date(misfit.strip(), [value.strip() for value in sample], column_type, options)
+    return _explain_number(misfit.strip(), sample, column_type, options.decimal_separator)
+
+
+def doubt_about_numbers(sample: Sequence[str], separator: str) -> str | None:
+    """For a column of text, which metrics read as numbers with a decimal point."""
+    if separator == ".":
+        return _other_separator(sample, separator)
+    with_points = [value for value in sample if "." in value and re.fullmatch(_GROUPED, value)]
+    if with_points and _most(sample, lambda value: re.fullmatch(r"[-+0-9.,\s]+", value)):
+        return "some values seem to have points between their thousands, which are not read as such"
+    return None
+
+
+def _most(sample: Sequence[str], fits: Callable[[str], object]) -> bool:
+    return sum(bool(fits(value)) for value in sample) * 2 > len(sample)
+
+
+def _other_separator(sample: Sequence[str], separator: str) -> str | None:
+    name, other, regex = ("comma", ",", DECIMAL_COMMA) if separator == "." else ("point", ".", _DECIMAL_POINT)
+    # Whole numbers are spelt the same either way.
+    telling = [value for value in sample if not re.fullmatch(r"\s*[+-]?[0-9]+\s*", value)]
+    if not _most(telling, re.compile(regex).fullmatch):
+        return None
+    if all(re.fullmatch(_GROUPED, value) for value in telling):
+        return (
+            f"most values have a {name}, either between thousands, which cannot be read, "
+            f"or as a decimal {name}, which needs the option decimalSeparator={other}"
+        )
+    return f"most values are written with a decimal {name}; set the option decimalSeparator={other}"
+
+
+def _explain_number(misfit: str, sample: Sequence[str], column_type: ColumnType, separator: str) -> str:
+    number = misfit.translate(str.maketrans(",.", ".,")) if separator == "," else misfit
+    if not re.fullmatch(rf"{_NUMBER}(?:[eE][+-]?[0-9]+)?", number):
+        if re.fullmatch(f"{DECIMAL_COMMA}|{_DECIMAL_POINT}", misfit):
+            return (
+                _other_separator(sample, separator)
+                or "its decimal mark is not that of the option decimalSeparator"
+            )
+        if re.fullmatch(_GROUPED, misfit):
+            return "it has separators between its thousands, which cannot be read"
+        return "it is not a plain number"
+    if "e" in number.lower() and column_type.is_exact:
+        return (
+            "it has an exponent" if column_type.kind in WHOLE_BITS else "it is too large, or would be rounded"
+        )
+    places = len(number.partition(".")[2].rstrip("0"))
+    if column_type.is_exact and places > column_type.scale:
+        return "it has a fraction" if not column_type.scale else f"it has {places} decimal places"
+    return "it is out of range"
+
+
+def _explain_date(misfit: str, sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str:
+    is_date = column_type.kind == "date"
+    option, pattern = (
+        ("dateFormat", options.date_format) if is_date else ("timestampFormat", options.timestamp_format)
+    )
+    if not re.fullmatch(pattern.regex, misfit) or not _most(sample, re.compile(pattern.regex).fullmatch):
+        if fitting := _likeliest_patterns(misfit, sample):
+            order = (
+                {"d": " day first", "M": " month first"}.get(fitting[0][0], "") if len(fitting) == 1 else ""
+            )
+            choices = " or ".join(f"{option}={text}" for text in fitting)
+            return f"most values are written{order or ' in another pattern'}; set the option {choices}"
+        if is_date and _most(sample, re.compile(ISO_TIMESTAMP.regex).fullmatch) and len(misfit) > 10:
+            return "most values have a time of day; declare the column a timestamp"
+    if re.fullmatch(pattern.regex, misfit):
+        return "there is no such day"
+    return f"it does not fit {pattern.text}, which the option {option} can replace"
+
+
+def _likeliest_patterns(misfit: str, sample: Sequence[str]) -> list[str]:
+    """Those that fit the most values, if that is most of them. Day and month may both come first."""
+    scores: dict[str, tuple[int, str]] = {}
+    for day in _DAYS:
+        for text in (day + time for time in _TIMES):
+            if _parses(misfit, pattern := date_pattern(text)):
+                score = sum(_parses(value, pattern) for value in sample)
+                if score * 2 > len(sample) and score > scores.get(day, (0, ""))[0]:
+                    scores[day] = score, text
+    best = max((score for score, _ in scores.values()), default=0)
+    fitting = [text for score, text in scores.values() if score == best]
+    return fitting[:1] if fitting and fitting[0].startswith("y") else fitting
+
+
+def _parses(text: str, pattern: DatePattern) -> bool:
+    try:
+        pattern.parse(text, UTC)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,103 @@
+"""A file's bytes as numbered lines of text."""
+
+import codecs
+import io
+import re
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from checkmill.errors import DataError, not_built
+
+LONGEST_ROW = 32_000_000
+"""In characters. It bounds the memory that a quote which is never closed can take."""
+
+_UNDECODED = "\udfff"  # no valid text decodes to a lone surrogate
+_MARK_UNDECODED = "checkmill.mark"
+codecs.register_error(_MARK_UNDECODED, lambda error: (_UNDECODED, getattr(error, "end", 0)))
+
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",  # before UTF-16's, with which it starts
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_UNPACK = f"{not_built('reading compressed text')}; unpack it first"
+_EXPORT = "it has to be saved as CSV first"
+_OTHER_FORMATS = (
+    (rb"\x1f\x8b", "a gzip file", _UNPACK),
+    (rb"\x28\xb5\x2f\xfd", "a zstd file", _UNPACK),
+    (rb"BZh[1-9]1AY&SY", "a bzip2 file", _UNPACK),
+    (rb"\xfd7zXZ\0", "an xz file", _UNPACK),
+    (rb"PK\x03\x04.*(?:\[Content_Types\]\.xml|xl/)", "an Excel workbook (xlsx)", _EXPORT),
+    (rb"\xd0\xcf\x11\xe0", "an Excel workbook (xls)", _EXPORT),
+    (rb"PK(?:\x03\x04|\x05\x06)", "a zip archive", "it has to be unpacked first"),
+    (rb"PAR1[\x15\x19]", "a Parquet file", "the source's kind has to be parquet"),
+    (rb"Obj\x01", "an Avro file", not_built("reading Avro")),
+)
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+    mark: bytes
+    """The byte order mark that it starts with, if any."""
+
+    def lines(self, skip: int = 0) -> Generator[tuple[int, str]]:
+        """Each line with its number and its line break, which is LF, CRLF or CR."""
+        with (
+            reading(self.path),
+            self.path.open("rb") as raw,
+            io.TextIOWrapper(raw, self.encoding, _MARK_UNDECODED, newline="") as file,
+        ):
+            raw.seek(len(self.mark))
+            for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW), ""), 1):
+                if len(line) == LONGEST_ROW:
+                    raise DataError(f"{self.at(number)} is longer than {LONGEST_ROW:,} characters")
+                if number <= skip:
+                    continue
+                if _UNDECODED in line:
+                    raise DataError(
+                        f"{self.at(number)} is not valid {self.encoding.upper()}; "
+                        "name the file's character set in the option encoding, as in encoding=windows-1252"
+                    )
+                yield number, line
+
+    def at(self, line: int) -> str:
+        return f"{self.path}, line {line}"
+
+
+def open_text(path: Path, encoding: str | None) -> TextFile:
+    with reading(path), path.open("rb") as file:
+        start = file.read(4096)
+    for magic, what, remedy in _OTHER_FORMATS:
+        if re.match(magic, start, re.DOTALL):
+            raise DataError(f"{path} is {what}, and {remedy}")
+    for mark, marked in _BYTE_ORDER_MARKS.items():
+        if start.startswith(mark):
+            if encoding and not marked.startswith(encoding):
+                raise DataError(
+                    f"{path} starts with the byte order mark of {marked.upper()}, "
+                    f"but the option encoding says {encoding.upper()}; remove that option"
+                )
+            return TextFile(path, marked, mark)
+    if encoding in ("utf-16", "utf-32"):
+        encoding += "-le" if start[1::2].count(0) > start[::2].count(0) else "-be"
+    # Every second byte of Latin text in UTF-16 is zero, which is valid UTF-8 too.
+    if not encoding and start.count(0) > len(start) // 5:
+        raise DataError(
+            f"{path} is not UTF-8 text; if it is text, set the option encoding, as in encoding=UTF-16LE"
+        )
+    return TextFile(path, encoding or "utf-8", b"")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}") from error

@@ -1,0 +1,80 @@
+"""Tell a file's header from title lines above it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+
+from checkmill.sources.delimited.tokenizer import Record
+
+_MOST_TITLE_LINES = 30
+_NUMBER_OR_DATE = re.compile(r"\s*[-+]?[$€£]?\.?[0-9][-+0-9.,:/ TZeE%]*\s*")
+
+
+@dataclass(frozen=True)
+class Heading:
+    index: int = 0
+    """Of the header, among the records that are not blank."""
+    is_certain: bool = True
+
+
+def find_heading(records: Sequence[Record], declared: Set[str]) -> Heading:
+    """`declared` has the schema's names in lower case, if there is a schema."""
+    if names_are(records[0], declared):
+        return Heading()
+    widths = Counter(len(record.fields) for record in records if _filled(record) > 1)
+    if not widths:
+        return Heading()
+    # Titles may outnumber the rows of a short table, so a tie goes to the wider.
+    width = len(declared) or max(
+        widths, key=lambda width: (widths[width], width == len(records[0].fields), width)
+    )
+    full = (index for index, record in enumerate(records) if _is_full(record, width))
+    index = next(full, 0)
+    if not 0 < index <= _MOST_TITLE_LINES:
+        return Heading()
+    above, header, below = records[:index], records[index], records[index + 1 :]
+    if names_are(header, declared):
+        return Heading(index)
+    fitting = [record for record in below if len(record.fields) == width]
+    if not _could_be_header(header) or len(fitting) * 2 <= len(below):
+        return Heading()
+    is_set_apart = header.line > above[-1].last_line + 1 or not _filled(above[-1])
+    stands_out = any(_heads_numbers(fitting, position) for position in range(width))
+    if all(_is_title(record) for record in above):
+        is_padded = width > 2 and len(above[0].fields) == width
+        return Heading(index, stands_out or is_padded or (is_set_apart and not _is_prose(header)))
+    return Heading(index, stands_out and is_set_apart)
+
+
+def names_are(record: Record, declared: Set[str]) -> bool:
+    return {field.strip().lower() for field in record.fields} == declared
+
+
+def _filled(record: Record) -> int:
+    return sum(bool(field.strip()) for field in record.fields)
+
+
+def _is_full(record: Record, width: int) -> bool:
+    """Spreadsheets pad a title with empty fields to the width of the table."""
+    return len(record.fields) == width and any(field.strip() for field in record.fields[1:])
+
+
+def _could_be_header(record: Record) -> bool:
+    names = [field.strip() for field in record.fields]
+    are_words = not any(_NUMBER_OR_DATE.fullmatch(name) for name in names)
+    return are_words and all(names[1:]) and len(set(names)) == len(names)
+
+
+def _is_prose(record: Record) -> bool:
+    """Whether any delimiters are punctuation, each with a space after it."""
+    return all(field.startswith(" ") for field in record.fields[1:] if field)
+
+
+def _is_title(record: Record) -> bool:
+    return _is_prose(record) and not re.fullmatch(r"\s*[-+]?[0-9.]+\s*", record.fields[0])
+
+
+def _heads_numbers(rows: Sequence[Record], position: int) -> bool:
+    values = [row.fields[position] for row in rows if row.fields[position].strip()]
+    return bool(values) and all(_NUMBER_OR_DATE.fullmatch(value) for value in values)
