@@ -39,6 +39,11 @@ _FORBIDDEN_NODES: dict[str, tuple[type[Expr], ...]] = {
     "an alias": (exp.Alias, exp.Aliases),
 }
 _BEFORE_OPERAND = re.compile(r"[-+*/%(\[,]|[<=>!|]+|and|or|not|between|case|when|then|else|div", re.I)
+_EMPTY_ITEMS = (
+    (TokenType.L_PAREN, TokenType.COMMA),
+    (TokenType.COMMA, TokenType.COMMA),
+    (TokenType.COMMA, TokenType.R_PAREN),
+)
 _QUOTED = (TokenType.STRING, TokenType.RAW_STRING, TokenType.IDENTIFIER)
 
 
@@ -78,26 +83,23 @@ def _tokens(text: str) -> list[Token]:
     for token in tokens:
         if token.token_type == TokenType.SEMICOLON:
             raise ValueError(f"a condition is one expression, but ';' ends it {_place(text, token.start)}")
+        if token.token_type == TokenType.SELECT:
+            raise ValueError("a condition cannot hold a subquery")
     for before, token in pairwise(tokens):
-        # SQLGlot skips an empty item in a list.
-        neighbours = {before.token_type, token.token_type} - {TokenType.COMMA}
-        if not neighbours or (before.token_type, token.token_type) in (
-            (TokenType.L_PAREN, TokenType.COMMA),
-            (TokenType.COMMA, TokenType.R_PAREN),
-        ):
+        if (before.token_type, token.token_type) in _EMPTY_ITEMS:  # SQLGlot would skip the item
             raise _bad_syntax(text, token.start, token.end + 1)
+    _check_brackets(text, tokens)
     return _as_spark_reads(text, tokens)
 
 
 def _as_spark_reads(text: str, tokens: list[Token]) -> list[Token]:
     """Adjust the tokens wherever SQLGlot's tree would lose some of their meaning."""
     adjusted: list[Token] = []
-    end = Token(TokenType.SEMICOLON, ";", start=len(text), end=len(text))
-    for token, following in pairwise([*tokens, end]):
+    for token in tokens:
         before = adjusted[-1] if adjusted else None
         if token.token_type == TokenType.R_PAREN:
             # Keeps a call as written; SQLGlot's own function nodes drop and rewrite arguments.
-            following.comments = [exp.SQLGLOT_ANONYMOUS]
+            token.comments = [exp.SQLGLOT_ANONYMOUS]
         if before and _doubled_quote(text, before, token):
             before.text, before.end = before.text + text[token.start] + token.text, token.end
         elif token.token_type == TokenType.PLUS and _starts_operand(before):
@@ -105,7 +107,7 @@ def _as_spark_reads(text: str, tokens: list[Token]) -> list[Token]:
             adjusted += [Token(TokenType.DASH, "-", token.line, token.col, token.start, token.end)] * 2
         else:
             adjusted.append(token)
-    return [*adjusted, end]
+    return adjusted
 
 
 def _doubled_quote(text: str, before: Token, token: Token) -> bool:
@@ -118,25 +120,20 @@ def _starts_operand(before: Token | None) -> bool:
 
 
 def _tree(text: str, tokens: list[Token]) -> Expr:
-    # The parser drops a closing semicolon, and with it the mark on a call that ends the text.
-    opening = Token(TokenType.L_PAREN, "(")
-    closing = Token(TokenType.R_PAREN, ")", start=len(text), end=len(text), comments=tokens[-1].comments)
-    _check_brackets(text, tokens)
+    parser = Dialect.get_or_raise("spark").parser(error_message_context=len(text))
     try:
         with _sqlglot_silenced():
-            parser = Dialect.get_or_raise("spark").parser(error_message_context=len(text))
-            (wrapped,) = parser.parse([opening, *tokens[:-1], closing], text)
+            (tree,) = parser.parse_into(exp.Condition, tokens, text)
     except ParseError as error:
-        start = len(error.errors[0].get("start_context") or "") if error.errors else 0
-        culprit = error.errors[0].get("highlight") or "" if error.errors else text
-        raise _bad_syntax(text, start, start + len(culprit)) from None
+        details = error.errors[0] if error.errors else {}
+        start = len(details.get("start_context") or "")
+        raise _bad_syntax(text, start, start + len(details.get("highlight") or text)) from None
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except Exception:  # SQLGlot trips over some malformed input with errors of any class
-        raise _bad_syntax(text, 0, len(text)) from None
-    if not isinstance(wrapped, exp.Paren | exp.Subquery):
+        tree = None
+    if tree is None:
         raise _bad_syntax(text, 0, len(text))
-    tree: Expr = wrapped.this.pop()
     return tree
 
 
@@ -188,8 +185,6 @@ def _check_allowed(node: Expr) -> None:
 
 
 def _bad_syntax(text: str, start: int, end: int) -> ValueError:
-    if start >= len(text):
-        return ValueError("the condition is not valid Spark SQL: it ends too early")
     culprit = printable(text[start:end][:40])
     return ValueError(f"the condition is not valid Spark SQL near '{culprit}' {_place(text, start)}")
 

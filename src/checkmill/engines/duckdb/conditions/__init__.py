@@ -1,0 +1,18 @@
+"""Spark SQL, with ANSI mode off, as DuckDB SQL that gives the same answers. The rest is refused by name."""
+
+from checkmill.engines.duckdb.conditions.coercion import implicit
+from checkmill.engines.duckdb.conditions.translator import Translator
+from checkmill.engines.protocol import Primitives
+from checkmill.engines.relation import Relation
+from checkmill.errors import DataError
+from checkmill.syntax.expressions import Condition
+from checkmill.syntax.sql import Expr
+
+
+def translate_condition(condition: Condition, relation: Relation, primitives: Primitives) -> Expr:
+    translator = Translator(relation, primitives)
+    result = translator.translate(condition.tree)
+    answer = implicit(translator.scope, result, "boolean")
+    if answer is None:
+        raise DataError(f"a condition must be true or false, but this one gives {result.type}")
+    return answer.value

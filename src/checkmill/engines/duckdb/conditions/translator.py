@@ -1,0 +1,235 @@
+"""Walk a Spark tree from the leaves up, giving each node its type and its DuckDB SQL."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlglot import ErrorLevel, exp
+
+from checkmill.engines.duckdb.conditions import logic
+from checkmill.engines.duckdb.conditions.casts import convert
+from checkmill.engines.duckdb.conditions.coercion import implicit
+from checkmill.engines.duckdb.conditions.dates import shift
+from checkmill.engines.duckdb.conditions.functions import apply
+from checkmill.engines.duckdb.conditions.literals import named_type, number
+from checkmill.engines.duckdb.conditions.values import (
+    BOOLEAN,
+    DATE,
+    VOID,
+    Scope,
+    Typed,
+    null_of,
+    text_literal,
+    unsupported,
+)
+from checkmill.engines.protocol import Primitives
+from checkmill.engines.relation import Relation
+from checkmill.errors import DataError
+from checkmill.syntax.sql import Expr, all_of, any_of, call, literal
+from checkmill.syntax.types import STRING
+from checkmill.wording import did_you_mean, listing, printable
+
+_BOTH = "this expression"
+_CALLS: dict[type[Expr], tuple[str, str]] = {
+    # Syntax that stands for a function: its name, and the node's children in the order that it takes them.
+    exp.EQ: ("=", _BOTH),
+    exp.NEQ: ("<>", _BOTH),
+    exp.LT: ("<", _BOTH),
+    exp.LTE: ("<=", _BOTH),
+    exp.GT: (">", _BOTH),
+    exp.GTE: (">=", _BOTH),
+    exp.NullSafeEQ: ("<=>", _BOTH),
+    exp.Mul: ("*", _BOTH),
+    exp.Div: ("/", _BOTH),
+    exp.Mod: ("%", _BOTH),
+    exp.IntDiv: ("div", _BOTH),
+    exp.RegexpLike: ("rlike", _BOTH),
+    exp.Not: ("not", "this"),
+    exp.Between: ("between", "this low high"),
+    exp.In: ("in", "this expressions"),
+    exp.If: ("if", "this true false"),
+    exp.Concat: ("concat", "expressions"),
+    exp.Substring: ("substring", "this start length"),
+    exp.Floor: ("floor", "this decimals"),
+    exp.Ceil: ("ceil", "this decimals"),
+    exp.CurrentDate: ("current_date", "this"),
+    exp.CurrentTimestamp: ("current_timestamp", "this"),
+}
+_TRIMS = {"LEADING": "ltrim", "TRAILING": "rtrim"}
+_EXTRACTED = ("year", "quarter", "month", "day", "dayofweek", "hour", "minute")
+
+
+class Translator:
+    def __init__(self, relation: Relation, primitives: Primitives) -> None:
+        self._relation = relation
+        self.scope = Scope(relation, primitives)
+        self._syntax: dict[type[Expr], Callable[[Any], Typed]] = {
+            exp.Null: lambda node: null_of(VOID),
+            exp.Boolean: lambda node: Typed(literal(node.this), BOOLEAN),
+            exp.Literal: self._literal,
+            exp.RawString: self._literal,
+            exp.Paren: lambda node: self.translate(node.this),
+            exp.Column: self._column,
+            exp.Dot: self._dot,
+            exp.Bracket: self._bracket,
+            exp.Anonymous: lambda node: self._call(node.name.lower(), *node.expressions),
+            exp.And: self._connective,
+            exp.Or: self._connective,
+            exp.Is: self._is,
+            exp.NullSafeNEQ: lambda node: self._not(self._call("<=>", node.this, node.expression)),
+            exp.Like: self._like,
+            exp.ILike: self._like,
+            exp.Escape: lambda node: self._like(node.this, node.expression),
+            exp.Case: self._case,
+            exp.Cast: self._cast,
+            exp.TryCast: self._cast,
+            exp.Neg: self._negative,
+            exp.Add: self._sum,
+            exp.Sub: self._sum,
+            exp.DPipe: self._pipes,
+            exp.Trim: self._trim,
+            exp.Extract: self._extract,
+        }
+
+    def translate(self, node: Expr) -> Typed:
+        if type(node) in self._syntax:
+            return self._syntax[type(node)](node)
+        if type(node) not in _CALLS or node.args.get("symmetric"):
+            raise _refusal(node)
+        name, keys = _CALLS[type(node)]
+        children = [node.args.get(key) for key in keys.split()]
+        return self._call(
+            name, *(item for each in children for item in (each if isinstance(each, list) else [each]))
+        )
+
+    def _call(self, name: str, *arguments: Expr | None) -> Typed:
+        return apply(self.scope, name, [self.translate(each) for each in arguments if each is not None])
+
+    def _not(self, value: Typed) -> Typed:
+        return apply(self.scope, "not", [value])
+
+    def _boolean(self, node: Expr, user: str) -> Expr:
+        given = self.translate(node)
+        accepted = implicit(self.scope, given, "boolean")
+        if accepted is None:
+            raise DataError(f"{user} takes boolean, not {given.type}")
+        return accepted.value
+
+    def _literal(self, node: exp.Literal | exp.RawString) -> Typed:
+        return number(node.name) if node.is_number else Typed(text_literal(node.name), STRING, node.name)
+
+    def _column(self, node: exp.Column) -> Typed:
+        first, *fields = (part.name for part in node.parts)
+        if not self._relation.has(first) and self._relation.has(dotted := ".".join([first, *fields])):
+            raise DataError(f"a column's name needs backticks if it holds a dot: `{dotted}`")
+        found = self._relation.locate(first)
+        if len(found.path) > 1:
+            raise DataError(f"there is no column '{first}'; to reach into a struct, leave out the backticks")
+        value = Typed(found.value, found.type)
+        for name in fields:
+            value = self._field(value, name)
+        return value
+
+    def _dot(self, node: exp.Dot) -> Typed:
+        if not isinstance(node.expression, exp.Identifier):
+            raise _refusal(node)
+        return self._field(self.translate(node.this), node.expression.name)
+
+    def _bracket(self, node: exp.Bracket) -> Typed:
+        container, *keys = (self.translate(each) for each in (node.this, *node.expressions))
+        if container.type.kind == "struct" and len(keys) == 1 and isinstance(keys[0].constant, str):
+            return self._field(container, keys[0].constant)
+        return apply(self.scope, "[]", [container, *keys])
+
+    def _field(self, container: Typed, name: str) -> Typed:
+        if container.type.kind == "map":
+            return apply(self.scope, "[]", [container, Typed(text_literal(name), STRING, name)])
+        if container.type.kind == "array":
+            raise unsupported(f"the field '{name}' of every element of an array")
+        fields = container.type.children
+        found = self._relation.pick(fields, name)
+        if found is None:
+            names = [field.name for field in fields]
+            where = f"among {listing(names)}" if fields else f"in {container.type}"
+            raise DataError(f"there is no field '{name}' {where}{did_you_mean(name, names)}")
+        return Typed(call("struct_extract_at", container.value, fields.index(found) + 1), found.type)
+
+    def _connective(self, node: exp.And | exp.Or) -> Typed:
+        operands = [self._boolean(each, node.key.upper()) for each in node.flatten(unnest=False)]
+        return Typed(all_of(operands) if isinstance(node, exp.And) else any_of(operands), BOOLEAN)
+
+    def _is(self, node: exp.Is) -> Typed:
+        if isinstance(node.expression, exp.Null):
+            answer = self._call("isnull", node.this)
+        elif isinstance(node.expression, exp.Boolean):
+            answer = self._call("<=>", node.this, node.expression)
+        else:
+            raise _refusal(node)
+        return self._not(answer) if node.args.get("negate") else answer
+
+    def _like(self, node: Expr, escape: Expr | None = None) -> Typed:
+        if not isinstance(node, exp.Like | exp.ILike):
+            raise _refusal(node)
+        answer = self._call(node.key, node.this, node.expression, escape)
+        return self._not(answer) if node.args.get("negate") else answer
+
+    def _case(self, node: exp.Case) -> Typed:
+        branches = node.args["ifs"]
+        outcomes = [self.translate(branch.args["true"]) for branch in branches]
+        outcomes.append(self.translate(node.args.get("default") or exp.null()))
+        if node.this is None:
+            return logic.choose(self.scope, [self._boolean(each.this, "WHEN") for each in branches], outcomes)
+        chosen = []
+
+        def by_value(subject: Typed) -> Expr:
+            tests = [apply(self.scope, "=", [subject, self.translate(each.this)]).value for each in branches]
+            chosen.append(logic.choose(self.scope, tests, outcomes))
+            return chosen[0].value
+
+        return Typed(logic.reusing(self.scope, self.translate(node.this), by_value), chosen[0].type)
+
+    def _cast(self, node: exp.Cast) -> Typed:
+        if not isinstance(node.to, exp.DataType) or node.args.get("format") or node.args.get("default"):
+            raise _refusal(node)
+        # SQLGlot reads Spark's cast as a TryCast too, and marks try_cast as safe.
+        strict = bool(node.args.get("safe"))
+        return convert(self.scope, self.translate(node.this), named_type(node.to), strict=strict)
+
+    def _negative(self, node: exp.Neg) -> Typed:
+        if isinstance(node.this, exp.Literal) and node.this.is_number:
+            return number(f"-{node.this.name}")
+        return self._call("negative", node.this)
+
+    def _sum(self, node: exp.Add | exp.Sub) -> Typed:
+        adds, first, second = isinstance(node, exp.Add), node.this.unnest(), node.expression.unnest()
+        if adds and isinstance(first, exp.Interval):
+            first, second = second, first
+        if isinstance(second, exp.Interval):
+            return shift(self.scope, self.translate(first), second, 1 if adds else -1)
+        left, right = self.translate(first), self.translate(second)
+        if adds and right.type == DATE:
+            left, right = right, left
+        if left.type == DATE and right.type.is_exact:
+            return apply(self.scope, "date_add" if adds else "date_sub", [left, right])
+        if left.type.is_temporal or right.type.is_temporal:
+            instead = "use datediff(), unix_timestamp() or an interval"
+            raise unsupported(f"{left.type} {'+' if adds else '-'} {right.type}", instead)
+        return apply(self.scope, "+" if adds else "-", [left, right])
+
+    def _pipes(self, node: exp.DPipe) -> Typed:
+        # Spark gives || the precedence of + and -, and SQLGlot a lower one.
+        if isinstance(node.expression, exp.Add | exp.Sub):
+            raise unsupported("|| before + or -", "add brackets")
+        return self._call("||", node.this, node.expression)
+
+    def _trim(self, node: exp.Trim) -> Typed:
+        return self._call(_TRIMS.get(node.args.get("position") or "", "trim"), node.expression, node.this)
+
+    def _extract(self, node: exp.Extract) -> Typed:
+        if node.name.lower() not in _EXTRACTED:
+            raise _refusal(node)
+        return self._call(node.name.lower(), node.expression)
+
+
+def _refusal(node: Expr) -> DataError:
+    written = node.sql("spark", unsupported_level=ErrorLevel.IGNORE, normalize_functions=False)
+    return unsupported(printable(written if len(written) <= 60 else f"{written[:57]}..."))
