@@ -180,7 +180,7 @@ class _Parser(_Reader):
         if not self.take(")"):
             self.fail("an unclosed '('", start)
         if opening.startswith("(?<") and (body.longest >= 2**31 or body.open_repeats > 1):
-            self.fail("a look-behind with no obvious greatest length", start)
+            self.fail("a look-behind that is possessive or has no obvious greatest length", start)
         self._depth -= 1
         self.flags = outer_flags
         return pieces.group(opening, body)

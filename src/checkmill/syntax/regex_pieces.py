@@ -31,6 +31,7 @@ class Piece:
     """With counted repeats written out, as the `regex` module does in memory."""
     chars: Chars | None = None
     """Where it is a single character."""
+    bracketed: bool = False
 
 
 EMPTY = Piece("", "")
@@ -72,7 +73,8 @@ def word_boundary(flags: frozenset[str], *, negated: bool) -> Piece:
 
 
 def back_reference(group: int, flags: frozenset[str]) -> Piece:
-    case = "" if "i" not in flags else "i-f" if "u" in flags else "ai-f"
+    # Wider than Java without (?u): the `regex` module cannot limit a reference's case folding to ASCII.
+    case = "i-f" if "i" in flags else ""
     return Piece(rf"(?{case}:\g<{group}>)", longest=math.inf)
 
 
@@ -100,12 +102,13 @@ def either(pieces: Sequence[Piece]) -> Piece:
 def group(opening: str, body: Piece) -> Piece:
     spelling = f"{opening}{body.backtracking})"
     if opening in ("(", "(?:"):
-        return replace(
-            body, backtracking=spelling, re2=None if body.re2 is None else f"(?:{body.re2})", chars=None
-        )
+        re2 = None if body.re2 is None else f"(?:{body.re2})"
+        return replace(body, backtracking=spelling, re2=re2, chars=None, bracketed=True)
     if opening == "(?>":
         # The `regex` module reads a look-behind from the right, so it would commit to another choice.
-        return Piece(spelling, longest=body.longest if body.one_way else math.inf, size=body.size)
+        return Piece(
+            spelling, longest=body.longest if body.one_way else math.inf, size=body.size, bracketed=True
+        )
     return Piece(spelling, size=body.size)
 
 
@@ -120,24 +123,23 @@ def repeat(body: Piece, least: int, most: int | None, mode: str) -> Piece:
     is_optional = (least, most) == (0, 1)
     if is_open:
         longest = 0.0
-    elif most is None or body.longest == math.inf or not (body.one_way or is_optional):
+    elif most is None or mode == "+" or body.longest == math.inf or not (body.one_way or is_optional):
         longest = math.inf
     else:
         longest = body.longest * most
-    re2 = None if body.re2 is None or "$" in body.re2 else _operand(body.re2, body) + count
-    repeated = Piece(
-        _operand(body.backtracking, body) + count + mode.strip("+"),
+    re2 = None if body.re2 is None or "$" in body.re2 or mode == "+" else _operand(body.re2, body) + count
+    return Piece(
+        _operand(body.backtracking, body) + count + mode,
         re2,
         longest,
         open_repeats=body.open_repeats + is_open,
         one_way=body.one_way and least == most,
         size=body.size * (least + 1),
     )
-    return group("(?>", repeated) if mode == "+" else repeated
 
 
 def _operand(spelling: str, piece: Piece) -> str:
-    return spelling if piece.chars is not None else f"(?:{spelling})"
+    return spelling if piece.bracketed or piece.chars is not None else f"(?:{spelling})"
 
 
 def _joined(pieces: Sequence[Piece], separator: str) -> Piece:

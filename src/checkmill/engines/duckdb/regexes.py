@@ -1,5 +1,6 @@
 """Java regexes in DuckDB: by its own RE2 where that gives Java's answer, and by Python otherwise."""
 
+from functools import partial
 from typing import Any
 
 from duckdb.func import PythonUDFType
@@ -25,13 +26,13 @@ class Regexes:
             return call(self._function(regex, whole), text)
         if whole:
             return call("regexp_full_match", text, re2.whole)
-        found = call("regexp_matches", text, re2.anywhere)
+        found = _search(text, re2.anywhere)
         if re2.anywhere_before_crlf == re2.anywhere:
             return found
         return sql(
             "case when $crlf then $found_before else $found end",
             crlf=call("suffix", text, "\r\n"),
-            found_before=call("regexp_matches", text, re2.anywhere_before_crlf),
+            found_before=_search(text, re2.anywhere_before_crlf),
             found=found,
         )
 
@@ -58,7 +59,8 @@ class Regexes:
         from regex import compile as compile_regex
 
         compiled = compile_regex(regex.backtracking)
-        match = compiled.fullmatch if whole else compiled.search
+        # Keeping the GIL stops a wait for it from counting against the timeout.
+        match = partial(compiled.fullmatch if whole else compiled.search, concurrent=False)
 
         def match_cells(cells: Any) -> Any:
             try:
@@ -73,3 +75,9 @@ class Regexes:
         self._session.connection.create_function(
             name, match_cells, ["varchar"], "boolean", type=PythonUDFType.ARROW
         )
+
+
+def _search(text: Expr, pattern: str) -> Expr:
+    # DuckDB turns simple patterns into LIKE, and takes an empty part, as in `a()` or `ab|ab`, for an anchor.
+    # It leaves a capturing group alone.
+    return call("regexp_matches", text, f"({pattern})" if "(" in pattern or "|" in pattern else pattern)
