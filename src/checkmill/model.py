@@ -23,6 +23,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from checkmill.errors import not_built
+from checkmill.secrets import masked
 from checkmill.syntax.dates import DatePattern, date_pattern
 from checkmill.syntax.durations import Duration, parse_duration
 from checkmill.wording import did_you_mean
@@ -171,3 +172,7 @@ class Entry(Model):
     id: Id
     description: str | None = None
     metadata: Pairs = ()
+
+    @property
+    def shown_metadata(self) -> tuple[str, ...]:
+        return tuple(masked(self.metadata))

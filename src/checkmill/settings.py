@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import Field, SecretStr, field_validator
 
 from checkmill.model import DurationField, Model, Pairs, PatternField, Text, one_of, parsed_by
+from checkmill.secrets import masked_url
 from checkmill.syntax.dates import date_pattern
 from checkmill.syntax.zones import parse_zone
 
@@ -54,7 +55,7 @@ class Enablers(Model):
 
 
 class EngineSettings(Model):
-    name: Annotated[str, one_of(*ENGINES, unbuilt=UNBUILT_ENGINES)] = "auto"
+    name: Annotated[str, one_of(*ENGINES, *UNBUILT_ENGINES)] = "auto"
     threads: int | None = Field(None, ge=1, le=4096)
     memory_limit: Annotated[int, parsed_by(_parse_size)] | None = None
     temp_directory: Text | None = None
@@ -67,6 +68,11 @@ class StorageSettings(Model):
     password: SecretStr | None = None
     schema_name: Text | None = Field(None, alias="schema")
     save_errors_to_storage: bool = False
+
+    @property
+    def label(self) -> str:
+        """For messages, so without secrets."""
+        return f"{masked_url(self.url)} ({self.db_type})"
 
 
 class EmailSettings(Model):

@@ -12,9 +12,7 @@ _LEAP_YEAR = 1972  # so that 02-29 is a date in a pattern with no year
 
 
 class DateReader:
-    def __init__(
-        self, text: Expr, pattern: DatePattern, primitives: Primitives, share: Callable[[Expr], Expr]
-    ) -> None:
+    def __init__(self, text: Expr, pattern: DatePattern, primitives: Primitives, share: Callable[[Expr], Expr]) -> None:
         self._text, self._pattern, self._primitives, self._share = text, pattern, primitives, share
 
     def day(self) -> Expr:

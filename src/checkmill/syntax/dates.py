@@ -289,6 +289,7 @@ def _iso_timestamp() -> DatePattern:
     return DatePattern("ISO 8601", (*_parts("yyyy-MM-dd"), *time))
 
 
+DEFAULT_CELL_PATTERN = date_pattern("yyyy-MM-dd'T'HH:mm:ss.SSSZ")
 ISO_DATE = date_pattern("yyyy-MM-dd")
 ISO_TIMESTAMP = _iso_timestamp()
 """For reading cells: a date, perhaps with a time after `T` or a space, a fraction and an offset."""

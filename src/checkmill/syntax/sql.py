@@ -51,6 +51,12 @@ def cast(value: Value, to: ColumnType, *, or_null: bool = False) -> Expr:
     return (exp.TryCast if or_null else exp.Cast)(this=literal(value), to=_data_type(to))
 
 
+def record(values: Sequence[Expr]) -> Expr:
+    """A struct of the values."""
+    fields = [exp.PropertyEQ(this=identifier(f"f{n}"), expression=value) for n, value in enumerate(values)]
+    return exp.Struct(expressions=fields)
+
+
 def all_of(conditions: Sequence[Expr]) -> Expr:
     return _balanced(exp.And, conditions) if conditions else exp.true()
 

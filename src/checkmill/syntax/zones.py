@@ -22,9 +22,7 @@ def parse_zone(name: str) -> tzinfo:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         hint = did_you_mean(name, available_timezones())
-        raise ValueError(
-            f"'{name}' is not a time zone such as Europe/Paris, UTC, GMT+3 or +03:00{hint}"
-        ) from None
+        raise ValueError(f"'{name}' is not a time zone such as Europe/Paris, UTC, GMT+3 or +03:00{hint}") from None
 
 
 def zone_id(zone: tzinfo) -> str:

@@ -53,7 +53,9 @@ def _with_schema(relation: Relation, schema: Schema, path: Path) -> Relation:
                 f"{path} holds '{declared.name}' as {found.type}, but the schema '{schema.id}' says {declared.type}"
             )
         columns.append(replace(declared, identifier=f"c{number}"))
-        outputs.append(named(found.value if found.type == declared.type else cast(found.value, declared.type), f"c{number}"))
+        outputs.append(
+            named(found.value if found.type == declared.type else cast(found.value, declared.type), f"c{number}")
+        )
     return replace(relation, columns=tuple(columns), rows=select(outputs, relation.rows))
 
 

@@ -1,0 +1,41 @@
+"""The `checkmill` command."""
+
+import os
+import signal
+import sys
+from types import FrameType
+from typing import NoReturn
+
+
+class _Stopped(BaseException):
+    """Not a `KeyboardInterrupt`, which Typer would swallow without a word."""
+
+
+def main() -> NoReturn:
+    received: list[int] = []
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        if received:  # asked twice: give up on tidying
+            os._exit(128 + number)
+        received.append(number)
+        raise _Stopped
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    try:
+        from checkmill.cli.app import invoke
+
+        code = invoke(sys.argv[1:], was_stopped=lambda: bool(received))
+    except BaseException:
+        # A library may have turned the signal's exception into one of its own.
+        if not received:
+            raise
+    if received:
+        cause = "Ctrl-C" if received[0] == signal.SIGINT else "SIGTERM"
+        sys.stderr.write(f"Stopped by {cause}. A save is all or nothing, so stored history is intact.\n")
+        code = 128 + received[0]
+    sys.exit(code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""The Python API."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any
+
+from checkmill.results import RunResult
+
+_Path = str | os.PathLike[str]
+
+
+def run(
+    job: _Path | Sequence[_Path] | Mapping[str, Any],
+    settings: _Path | Sequence[_Path] | Mapping[str, Any] | None = None,
+    *,
+    reference_date: str | date | None = None,
+    sources: Mapping[str, object] | None = None,
+    variables: Mapping[str, str] | None = None,
+    engine: str | None = None,
+    migrate: bool = False,
+    replace: bool = False,
+) -> RunResult:
+    """Run a job, save its results and return them. A failed check does not raise.
+
+    Args:
+        job: A file, files that merge with the later one winning, or the `jobConfig` section as a mapping.
+        settings: Likewise for `appConfig`. With None, results go to `.checkmill/results.db`; with `{}`, nowhere.
+        reference_date: A date, or text in `referenceDateFormat` or ISO 8601. The default is now.
+        sources: pandas, Polars or Arrow frames by source id. Each supplies a source or replaces one.
+        variables: Values for substitutions in the files.
+        engine: Overrides `engine.name` of the settings.
+        migrate: Create or upgrade the storage first.
+        replace: Let an incomplete run replace a complete one of the same date.
+
+    Raises:
+        ConfigError: The job, the settings or an argument is wrong. Nothing was read or written.
+        StorageError: The storage cannot be used. No data was scanned.
+    """
+    # Imported here so that `import checkmill` stays quick, as in a scheduler that parses its files often.
+    from checkmill.config.loading import load
+    from checkmill.job import run_job
+
+    frames = dict(sources or {})
+    texts = {name: str(value) for name, value in (variables or {}).items()}
+    setup = load(job, settings, reference_date, texts, frames, engine)
+    return run_job(setup, frames, migrate=migrate, replace_complete=replace)

@@ -1,0 +1,84 @@
+"""The commands, and how their failures become messages and exit codes."""
+
+import logging
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import typer
+
+from checkmill.cli import run, starter, storage, validate
+from checkmill.cli.console import ExitCode, complain, say, use_safe_streams
+from checkmill.errors import CheckmillError, ConfigError, not_built
+from checkmill.version import __version__
+from checkmill.wording import counted
+
+app = typer.Typer(
+    help="Measure data, judge it against thresholds, and keep the results.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run")(run.run)
+app.command("validate")(validate.validate)
+app.command("init")(starter.init)
+storage_app = typer.Typer(help="Manage the results storage.", no_args_is_help=True)
+storage_app.command("migrate")(storage.migrate)
+app.add_typer(storage_app, name="storage")
+
+
+def _refuse(group: typer.Typer, prefix: str, names: str) -> None:
+    def refuse(context: typer.Context) -> None:
+        raise ConfigError(not_built(f"the command '{prefix}{context.info_name}'"))
+
+    for name in names.split():
+        settings = {"allow_extra_args": True, "ignore_unknown_options": True}
+        group.command(name, hidden=True, add_help_option=False, context_settings=settings)(refuse)
+
+
+_refuse(app, "", "outbox backfill backtest history report serve suggest stream")
+_refuse(storage_app, "storage ", "ddl copy prune")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"checkmill {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def invoke(arguments: Sequence[str], was_stopped: Callable[[], bool]) -> int:
+    use_safe_streams()
+    try:
+        app(arguments, prog_name="checkmill")
+    except SystemExit as finished:
+        return int(finished.code or 0)
+    except Exception as error:
+        if was_stopped():
+            raise
+        return _report(error)
+    return ExitCode.OK
+
+
+def _report(error: Exception) -> int:
+    debugging = logging.getLogger("checkmill").isEnabledFor(logging.DEBUG)
+    if debugging:
+        traceback.print_exception(error)
+    if isinstance(error, ConfigError):
+        heading = f"The configuration has {counted(len(error.faults), 'fault')}:"
+        complain(*(error.faults if len(error.faults) == 1 else (heading, *error.faults)))
+        return ExitCode.BAD_CONFIGURATION
+    if isinstance(error, CheckmillError):
+        complain(str(error))
+    else:
+        hint = "" if debugging else " Run again with -v debug for the traceback."
+        complain(f"Unexpected {type(error).__name__}: {str(error).partition(chr(10))[0]}.{hint}")
+    return ExitCode.COULD_NOT_RUN

@@ -1,0 +1,85 @@
+"""The two output streams: results on standard output, logs and progress on standard error."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import TextIO
+
+from checkmill.wording import printable
+
+_log = logging.getLogger("checkmill")
+
+_STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;33"}
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    TOLERANCE_VIOLATED = 1
+    BAD_CONFIGURATION = 2
+    COULD_NOT_RUN = 3
+
+
+def use_safe_streams() -> None:
+    """Text that the locale cannot encode is escaped, rather than ending the run."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def is_lively(stream: TextIO) -> bool:
+    """Whether colour and animation are welcome."""
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def styled(text: str, style: str, stream: TextIO) -> str:
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if is_lively(stream) else text
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    try:
+        stream.write(f"{text}\n")
+        stream.flush()
+    except BrokenPipeError:
+        # The reader has seen enough, as with `| head`. The exit code must still tell of the checks.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def complain(first: str, *details: str) -> None:
+    lines = [
+        f"{styled('error:', 'red', sys.stderr)} {printable(first)}",
+        *(f"  - {printable(each)}" for each in details),
+    ]
+    say("\n".join(lines), sys.stderr)
+
+
+class _LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = styled(f"{record.levelname.lower()}:", "yellow" if record.levelno > logging.INFO else "dim", sys.stderr)
+        say(f"{label} {printable(record.getMessage())}", sys.stderr)
+        if record.exc_info:
+            say(logging.Formatter().formatException(record.exc_info), sys.stderr)
+
+
+def start_logging(level: int) -> None:
+    _log.setLevel(level)
+    _log.addHandler(_LogLines())
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A spinner with the current step and the time taken; log lines where that would not do."""
+    if not is_lively(sys.stderr) or _log.isEnabledFor(logging.INFO):
+        yield _log.info
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        task = display.add_task("Starting")
+        yield lambda step: display.update(task, description=step)

@@ -1,0 +1,80 @@
+"""Options that several commands share."""
+
+import logging
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from checkmill.cli.console import start_logging
+from checkmill.errors import ConfigError
+
+# Log4j's names too, since Checkita's launch scripts pass them.
+_LEVELS = {
+    **dict.fromkeys(("all", "trace", "debug"), logging.DEBUG),
+    "info": logging.INFO,
+    **dict.fromkeys(("warn", "warning"), logging.WARNING),
+    **dict.fromkeys(("error", "fatal", "off"), logging.ERROR),
+}
+
+JobFiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-j",
+        "--job-config",
+        metavar="FILES",
+        help="Job files, comma-separated or repeated; a later one wins.",
+    ),
+]
+SettingsFiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-a",
+        "--app-config",
+        metavar="FILE",
+        help="Application settings. Without them, results go to .checkmill/results.db.",
+    ),
+]
+ReferenceDate = Annotated[
+    str | None,
+    typer.Option(
+        "-d",
+        "--date",
+        metavar="DATE",
+        help="Reference date, in referenceDateFormat or ISO 8601. Default: now.",
+    ),
+]
+Variables = Annotated[
+    list[str] | None,
+    typer.Option("-e", "--extra-vars", metavar="K=V,...", help="Variables for substitutions; repeatable."),
+]
+Verbosity = Annotated[
+    str, typer.Option("-v", "--verbosity", metavar="LEVEL", help="Log level: debug, info, warning or error.")
+]
+
+
+def set_verbosity(name: str) -> None:
+    if name.lower() not in _LEVELS:
+        raise ConfigError(f"-v takes debug, info, warning or error, not '{name}'")
+    start_logging(_LEVELS[name.lower()])
+
+
+def file_names(given: Sequence[str] | None) -> list[str] | None:
+    return None if given is None else [name.strip() for each in given for name in each.split(",") if name.strip()]
+
+
+def variables_of(given: Sequence[str] | None) -> dict[str, str]:
+    """A piece with no `=` continues the value before it, so `ids=1,2` keeps its comma."""
+    variables: dict[str, str] = {}
+    for option in given or ():
+        name = ""
+        for piece in option.split(","):
+            key, separator, value = piece.partition("=")
+            if separator and key.strip():
+                name = key.strip()
+                variables[name] = value
+            elif name:
+                variables[name] += f",{piece}"
+            else:
+                raise ConfigError("-e takes name=value pairs, as in -e region=north,limit=10")
+    return variables

@@ -1,0 +1,120 @@
+"""`checkmill run`."""
+
+import logging
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from checkmill.cli import options
+from checkmill.cli.console import ExitCode, complain, progress, say
+from checkmill.cli.files import json_lines, write_output
+from checkmill.cli.junit import junit_report
+from checkmill.cli.terminal import terminal_report
+from checkmill.errors import CheckmillError, ConfigError, not_built
+from checkmill.results import RunResult
+from checkmill.wording import printable
+
+if TYPE_CHECKING:
+    from checkmill.config.loading import Setup
+
+_log = logging.getLogger(__name__)
+
+
+def run(
+    job_config: options.JobFiles = None,
+    app_config: options.SettingsFiles = None,
+    date: options.ReferenceDate = None,
+    migrate: Annotated[bool, typer.Option("-m", "--migrate", help="Create or upgrade the storage first.")] = False,
+    extra_vars: options.Variables = None,
+    verbosity: options.Verbosity = "warning",
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help="auto or duckdb.")] = None,
+    fail_on: Annotated[
+        str | None,
+        typer.Option(metavar="WHICH", help="Failed checks that give exit code 1: none, critical or all."),
+    ] = None,
+    json: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write every record as JSON; - is standard output.")
+    ] = None,
+    junit: Annotated[str | None, typer.Option(metavar="FILE", help="Write a JUnit report.")] = None,
+    show_rows: Annotated[
+        bool, typer.Option("--show-rows", help="Put sample error rows in piped output and in --junit.")
+    ] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Let an incomplete run replace a complete one.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the SQL. Scan and save nothing.")] = False,
+    html: Annotated[str | None, typer.Option(hidden=True)] = None,
+    local: Annotated[bool, typer.Option("-l", "--local", hidden=True)] = False,
+    shared: Annotated[bool, typer.Option("-s", "--shared", hidden=True)] = False,
+) -> None:
+    """Run a job: measure its sources, judge its checks and save the results."""
+    from checkmill.config.loading import load
+    from checkmill.job import run_job
+    from checkmill.targets.unified import unified_records
+
+    options.set_verbosity(verbosity)
+    unbuilt = {"--html": html, "-l (the Spark engine)": local, "-s (the Spark engine)": shared}
+    if faults := [not_built(name) for name, given in unbuilt.items() if given]:
+        raise ConfigError(*faults)
+    if not job_config:
+        raise ConfigError("name the job with -j FILE; `checkmill init` writes an example")
+    if json and json == junit:
+        raise ConfigError("--json and --junit cannot write to the same place")
+    tolerance = fail_on and _tolerance(fail_on)
+    job_files, variables = options.file_names(job_config) or [], options.variables_of(extra_vars)
+    setup = load(job_files, options.file_names(app_config), date, variables, engine=engine)
+    if dry_run:
+        if json or junit:
+            _log.warning("--dry-run has no results, so it writes no --json or --junit file")
+        raise typer.Exit(_print_plan(setup))
+
+    with progress() as step:
+        result = run_job(setup, {}, migrate=migrate, replace_complete=replace, progress=step)
+
+    problems = list(result.problems)
+    for destination, content in (
+        (json, lambda: json_lines(unified_records(result, setup.settings.date_time_options))),
+        (junit, lambda: [junit_report(result, show_rows)]),
+    ):
+        try:
+            if destination:
+                write_output(destination, content())
+        except CheckmillError as error:
+            problems.append(str(error))
+    stream = sys.stderr if "-" in (json, junit) else sys.stdout
+    say(terminal_report(result, setup, stream, show_rows or stream.isatty()), stream)
+    for problem in problems:
+        complain(problem)
+    if problems:
+        raise typer.Exit(ExitCode.COULD_NOT_RUN)
+    if _violates(result, tolerance or setup.settings.enablers.check_failure_tolerance):
+        raise typer.Exit(ExitCode.TOLERANCE_VIOLATED)
+
+
+def _tolerance(name: str) -> str:
+    from checkmill.model import choose
+    from checkmill.settings import TOLERANCES
+
+    try:
+        return choose(name, TOLERANCES)
+    except ValueError as error:
+        raise ConfigError(f"--fail-on: {error}") from None
+
+
+def _violates(result: RunResult, tolerance: str) -> bool:
+    failed = [check for check in result.checks if not check.passed]
+    return tolerance != "none" and any(check.is_critical or tolerance == "all" for check in failed)
+
+
+def _print_plan(setup: "Setup") -> ExitCode:
+    from checkmill.job import explain
+
+    queries, problems = explain(setup)
+    for source_id, query in queries:
+        lines = "\n".join(printable(line) for line in query.split("\n"))
+        say(f"-- Source {source_id}\n{lines};\n")
+    say("-- A metric that finds rows in error then fetches them.")
+    say(f"-- Storage: {printable(setup.settings.storage.label) if setup.settings.storage else 'none'}")
+    say("-- Targets: none\n-- Dry run: nothing was scanned, saved or sent.")
+    for problem in problems:
+        complain(problem)
+    return ExitCode.COULD_NOT_RUN if problems else ExitCode.OK

@@ -1,0 +1,85 @@
+"""The report of a run for a person: checks with failures first, then metrics, then the outcome."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TextIO
+
+from checkmill.cli.console import styled
+from checkmill.cli.samples import Samples, aligned
+from checkmill.results import MetricResult, RunResult, Status
+from checkmill.wording import counted, printable, show_number
+
+if TYPE_CHECKING:
+    from checkmill.config.loading import Setup
+
+_LABELS = {
+    Status.FAILURE: ("FAIL ", "red"),
+    Status.ERROR: ("ERROR", "yellow"),
+    Status.SUCCESS: ("ok   ", "green"),
+}
+_INDENT = " " * 7
+_MOST_METRICS = 50
+
+
+def terminal_report(run: RunResult, setup: "Setup", stream: TextIO, show_rows: bool) -> str:
+    date = setup.settings.date_time_options.reference_date_format.format(run.reference_date)
+    samples = Samples(run, show_rows)
+    sections = [
+        [styled(printable(f"Job {run.job_id}, reference date {date}"), "bold", stream)],
+        *_failures(run, samples, stream),
+        list(_successes(run, stream)),
+        list(_metrics(run, stream, show_rows)),
+        list(_outcome(run, setup, stream, samples.has_hidden_rows)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _failures(run: RunResult, samples: Samples, stream: TextIO) -> Iterator[list[str]]:
+    for check in sorted((each for each in run.checks if not each.passed), key=lambda each: not each.is_critical):
+        title = styled(check.check_id, "bold", stream) + (" (critical)" if check.is_critical else "")
+        title += f": {printable(check.description)}" if check.description else ""
+        details = [printable(check.message), *samples.lines(check)]
+        yield [f"{styled(*_LABELS[check.status], stream)}  {title}", *(_INDENT + line for line in details)]
+
+
+def _successes(run: RunResult, stream: TextIO) -> Iterator[str]:
+    passed = [check for check in run.checks if check.passed]
+    width = min(max((len(check.check_id) for check in passed), default=0), 32)
+    for check in passed:
+        message = styled(printable(check.message), "dim", stream)
+        yield f"{styled(*_LABELS[check.status], stream)}  {check.check_id:<{width}}  {message}"
+
+
+def _metrics(run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
+    def note(record: MetricResult) -> str:
+        if record.is_rank:  # the note is a cell of the data
+            return f"rank {record.metric_name.rpartition('_')[2]}" + (f": {record.additional_result}" * show_rows)
+        if not record.computed:
+            return "could not be computed"
+        return record.additional_result or (
+            f"{counted(record.error_count, 'row')} in error" if record.error_count else ""
+        )
+
+    shown = run.metric_records[:_MOST_METRICS]
+    if shown:
+        yield styled("Metrics", "bold", stream)
+        yield from (
+            f"  {line}"
+            for line in aligned([(each.metric_id, show_number(each.result), note(each)) for each in shown], 128)
+        )
+    if len(run.metric_records) > len(shown):
+        yield f"  and {len(run.metric_records) - len(shown):,} more; --json gives them all"
+
+
+def _outcome(run: RunResult, setup: "Setup", stream: TextIO, has_hidden_rows: bool) -> Iterator[str]:
+    statuses = Counter(check.status for check in run.checks)
+    words = {Status.FAILURE: "failed", Status.ERROR: "could not be judged", Status.SUCCESS: "passed"}
+    parts = ", ".join(f"{statuses[status]:,} {word}" for status, word in words.items() if statuses[status])
+    tally = f"{counted(len(run.checks), 'check')}: {parts}." if run.checks else "The job has no checks."
+    yield styled(tally + ("" if run.complete else " The run is incomplete."), "green" if run.ok else "red", stream)
+    if has_hidden_rows:
+        yield "Add --show-rows to see sample rows here."
+    if storage := setup.settings.storage:
+        yield printable(f"Results {'are saved in' if run.saved else 'were NOT saved in'} {storage.label}.")
+    else:
+        yield "Results are not saved: the settings have no storage."

@@ -1,0 +1,34 @@
+"""`checkmill validate`."""
+
+from checkmill.cli import options
+from checkmill.cli.console import say
+from checkmill.errors import ConfigError
+from checkmill.wording import counted
+
+
+def validate(
+    job_config: options.JobFiles = None,
+    app_config: options.SettingsFiles = None,
+    date: options.ReferenceDate = None,
+    extra_vars: options.Variables = None,
+    verbosity: options.Verbosity = "warning",
+) -> None:
+    """List every fault of a job, of settings, or of both. It opens no source and no connection."""
+    from checkmill.config.loading import load, load_settings
+
+    options.set_verbosity(verbosity)
+    job_files, settings_files = options.file_names(job_config), options.file_names(app_config)
+    variables = options.variables_of(extra_vars)
+    if job_files is None and settings_files is None:
+        raise ConfigError("name a job with -j FILE, settings with -a FILE, or both")
+    if job_files is None:
+        load_settings(settings_files, variables)
+        say("The settings are valid.")
+        return
+    job = load(job_files, settings_files, date, variables).job
+    sizes = {
+        "source": len(job.sources),
+        "metric": len(job.regular_metrics) + len(job.composed_metrics),
+        "check": len(job.load_checks) + len(job.checks),
+    }
+    say(f"The job {job.id} is valid: {', '.join(counted(size, noun) for noun, size in sizes.items())}.")

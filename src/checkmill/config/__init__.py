@@ -1,0 +1,1 @@
+"""From HOCON files or mappings to a validated, frozen job and its settings."""

@@ -1,0 +1,98 @@
+"""Load the settings and the job together, listing the faults of both at once."""
+
+import os
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import TypeVar
+
+from checkmill.config.documents import Document, Given
+from checkmill.config.faults import Faults
+from checkmill.config.job import Job, build_job
+from checkmill.config.tree import lookup
+from checkmill.config.variables import (
+    DateVariable,
+    reference_date_from,
+    render_date_variables,
+    to_millisecond,
+)
+from checkmill.engines.choice import check_engine
+from checkmill.errors import ConfigError
+from checkmill.settings import DateTimeOptions, Settings
+
+DEFAULT_SETTINGS = {"storage": {"dbType": "sqlite", "url": ".checkmill/results.db"}}
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that is known before a run starts."""
+
+    job: Job
+    settings: Settings
+    reference_date: datetime
+    execution_date: datetime
+    has_default_storage: bool
+    """No settings were given, so the storage is created and migrated as needed."""
+
+
+def load(
+    job: Given,
+    settings: Given | None,
+    reference_date: str | date | None,
+    variables: Mapping[str, str],
+    frames: Collection[str] = (),
+    engine: str | None = None,
+) -> Setup:
+    faults: list[str] = []
+
+    def attempt(step: Callable[[], _T]) -> _T | None:
+        try:
+            return step()
+        except ConfigError as error:
+            faults.extend(error.faults)
+            return None
+
+    loaded = attempt(lambda: load_settings(settings, variables))
+    attempt(lambda: check_engine(loaded or Settings(), engine))
+    options = loaded.date_time_options if loaded else DateTimeOptions()
+    now = to_millisecond(datetime.now(options.time_zone))
+    # Faulty settings leave the date's format unknown, so the date is not judged.
+    reference = attempt(lambda: reference_date_from(reference_date if loaded else None, now, options)) or now
+    dates = {
+        "referenceDate": options.reference_date_format.format(reference),
+        "executionDate": options.execution_date_format.format(now),
+    }
+    built = attempt(lambda: _load_job(job, {**variables, **dates}, reference, frames))
+    if faults or not loaded or not built:
+        raise ConfigError(*faults)
+    return Setup(built, loaded, reference, now, has_default_storage=settings is None)
+
+
+def load_settings(given: Given | None, variables: Mapping[str, str]) -> Settings:
+    document = Document(DEFAULT_SETTINGS if given is None else given, "appConfig")
+    faults = Faults(document)
+    settings = faults.validate(Settings, document.resolve({**os.environ, **variables}), ())
+    document.warn_of_hidden(variables)
+    if document.unset or not settings:
+        raise ConfigError(*document.unset.values(), *faults.messages)
+    return settings
+
+
+def _load_job(given: Given, variables: Mapping[str, str], reference_date: datetime, frames: Collection[str]) -> Job:
+    document = Document(given, "jobConfig")
+    faults = Faults(document)
+    tree = document.resolve({**os.environ, **variables})
+    if isinstance(listed := lookup(tree, "dateVariables"), list):
+        # Their faults are reported with the rest of the job's.
+        valid = [Faults(document).validate(DateVariable, each, ()) for each in listed]
+        variables = {**variables, **render_date_variables(valid, reference_date, faults)}
+        tree = document.resolve({**os.environ, **variables})
+        for each in listed:
+            document.unset.pop(str(lookup(each, "name")), None)
+    document.warn_of_hidden(variables)
+    job = build_job(tree, frames, faults)
+    if document.unset or not job:
+        raise ConfigError(*document.unset.values(), *faults.messages)
+    return job

@@ -1,0 +1,139 @@
+"""Where each kind of entry stands in `jobConfig`, and the walk that finds the entries."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from checkmill.checks.load import LOAD_CHECKS
+from checkmill.checks.snapshot import SNAPSHOT_CHECKS, ExpressionCheck
+from checkmill.config.faults import Faults
+from checkmill.config.tree import KeyPath
+from checkmill.errors import not_built
+from checkmill.metrics.definition import DEFINITIONS
+from checkmill.metrics.entries import ComposedMetric, RegularMetric
+from checkmill.model import Entry, choose, refusal
+from checkmill.sources.delimited.entry import DelimitedSource
+from checkmill.sources.entries import FilterSource, ParquetSource, Schema
+
+
+@dataclass(frozen=True)
+class Section:
+    """A list of entries whose ids are unique within `family`."""
+
+    family: str
+    model: type[Entry] | None = None
+    kinds: Mapping[str, type[Entry] | None] = field(default_factory=dict)
+    """In place of `model`, where each entry has a `kind`. None marks a kind that is not built."""
+
+
+Layout: TypeAlias = "Section | Mapping[str, Layout] | None"
+"""A section with no model, and None, are parts of the format that are not built."""
+
+
+def _unbuilt(names: str) -> dict[str, None]:
+    return dict.fromkeys(names.split())
+
+
+LAYOUT: Mapping[str, Layout] = {
+    "connections": None,
+    "schemas": Section("schema", kinds={"delimited": Schema, **_unbuilt("fixedFull fixedShort avro hive registry")}),
+    "sources": {
+        "file": Section(
+            "source",
+            kinds={"delimited": DelimitedSource, "parquet": ParquetSource, **_unbuilt("fixed orc avro json")},
+        ),
+        **dict.fromkeys(("table", "greenplum", "hive", "iceberg", "kafka", "custom"), Section("source")),
+    },
+    "virtualSources": Section("source", kinds={"filter": FilterSource, **_unbuilt("select aggregate join sql")}),
+    "streams": dict.fromkeys(("kafka", "file"), Section("source")),
+    "virtualStreams": Section("source"),
+    "loadChecks": {check.name: Section("check", check) for check in LOAD_CHECKS},
+    "metrics": {
+        "regular": dict.fromkeys(DEFINITIONS, Section("metric", RegularMetric)),
+        "composed": Section("metric", ComposedMetric),
+        "trend": Section("metric"),
+    },
+    "checks": {
+        "snapshot": {check.name: Section("check", check) for check in SNAPSHOT_CHECKS},
+        "trend": None,
+        "expression": Section("check", ExpressionCheck),
+    },
+    "targets": None,
+}
+
+
+@dataclass(frozen=True)
+class Found:
+    """An entry that is yet to be validated."""
+
+    path: KeyPath
+    data: dict[str, Any]
+    family: str
+    kind: str
+    model: type[Entry] | None
+
+    @property
+    def id(self) -> str | None:
+        entry_id = self.data.get("id")
+        return entry_id if isinstance(entry_id, str) else None
+
+
+def find_entries(tree: Any, layout: Layout, path: KeyPath, faults: Faults) -> Iterator[Found]:
+    if layout is None:
+        _refuse_unbuilt(tree, path, faults)
+    elif isinstance(layout, Section):
+        yield from _entries_of(tree, layout, path, faults)
+    elif not isinstance(tree, dict):
+        faults.expected(path, "model", tree)
+    else:
+        for key, value in tree.items():
+            if key in layout:
+                yield from find_entries(value, layout[key], (*path, key), faults)
+            else:
+                faults.add((*path, key), refusal(key, list(layout)))
+                yield from _strays(value, layout, (*path, key))
+
+
+def _strays(items: Any, layout: Mapping[str, Layout], path: KeyPath) -> Iterator[Found]:
+    """Entries under a misspelt name keep their ids, so that what refers to them is not at fault too."""
+    sibling = next((section for section in layout.values() if isinstance(section, Section)), None)
+    if sibling and isinstance(items, list):
+        for index, item in enumerate(items):
+            if isinstance(item, dict):
+                yield Found((*path, index), item, sibling.family, "", None)
+
+
+def _entries_of(items: Any, section: Section, path: KeyPath, faults: Faults) -> Iterator[Found]:
+    if not isinstance(items, list):
+        faults.expected(path, "tuple", items)
+        return
+    if not section.model and not section.kinds:
+        _refuse_unbuilt(items, path, faults)
+    for index, item in enumerate(items):
+        if not isinstance(item, dict):
+            faults.expected((*path, index), "model", item)
+        elif section.kinds:
+            kind = _kind_of(item, section, (*path, index, "kind"), faults)
+            yield Found((*path, index), item, section.family, kind, section.kinds.get(kind))
+        else:
+            yield Found((*path, index), item, section.family, str(path[-1]), section.model)
+
+
+def _kind_of(item: dict[str, Any], section: Section, path: KeyPath, faults: Faults) -> str:
+    built = tuple(kind for kind, model in section.kinds.items() if model)
+    try:
+        if "kind" not in item:
+            raise ValueError(f"this key is required: one of {', '.join(built)}")
+        return choose(item["kind"], built, tuple(kind for kind in section.kinds if kind not in built))
+    except ValueError as error:
+        faults.add(path, str(error))
+        return ""
+
+
+def _refuse_unbuilt(tree: Any, path: KeyPath, faults: Faults) -> None:
+    """An empty section asks for nothing, so it passes."""
+    if isinstance(tree, dict) and all(isinstance(value, dict | list) for value in tree.values()):
+        for key, value in tree.items():
+            _refuse_unbuilt(value, (*path, key), faults)
+    elif tree:
+        faults.add(path, not_built(".".join(map(str, path))))

@@ -1,0 +1,123 @@
+"""A run, from top to bottom."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+
+from checkmill.config.loading import Setup
+from checkmill.engines.catalog import Catalog
+from checkmill.engines.choice import start_engine
+from checkmill.engines.protocol import Engine
+from checkmill.errors import StorageError
+from checkmill.metrics.composed import compose
+from checkmill.metrics.definition import RunFacts
+from checkmill.metrics.measuring import RegularMetrics
+from checkmill.results import ErrorRow, JobState, MetricResult, RunResult, Status, first_by_id
+from checkmill.secrets import masked
+from checkmill.storage.protocol import Store, open_store
+from checkmill.storage.rows import result_set
+from checkmill.version import CONFIG_API_VERSION, __version__
+
+_log = logging.getLogger(__name__)
+
+Progress = Callable[[str], None]
+
+
+def run_job(
+    setup: Setup,
+    frames: Mapping[str, object],
+    *,
+    migrate: bool,
+    replace_complete: bool,
+    progress: Progress = _log.info,
+) -> RunResult:
+    """Raises only before any data is read. From then on, failures become the result's `problems`."""
+    store = _ready_store(setup, migrate, progress)
+    with closing(start_engine(setup.settings)) as engine:
+        result = evaluate(setup, engine, frames, progress)
+    if store is None:
+        return result
+    progress("Saving the results")
+    return _saved(result, store, setup, replace_complete)
+
+
+def evaluate(setup: Setup, engine: Engine, frames: Mapping[str, object], progress: Progress) -> RunResult:
+    job = setup.job
+    progress("Opening the sources")
+    catalog = Catalog(engine, job.sources, job.schemas, frames)
+    load_checks = [check.judge(catalog, job.schemas) for check in job.load_checks]
+
+    regular = _plan(setup, engine, catalog).compute(setup.settings.enablers.error_dump_size, progress)
+    metrics = first_by_id(regular.records)
+    for metric in job.composed_metrics:
+        metrics[metric.id] = compose(metric, metrics)
+    records = (*regular.records, *(metrics[metric.id] for metric in job.composed_metrics))
+
+    checks = [check.judge(metrics) for check in job.checks]
+    return RunResult(
+        job_id=job.id,
+        reference_date=setup.reference_date,
+        execution_date=setup.execution_date,
+        metric_records=records,
+        checks=(*load_checks, *checks),
+        errors=(*_causes_of_broken(records), *regular.errors),
+        problems=(*catalog.problems, *regular.problems),
+        source_ids=tuple(source.id for source in job.sources),
+        job_state=JobState(
+            config=masked(job.config),
+            version_info={"appVersion": __version__, "configAPIVersion": CONFIG_API_VERSION},
+        ),
+    )
+
+
+def explain(setup: Setup) -> tuple[list[tuple[str, str]], list[str]]:
+    """The queries that a run would make, by source, and the problems that show without a scan."""
+    with closing(start_engine(setup.settings)) as engine:
+        catalog = Catalog(engine, setup.job.sources, setup.job.schemas, {})
+        plan = _plan(setup, engine, catalog)
+        return list(plan.queries()), [*catalog.problems, *plan.problems]
+
+
+def _ready_store(setup: Setup, migrate: bool, progress: Progress) -> Store | None:
+    if setup.settings.storage is None:
+        return None
+    progress("Opening the storage")
+    store = open_store(setup.settings.storage)
+    if migrate or setup.has_default_storage:
+        store.migrate()
+    store.verify()
+    return store
+
+
+def _plan(setup: Setup, engine: Engine, catalog: Catalog) -> RegularMetrics:
+    full_match = setup.settings.enablers.metric_engine_api == "rdd"
+    run = RunFacts(setup.reference_date, setup.execution_date, full_match)
+    return RegularMetrics(engine, catalog, setup.job.regular_metrics, run)
+
+
+def _causes_of_broken(records: Iterable[MetricResult]) -> Iterator[ErrorRow]:
+    for record in records:
+        if not record.computed:
+            yield ErrorRow(
+                metric_id=record.metric_id,
+                status=Status.ERROR,
+                message=f"The metric could not be computed: {record.additional_result}",
+                row_data={},
+                source_id=record.source_id,
+                metric_columns=record.column_names,
+            )
+
+
+def _saved(result: RunResult, store: Store, setup: Setup, replace_complete: bool) -> RunResult:
+    assert setup.settings.storage
+    results = result_set(result, with_errors=setup.settings.storage.save_errors_to_storage)
+    try:
+        saved = store.save(results, replace=replace_complete)
+    except StorageError as error:
+        return replace(result, problems=(*result.problems, f"The results were not saved. {error}"))
+    if not saved:
+        _log.warning(
+            "This run is incomplete, so the complete results stored for its date are kept; --replace overrides that"
+        )
+    return replace(result, saved=saved)

@@ -1,0 +1,110 @@
+"""Metrics of distinct values. All are exact, which satisfies any `accuracyError`."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from math import nan
+
+from pydantic import Field
+
+from checkmill.engines.cells import Cell, missing, only_if, present
+from checkmill.metrics.definition import (
+    Commonest,
+    Definition,
+    Distinct,
+    Inputs,
+    Measure,
+    Number,
+    Rank,
+    Repeats,
+    aggregate,
+    count,
+    metric,
+    subject,
+)
+from checkmill.syntax.sql import Expr, any_of, record
+
+
+@metric("distinctValues")
+class DistinctValues(Definition):
+    """Distinct tuples of the columns, except the all-null one."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        key = _key(inputs)
+        return Measure(
+            [Distinct(key)], int, missing(key), f"{subject(inputs.names, 'at least one of')} to have a value"
+        )
+
+
+@metric("approximateDistinctValues")
+class ApproximateDistinctValues(DistinctValues):
+    """Distinct values."""
+
+    most_columns = 1
+    accuracy_error: float = Field(0.01, ge=0, le=1)
+
+
+@metric("duplicateValues")
+class DuplicateValues(Definition):
+    """Occurrences past the first of each tuple, except the all-null one."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        key = _key(inputs)
+        return Measure(
+            needs=[count(key), Distinct(key)],
+            finish=lambda occurrences, distinct: occurrences - distinct,
+            in_error=Repeats(key),
+            expectation=f"{subject(inputs.names, 'the combination of')} not to repeat an earlier row",
+        )
+
+
+@metric("sequenceCompleteness")
+class SequenceCompleteness(Definition):
+    """Distinct whole numbers over `(max - min) / increment + 1`. Fractions are cut off."""
+
+    most_columns = 1
+    increment: int = Field(1, ge=1)
+
+    def measure(self, inputs: Inputs) -> Measure:
+        def finish(distinct: int, least: Number, greatest: Number) -> Fraction | None:
+            return distinct / (Fraction(int(greatest) - int(least), self.increment) + 1) if distinct else None
+
+        whole = inputs.cell.whole
+        needs = (Distinct(whole), aggregate("min", whole), aggregate("max", whole))
+        return Measure(needs, finish, missing(whole), f"{subject(inputs.names)} to be a number")
+
+
+@metric("approximateSequenceCompleteness")
+class ApproximateSequenceCompleteness(SequenceCompleteness):
+    """The same as `sequenceCompleteness`."""
+
+    accuracy_error: float = Field(0.01, ge=0, le=1)
+
+
+@metric("topN")
+class TopN(Definition):
+    """For each of the `targetNumber` commonest values, its share of the rows that are not null."""
+
+    most_columns = 1
+    target_number: int = Field(10, ge=1, le=1_000_000)
+    max_capacity: int = Field(100, ge=1)
+
+    def measure(self, inputs: Inputs) -> Measure:
+        def finish(commonest: Sequence[tuple[str, int]], values: int) -> list[Rank]:
+            return [Rank(times / values, label) for label, times in commonest] or [Rank(nan, None)]
+
+        cell = inputs.cell
+        needs = (Commonest(_comparable(cell), cell.text, self.target_number), count(cell.value))
+        return Measure(needs, finish, missing(cell.value), f"{subject(inputs.names)} to have a value")
+
+
+def _comparable(cell: Cell) -> Expr:
+    # Not every engine can group or order nested values.
+    return cell.text if cell.type.children else cell.value
+
+
+def _key(inputs: Inputs) -> Expr:
+    """The cells as one value, which is null when they all are."""
+    values = [_comparable(cell) for cell in inputs.cells]
+    if len(values) == 1:
+        return values[0]
+    return inputs.share(only_if(any_of([present(value) for value in values]), record(values)))

@@ -1,0 +1,53 @@
+"""Evaluate formulas over metric results."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from checkmill.metrics.entries import ComposedMetric
+from checkmill.results import MetricResult, sources_beneath
+from checkmill.syntax.formulas import Formula, UndefinedError
+
+_NAN_MARK = "the metric "
+
+
+def value_of(metric: MetricResult) -> float:
+    """The metric's number. Raises `UndefinedError` for NaN, with the cause."""
+    if not math.isnan(metric.result):
+        return metric.result
+    cause = metric.additional_result or "there is no usable data"
+    if cause.startswith(_NAN_MARK):
+        raise UndefinedError(cause)  # the first cause says it all, however long the chain of formulas
+    raise UndefinedError(f"{_NAN_MARK}{metric.metric_id} is NaN because {cause}")
+
+
+def require_computed(metrics: Iterable[MetricResult]) -> None:
+    for metric in metrics:
+        if not metric.computed:
+            value_of(metric)
+
+
+def evaluate(formula: Formula, metrics: Mapping[str, MetricResult]) -> Any:
+    """A NaN for lack of data matters only on the branch taken; a metric that broke matters anywhere."""
+    require_computed(metrics[metric_id] for metric_id in formula.metrics)
+    return formula.evaluate(lambda metric_id: value_of(metrics[metric_id]))
+
+
+def compose(metric: ComposedMetric, metrics: Mapping[str, MetricResult]) -> MetricResult:
+    inputs = [metrics[metric_id] for metric_id in metric.formula.metrics]
+    try:
+        result, message = evaluate(metric.formula, metrics), None
+    except UndefinedError as undefined:
+        result, message = math.nan, str(undefined)
+    return MetricResult(
+        kind="composed",
+        metric_id=metric.id,
+        metric_name="COMPOSED",
+        result=result,
+        additional_result=message,
+        description=metric.description,
+        metadata=metric.shown_metadata,
+        source_id=sources_beneath(inputs),
+        formula=metric.formula.text,
+        computed=all(each.computed for each in inputs),
+    )

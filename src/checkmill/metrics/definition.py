@@ -1,0 +1,156 @@
+"""What a regular metric is: parameters, a per-row condition, aggregates and a final step."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from fractions import Fraction
+from functools import partial
+from typing import ClassVar, TypeVar
+
+from checkmill.engines.cells import Cell, only_if
+from checkmill.engines.protocol import Aggregate, Primitives
+from checkmill.model import Model
+from checkmill.syntax.sql import Expr, call, literal, sql
+
+Number = int | float | Decimal | Fraction
+
+
+@dataclass(frozen=True)
+class RunFacts:
+    """What a metric may know of the run."""
+
+    reference_date: datetime
+    execution_date: datetime
+    full_match: bool
+    """The default of the `fullMatch` parameter."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    cells: Sequence[Cell]
+    """One for each of the metric's columns."""
+    names: Sequence[str]
+    reversed: bool
+    run: RunFacts
+    primitives: Primitives
+    share: Callable[[Expr], Expr]
+
+    @property
+    def cell(self) -> Cell:
+        (only,) = self.cells
+        return only
+
+    def holds(self, condition: Expr) -> Expr:
+        """The condition with null, which comes of an unusable cell, taken as false."""
+        return self.share(sql("coalesce($condition, false)", condition=condition))
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """Asks for the number of distinct values that are not null."""
+
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Commonest:
+    """Asks for the most frequent values, as (label, count) pairs. Ties go by value."""
+
+    value: Expr
+    label: Expr
+    limit: int
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """In error: each occurrence of a value past its first. The metric's result is their number."""
+
+    value: Expr
+
+
+@dataclass(frozen=True)
+class Rank:
+    share: float
+    value: str | None
+
+
+Need = Aggregate | Distinct | Commonest
+
+
+@dataclass(frozen=True)
+class Measure:
+    needs: Sequence[Need]
+    finish: Callable[..., Number | Sequence[Rank] | None]
+    """Takes the answer to each need. None stands for NaN."""
+    in_error: Expr | Repeats | None = None
+    expectation: str = ""
+    """The message of an error row, after "Expected"."""
+
+
+class Definition(Model):
+    """A subclass's fields are the metric's `params`. Its docstring is its line in the reference."""
+
+    name: ClassVar[str]
+    fewest_columns: ClassVar[int] = 1
+    most_columns: ClassVar[int | None] = None
+    reversed_by_default: ClassVar[bool | None] = None
+    """None if the metric has no condition to reverse."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        raise NotImplementedError
+
+
+DEFINITIONS: dict[str, type[Definition]] = {}
+
+_D = TypeVar("_D", bound=Definition)
+
+
+def metric(name: str) -> Callable[[type[_D]], type[_D]]:
+    """Make a definition available to job files under this name."""
+
+    def register(definition: type[_D]) -> type[_D]:
+        definition.name = name
+        DEFINITIONS[name] = definition
+        return definition
+
+    return register
+
+
+def aggregate(function: str, value: Expr) -> Aggregate:
+    """For the aggregates that every engine spells alike."""
+    return Aggregate(partial(call, function), value)
+
+
+def count(value: Expr) -> Aggregate:
+    """Of the rows where the value is not null."""
+    return aggregate("count", value)
+
+
+def count_if(condition: Expr) -> Aggregate:
+    return count(only_if(condition, literal(1)))
+
+
+def count_rows() -> Aggregate:
+    return count(literal(1))
+
+
+def negation(condition: Expr) -> Expr:
+    return sql("not $condition", condition=condition)
+
+
+def total(numbers: Iterable[Number | None]) -> Fraction | float:
+    """The exact sum, unless it is not finite."""
+    given = [number for number in numbers if number is not None]
+    infinite = [number for number in given if isinstance(number, float) and not math.isfinite(number)]
+    return sum(infinite) if infinite else sum((Fraction(number) for number in given), Fraction())
+
+
+def ratio(part: Number | None, whole: int) -> Number | None:
+    return total([part]) / whole if whole else None
+
+
+def subject(names: Sequence[str], quantifier: str = "each of") -> str:
+    """The columns, as a message names them."""
+    return names[0] if len(names) == 1 else f"{quantifier} {', '.join(names)}".strip()

@@ -1,0 +1,79 @@
+"""Metrics as a job file describes them."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator
+
+from checkmill.metrics.definition import DEFINITIONS, Definition
+from checkmill.model import Entry, SourceRef, Text, parsed_by, scope_of
+from checkmill.sources.entries import ConditionField
+from checkmill.syntax.formulas import Formula, parse_formula
+from checkmill.wording import counted
+
+
+class RegularMetric(Entry):
+    source: SourceRef
+    columns: tuple[Text, ...] = Field((), validate_default=True)
+    params: Definition = Field({}, validate_default=True)  # type: ignore[assignment]
+    reversed: bool | None = None
+    filter: ConditionField | None = None
+
+    @field_validator("columns")
+    @classmethod
+    def _right_number(cls, columns: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        definition = _definition(info)
+        fewest, most = definition.fewest_columns, definition.most_columns
+        if len(columns) < fewest or (most is not None and len(columns) > most):
+            wanted = "no columns" if most == 0 else f"{'exactly' if most else 'at least'} {counted(fewest, 'column')}"
+            raise ValueError(f"{definition.name} takes {wanted}, not {len(columns)}")
+        return columns
+
+    @field_validator("params", mode="plain")
+    @classmethod
+    def _of_this_metric(cls, params: Any, info: ValidationInfo) -> Definition:
+        return _definition(info).model_validate(params)
+
+    @field_validator("reversed")
+    @classmethod
+    def _has_a_condition(cls, value: bool, info: ValidationInfo) -> bool:
+        if _definition(info).reversed_by_default is None:
+            raise ValueError(f"{_definition(info).name} has no condition to reverse")
+        return value
+
+    @property
+    def is_reversed(self) -> bool:
+        return bool(self.params.reversed_by_default if self.reversed is None else self.reversed)
+
+
+def _definition(info: ValidationInfo) -> type[Definition]:
+    return DEFINITIONS[scope_of(info).kind]
+
+
+def single_valued(metric_ids: tuple[str, ...], info: ValidationInfo) -> None:
+    """Require metrics that exist and give one number each."""
+    faults = []
+    for metric_id in metric_ids:
+        try:
+            if scope_of(info).require("metric", metric_id) == "topN":
+                faults.append(f"'{metric_id}' is a topN metric, which gives a result for each rank and not one number")
+        except ValueError as error:
+            faults.append(str(error))
+    if faults:
+        raise ValueError("; ".join(faults))
+
+
+def _names_metrics(formula: Formula, info: ValidationInfo) -> Formula:
+    single_valued(formula.metrics, info)
+    return formula
+
+
+NumberFormula = Annotated[
+    Formula, parsed_by(lambda text: parse_formula(text, condition=False)), AfterValidator(_names_metrics)
+]
+ConditionFormula = Annotated[
+    Formula, parsed_by(lambda text: parse_formula(text, condition=True)), AfterValidator(_names_metrics)
+]
+
+
+class ComposedMetric(Entry):
+    formula: NumberFormula

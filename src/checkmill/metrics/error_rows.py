@@ -1,0 +1,89 @@
+"""Fetch the rows in error. Their numbers are already known, so a clean metric costs no query."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from checkmill.engines.cells import present
+from checkmill.engines.protocol import Engine
+from checkmill.engines.scan import Scan
+from checkmill.metrics.definition import Repeats
+from checkmill.metrics.planner import PlannedMetric
+from checkmill.syntax.sql import Expr, any_of, column, literal, named, sql
+
+# A query with a limit ends early only if errors are common. Metrics with few enough share one full scan.
+_RARE_UP_TO_LIMITS = 3
+_MOST_SHARED_CELLS = 3_000_000
+
+_REPEATS = """
+select $texts from (
+    select occurrences.*, row_number() over (partition by occurrences."key" order by "position") as "occurrence"
+    from $occurrences as occurrences
+    join (select "key" from $keys group by "key" having count(*) > 1 order by "key" limit $limit) as repeated
+    on occurrences."key" is not distinct from repeated."key"
+) where "occurrence" > 1 order by "position" limit $limit
+"""
+
+Cells = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Failing:
+    metric: PlannedMetric
+    count: int
+
+
+class ErrorRowFetcher:
+    def __init__(self, engine: Engine, scan: Scan, limit: int) -> None:
+        self._engine, self._scan, self._limit = engine, scan, limit
+
+    def batches(self, failing: Sequence[Failing]) -> Iterator[list[Failing]]:
+        """The metrics, one list for each query."""
+        shared: list[Failing] = []
+        rows = width = 0
+        for each in failing:
+            if isinstance(each.metric.in_error, Repeats) or each.count > self._limit * _RARE_UP_TO_LIMITS:
+                yield [each]
+                continue
+            own_width = len(each.metric.row_data) + 1
+            if shared and (rows + each.count) * (width + own_width) > _MOST_SHARED_CELLS:
+                yield shared
+                shared, rows, width = [], 0, 0
+            shared.append(each)
+            rows, width = rows + each.count, width + own_width
+        if shared:
+            yield shared
+
+    def fetch(self, batch: Sequence[Failing]) -> list[list[Cells]]:
+        """For each metric of the batch, its first rows in error."""
+        metrics = [each.metric for each in batch]
+        conditions = [metric.in_error for metric in metrics if isinstance(metric.in_error, Expr)]
+        if len(metrics) == 1:
+            return [[tuple(row) for row in self._engine.fetch(self._own_query(batch[0]))]]
+        texts = list(dict.fromkeys(text for metric in metrics for text in metric.row_data.values()))
+        rows = self._engine.fetch(self._scan.select([*texts, *conditions], any_of(conditions)))
+        found = []
+        for flag, metric in enumerate(metrics, len(texts)):
+            places = [texts.index(text) for text in metric.row_data.values()]
+            own = [row for row in rows if row[flag]][: self._limit]
+            found.append([tuple([row[place] for place in places]) for row in own])
+        return found
+
+    def _own_query(self, failing: Failing) -> Expr:
+        in_error, texts = failing.metric.in_error, list(failing.metric.row_data.values())
+        limit = min(self._limit, failing.count)
+        if not isinstance(in_error, Repeats):
+            query = self._scan.select(texts, in_error)
+            query.set("limit", exp.Limit(expression=literal(limit)))
+            return query
+        key, counted = named(in_error.value, "key"), present(in_error.value)
+        position = named(self._scan.share(self._engine.primitives.position()), "position")
+        cells = [named(text, f"text{number}") for number, text in enumerate(texts)]
+        return sql(
+            _REPEATS,
+            texts=[column(cell.alias) for cell in cells],
+            occurrences=exp.Subquery(this=self._scan.select([key, position, *cells], counted)),
+            keys=exp.Subquery(this=self._scan.select([key], counted)),
+            limit=limit,
+        )

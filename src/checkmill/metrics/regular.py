@@ -1,0 +1,183 @@
+"""Compute the regular metrics of one source. A metric that breaks never takes another with it."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence, Set
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from checkmill.engines.catalog import OpenSource
+from checkmill.engines.protocol import Aggregate, Engine
+from checkmill.errors import DataError
+from checkmill.metrics.definition import Number, Repeats, RunFacts
+from checkmill.metrics.entries import RegularMetric
+from checkmill.metrics.error_rows import Cells, ErrorRowFetcher, Failing
+from checkmill.metrics.planner import PlannedMetric, Planner, Question
+from checkmill.results import ErrorRow, MetricResult, Status
+from checkmill.secrets import MASK
+from checkmill.syntax.sql import Expr
+from checkmill.wording import upper_snake
+
+_log = logging.getLogger(__name__)
+
+_Item = TypeVar("_Item")
+_Answer = TypeVar("_Answer")
+
+
+@dataclass
+class Measured:
+    records: list[MetricResult] = field(default_factory=list)
+    errors: list[ErrorRow] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def add_broken(self, entry: RegularMetric, cause: str) -> None:
+        record = _record(entry, math.nan, error_count=0)
+        name = record.metric_name + ("_1" if entry.params.name == "topN" else "")
+        self.records.append(replace(record, metric_name=name, additional_result=cause, computed=False))
+
+
+class SourceMetrics:
+    """Planning happens on construction, and reads no data. Findings are added to `measured`."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        source: OpenSource,
+        entries: Sequence[RegularMetric],
+        run: RunFacts,
+        measured: Measured,
+    ) -> None:
+        self._engine, self._source = engine, source
+        self._planner = Planner(source.relation, source.key_fields, source.sensitive, engine.primitives, run)
+        self._planned: list[PlannedMetric] = []
+        self._measured = measured
+        for entry in entries:
+            try:
+                self._planned.append(self._planner.plan(entry))
+            except DataError as error:
+                self._break(entry, error)
+
+    def __len__(self) -> int:
+        return len(self._planned)
+
+    @property
+    def columns_used(self) -> Set[str]:
+        return self._planner.columns_used
+
+    def queries(self) -> list[Expr]:
+        return [self._planner.query(batch) for batch in self._planner.batches(self._planned)]
+
+    def abandon(self, cause: str) -> None:
+        for metric in self._planned:
+            self._measured.add_broken(metric.entry, cause)
+
+    def compute(self, error_limit: int) -> None:
+        answers: dict[Question, Any] = {}
+        for batch in self._planner.batches(self._planned):
+            answers.update(_isolating_failures(batch, self._ask))
+        failing = []
+        for metric in self._planned:
+            failures = [answers[each] for each in metric.all_questions if isinstance(answers[each], DataError)]
+            if failures:
+                self._break(metric.entry, failures[0])
+                continue
+            records = _finish(metric, answers)
+            self._measured.records += records
+            if records[0].error_count and error_limit:
+                failing.append(Failing(metric, records[0].error_count))
+        fetcher = ErrorRowFetcher(self._engine, self._planner.scan, error_limit)
+        for group in fetcher.batches(failing):
+            for each, rows in _isolating_failures(group, fetcher.fetch):
+                self._add_error_rows(each.metric, rows)
+
+    def _ask(self, batch: Sequence[Question]) -> Sequence[Any]:
+        rows = self._engine.fetch(self._planner.query(batch))
+        return [rows] if batch[0].is_ranking else rows[0]
+
+    def _break(self, entry: RegularMetric, error: DataError) -> None:
+        _log.debug("Metric '%s' failed", entry.id, exc_info=error)
+        self._measured.add_broken(entry, str(error))
+        self._measured.problems.append(f"Metric '{entry.id}' on source '{entry.source}' failed: {error}")
+
+    def _add_error_rows(self, metric: PlannedMetric, rows: list[Cells] | DataError) -> None:
+        entry = metric.entry
+        if isinstance(rows, DataError):
+            self._measured.problems.append(f"The error rows of metric '{entry.id}' cannot be read: {rows}")
+            return
+        message, source_id = f"Expected {metric.measure.expectation}.", (entry.source,)
+        # Equal rows would have equal hashes.
+        distinct = dict.fromkeys(tuple([cell or "" for cell in row]) for row in rows)
+        self._measured.errors += [
+            ErrorRow(
+                metric_id=entry.id,
+                status=Status.FAILURE,
+                message=message,
+                row_data=dict(zip(metric.row_data, row, strict=True)),
+                source_id=source_id,
+                source_key_fields=self._source.key_fields,
+                metric_columns=entry.columns,
+            )
+            for row in distinct
+        ]
+
+
+def _isolating_failures(
+    batch: Sequence[_Item], ask: Callable[[Sequence[_Item]], Sequence[_Answer]]
+) -> Iterator[tuple[_Item, _Answer | DataError]]:
+    """Each item with its answer. A batch that fails is halved until the items at fault stand alone."""
+    try:
+        yield from zip(batch, ask(batch), strict=True)
+    except DataError as error:
+        if len(batch) == 1:
+            yield batch[0], error
+        else:
+            yield from _isolating_failures(batch[: len(batch) // 2], ask)
+            yield from _isolating_failures(batch[len(batch) // 2 :], ask)
+
+
+def _finish(metric: PlannedMetric, answers: dict[Question, Any]) -> list[MetricResult]:
+    values = [
+        need.decode(answers[question])
+        if isinstance(need, Aggregate) and need.decode and answers[question] is not None
+        else answers[question]
+        for need, question in zip(metric.measure.needs, metric.questions, strict=True)
+    ]
+    result = metric.measure.finish(*values)
+    error_count = answers[metric.error_count] if metric.error_count else 0
+    if not isinstance(result, Sequence):
+        number = _to_double(result)
+        return [_record(metric.entry, number, int(number) if isinstance(metric.in_error, Repeats) else error_count)]
+    record = _record(metric.entry, math.nan, error_count)
+    return [
+        replace(
+            record,
+            metric_name=f"{record.metric_name}_{place}",
+            result=rank.share,
+            additional_result=MASK if metric.is_sensitive and rank.value is not None else rank.value,
+        )
+        for place, rank in enumerate(result, 1)
+    ]
+
+
+def _to_double(number: Number | None) -> float:
+    if number is None:
+        return math.nan
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def _record(entry: RegularMetric, result: float, error_count: int) -> MetricResult:
+    return MetricResult(
+        kind="regular",
+        metric_id=entry.id,
+        metric_name=upper_snake(entry.params.name),
+        result=result,
+        description=entry.description,
+        metadata=entry.shown_metadata,
+        source_id=(entry.source,),
+        column_names=entry.columns,
+        params=entry.params.model_dump(mode="json", by_alias=True, exclude_none=True) or None,
+        error_count=error_count,
+    )

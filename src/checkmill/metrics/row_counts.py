@@ -1,0 +1,97 @@
+"""Metrics that count the rows whose cells, taken together, meet a condition."""
+
+from typing import ClassVar
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from checkmill.engines.cells import DOUBLE, compare, only_if, present
+from checkmill.metrics.definition import Definition, Inputs, Measure, count_if, metric, subject
+from checkmill.model import PatternField
+from checkmill.syntax.dates import DEFAULT_CELL_PATTERN
+from checkmill.syntax.sql import Expr, all_of, call, cast, sql
+from checkmill.wording import show_number
+
+
+class RowCondition(Definition):
+    reversed_by_default = False
+    fewest_columns = 2
+    most_columns: ClassVar[int | None] = 2
+
+    def condition(self, inputs: Inputs) -> Expr:
+        """Null for a row with an unusable cell."""
+        raise NotImplementedError
+
+    @property
+    def phrase(self) -> str:
+        """The condition, to follow "Expected the cells to"."""
+        raise NotImplementedError
+
+    def measure(self, inputs: Inputs) -> Measure:
+        met = inputs.share(self.condition(inputs))
+        verb = "to be usable and not to" if inputs.reversed else "to"
+        return Measure(
+            needs=[count_if(met)],
+            finish=int,
+            in_error=sql("coalesce($met = $reversed, true)", met=met, reversed=inputs.reversed),
+            expectation=f"{subject(inputs.names, '')} {verb} {self.phrase}",
+        )
+
+
+@metric("columnEq")
+class ColumnEq(RowCondition):
+    """Rows whose cells are all equal as text."""
+
+    most_columns = None
+
+    @property
+    def phrase(self) -> str:
+        return "be equal"
+
+    def condition(self, inputs: Inputs) -> Expr:
+        first, *others = texts = [cell.text for cell in inputs.cells]
+        usable = all_of([present(text) for text in texts])
+        return only_if(usable, all_of([compare(first, "=", other) for other in others]))
+
+
+@metric("dayDistance")
+class DayDistance(RowCondition):
+    """Rows whose dates are fewer than `threshold` calendar days apart."""
+
+    threshold: int = Field(ge=0, lt=2**31)
+    date_format: PatternField = DEFAULT_CELL_PATTERN
+
+    @property
+    def phrase(self) -> str:
+        return f"be dates fewer than {self.threshold} days apart"
+
+    def condition(self, inputs: Inputs) -> Expr:
+        first, second = (cell.day(self.date_format) for cell in inputs.cells)
+        return compare(sql("abs(date_diff('day', $a, $b))", a=first, b=second), "<", self.threshold)
+
+
+@metric("levenshteinDistance")
+class LevenshteinDistance(RowCondition):
+    """Rows whose texts' edit distance, ignoring case, is below `threshold`. `normalize` divides it by the
+    longer length."""
+
+    normalize: bool = False
+    threshold: float = Field(ge=0)
+
+    @field_validator("threshold")
+    @classmethod
+    def _can_fail(cls, threshold: float, info: ValidationInfo) -> float:
+        if info.data.get("normalize") and threshold > 1:
+            raise ValueError("with normalize, a distance is at most 1, so every row would pass")
+        return threshold
+
+    @property
+    def phrase(self) -> str:
+        return f"have {'a normalized' if self.normalize else 'an'} edit distance below {show_number(self.threshold)}"
+
+    def condition(self, inputs: Inputs) -> Expr:
+        texts = [inputs.share(call("lower", cell.text)) for cell in inputs.cells]
+        distance = cast(call("levenshtein", *texts), DOUBLE)
+        if self.normalize:
+            longer = call("greatest", *(call("length", text) for text in texts), 1)
+            distance = sql("$distance / $longer", distance=distance, longer=longer)
+        return compare(distance, "<", cast(repr(self.threshold), DOUBLE))

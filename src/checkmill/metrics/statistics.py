@@ -1,0 +1,253 @@
+"""Statistics over the usable cells."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from checkmill.engines.cells import missing, only_if, present
+from checkmill.engines.protocol import Aggregate
+from checkmill.metrics.definition import (
+    Definition,
+    Inputs,
+    Measure,
+    Need,
+    Number,
+    aggregate,
+    count,
+    count_if,
+    count_rows,
+    metric,
+    ratio,
+    subject,
+    total,
+)
+from checkmill.model import Exact, PatternField, one_of
+from checkmill.syntax.dates import ISO_TIMESTAMP
+from checkmill.syntax.sql import Expr, all_of, any_of, call
+
+Finish = Callable[..., Number | None]
+
+
+@metric("rowCount")
+class RowCount(Definition):
+    """The number of rows."""
+
+    fewest_columns = 0
+    most_columns = 0
+
+    def measure(self, inputs: Inputs) -> Measure:
+        return Measure([count_rows()], int)
+
+
+@metric("minString")
+class MinString(Definition):
+    """The least length of text over all cells."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        return _extreme("min", inputs, _lengths(inputs), "text")
+
+
+@metric("maxString")
+class MaxString(Definition):
+    """The greatest length of text over all cells."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        return _extreme("max", inputs, _lengths(inputs), "text")
+
+
+@metric("avgString")
+class AvgString(Definition):
+    """The mean length of text over all cells."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        lengths = _lengths(inputs)
+        needs = [need for length in lengths for need in (aggregate("sum", length), count(length))]
+        return _over_any(inputs, lengths, "text", needs, lambda *got: ratio(total(got[::2]), sum(got[1::2])))
+
+
+@metric("minNumber")
+class MinNumber(Definition):
+    """The least number over all cells."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        return _extreme("min", inputs, [cell.number for cell in inputs.cells], "a number")
+
+
+@metric("maxNumber")
+class MaxNumber(Definition):
+    """The greatest number over all cells."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        return _extreme("max", inputs, [cell.number for cell in inputs.cells], "a number")
+
+
+@metric("sumNumber")
+class SumNumber(Definition):
+    """The sum over all cells."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        sums = [inputs.primitives.sum(cell.number, cell.number_type) for cell in inputs.cells]
+        return _of_numbers(inputs, sums, lambda *got: total(got))
+
+
+class OneColumn(Definition):
+    most_columns = 1
+
+
+@metric("avgNumber")
+class AvgNumber(OneColumn):
+    """The mean."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        cell = inputs.cell
+        return _of_numbers(inputs, [inputs.primitives.sum(cell.number, cell.number_type), count(cell.number)], ratio)
+
+
+@metric("stdNumber")
+class StdNumber(OneColumn):
+    """The population standard deviation."""
+
+    def measure(self, inputs: Inputs) -> Measure:
+        variance = aggregate("var_pop", inputs.cell.double)
+        return _of_numbers(inputs, [variance], lambda got: None if got is None else math.sqrt(got))
+
+
+class Ranked(OneColumn):
+    accuracy_error: float = Field(0.005, ge=0, le=1)
+
+
+class Quantile(Ranked):
+    @property
+    def share(self) -> float:
+        raise NotImplementedError
+
+    def measure(self, inputs: Inputs) -> Measure:
+        quantile = Aggregate(lambda number: inputs.primitives.quantile(number, self.share), inputs.cell.double)
+        return _of_numbers(inputs, [quantile], lambda got: got)
+
+
+@metric("medianValue")
+class MedianValue(Quantile):
+    """The median."""
+
+    share: ClassVar[float] = 0.5
+
+
+@metric("firstQuantile")
+class FirstQuantile(Quantile):
+    """The first quartile."""
+
+    share: ClassVar[float] = 0.25
+
+
+@metric("thirdQuantile")
+class ThirdQuantile(Quantile):
+    """The third quartile."""
+
+    share: ClassVar[float] = 0.75
+
+
+@metric("getQuantile")
+class GetQuantile(Quantile):
+    """The quantile at `target`, from 0 to 1, interpolated at rank `target * (n - 1)`."""
+
+    target: float = Field(ge=0, le=1)
+
+    @property
+    def share(self) -> float:
+        return self.target
+
+
+@metric("getPercentile")
+class GetPercentile(Ranked):
+    """The share of numbers that are at most `target`, from 0 to 1."""
+
+    target: Exact
+
+    def measure(self, inputs: Inputs) -> Measure:
+        cell = inputs.cell
+        return _of_numbers(inputs, [count_if(cell.number_is("<=", self.target)), count(cell.number)], ratio)
+
+
+@metric("covariance")
+class Covariance(Definition):
+    """The sum of products of deviations, over `n`."""
+
+    fewest_columns = 2
+    most_columns = 2
+
+    def scaled(self, covariance: float, pairs: int) -> float | None:
+        return covariance
+
+    def measure(self, inputs: Inputs) -> Measure:
+        first, second = (cell.double for cell in inputs.cells)
+        needs = [
+            Aggregate(lambda number: call("covar_pop", number, second), first),
+            count(only_if(present(second), first)),
+        ]
+        return _of_numbers(inputs, needs, lambda got, pairs: self.scaled(got, pairs) if pairs else None)
+
+
+@metric("covarianceBessel")
+class CovarianceBessel(Covariance):
+    """The sum of products of deviations, over `n - 1`."""
+
+    def scaled(self, covariance: float, pairs: int) -> float | None:
+        return covariance * pairs / (pairs - 1) if pairs > 1 else None
+
+
+@metric("coMoment")
+class CoMoment(Covariance):
+    """The sum of products of deviations."""
+
+    def scaled(self, covariance: float, pairs: int) -> float | None:
+        return covariance * pairs
+
+
+@metric("freshness")
+class Freshness(OneColumn):
+    """Seconds from the latest date or timestamp to the `reference` or `execution` date. Text is read as
+    ISO 8601, or in `dateFormat`."""
+
+    as_of: Annotated[str, one_of("reference", "execution")] = "reference"
+    date_format: PatternField | None = None
+
+    def measure(self, inputs: Inputs) -> Measure:
+        pattern = self.date_format or ISO_TIMESTAMP
+        moment = inputs.cell.moment(pattern)
+        now = inputs.run.reference_date if self.as_of == "reference" else inputs.run.execution_date
+        microseconds = (now - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+        return Measure(
+            needs=[Aggregate(lambda value: inputs.primitives.epoch_microseconds(call("max", value)), moment)],
+            finish=lambda latest: None if latest is None else (microseconds - latest) / 1e6,
+            in_error=missing(moment),
+            expectation=f"{subject(inputs.names)} to be a date"
+            + ("" if inputs.cell.type.is_temporal else f" in the pattern {pattern.text}"),
+        )
+
+
+def _lengths(inputs: Inputs) -> list[Expr]:
+    return [inputs.share(call("length", cell.text)) for cell in inputs.cells]
+
+
+def _extreme(function: str, inputs: Inputs, values: Sequence[Expr], noun: str) -> Measure:
+    def finish(*extremes: Number | None) -> float | None:
+        choose = min if function == "min" else max
+        return choose((float(each) for each in extremes if each is not None), default=None)
+
+    return _over_any(inputs, values, noun, [aggregate(function, value) for value in values], finish)
+
+
+def _over_any(inputs: Inputs, values: Sequence[Expr], noun: str, needs: Sequence[Need], finish: Finish) -> Measure:
+    """A statistic for which a row is in error when none of its cells is usable."""
+    in_error = all_of([missing(value) for value in values])
+    return Measure(needs, finish, in_error, f"{subject(inputs.names, 'at least one of')} to be {noun}")
+
+
+def _of_numbers(inputs: Inputs, needs: Sequence[Need], finish: Finish) -> Measure:
+    """A statistic for which a row is in error when any of its cells is not a number."""
+    in_error = any_of([missing(cell.number) for cell in inputs.cells])
+    return Measure(needs, finish, in_error, f"{subject(inputs.names)} to be a number")

@@ -1,0 +1,190 @@
+"""What a run finds. A record's fields are named after the columns that store them."""
+
+import hashlib
+import html
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal
+
+from checkmill.errors import ChecksFailedError
+from checkmill.wording import show_number
+
+
+class Status(StrEnum):
+    SUCCESS = "Success"
+    FAILURE = "Failure"
+    ERROR = "Error"
+    """It could not be judged or computed."""
+
+
+def compact_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricResult:
+    kind: Literal["regular", "composed", "trend"]
+    metric_id: str
+    metric_name: str
+    result: float
+    additional_result: str | None = None
+    """The value at a `topN` rank, or why the result is NaN."""
+    description: str | None = None
+    metadata: tuple[str, ...] = ()
+    source_id: tuple[str, ...] = ()
+    column_names: tuple[str, ...] = ()
+    params: Mapping[str, Any] | None = None
+    formula: str | None = None
+    error_count: int | None = None
+    """The exact number of rows in error, for a regular metric."""
+    computed: bool = True
+    """False if a fault, rather than a lack of data, made the result NaN."""
+
+    @property
+    def is_rank(self) -> bool:
+        """Whether this is a rank of a `topN` that holds a value."""
+        return self.metric_name.startswith("TOP_N_") and not math.isnan(self.result)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    check_id: str
+    check_name: str
+    status: Status
+    message: str
+    is_critical: bool = False
+    description: str | None = None
+    metadata: tuple[str, ...] = ()
+    source_id: tuple[str, ...] = ()
+    expected: str | None = None
+    """Set for a load check, and for no other."""
+    base_metric: str | None = None
+    compared_metric: tuple[str, ...] = ()
+    compared_threshold: float | None = None
+    lower_bound: float | None = None
+    upper_bound: float | None = None
+
+    @property
+    def is_load_check(self) -> bool:
+        return self.expected is not None
+
+    @property
+    def passed(self) -> bool:
+        return self.status is Status.SUCCESS
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class ErrorRow:
+    """A row that a metric found in error, or the reason that the metric could not be computed."""
+
+    metric_id: str
+    status: Status
+    message: str
+    row_data: Mapping[str, str]
+    source_id: tuple[str, ...] = ()
+    source_key_fields: tuple[str, ...] = ()
+    metric_columns: tuple[str, ...] = ()
+
+    @property
+    def error_hash(self) -> str:
+        text = self.metric_id + self.status + self.message + compact_json(self.row_data)
+        return hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobState:
+    config: Mapping[str, Any]
+    version_info: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RunResult:
+    job_id: str
+    reference_date: datetime
+    execution_date: datetime
+    metric_records: tuple[MetricResult, ...]
+    """Every metric record, with one for each rank of a `topN`."""
+    checks: tuple[CheckResult, ...]
+    """Load checks, then the others."""
+    errors: tuple[ErrorRow, ...]
+    problems: tuple[str, ...] = ()
+    """Why the run is incomplete: each source, metric or save that failed."""
+    saved: bool = False
+    source_ids: tuple[str, ...] = ()
+    job_state: JobState = field(compare=False)
+
+    @cached_property
+    def metrics(self) -> Mapping[str, MetricResult]:
+        """Records by metric id. A `topN` gives its first rank."""
+        return first_by_id(self.metric_records)
+
+    @property
+    def complete(self) -> bool:
+        return not self.problems
+
+    @property
+    def ok(self) -> bool:
+        """Whether the run was complete and every check succeeded."""
+        return self.complete and all(check.passed for check in self.checks)
+
+    def raise_for_failures(self) -> None:
+        """Raise `ChecksFailedError` unless the result is `ok`, whatever the tolerance."""
+        if not self.ok:
+            failed = [f"{check.check_id}: {check.message}" for check in self.checks if not check.passed]
+            raise ChecksFailedError("\n- ".join([self._headline(), *self.problems, *failed]))
+
+    def __repr__(self) -> str:
+        return f"<RunResult {self._headline()}>"
+
+    def _repr_html_(self) -> str:
+        checks = sorted(self.checks, key=lambda check: check.passed)
+        check_rows = [(check.status, check.check_id, check.message) for check in checks]
+        metric_rows = [
+            (
+                each.metric_id,
+                each.metric_name,
+                show_number(each.result),
+                each.error_count,
+                each.additional_result,
+            )
+            for each in self.metric_records
+        ]
+        return "".join(
+            [
+                f"<p><strong>{html.escape(self._headline())}</strong></p>",
+                _html_table(("Problem",), [(problem,) for problem in self.problems]),
+                _html_table(("Status", "Check", "Message"), check_rows),
+                _html_table(("Metric", "Kind", "Result", "Rows in error", "Note"), metric_rows),
+            ]
+        )
+
+    def _headline(self) -> str:
+        passed = sum(check.passed for check in self.checks)
+        when = self.reference_date.isoformat()
+        state = "" if self.complete else "; the run is incomplete"
+        return f"{self.job_id} at {when}: {passed} of {len(self.checks)} checks passed{state}"
+
+
+def first_by_id(records: Iterable[MetricResult]) -> dict[str, MetricResult]:
+    by_id: dict[str, MetricResult] = {}
+    for record in records:
+        by_id.setdefault(record.metric_id, record)
+    return by_id
+
+
+def sources_beneath(metrics: Iterable[MetricResult]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(source for metric in metrics for source in metric.source_id))
+
+
+def _html_table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> str:
+    def line(tag: str, cells: tuple[object, ...]) -> str:
+        texts = (html.escape("" if cell is None else str(cell)) for cell in cells)
+        return "<tr>" + "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts) + "</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    return f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>" if body else ""

@@ -1,0 +1,143 @@
+"""The seven result tables. SQL schemas and the unified JSON both derive from this definition."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from checkmill.results import RunResult
+
+
+class Kind(Enum):
+    ID = auto()
+    """Short text that can be part of a key."""
+    TEXT = auto()
+    LIST = auto()
+    """Ids or names, as a compact JSON array."""
+    OBJECT = auto()
+    """A JSON object."""
+    DOUBLE = auto()
+    BOOLEAN = auto()
+    TIMESTAMP = auto()
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    nullable: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    entity_type: str
+    columns: tuple[Column, ...]
+    """Besides `RUN_COLUMNS`."""
+    key: tuple[str, ...]
+    """Unique together with `job_id` and `reference_date`."""
+    records: Callable[[RunResult], Iterable[object]]
+
+    def values(self, record: object) -> dict[str, Any]:
+        """A record's value for each column. An empty list is null where the column allows it."""
+        values = {column.name: getattr(record, column.name) for column in self.columns}
+        for column in self.columns:
+            if column.kind is Kind.LIST and column.nullable:
+                values[column.name] = values[column.name] or None
+            elif column.kind is Kind.ID and isinstance(values[column.name], tuple):
+                (values[column.name],) = values[column.name]  # a load check's source is stored bare
+        return values
+
+
+RUN_COLUMNS = (
+    Column("job_id", Kind.ID),
+    Column("reference_date", Kind.TIMESTAMP),
+    Column("execution_date", Kind.TIMESTAMP),
+)
+
+_NOTES = (Column("description", Kind.TEXT, True), Column("metadata", Kind.LIST, True))
+_METRIC = (
+    Column("metric_id", Kind.ID),
+    Column("metric_name", Kind.ID),
+    *_NOTES,
+    Column("source_id", Kind.LIST),
+)
+_RESULT = (Column("result", Kind.DOUBLE), Column("additional_result", Kind.TEXT, True))
+_PARAMS = Column("params", Kind.OBJECT, True)
+_CHECK = (Column("check_id", Kind.ID), Column("check_name", Kind.ID), *_NOTES)
+_VERDICT = (
+    Column("status", Kind.ID),
+    Column("message", Kind.TEXT, True),
+    Column("is_critical", Kind.BOOLEAN),
+)
+
+
+def _metrics(kind: str) -> Callable[[RunResult], Iterable[object]]:
+    return lambda run: (record for record in run.metric_records if record.kind == kind)
+
+
+REGULAR_METRICS = Table(
+    "results_metric_regular",
+    "regularMetricResult",
+    (*_METRIC, Column("column_names", Kind.LIST, True), _PARAMS, *_RESULT),
+    ("metric_id", "metric_name"),
+    _metrics("regular"),
+)
+COMPOSED_METRICS = Table(
+    "results_metric_composed",
+    "composedMetricResult",
+    (*_METRIC, Column("formula", Kind.TEXT), *_RESULT),
+    ("metric_id",),
+    _metrics("composed"),
+)
+TREND_METRICS = Table(
+    "results_metric_trend",
+    "trendMetricResult",
+    (*_METRIC, _PARAMS, *_RESULT),
+    ("metric_id",),
+    _metrics("trend"),
+)
+METRIC_ERRORS = Table(
+    "results_metric_error",
+    "metricError",
+    (
+        Column("metric_id", Kind.ID),
+        *(Column(name, Kind.LIST, True) for name in ("source_id", "source_key_fields", "metric_columns")),
+        Column("status", Kind.ID),
+        Column("message", Kind.TEXT),
+        Column("row_data", Kind.OBJECT),
+        Column("error_hash", Kind.ID),
+    ),
+    ("error_hash",),
+    lambda run: run.errors,
+)
+LOAD_CHECKS = Table(
+    "results_check_load",
+    "loadCheckResult",
+    (*_CHECK, Column("source_id", Kind.ID), Column("expected", Kind.TEXT), *_VERDICT),
+    ("check_id",),
+    lambda run: (check for check in run.checks if check.is_load_check),
+)
+CHECKS = Table(
+    "results_check",
+    "checkResult",
+    (
+        *_CHECK,
+        Column("source_id", Kind.LIST),
+        Column("base_metric", Kind.ID),
+        Column("compared_metric", Kind.LIST, True),
+        *(Column(name, Kind.DOUBLE, True) for name in ("compared_threshold", "lower_bound", "upper_bound")),
+        *_VERDICT,
+    ),
+    ("check_id",),
+    lambda run: (check for check in run.checks if not check.is_load_check),
+)
+JOB_STATE = Table(
+    "job_state",
+    "jobState",
+    (Column("config", Kind.OBJECT), Column("version_info", Kind.OBJECT)),
+    (),
+    lambda run: [run.job_state],
+)
+
+TABLES = (REGULAR_METRICS, COMPOSED_METRICS, TREND_METRICS, METRIC_ERRORS, LOAD_CHECKS, CHECKS, JOB_STATE)

@@ -1,0 +1,62 @@
+"""The unified schema: every kind of record in one shape."""
+
+import math
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from checkmill.results import MetricResult, RunResult, Status
+from checkmill.settings import DateTimeOptions
+from checkmill.storage.tables import TABLES
+from checkmill.wording import show_number
+
+_camel = cache(to_camel)
+
+
+def unified_records(run: RunResult, dates: DateTimeOptions) -> Iterator[dict[str, Any]]:
+    """Every record of the run, then its summary, with `data` nested."""
+    heading = _heading(run, dates)
+    for table in TABLES:
+        for record in table.records(run):
+            values = table.values(record)
+            if isinstance(record, MetricResult):
+                values["error_count"] = record.error_count
+            data = {_camel(name): _json_value(value) for name, value in values.items() if value is not None}
+            yield heading | {"entityType": table.entity_type, "data": data}
+    yield heading | {"entityType": "summaryReport", "data": summary(run, dates)}
+
+
+def summary(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
+    load_checks = [check for check in run.checks if check.is_load_check]
+    failed = [check for check in run.checks if not check.passed]
+    lists = {
+        "MetricsWithErrors": [each.metric_id for each in run.metrics.values() if each.error_count or not each.computed],
+        "FailedChecks": [check.check_id for check in failed if not check.is_load_check],
+        "FailedLoadChecks": [check.check_id for check in failed if check.is_load_check],
+    }
+    description = run.job_state.config.get("jobDescription")
+    return {
+        **_heading(run, dates),
+        **({} if description is None else {"jobDescription": str(description)}),
+        "jobStatus": Status.SUCCESS if run.ok else Status.FAILURE,
+        "numSources": len(run.source_ids),
+        "numMetrics": len(run.metrics),
+        "numChecks": len(run.checks) - len(load_checks),
+        "numLoadChecks": len(load_checks),
+        **{f"num{name}": len(ids) for name, ids in lists.items()},
+        **{f"list{name}": ids for name, ids in lists.items()},
+    }
+
+
+def _heading(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
+    return {
+        "jobId": run.job_id,
+        "referenceDate": dates.reference_date_format.format(run.reference_date),
+        "executionDate": dates.execution_date_format.format(run.execution_date),
+    }
+
+
+def _json_value(value: Any) -> Any:
+    return show_number(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,66 @@
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import checkmill
+from checkmill.metrics.definition import DEFINITIONS
+from tests.metrics.model import MODELS, text
+
+AWKWARD = ["", " ", "жук", "ЖУК", "日本", "😀", "2", " 2 ", "2.50", "-1", "1e2", "1_0", "1,5", "NaN", "1.0E7", "0.05"]
+DATES = ["2024-02-28", "2024-02-29", "2024-03-01", "2023-02-29", "2024-2-3"]
+TEXTS = st.sampled_from(AWKWARD) | st.sampled_from(DATES) | st.text("aя語'\"\\0. ", max_size=4)
+DOUBLES = st.sampled_from([float("nan"), 0.0, 2.0, 2.5, -1.0, 1e7, 1e-5]) | st.integers(-9999, 9999).map(
+    lambda n: n / 8
+)
+COLUMNS = [(pa.string(), TEXTS), (pa.string(), TEXTS), (pa.float64(), DOUBLES), (pa.int64(), st.integers(-3, 1200))]
+
+
+@st.composite
+def tables(draw):
+    size = draw(st.integers(0, 12))
+    columns = {"n": pa.array(range(size), pa.int32())}
+    for name in "abc":
+        arrow_type, cells = draw(st.sampled_from(COLUMNS))
+        columns[name] = pa.array(draw(st.lists(cells | st.none(), min_size=size, max_size=size)), arrow_type)
+    return pa.table(columns)
+
+
+def test_every_metric_has_a_model():
+    assert MODELS.keys() == DEFINITIONS.keys()
+    assert len(MODELS) == 47
+
+
+@settings(max_examples=40)
+@given(table=tables(), reversed=st.booleans(), first=st.none() | st.integers(0, 3))
+def test_all_metrics_agree_with_plain_python(table, reversed, first):
+    common = {"source": "t", "filter": None if first is None else f"n >= {first}"}
+    regular = {
+        name: [
+            common
+            | {"id": f"{name}{width}", "columns": list("abc"[:width]), "params": params}
+            | ({} if DEFINITIONS[name].reversed_by_default is None else {"reversed": reversed})
+            for width in widths
+        ]
+        for name, (widths, params, _) in MODELS.items()
+    }
+    source = {"id": "t", "kind": "parquet", "path": "replaced", "keyFields": ["n"]}
+    job = {"jobId": "model", "sources": {"file": [source]}, "metrics": {"regular": regular}}
+
+    result = checkmill.run(job, {}, reference_date="2026-01-31T12:00", sources={"t": table})
+
+    assert result.problems == ()
+    seen = table.to_pylist()[first:]
+    for name, (widths, _, model) in MODELS.items():
+        for width in widths:
+            metric_id, names = f"{name}{width}", "abc"[:width]
+            value, in_error = model([[row[each] for each in names] for row in seen], reversed)
+            rows = [
+                {each: text(row[each]) or "" for each in ("n", *names)}
+                for row, is_in_error in zip(seen, in_error, strict=True)
+                if is_in_error
+            ]
+            record = result.metrics[metric_id]
+            assert record.result == pytest.approx(value, rel=1e-9, abs=1e-6, nan_ok=True), metric_id
+            assert record.error_count == len(rows), metric_id
+            assert [error.row_data for error in result.errors if error.metric_id == metric_id] == rows, metric_id
