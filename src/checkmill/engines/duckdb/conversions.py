@@ -8,6 +8,7 @@ from checkmill.engines.protocol import Primitives
 from checkmill.engines.scan import Scan
 from checkmill.sources.delimited.entry import ReadOptions
 from checkmill.sources.delimited.spelling import DECIMAL_COMMA
+from checkmill.syntax.dates import ISO_TIMESTAMP
 from checkmill.syntax.regex import parse_regex
 from checkmill.syntax.sql import Expr, call, cast, sql
 from checkmill.syntax.types import STRING, ColumnType
@@ -56,6 +57,12 @@ class Converter:
         cell = self._cell(text if is_padded else self._share(call("trim", text, _PADDING)))
         if to.kind == "date":
             return cell.day(pattern)
+        if pattern is ISO_TIMESTAMP:  # the usual case, which DuckDB's cast reads eight times faster
+            return sql(
+                "case when $fits and $text >= '0001' then try_cast($text as timestamptz) end",
+                fits=self._spelt(cell.text, pattern.regex),
+                text=cell.text,
+            )
         return sql("cast($moment as timestamptz)", moment=cell.moment(pattern))
 
     def _is_floating(self, text: Expr, value: Expr) -> Expr:

@@ -12,11 +12,12 @@ from sqlglot import exp
 
 from checkmill.sources.delimited.layout import Layout
 from checkmill.sources.delimited.text import reading
-from checkmill.sources.delimited.tokenizer import Dialect
+from checkmill.sources.delimited.tokenizer import Dialect, Tokenizer
 from checkmill.syntax.sql import Expr, literal, sql
 
 _CHUNK = 1 << 20
 _USUAL_LINE_SIZE = 2_000_000
+_LONE_CR = re.compile(rb"\r(?!\n)")
 _SPOOLED = Dialect(",", '"', "", "", multi_line=True)
 
 
@@ -29,9 +30,7 @@ def read_in_place(layout: Layout) -> Expr | None:
     if not (_is_simple(layout) and _starts_plainly(layout) and _goes_on_plainly(layout)):
         return None
     names = map(field_name, range(len(layout.names)))
-    return _read_csv(
-        layout.file.path, layout.dialects[0], names, layout.lines_above_rows, _USUAL_LINE_SIZE, True
-    )
+    return _read_csv(layout.file.path, layout.dialects[0], names, layout.lines_above_rows, _USUAL_LINE_SIZE, True)
 
 
 def read_spooled(path: Path, positions: Iterable[int], longest_row: int) -> Expr:
@@ -40,9 +39,7 @@ def read_spooled(path: Path, positions: Iterable[int], longest_row: int) -> Expr
     return _read_csv(path, _SPOOLED, [*map(field_name, positions), "filler"], 1, line_size, False)
 
 
-def _read_csv(
-    path: Path, dialect: Dialect, names: Iterable[str], skip: int, line_size: int, parallel: bool
-) -> Expr:
+def _read_csv(path: Path, dialect: Dialect, names: Iterable[str], skip: int, line_size: int, parallel: bool) -> Expr:
     # No unquoted field is a line feed. With the default `nullstr`, one empty field too many would pass.
     return exp.Table(
         this=sql(
@@ -77,13 +74,20 @@ def _is_simple(layout: Layout) -> bool:
 
 
 def _starts_plainly(layout: Layout) -> bool:
-    """DuckDB skips rows rather than lines, and takes the first line break for the file's, quoted or not."""
-    quote, header = layout.dialects[0].quote, layout.header
-    if header and (header.flaw or header.last_line > header.line):
-        return False
+    """DuckDB skips rows rather than lines, and takes the first line break, quoted or not, for the file's.
+
+    If a line that it skips ends otherwise, it finds no rows at all.
+    """
+    dialect, header = layout.dialects[0], layout.header
     titles = header.line - 1 if header else layout.lines_above_rows
+    breaks = set()
     with closing(layout.file.lines()) as lines:
-        return not (quote and any(quote in text for _, text in islice(lines, titles)))
+        for number, text in islice(lines, titles + 1):
+            breaks.add(text[len(text.rstrip("\r\n")) :])
+            alone = Tokenizer(iter([(number, text)]), dialect)
+            if dialect.quote and dialect.quote in text and (number <= titles or next(iter(alone)).flaw):
+                return False
+    return breaks in ({"\n"}, {"\r\n"})
 
 
 def _goes_on_plainly(layout: Layout) -> bool:
@@ -91,15 +95,15 @@ def _goes_on_plainly(layout: Layout) -> bool:
     quote, delimiter = dialect.quote.encode(), re.escape(dialect.delimiter.encode())
     forbidden = [dialect.escape.encode(), b"" if dialect.multi_line else quote]
     if len(layout.names) == 1:  # blank lines have to be counted
-        forbidden += [b"\n\n", b"\n\r", b"\r\r"]
+        forbidden += [b"\n\n", b"\n\r"]
     # DuckDB drops a space before an opening quote, and any after a closing one.
-    spaced = re.compile(
-        rb"%b(?: +(?:[%b%b\r\n]|$)|(?<=[%b\r\n] %b))" % (quote, quote, delimiter, delimiter, quote)
-    )
+    spaced = re.compile(rb"%b(?: +(?:[%b%b\r\n]|$)|(?<=[%b\r\n] %b))" % (quote, quote, delimiter, delimiter, quote))
     for chunk in _chunks(layout):
         if not chunk.isascii() and not _is_utf8(chunk):
             return False
         if any(text and text in chunk for text in forbidden):
+            return False
+        if b"\r" in chunk and _LONE_CR.search(chunk):  # DuckDB would drop the character after it
             return False
         if quote and quote in chunk and b" " in chunk and spaced.search(chunk):
             return False

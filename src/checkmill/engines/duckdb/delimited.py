@@ -49,12 +49,12 @@ class DelimitedTable:
         self._session, self._primitives, self._source_id = session, primitives, source.id
         self._options, self._has_schema = source.read_options, schema is not None
         for name in source.unknown_options:
-            self._notify(
-                f"the option {name} has no effect on the DuckDB engine{did_you_mean(name, OPTION_NAMES)}"
-            )
+            self._notify(f"the option {name} has no effect on the DuckDB engine{did_you_mean(name, OPTION_NAMES)}")
         self._layout = find_layout(path, source, schema, self._notify)
         self._columns = columns_by_position(self._layout, schema, case_sensitive)
         self.columns = tuple(self._columns.values())
+        for position in sorted(set(range(len(self._layout.names))) - self._columns.keys()):
+            self._notify(f"column {position + 1} of {path} has no name in the header, and is not read")
         self._warn_of_idle_formats()
 
     def load(self, table: exp.Table, wanted: Set[str]) -> None:
@@ -68,9 +68,7 @@ class DelimitedTable:
         if not self._has_schema:
             self._warn_of_spelling(rows, kept)
         outputs = [named(column(field_name(position)), each.sql_name) for position, each in kept.items()]
-        self._session.fetch(
-            exp.Create(this=table, kind="VIEW", expression=select(outputs or [literal(1)], stored))
-        )
+        self._session.fetch(exp.Create(this=table, kind="VIEW", expression=select(outputs or [literal(1)], stored)))
 
     def _store(self, stored: exp.Table, kept: Mapping[int, Column]) -> Rows:
         def create(fields: Expr) -> None:
@@ -82,9 +80,7 @@ class DelimitedTable:
                 return Rows(self._layout, self._layout.dialects[0], self._options.mode)
             except DataError as error:
                 _log.debug("Source '%s' is left to the tokenizer: %s", self._source_id, error)
-        positions = [
-            position for position, each in self._columns.items() if position in kept or each.type != STRING
-        ]
+        positions = [position for position, each in self._columns.items() if position in kept or each.type != STRING]
         spool = self._session.scratch / f"{uuid4().hex}.csv"
         try:
             rows = spool_rows(self._layout, self._options.mode, positions, spool)
@@ -104,9 +100,7 @@ class DelimitedTable:
             if position in kept:
                 outputs.append(named(value, field_name(position)))
             if each.type != STRING:
-                failures[position] = scan.share(
-                    sql("$value is null and $text is not null", value=value, text=text)
-                )
+                failures[position] = scan.share(sql("$value is null and $text is not null", value=value, text=text))
         positions = [only_if(failed, literal(position)) for position, failed in failures.items()]
         misfits = only_if(any_of(list(failures.values())), call("list_value", *positions))
         return scan.select([*outputs, named(misfits, _MISFITS)] if failures else outputs or [literal(True)])
@@ -131,12 +125,8 @@ class DelimitedTable:
         records = rows.pick({row for row, _, _ in tallies})
         for row, position, count in tallies:
             column_type, record = self._columns[position].type, records[row]
-            reason = explain_misfit(
-                record.fields[position], self._sample(rows, position), column_type, self._options
-            )
-            place = (
-                f"{self._layout.file.at(record.line_of(position))}, {column_at(self._layout.names, position)}"
-            )
+            reason = explain_misfit(record.fields[position], self._sample(rows, position), column_type, self._options)
+            place = f"{self._layout.file.at(record.line_of(position))}, {column_at(self._layout.names, position)}"
             fault = f"{place} does not fit the type {column_type}: {reason}"
             if mode == FAILFAST:
                 others = f" The column has {counted(count - 1, 'more such value')}." if count > 1 else ""
@@ -163,9 +153,7 @@ class DelimitedTable:
             ("timestamp", given.timestamp_format != default.timestamp_format),
         ):
             if is_set and all(each.type.kind != kind for each in self.columns):
-                self._notify(
-                    f"the option {kind}Format has no effect, since no schema declares a {kind} column"
-                )
+                self._notify(f"the option {kind}Format has no effect, since no schema declares a {kind} column")
 
     def _notify(self, notice: str) -> None:
         _log.warning("Source '%s': %s", self._source_id, notice)

@@ -11,7 +11,7 @@ from checkmill.wording import counted, listing
 
 
 def columns_by_position(layout: Layout, schema: Schema | None, case_sensitive: bool) -> dict[int, Column]:
-    """In the schema's order, if there is one."""
+    """With a schema they are in its order, and leave out any field that the header does not name."""
     columns = schema.columns if schema else [Column(name, STRING) for name in layout.names]
     positions: Sequence[int] = range(len(columns))
     if schema and layout.header:
@@ -29,7 +29,8 @@ def _match(layout: Layout, line: int, schema: Schema, case_sensitive: bool) -> l
                 positions[column.name] = free.pop(fold(column.name))
                 del unmatched[positions[column.name]]
     absent = [column.name for column in schema.columns if column.name not in positions]
-    if not absent and not unmatched:
+    extra = [name for name in unmatched.values() if name]
+    if not absent and not extra:
         return [positions[column.name] for column in schema.columns]
     start = f"{layout.file.at(line)}: the header does not fit the schema '{schema.id}'"
     if not positions:  # then the line may be data, which is never shown
@@ -37,13 +38,10 @@ def _match(layout: Layout, line: int, schema: Schema, case_sensitive: bool) -> l
             f"{start}: it has {counted(len(layout.names), 'field')} and none of the names {listing(absent)}; "
             "check header, delimiter and the option skipRows"
         )
-    extra = [name or f"field {position + 1} (unnamed)" for position, name in unmatched.items()]
     faults = [
-        f"{who} lacks {listing(names)}"
-        for who, names in (("the header", absent), ("the schema", extra))
-        if names
+        f"{who} lacks {listing(names)}" for who, names in (("the header", absent), ("the schema", extra)) if names
     ]
-    raise DataError(f"{start}: {', and '.join(faults)}")
+    raise DataError(f"{start}: {', and '.join(faults)}; a schema lists every column, in any order")
 
 
 def _with_identifiers(columns: Sequence[Column]) -> Iterator[Column]:

@@ -53,13 +53,16 @@ class _Reading:
         return sum(len(row.fields) == self.width and not row.flaw for row in rows) / max(len(rows), 1)
 
     @property
+    def is_spaced(self) -> bool:
+        later = [field for row in self.records[self.heading.index + 1 :] for field in row.fields[1:]]
+        return sum(field[:1] == " " for field in later) > 0.75 * len(later)
+
+    @property
     def rank(self) -> tuple[bool, float, bool]:
         return self.heading.is_certain and self.agreement >= 0.5, self.agreement, not self.heading.index
 
 
-def find_layout(
-    path: Path, source: DelimitedSource, schema: Schema | None, notify: Callable[[str], None]
-) -> Layout:
+def find_layout(path: Path, source: DelimitedSource, schema: Schema | None, notify: Callable[[str], None]) -> Layout:
     options = source.read_options
     file = open_text(path, options.encoding)
     if not options.encoding and file.encoding != "utf-8":
@@ -87,16 +90,17 @@ def find_layout(
         reading = _likeliest([read(delimiter) for delimiter in usable], folded, file)
     if not options.delimiter and reading.delimiter != ",":
         notify(f"{path} is read with {_shown(reading.delimiter)} as its delimiter")
+    if reading.is_spaced:
+        notify(
+            f"the delimiters of {path} have a space after them, which is read as part of the next value; "
+            f"if it is not, set the source's delimiter to {_shown(reading.delimiter + ' ')}"
+        )
     if not source.header:
         if reading.records and names_are(reading.top, folded):
-            notify(
-                f"{file.at(reading.top.line)} holds the schema's names; if it is no row, set header to true"
-            )
+            notify(f"{file.at(reading.top.line)} holds the schema's names; if it is no row, set header to true")
         return Layout(file, reading.dialects, None, skip, tuple(declared))
     _account_for_titles(reading, file, notify)
-    return Layout(
-        file, reading.dialects, reading.top, reading.top.last_line, _names(reading.top, options, file)
-    )
+    return Layout(file, reading.dialects, reading.top, reading.top.last_line, _names(reading.top, options, file))
 
 
 def _hinted_delimiter(file: TextFile, options: ReadOptions) -> str | None:
@@ -135,9 +139,7 @@ def _likeliest(readings: list[_Reading], declared: Set[str], file: TextFile) -> 
             return reading
     tables = [reading for reading in readings if reading.width > 1 and reading.agreement > 0]
     # A single column whose values often hold a delimiter looks much like a table under a title.
-    tables = [
-        each for each in tables if each.heading.is_certain or each.agreement == 1 or each is readings[0]
-    ]
+    tables = [each for each in tables if each.heading.is_certain or each.agreement == 1 or each is readings[0]]
     if not tables:
         return readings[0]
     best = max(tables, key=lambda reading: reading.rank)
@@ -156,8 +158,9 @@ def _account_for_titles(reading: _Reading, file: TextFile, notify: Callable[[str
     line, first = reading.top.line, reading.records[0]
     if not reading.heading.is_certain:
         raise DataError(
-            f"{file.at(line)} has {counted(reading.width, 'field')} that do not fit line {first.line}, and either "
-            f"could be the header; set the option skipRows={line - 1} if it is line {line}, "
+            f"{file.at(line)} has {counted(reading.width, 'field')} where line {first.line} has "
+            f"{sum(map(bool, first.fields))}, and either could be the header; set the option "
+            f"skipRows={line - 1} if it is line {line}, "
             f"or skipRows={first.line - 1} if it is line {first.line}"
         )
     if reading.heading.index:
@@ -166,9 +169,7 @@ def _account_for_titles(reading: _Reading, file: TextFile, notify: Callable[[str
 
 def _names(header: Record, options: ReadOptions, file: TextFile) -> tuple[str, ...]:
     if header.flaw and header.flaw[1] is Flaw.UNCLOSED:
-        raise DataError(
-            f"{file.at(header.line)}: field {header.flaw[0] + 1} of the header {Flaw.UNCLOSED.value}"
-        )
+        raise DataError(f"{file.at(header.line)}: field {header.flaw[0] + 1} of the header {Flaw.UNCLOSED.value}")
     if any("\0" in field for field in header.fields):
         raise DataError(f"{file.at(header.line)} holds a NUL character; check the option encoding")
     return tuple(_name(field, options.quote) for field in header.fields)

@@ -113,9 +113,7 @@ class Rows:
             f"{at(record.line)} has {counted(found, 'field')} where the {'header' if header else 'schema'} "
             f"has {width}: it {edge}"
         )
-        if any(
-            field != field.lstrip() and field.lstrip()[:1] == self._dialect.quote for field in record.fields
-        ):
+        if any(field != field.lstrip() and field.lstrip()[:1] == self._dialect.quote for field in record.fields):
             return f"{fault}; a quote only opens a field if no space stands before it"
         if record.line <= self._layout.lines_above_rows + 3:
             return f"{fault}; check the delimiter, and the option skipRows if the file starts with a title"
@@ -138,11 +136,7 @@ def spool_rows(layout: Layout, mode: str, positions: Sequence[int], target: Path
 
 
 def column_at(names: Sequence[str], position: int) -> str:
-    return (
-        f"column '{names[position]}'"
-        if position < len(names) and names[position]
-        else f"column {position + 1}"
-    )
+    return f"column '{names[position]}'" if position < len(names) and names[position] else f"column {position + 1}"
 
 
 def _has_escaped_quote(layout: Layout) -> bool:

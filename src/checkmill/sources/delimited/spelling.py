@@ -71,17 +71,12 @@ def _explain_number(misfit: str, sample: Sequence[str], column_type: ColumnType,
     number = misfit.translate(str.maketrans(",.", ".,")) if separator == "," else misfit
     if not re.fullmatch(rf"{_NUMBER}(?:[eE][+-]?[0-9]+)?", number):
         if re.fullmatch(f"{DECIMAL_COMMA}|{_DECIMAL_POINT}", misfit):
-            return (
-                _other_separator(sample, separator)
-                or "its decimal mark is not that of the option decimalSeparator"
-            )
+            return _other_separator(sample, separator) or "its decimal mark is not that of the option decimalSeparator"
         if re.fullmatch(_GROUPED, misfit):
             return "it has separators between its thousands, which cannot be read"
         return "it is not a plain number"
     if "e" in number.lower() and column_type.is_exact:
-        return (
-            "it has an exponent" if column_type.kind in WHOLE_BITS else "it is too large, or would be rounded"
-        )
+        return "it has an exponent" if column_type.kind in WHOLE_BITS else "it is too large, or would be rounded"
     places = len(number.partition(".")[2].rstrip("0"))
     if column_type.is_exact and places > column_type.scale:
         return "it has a fraction" if not column_type.scale else f"it has {places} decimal places"
@@ -90,18 +85,15 @@ def _explain_number(misfit: str, sample: Sequence[str], column_type: ColumnType,
 
 def _explain_date(misfit: str, sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str:
     is_date = column_type.kind == "date"
-    option, pattern = (
-        ("dateFormat", options.date_format) if is_date else ("timestampFormat", options.timestamp_format)
-    )
-    if not re.fullmatch(pattern.regex, misfit) or not _most(sample, re.compile(pattern.regex).fullmatch):
-        if fitting := _likeliest_patterns(misfit, sample):
-            order = (
-                {"d": " day first", "M": " month first"}.get(fitting[0][0], "") if len(fitting) == 1 else ""
-            )
-            choices = " or ".join(f"{option}={text}" for text in fitting)
-            return f"most values are written{order or ' in another pattern'}; set the option {choices}"
-        if is_date and _most(sample, re.compile(ISO_TIMESTAMP.regex).fullmatch) and len(misfit) > 10:
+    option, pattern = ("dateFormat", options.date_format) if is_date else ("timestampFormat", options.timestamp_format)
+    if not _most(sample, lambda value: _parses(value, pattern)):
+        if is_date and _most(sample, lambda value: ":" in value and re.fullmatch(ISO_TIMESTAMP.regex, value)):
             return "most values have a time of day; declare the column a timestamp"
+        if fitting := _likeliest_patterns(misfit, sample):
+            first = fitting[0][0] if len(fitting) == 1 else ""
+            order = {"d": "day first", "M": "month first"}.get(first, "in another pattern")
+            choices = " or ".join(f"{option}={text}" for text in fitting)
+            return f"most values are written {order}; set the option {choices}"
     if re.fullmatch(pattern.regex, misfit):
         return "there is no such day"
     return f"it does not fit {pattern.text}, which the option {option} can replace"

@@ -89,9 +89,7 @@ def open_text(path: Path, encoding: str | None) -> TextFile:
         encoding += "-le" if start[1::2].count(0) > start[::2].count(0) else "-be"
     # Every second byte of Latin text in UTF-16 is zero, which is valid UTF-8 too.
     if not encoding and start.count(0) > len(start) // 5:
-        raise DataError(
-            f"{path} is not UTF-8 text; if it is text, set the option encoding, as in encoding=UTF-16LE"
-        )
+        raise DataError(f"{path} is not UTF-8 text; if it is text, set the option encoding, as in encoding=UTF-16LE")
     return TextFile(path, encoding or "utf-8", b"")
 
 

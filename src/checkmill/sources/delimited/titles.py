@@ -20,48 +20,60 @@ class Heading:
 
 def find_heading(records: Sequence[Record], declared: Set[str]) -> Heading:
     """`declared` has the schema's names in lower case, if there is a schema."""
-    if names_are(records[0], declared):
-        return Heading()
+    for index, record in enumerate(records[: _MOST_TITLE_LINES + 1]):
+        if names_are(record, declared):
+            return Heading(index)
+        if _filled(record) >= len(declared) and not (len(declared) > 1 and _is_title(record)):
+            break  # it may be a row
+    return _by_shape(records)
+
+
+def _by_shape(records: Sequence[Record]) -> Heading:
     widths = Counter(len(record.fields) for record in records if _filled(record) > 1)
     if not widths:
         return Heading()
-    # Titles may outnumber the rows of a short table, so a tie goes to the wider.
-    width = len(declared) or max(
-        widths, key=lambda width: (widths[width], width == len(records[0].fields), width)
-    )
-    full = (index for index, record in enumerate(records) if _is_full(record, width))
+    # A tie goes to the first line, and failing that to the wider.
+    width = max(widths, key=lambda width: (widths[width], width == len(records[0].fields), width))
+    most_filled = max((_filled(record) for record in records if len(record.fields) == width), default=0)
+    full = (index for index, record in enumerate(records) if _is_full(record, width, most_filled))
     index = next(full, 0)
     if not 0 < index <= _MOST_TITLE_LINES:
         return Heading()
     above, header, below = records[:index], records[index], records[index + 1 :]
-    if names_are(header, declared):
-        return Heading(index)
     fitting = [record for record in below if len(record.fields) == width]
     if not _could_be_header(header) or len(fitting) * 2 <= len(below):
+        return Heading()
+    if _filled(above[0]) == _filled(header) and not _is_title(above[0]):
         return Heading()
     is_set_apart = header.line > above[-1].last_line + 1 or not _filled(above[-1])
     stands_out = any(_heads_numbers(fitting, position) for position in range(width))
     if all(_is_title(record) for record in above):
-        is_padded = width > 2 and len(above[0].fields) == width
+        # A single word might be a header that names only its first column.
+        is_padded = width > 2 and len(above[0].fields) == width and len(above[0].fields[0].split()) != 1
         return Heading(index, stands_out or is_padded or (is_set_apart and not _is_prose(header)))
+    if len(above[0].fields) == width and not stands_out:  # a header that leaves columns unnamed
+        return Heading()
     return Heading(index, stands_out and is_set_apart)
 
 
 def names_are(record: Record, declared: Set[str]) -> bool:
-    return {field.strip().lower() for field in record.fields} == declared
+    return bool(declared) and {field.strip().lower() for field in record.fields} - {""} == declared
 
 
 def _filled(record: Record) -> int:
     return sum(bool(field.strip()) for field in record.fields)
 
 
-def _is_full(record: Record, width: int) -> bool:
+def _is_full(record: Record, width: int, most_filled: int) -> bool:
     """Spreadsheets pad a title with empty fields to the width of the table."""
-    return len(record.fields) == width and any(field.strip() for field in record.fields[1:])
+    is_sparse = most_filled > 2 and _filled(record) * 2 <= most_filled
+    return len(record.fields) == width and not is_sparse and any(map(str.strip, record.fields[1:]))
 
 
 def _could_be_header(record: Record) -> bool:
     names = [field.strip() for field in record.fields]
+    while not names[-1]:
+        names.pop()
     are_words = not any(_NUMBER_OR_DATE.fullmatch(name) for name in names)
     return are_words and all(names[1:]) and len(set(names)) == len(names)
 

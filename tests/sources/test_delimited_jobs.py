@@ -1,0 +1,90 @@
+import pytest
+
+import checkmill
+from checkmill.errors import ConfigError
+
+ROW_COUNT = {"rowCount": [{"id": "m", "source": "orders"}]}
+SUM = {"sumNumber": [{"id": "m", "source": "orders", "columns": ["amount"]}]}
+SCHEMA = [{"name": "id", "type": "integer"}, {"name": "amount", "type": "decimal(9, 2)"}]
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(content, metrics=SUM, **keys):
+        path = tmp_path / "orders.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        job = {
+            "jobId": "job",
+            "schemas": [{"id": "order", "kind": "delimited", "schema": SCHEMA}],
+            "sources": {"file": [{"id": "orders", "kind": "delimited", "path": str(path), "header": True} | keys]},
+            "metrics": {"regular": metrics},
+        }
+        return checkmill.run(job, settings={})
+
+    return run
+
+
+@pytest.mark.parametrize("keys", [{}, {"schema": "order"}])
+def test_a_spreadsheet_export(run, keys):
+    content = "\ufeffOrders;\r\n;\r\nid;amount\r\n1;1,5\r\n2;2,25\r\n"
+    assert run(content, options=["decimalSeparator=,"], **keys).metrics["m"].result == 3.75
+
+
+@pytest.mark.parametrize("content", ["id,amount\n1,2\n,\n", "id,amount\r1,2\r,\r"])
+def test_rows_are_counted_though_no_column_is_read(run, content):
+    assert run(content, ROW_COUNT).metrics["m"].result == 2
+
+
+def test_a_column_that_no_metric_reads_must_fit_its_type(run):
+    (problem,) = run("1,2\n1.5,3\n", schema="order", header=False).problems
+    assert "orders.csv, line 2, column 'id' does not fit the type integer" in problem
+
+
+def test_a_column_that_no_metric_reads_must_be_utf8(run):
+    (problem,) = run(b"id,amount\n" + b"1,2\n" * 300 + b"\xff,3\n").problems
+    assert "line 302 is not valid UTF-8" in problem
+
+
+@pytest.mark.parametrize(
+    ("content", "keys", "warning"),
+    [
+        (
+            "id,amount\n",
+            {"options": ["nulValue=NA"]},
+            "nulValue has no effect on the DuckDB engine; did you mean",
+        ),
+        (
+            "id,amount\n",
+            {"options": ["dateFormat=d/M/yyyy"]},
+            "dateFormat has no effect, since no schema declares",
+        ),
+        ("id, amount\n1, 2\n", {}, "set the source's delimiter to ', '"),
+        (",id,amount\n0,1,2\n", {"schema": "order"}, "has no name in the header, and is not read"),
+        ("id;amount\n1;1,5\n", {}, "column 'amount': most values are written with a decimal comma"),
+        ("id;amount\n1;1.234,5\n", {"options": ["decimalSeparator=,"]}, "points between their thousands"),
+        ("id,amount\n", {"header": False, "schema": "order"}, "line 1 holds the schema's names"),
+    ],
+)
+def test_warnings_name_the_source(run, caplog, content, keys, warning):
+    run(content, **keys)
+    assert any(message.startswith("Source 'orders'") and warning in message for message in caplog.messages)
+
+
+def test_all_faults_are_listed_at_once(run):
+    options = ["mode=lax", "encoding=base64", "skipRows=-1", "dateFormat=YYYY", "multiline=1", "comment=//"]
+    with pytest.raises(ConfigError) as raised:
+        run("", header=False, delimiter="", options=options)
+    assert len(raised.value.faults) == 8
+    assert "set header to true, give a schema, or both" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("keys", "says"),
+    [
+        ({"delimiter": ";", "options": ["sep=|"]}, "the option sep contradicts"),
+        ({"delimiter": '"'}, "cannot be both the delimiter and the quote"),
+    ],
+)
+def test_keys_must_agree(run, keys, says):
+    with pytest.raises(ConfigError, match=says):
+        run("", **keys)
