@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from sqlglot import Dialect, ParseError, TokenError, exp
-from sqlglot.tokens import Token, TokenType
+from sqlglot import Dialect, ParseError, Parser, TokenError, exp
+from sqlglot.tokenizer_core import Token, TokenType
 
 from checkmill.syntax.sql import Expr
 from checkmill.wording import printable
@@ -44,6 +44,8 @@ _EMPTY_ITEMS = (
     (TokenType.COMMA, TokenType.COMMA),
     (TokenType.COMMA, TokenType.R_PAREN),
 )
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
+_OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET)
 _QUOTED = (TokenType.STRING, TokenType.RAW_STRING, TokenType.IDENTIFIER)
 
 
@@ -100,6 +102,9 @@ def _as_spark_reads(text: str, tokens: list[Token]) -> list[Token]:
         if token.token_type == TokenType.R_PAREN:
             # Keeps a call as written; SQLGlot's own function nodes drop and rewrite arguments.
             token.comments = [exp.SQLGLOT_ANONYMOUS]
+        if token.token_type in _OPENING and _is_named_like_type(adjusted[-2:]):
+            # SQLGlot would first try date(...) as a type, which takes exponential time when nested.
+            adjusted[-1].token_type = TokenType.VAR
         if before and _doubled_quote(text, before, token):
             before.text, before.end = before.text + text[token.start] + token.text, token.end
         elif token.token_type == TokenType.PLUS and _starts_operand(before):
@@ -108,6 +113,12 @@ def _as_spark_reads(text: str, tokens: list[Token]) -> list[Token]:
         else:
             adjusted.append(token)
     return adjusted
+
+
+def _is_named_like_type(last_tokens: list[Token]) -> bool:
+    kinds = [token.token_type for token in last_tokens]
+    is_type = bool(kinds) and kinds[-1] in Parser.TYPE_TOKENS
+    return is_type and kinds[0] not in (TokenType.ALIAS, TokenType.DCOLON)
 
 
 def _doubled_quote(text: str, before: Token, token: Token) -> bool:
@@ -125,16 +136,20 @@ def _tree(text: str, tokens: list[Token]) -> Expr:
         with _sqlglot_silenced():
             (tree,) = parser.parse_into(exp.Condition, tokens, text)
     except ParseError as error:
+        if _ran_out_of_stack(error):
+            raise ValueError(_TOO_DEEP) from None
         details = error.errors[0] if error.errors else {}
         start = len(details.get("start_context") or "")
         raise _bad_syntax(text, start, start + len(details.get("highlight") or text)) from None
-    except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
     except Exception:  # SQLGlot trips over some malformed input with errors of any class
         tree = None
     if tree is None:
         raise _bad_syntax(text, 0, len(text))
     return tree
+
+
+def _ran_out_of_stack(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, RecursionError) or _ran_out_of_stack(error.__cause__))
 
 
 def _check_brackets(text: str, tokens: list[Token]) -> None:
@@ -180,6 +195,8 @@ def _check_allowed(node: Expr) -> None:
     for what, kinds in _FORBIDDEN_NODES.items():
         if isinstance(node, kinds):
             raise ValueError(f"a condition cannot hold {what}")
+    if isinstance(node, exp.Literal) and node.is_number and not _NUMBER.fullmatch(node.name):
+        raise ValueError(f"'{printable(node.name)}' is not a number")
     if isinstance(node, exp.In) and not node.expressions and not node.args.get("query"):
         raise ValueError("IN needs a list of values in brackets")
 

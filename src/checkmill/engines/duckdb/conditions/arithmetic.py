@@ -108,9 +108,7 @@ def _on_decimals(operator: str, scope: Scope, left: Typed, right: Typed) -> Type
     else:
         needed = max(whole_a, whole_b) + scale + (operator in "+-")
     # Past 38 digits, Spark rounds a long fraction. A short one is kept, and overflow gives null.
-    keeps_scale = scale <= _KEPT_SCALE and (
-        operator == "*" or (operator in "+-" and needed == MAX_DIGITS + 1)
-    )
+    keeps_scale = scale <= _KEPT_SCALE and (operator == "*" or (operator in "+-" and needed == MAX_DIGITS + 1))
     if needed > MAX_DIGITS and not keeps_scale:
         raise unsupported(f"{a} {operator} {b}, which needs over {MAX_DIGITS} digits,", NARROWER)
     result = decimal(min(needed, MAX_DIGITS), scale)

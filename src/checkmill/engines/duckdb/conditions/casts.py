@@ -42,11 +42,6 @@ def wrapped(wide: Expr, to: ColumnType) -> Expr:
     return cast(sql("(($wide + $half) & $mask) - $half", wide=wide, half=half, mask=2 * half - 1), to)
 
 
-def epoch_seconds(scope: Scope, moment: Expr) -> Expr:
-    microseconds = scope.primitives.epoch_microseconds(moment)
-    return scope.sql("$time // 1000000 - cast($time % 1000000 < 0 as int)", time=microseconds)
-
-
 def _converted(scope: Scope, source: Typed, to: ColumnType, strict: bool) -> Expr | None:
     value, own = source.value, source.type
     if not is_atomic(own) or not is_atomic(to):
@@ -56,9 +51,11 @@ def _converted(scope: Scope, source: Typed, to: ColumnType, strict: bool) -> Exp
     if to == STRING:
         return scope.let(value, lambda value: scope.primitives.text(value, own))
     if own.is_temporal and to.is_temporal:
-        return cast(value, DATE) if to == DATE else sql("try(cast($day as timestamptz))", day=value)
-    if own == TIMESTAMP and to == LONG:
-        return epoch_seconds(scope, value)
+        return cast(value, DATE) if to == DATE else sql("try_cast($day as timestamp)", day=value)
+    if own == TIMESTAMP and to in (LONG, DOUBLE):
+        rounded_down = "$time // 1000000 - cast($time % 1000000 < 0 as int)"
+        template = rounded_down if to == LONG else "cast($time as double) / 1000000"
+        return scope.sql(template, time=scope.primitives.epoch_microseconds(value))
     if own.kind in WHOLE_BITS and to == TIMESTAMP:
         wall = call("make_timestamp", sql("cast($seconds as bigint) * 1000000", seconds=value))
         return call("try", call("timezone", "UTC", wall))
@@ -91,11 +88,9 @@ def _whole(scope: Scope, source: Typed, to: ColumnType, strict: bool) -> Expr:
 def _fractional(scope: Scope, source: Typed, to: ColumnType) -> Expr:
     value, own = source.value, source.type
     if own == DOUBLE and to.kind == "float":
-        return scope.sql(
-            "coalesce(try_cast($x as float), cast($x * cast('inf' as double) as float))", x=value
-        )
+        return scope.sql("coalesce(try_cast($x as float), cast($x * cast('inf' as double) as float))", x=value)
     if own.is_floating and to.kind == "decimal":  # Spark rounds the printed digits, not the binary value
-        return cast(cast(cast(value, DOUBLE), STRING), to, or_null=True)
+        return read_text(scope, Typed(cast(cast(value, DOUBLE), STRING), STRING), to, strict=False)
     if own.kind == "decimal" and to.is_floating and (own.precision > _EXACT_IN_DOUBLE or to != DOUBLE):
         return cast(cast(value, STRING), to)
     return cast(value, to, or_null=to.kind == "decimal" and not _widens(own, to))

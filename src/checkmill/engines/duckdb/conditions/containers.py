@@ -43,8 +43,10 @@ def array_contains(scope: Scope, items: Typed, wanted: Typed) -> Typed:
 
     def search(same: Expr) -> Expr:
         return scope.sql(
-            "case when $found or $known = $all then $found end",
-            found=call("list_contains", same, convert(scope, wanted, common).value),
+            """case when $wanted is null then null when list_contains($items, $wanted) then true
+                when $known = $all then false end""",
+            items=same,
+            wanted=convert(scope, wanted, common).value,
             known=call("list_count", same),
             all=call("len", same),
         )
@@ -81,9 +83,7 @@ def _map_value(scope: Scope, container: Typed, key: Typed) -> Typed:
         raise DataError(f"only an array or a map has elements, and this is {container.type}")
     key_type, value_type = (child.type for child in container.type.children)
     require_ordered(key_type)
-    widens = (
-        key.type.kind in WHOLE_BITS and key_type.kind in WHOLE_BITS and wider(key.type, key_type) == key_type
-    )
+    widens = key.type.kind in WHOLE_BITS and key_type.kind in WHOLE_BITS and wider(key.type, key_type) == key_type
     if key.type != key_type and not widens:
         raise unsupported(f"a {key.type} key in a {container.type}", f"cast the key to {key_type}")
     return Typed(call("map_extract_value", container.value, convert(scope, key, key_type).value), value_type)

@@ -64,9 +64,7 @@ def date_trunc(scope: Scope, unit: Typed, moment: Typed) -> Typed:
 
 def trunc(scope: Scope, day: Typed, unit: Typed) -> Typed:
     known = _DATE_UNITS.get(constant_text(unit, "trunc() with a unit").lower())
-    return (
-        Typed(call("try", cast(call("date_trunc", known, day.value), DATE)), DATE) if known else null_of(DATE)
-    )
+    return Typed(call("try", cast(call("date_trunc", known, day.value), DATE)), DATE) if known else null_of(DATE)
 
 
 def _moved(start: Typed, step: Expr) -> Typed:

@@ -1,7 +1,7 @@
 """Every function and operator that DuckDB may evaluate, with the parameters that it takes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from checkmill.engines.duckdb.conditions import arithmetic, containers, dates, logic, patterns, strings
@@ -11,7 +11,9 @@ from checkmill.engines.duckdb.conditions.values import (
     BOOLEAN,
     DATE,
     INTEGER,
+    NOW,
     TIMESTAMP,
+    TODAY,
     Scope,
     Typed,
     unsupported,
@@ -48,9 +50,7 @@ def _cast(type_name: str) -> Function:
 
 
 def _replace(scope: Scope, text: Typed, old: Typed, new: Typed | None = None) -> Typed:
-    return Typed(
-        scope.sql("replace($a, $b, $c)", a=text.value, b=old.value, c=new.value if new else ""), STRING
-    )
+    return Typed(scope.sql("replace($a, $b, $c)", a=text.value, b=old.value, c=new.value if new else ""), STRING)
 
 
 _BY_NAMES = {
@@ -101,8 +101,8 @@ _BY_NAMES = {
     **{name: Function("string integer string?", partial(strings.pad, name)) for name in ("lpad", "rpad")},
     "split": Function("string string", strings.split),
     # Dates
-    "current_date curdate": _template("", DATE, "current_date"),
-    "current_timestamp now": _template("", TIMESTAMP, "current_timestamp"),
+    "current_date curdate": Function("", lambda scope: Typed(TODAY, DATE)),
+    "current_timestamp now": Function("", lambda scope: Typed(NOW, TIMESTAMP)),
     "to_date": Function("any string?", patterns.to_date),
     "to_timestamp": Function("any string?", patterns.to_timestamp),
     "unix_timestamp": Function("any? string?", patterns.unix_timestamp),
@@ -149,4 +149,4 @@ def apply(scope: Scope, name: str, arguments: Sequence[Typed]) -> Typed:
         if converted is None:
             raise DataError(f"{shown} takes {kind}, not {argument.type}")
         accepted.append(converted)
-    return FUNCTIONS[name].build(scope, *accepted)
+    return replace(FUNCTIONS[name].build(scope, *accepted), constant=None)

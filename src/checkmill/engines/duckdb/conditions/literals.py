@@ -36,10 +36,7 @@ _TYPE_NAMES = {
 
 def number(text: str) -> Typed:
     if "e" in text.lower():
-        try:
-            return Typed(cast(repr(float(text)), DOUBLE), DOUBLE)
-        except ValueError:
-            raise DataError(f"{text} is not a number") from None
+        return Typed(cast(repr(float(text)), DOUBLE), DOUBLE)
     value = Decimal(text)
     if "." not in text and holds(INTEGER, value):
         plain = abs(value) < 1 << 31  # DuckDB reads the sign apart, and would widen the least integer

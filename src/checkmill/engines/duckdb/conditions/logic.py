@@ -18,9 +18,7 @@ def compare(operator: str, scope: Scope, left: Typed, right: Typed) -> Typed:
 
 def between(scope: Scope, tested: Typed, low: Typed, high: Typed) -> Typed:
     def within(same: Typed) -> Expr:
-        return sql(
-            "$a and $b", a=compare(">=", scope, same, low).value, b=compare("<=", scope, same, high).value
-        )
+        return sql("$a and $b", a=compare(">=", scope, same, low).value, b=compare("<=", scope, same, high).value)
 
     return Typed(reusing(scope, tested, within), BOOLEAN)
 
@@ -28,9 +26,7 @@ def between(scope: Scope, tested: Typed, low: Typed, high: Typed) -> Typed:
 def is_in(scope: Scope, *values: Typed) -> Typed:
     tested, *items = unified(scope, values)
     require_ordered(tested.type)
-    return Typed(
-        sql("$tested in ($items)", tested=tested.value, items=[item.value for item in items]), BOOLEAN
-    )
+    return Typed(sql("$tested in ($items)", tested=tested.value, items=[item.value for item in items]), BOOLEAN)
 
 
 def choose(scope: Scope, conditions: list[Expr], outcomes: list[Typed]) -> Typed:

@@ -5,11 +5,13 @@ from dataclasses import replace
 from itertools import pairwise
 
 from checkmill.engines.cells import Cell
-from checkmill.engines.duckdb.conditions.casts import convert, epoch_seconds
+from checkmill.engines.duckdb.conditions.casts import convert
 from checkmill.engines.duckdb.conditions.values import (
     DATE,
     LONG,
+    NOW,
     TIMESTAMP,
+    VOID,
     Scope,
     Typed,
     constant_text,
@@ -17,6 +19,7 @@ from checkmill.engines.duckdb.conditions.values import (
     text_literal,
     unsupported,
 )
+from checkmill.errors import DataError
 from checkmill.syntax.dates import Bracket, DatePattern, Field, Part, date_pattern
 from checkmill.syntax.sql import Expr, call, literal, sql
 from checkmill.syntax.types import STRING
@@ -60,8 +63,11 @@ def to_timestamp(scope: Scope, value: Typed, pattern: Typed | None = None) -> Ty
 
 
 def unix_timestamp(scope: Scope, value: Typed | None = None, pattern: Typed = _DEFAULT) -> Typed:
-    moment = to_timestamp(scope, value, pattern).value if value else call("now")
-    return Typed(epoch_seconds(scope, moment), LONG)
+    """Unlike a cast to long, it rounds toward zero."""
+    if value and not value.type.is_temporal and value.type not in (STRING, VOID):
+        raise DataError(f"unix_timestamp() takes string, date or timestamp, not {value.type}")
+    moment = to_timestamp(scope, value, pattern).value if value else NOW
+    return Typed(sql("$time // 1000000", time=scope.primitives.epoch_microseconds(moment)), LONG)
 
 
 def from_unixtime(scope: Scope, seconds: Typed, pattern: Typed = _DEFAULT) -> Typed:
@@ -119,7 +125,7 @@ def _lenient(part: Part) -> Part:
 
 
 def _run_together(first: Part, second: Part) -> bool:
-    """Whether a number of varying width touches other digits, where Java and a regex would split them apart."""
+    """Whether a number of varying width touches other digits, which Java divides in its own way."""
     widths = [
         part.width if isinstance(part, Field) else 1
         for part in (first, second)

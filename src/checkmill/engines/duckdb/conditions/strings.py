@@ -21,9 +21,7 @@ from checkmill.syntax.types import STRING
 _CASED, _IGNORABLE = r"\p{Lu}\p{Ll}\p{Lt}", r"\p{Mn}'.:’"
 _FINAL_SIGMA = rf"([{_CASED}][{_IGNORABLE}]*)Σ([{_IGNORABLE}]*(?:[^{_CASED}{_IGNORABLE}]|$))"
 _ESCAPED = r"\\[!-/:-@\[-`{-~tnrdsw]"
-_SEPARATOR = re.compile(
-    rf"(?:(?:[^\\.^$|?*+()\[\]{{}}]|{_ESCAPED}|\[(?:[^\\\[\]&^-]|{_ESCAPED})+\])[+*?]?)+", re.DOTALL
-)
+_SEPARATOR_PIECE = re.compile(rf"([^\\.^$|?*+()\[\]{{}}]|{_ESCAPED}|\[(?:[^\\\[\]&^-]|{_ESCAPED})+\])([+*?]?)")
 
 
 def lower(scope: Scope, text: Typed) -> Typed:
@@ -38,9 +36,7 @@ def upper(scope: Scope, text: Typed) -> Typed:
     capitals = call("string_split", " ".join(letter.upper() for letter in letters), " ")
 
     def capital(letter: Expr) -> Expr:
-        return call(
-            "coalesce", call("list_extract", capitals, call("instr", letters, letter)), call("upper", letter)
-        )
+        return call("coalesce", call("list_extract", capitals, call("instr", letters, letter)), call("upper", letter))
 
     def converted(value: Expr) -> Expr:
         each = call("list_transform", call("string_split", value, ""), scope.function(capital))
@@ -114,11 +110,11 @@ def concat_ws(scope: Scope, separator: Typed, *parts: Typed) -> Typed:
 
 def split(scope: Scope, text: Typed, separator: Typed) -> Typed:
     regex = constant_text(separator, "split() with a separator")
-    # These mean the same to Java and RE2 once \s includes the vertical tab, unless they match nothing at all.
-    if not _SEPARATOR.fullmatch(regex) or re.fullmatch(regex, ""):
+    pieces = _SEPARATOR_PIECE.findall(regex)
+    # Java and RE2 split alike at such pieces, unless all of them may match nothing.
+    if "".join(map("".join, pieces)) != regex or all(repeat in ("*", "?") for _, repeat in pieces):
         raise unsupported(f"split() at the regular expression '{regex}'")
-    pieces = re.findall(r"\[(?:\\.|[^\]])+\]|\\.|.", regex, re.DOTALL)
-    widened = "".join(_with_vertical_tab(piece) for piece in pieces)
+    widened = "".join(_with_vertical_tab(piece) + repeat for piece, repeat in pieces)
     return Typed(call("string_split_regex", text.value, text_literal(widened)), array_of(STRING))
 
 
@@ -132,9 +128,7 @@ def like(scope: Scope, text: Typed, pattern: Typed, escape: Typed | None = None)
         if mark not in pattern.constant:
             return Typed(sql("$text like $pattern", text=text.value, pattern=pattern.value), BOOLEAN)
         if mark in re.sub(f"{re.escape(mark)}[%_{re.escape(mark)}]", "", pattern.constant):
-            raise DataError(
-                f"in the LIKE pattern '{pattern.constant}', {mark} must come before %, _ or {mark}"
-            )
+            raise DataError(f"in the LIKE pattern '{pattern.constant}', {mark} must come before %, _ or {mark}")
     return Typed(call("like_escape", text.value, pattern.value, mark), BOOLEAN)
 
 
@@ -150,12 +144,11 @@ def rlike(scope: Scope, text: Typed, pattern: Typed) -> Typed:
         regex = parse_regex(constant_text(pattern, "RLIKE with a pattern"))
     except ValueError as error:
         raise DataError(str(error)) from None
-    return Typed(
-        scope.let(text.value, lambda same: scope.primitives.matches(same, regex, whole=False)), BOOLEAN
-    )
+    return Typed(scope.let(text.value, lambda same: scope.primitives.matches(same, regex, whole=False)), BOOLEAN)
 
 
 def _with_vertical_tab(piece: str) -> str:
+    """Java counts it as white space, and RE2 does not."""
     if piece == r"\s":
         return r"[\s\v]"
     return piece[:-1] + r"\v]" if r"\s" in re.findall(r"\\.", piece) else piece

@@ -1,6 +1,7 @@
 """Walk a Spark tree from the leaves up, giving each node its type and its DuckDB SQL."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from sqlglot import ErrorLevel, exp
@@ -51,11 +52,9 @@ _CALLS: dict[type[Expr], tuple[str, str]] = {
     exp.Substring: ("substring", "this start length"),
     exp.Floor: ("floor", "this decimals"),
     exp.Ceil: ("ceil", "this decimals"),
-    exp.CurrentDate: ("current_date", "this"),
-    exp.CurrentTimestamp: ("current_timestamp", "this"),
 }
 _TRIMS = {"LEADING": "ltrim", "TRAILING": "rtrim"}
-_EXTRACTED = ("year", "quarter", "month", "day", "dayofweek", "hour", "minute")
+_EXTRACTED = ("year", "quarter", "month", "day", "hour", "minute")
 
 
 class Translator:
@@ -69,6 +68,8 @@ class Translator:
             exp.RawString: self._literal,
             exp.Paren: lambda node: self.translate(node.this),
             exp.Column: self._column,
+            exp.CurrentDate: lambda node: self._clock("current_date"),
+            exp.CurrentTimestamp: lambda node: self._clock("current_timestamp"),
             exp.Dot: self._dot,
             exp.Bracket: self._bracket,
             exp.Anonymous: lambda node: self._call(node.name.lower(), *node.expressions),
@@ -97,9 +98,7 @@ class Translator:
             raise _refusal(node)
         name, keys = _CALLS[type(node)]
         children = [node.args.get(key) for key in keys.split()]
-        return self._call(
-            name, *(item for each in children for item in (each if isinstance(each, list) else [each]))
-        )
+        return self._call(name, *(item for each in children for item in (each if isinstance(each, list) else [each])))
 
     def _call(self, name: str, *arguments: Expr | None) -> Typed:
         return apply(self.scope, name, [self.translate(each) for each in arguments if each is not None])
@@ -128,6 +127,9 @@ class Translator:
         for name in fields:
             value = self._field(value, name)
         return value
+
+    def _clock(self, name: str) -> Typed:
+        return self._column(exp.column(name)) if self._relation.has(name) else self._call(name)
 
     def _dot(self, node: exp.Dot) -> Typed:
         if not isinstance(node.expression, exp.Identifier):
@@ -192,12 +194,16 @@ class Translator:
             raise _refusal(node)
         # SQLGlot reads Spark's cast as a TryCast too, and marks try_cast as safe.
         strict = bool(node.args.get("safe"))
-        return convert(self.scope, self.translate(node.this), named_type(node.to), strict=strict)
+        result = convert(self.scope, self.translate(node.this), named_type(node.to), strict=strict)
+        return result if _is_suffixed_number(node) else replace(result, constant=None)
 
     def _negative(self, node: exp.Neg) -> Typed:
-        if isinstance(node.this, exp.Literal) and node.this.is_number:
-            return number(f"-{node.this.name}")
-        return self._call("negative", node.this)
+        operand = node.this
+        if isinstance(operand, exp.Literal) and operand.is_number:
+            return number(f"-{operand.name}")
+        if _is_suffixed_number(operand):
+            return convert(self.scope, number(f"-{operand.this.name}"), named_type(operand.to))
+        return self._call("negative", operand)
 
     def _sum(self, node: exp.Add | exp.Sub) -> Typed:
         adds, first, second = isinstance(node, exp.Add), node.this.unnest(), node.expression.unnest()
@@ -228,6 +234,13 @@ class Translator:
         if node.name.lower() not in _EXTRACTED:
             raise _refusal(node)
         return self._call(node.name.lower(), node.expression)
+
+
+def _is_suffixed_number(node: Expr) -> bool:
+    """SQLGlot reads 3L as a cast, but to Spark it is a literal, whose digits set a decimal result's scale."""
+    if not isinstance(node, exp.Cast) or not isinstance(node.this, exp.Literal) or not node.this.is_number:
+        return False
+    return bool(node.this.meta.get("end", 0) - node.this.meta.get("start", 0) >= len(node.this.name))
 
 
 def _refusal(node: Expr) -> DataError:

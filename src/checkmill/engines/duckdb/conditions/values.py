@@ -17,6 +17,8 @@ from checkmill.syntax.types import STRING, Column, ColumnType
 BOOLEAN, DATE, TIMESTAMP, VOID = (ColumnType(kind) for kind in ("boolean", "date", "timestamp", "void"))
 INTEGER, LONG, DOUBLE = (ColumnType(kind) for kind in ("integer", "long", "double"))
 MAX_DIGITS = 38
+NOW = call("now")  # DuckDB's current_date and current_timestamp would yield to columns of those names
+TODAY = cast(NOW, DATE)
 
 _CHEAP_NODES = 12
 
@@ -41,15 +43,9 @@ class Scope:
 
     def sql(self, template: str, /, **values: Value) -> Expr:
         for name, value in values.items():
-            if (
-                isinstance(value, Expr)
-                and _is_costly(value)
-                and len(re.findall(rf"\${name}\b", template)) > 1
-            ):
+            if isinstance(value, Expr) and _is_costly(value) and len(re.findall(rf"\${name}\b", template)) > 1:
                 variable = identifier(next(self._names))
-                return call(
-                    "invoke", _lambda(variable, self.sql(template, **values | {name: variable})), value
-                )
+                return call("invoke", _lambda(variable, self.sql(template, **values | {name: variable})), value)
         return sql(template, **values)
 
     def let(self, value: Expr, body: Callable[[Expr], Expr]) -> Expr:
