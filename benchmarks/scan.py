@@ -16,6 +16,7 @@ SHOULD_FAIL = {"emails_present", "amounts_present", "emails_valid", "methods_kno
 
 GENERATE = """
 import duckdb, sys
+duckdb.execute('set enable_progress_bar = false')
 duckdb.execute('''copy (
 select n as id,
     case when hash(n, 'email') % 80 > 0

@@ -223,9 +223,7 @@ def test_generated_patterns_agree_with_java(session, java):
 def test_named_classes_agree_with_java(session, java):
     matcher = Regexes(session)
     for pattern in CLASSES:
-        assert answers(session, matcher, parse_regex(pattern), CHARACTERS) == java[pattern, *CHARACTERS], (
-            pattern
-        )
+        assert answers(session, matcher, parse_regex(pattern), CHARACTERS) == java[pattern, *CHARACTERS], pattern
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)
@@ -238,9 +236,7 @@ def test_any_text_is_refused_or_compiles(text):
 @pytest.mark.parametrize("pattern", ["^[^@]+@[^@]+$", r"^(\d+|n/a)$|^-$", r"(?iu)[\p{L}&&[^я]]+\Z"])
 @pytest.mark.parametrize("whole", [True, False])
 def test_ordinary_patterns_stay_in_the_engine(session, pattern, whole):
-    assert "REGEXP_" in session.render(
-        Regexes(session).matches(column("a"), parse_regex(pattern), whole=whole)
-    )
+    assert "REGEXP_" in session.render(Regexes(session).matches(column("a"), parse_regex(pattern), whole=whole))
 
 
 def test_ordinary_patterns_do_not_load_the_regex_module():

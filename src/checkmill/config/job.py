@@ -121,7 +121,10 @@ def _depends_on(entry: Found) -> list[str]:
 
 
 def _dependency_order(found: Sequence[Found], family: str, faults: Faults) -> list[str]:
-    members = {each.id: each for each in found if each.family == family and each.id}
+    members: dict[str, Found] = {}
+    for each in found:
+        if each.family == family and each.id:
+            members.setdefault(each.id, each)
     graph = {entry_id: _depends_on(each) for entry_id, each in members.items()}
     while True:
         try:

@@ -37,10 +37,20 @@ def lookup(tree: Any, *keys: str) -> Any:
 def normalised(data: object, origin: str, unwrap: Callable[[object], object] = lambda node: node) -> Any:
     """Within the limits, with every scalar as text, and without the keys that are set to null."""
     room = LARGEST
+    # Substitutions share their values. Converting each once keeps a huge expansion from taking long to refuse.
+    converted: dict[int, tuple[Any, int, object]] = {}
 
-    def convert(value: object, path: KeyPath) -> Any:
+    def convert(node: object, path: KeyPath) -> Any:
         nonlocal room
-        value = unwrap(value)
+        if id(node) in converted and converted[id(node)][1] <= room:
+            room -= converted[id(node)][1]
+        else:
+            before = room
+            converted[id(node)] = (convert_anew(unwrap(node), path), before - room, node)  # so the id is not reused
+        return converted[id(node)][0]
+
+    def convert_anew(value: object, path: KeyPath) -> Any:
+        nonlocal room
         room -= 2 + (len(value) if isinstance(value, str) else 0)
         if room < 0 or len(path) > DEEPEST:
             raise ConfigError(f"{origin}: {TOO_LARGE if room < 0 else TOO_DEEP}")

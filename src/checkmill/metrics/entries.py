@@ -14,7 +14,7 @@ from checkmill.wording import counted
 class RegularMetric(Entry):
     source: SourceRef
     columns: tuple[Text, ...] = Field((), validate_default=True)
-    params: Definition = Field({}, validate_default=True)  # type: ignore[assignment]
+    params: Definition = Field({}, validate_default=True)
     reversed: bool | None = None
     filter: ConditionField | None = None
 

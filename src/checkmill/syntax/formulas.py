@@ -136,13 +136,13 @@ class _Parser:
 
     def _fault(self, message: str) -> ValueError:
         where = f"at character {self._token.start() + 1}" if self._token else "at its end"
-        return ValueError(f"bad formula {where}: {message}")
+        hint = f"; for {self._word}, write {_HINTS[self._word]}" if self._word in _HINTS else ""
+        return ValueError(f"bad formula {where}: {message}{hint}")
 
     def _unexpected(self, expected: str) -> ValueError:
         if not self._token:
             return self._fault(f"expected {expected}")
-        hint = f"; write {_HINTS[self._word]}" if self._word in _HINTS else ""
-        return self._fault(f"expected {expected} but found '{self._token[0]}'{hint}")
+        return self._fault(f"expected {expected} but found '{self._token[0]}'")
 
     @contextmanager
     def _nested(self) -> Iterator[None]:

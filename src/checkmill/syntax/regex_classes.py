@@ -53,9 +53,7 @@ _BINARY = {
     "TITLECASE": "Lt",
     "WORD": _SHORTHANDS["w"][1],
 }
-_CATEGORIES = (
-    "C Cc Cf Cn Co Cs L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm So Z Zl Zp Zs"
-)
+_CATEGORIES = "C Cc Cf Cn Co Cs L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl No P Pc Pd Pe Pf Pi Po Ps S Sc Sk Sm So Z Zl Zp Zs"
 _IGNORABLE = "00-08 0e-1b 7f-9f Cf"
 _NAMED = {
     **{name: name for name in _CATEGORIES.split()},

@@ -65,9 +65,7 @@ def line_end(flags: frozenset[str]) -> Piece:
 
 
 def word_boundary(flags: frozenset[str], *, negated: bool) -> Piece:
-    before, after = (
-        (f"(?<={_UNICODE_WORD})", f"(?={_UNICODE_WORD})") if "U" in flags else (_WORD_BEFORE, _WORD_AFTER)
-    )
+    before, after = (f"(?<={_UNICODE_WORD})", f"(?={_UNICODE_WORD})") if "U" in flags else (_WORD_BEFORE, _WORD_AFTER)
     boundary = f"(?:{before}(?!{after})|(?!{before}){after})"
     return Piece(f"(?!{boundary})" if negated else boundary, size=50)
 
@@ -106,9 +104,7 @@ def group(opening: str, body: Piece) -> Piece:
         return replace(body, backtracking=spelling, re2=re2, chars=None, bracketed=True)
     if opening == "(?>":
         # The `regex` module reads a look-behind from the right, so it would commit to another choice.
-        return Piece(
-            spelling, longest=body.longest if body.one_way else math.inf, size=body.size, bracketed=True
-        )
+        return Piece(spelling, longest=body.longest if body.one_way else math.inf, size=body.size, bracketed=True)
     return Piece(spelling, size=body.size)
 
 

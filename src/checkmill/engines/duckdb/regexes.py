@@ -61,10 +61,14 @@ class Regexes:
         compiled = compile_regex(regex.backtracking)
         # Keeping the GIL stops a wait for it from counting against the timeout.
         match = partial(compiled.fullmatch if whole else compiled.search, concurrent=False)
+        stopping = self._session.stopping
 
         def match_cells(cells: Any) -> Any:
             try:
-                found = [match(cell, timeout=_SECONDS_PER_CELL) is not None for cell in cells.to_pylist()]
+                found = [
+                    not stopping.is_set() and match(cell, timeout=_SECONDS_PER_CELL) is not None
+                    for cell in cells.to_pylist()
+                ]
             except TimeoutError:
                 raise DataError(
                     f"the regex '{printable(regex.text)}' took more than {_SECONDS_PER_CELL:g} seconds "
@@ -72,9 +76,7 @@ class Regexes:
                 ) from None
             return pa.array(found, pa.bool_())
 
-        self._session.connection.create_function(
-            name, match_cells, ["varchar"], "boolean", type=PythonUDFType.ARROW
-        )
+        self._session.connection.create_function(name, match_cells, ["varchar"], "boolean", type=PythonUDFType.ARROW)
 
 
 def _search(text: Expr, pattern: str) -> Expr:

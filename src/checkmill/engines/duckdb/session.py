@@ -3,7 +3,9 @@
 import logging
 import re
 import tempfile
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from datetime import tzinfo
 from pathlib import Path
@@ -38,6 +40,9 @@ class Session:
             "memory_limit": settings.memory_limit and f"{settings.memory_limit}B",
         }
         self.connection = duckdb.connect(config={key: value for key, value in options.items() if value is not None})
+        self.stopping = threading.Event()
+        """Tells Python functions inside a query to give up."""
+        self._runner = ThreadPoolExecutor(1)
         self.run_script("set enable_progress_bar = false; set Calendar = 'gregorian'")
         self.fetch(sql("set TimeZone = $zone", zone=zone_id(zone)))
 
@@ -47,8 +52,19 @@ class Session:
     def fetch(self, statement: Expr) -> list[tuple[Any, ...]]:
         text = self.render(statement)
         _log.debug("SQL: %s", text)
+        # DuckDB is slow to notice a signal and discards what its handler raised, so this thread only waits.
+        rows = self._runner.submit(lambda: self.connection.execute(text).fetchall())
+        try:
+            wait([rows])
+        except BaseException:
+            self.stopping.set()
+            while not rows.done():
+                self.connection.interrupt()
+                wait([rows], timeout=0.05)
+            self.stopping.clear()
+            raise
         with translated_errors():
-            return self.connection.execute(text).fetchall()
+            return rows.result()
 
     def run_script(self, statements: str) -> None:
         """For fixed SQL that holds nothing from a user."""
@@ -56,7 +72,7 @@ class Session:
             self.connection.execute(statements)
 
     def close(self) -> None:
-        self.connection.interrupt()
+        self._runner.shutdown()
         self.connection.close()
         self._scratch.cleanup()
 
@@ -68,9 +84,6 @@ def translated_errors() -> Iterator[None]:
     except duckdb.OutOfMemoryException as error:
         raise DataError("the engine ran out of memory; raise engine.memoryLimit or lower engine.threads") from error
     except (duckdb.Error, RuntimeError) as error:
-        # DuckDB wraps whatever a signal handler raised during a query.
-        stop = error.__cause__ or error.__context__
-        if stop and not isinstance(stop, Exception):
-            raise stop from None
         # Later lines quote the SQL or the data.
-        raise DataError(re.sub(r"^[\w ]*Error: ", "", str(error).partition("\n")[0])) from error
+        first_line = str(error).partition("\n")[0]
+        raise DataError(re.sub(r"^[\w ]*Error: (Python exception .*?DataError: )?", "", first_line)) from error

@@ -1,0 +1,56 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.project import Project
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_init_writes_a_project_that_runs_both_ways(project):
+    printed = project.call("init", "my starter").stdout.splitlines()[-1]
+    report = subprocess.run(printed, shell=True, capture_output=True, text=True, check=True)
+    assert "1 failed, 5 passed" in report.stdout
+    assert project.query("select count(*) from results_check", "my starter/results.db") == [(5,)]
+    project.path /= "my starter"
+    assert project.call("run", "-j", "job.conf").returncode == 0
+
+
+def test_init_overwrites_nothing(project):
+    before = {path: path.read_bytes() for path in project.path.iterdir()}
+    process = project.call("init")
+    assert (process.returncode, "job.conf" in process.stderr) == (2, True)
+    assert {path: path.read_bytes() for path in project.path.iterdir()} == before
+
+
+def test_validate_opens_nothing(project):
+    (project.path / "orders.csv").unlink()
+    process = project.call("validate", "-a", "app.conf", "-j", "job.conf")
+    assert (process.returncode, process.stdout) == (0, "The job orders is valid: 1 source, 3 metrics, 3 checks.\n")
+    assert not (project.path / "results.db").exists()
+    assert project.call("validate", "-a", "app.conf").returncode == 0
+
+
+def test_validate_lists_the_faults_of_both_files(project):
+    project.edit("app.conf", "sqlite", "sqlight")
+    project.edit("job.conf", "metric: rows", "metric: row")
+    process = project.call("validate", "-a", "app.conf", "-j", "job.conf")
+    assert process.returncode == 2
+    assert [line.split(":")[0] for line in process.stderr.splitlines()] == ["error", "  - app.conf", "  - job.conf"]
+
+
+def test_storage_migrate_prepares_the_store(project):
+    assert project.call("storage", "migrate", "-a", "app.conf").returncode == 0
+    assert project.run().returncode == 0
+
+
+def test_the_flights_example_finds_the_blizzard(tmp_path):
+    project = Project(tmp_path)
+    for name in ("job.conf", "application.conf", "unpack.py"):
+        shutil.copy(EXAMPLES / "flights" / name, tmp_path)
+    subprocess.run([sys.executable, tmp_path / "unpack.py"], check=True)
+    process = project.call("run", "-a", "application.conf", "-j", "job.conf", "-d", "2013-02-08", "-m")
+    assert "no_departure is 472, flights is 930" in process.stdout
+    stored = dict(project.query("select metric_id, result from results_metric_regular"))
+    assert (stored["flights_in_2013"], stored["flights"], stored["no_departure"]) == (336_776, 930, 472)
