@@ -34,3 +34,7 @@ def not_built(feature: str, instead: Iterable[str] = ()) -> str:
     """The one wording for a part of Checkita's format that this release refuses."""
     available = ", ".join(instead)
     return f"{feature} is not supported yet" + (f" (available: {available})" if available else "")
+
+
+def missing_extra(feature: str, extra: str) -> str:
+    return f"{feature} needs a library that is not installed; run: pip install 'checkmill[{extra}]'"

@@ -15,7 +15,8 @@ from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.measuring import RegularMetrics
 from checkmill.results import ErrorRow, JobState, MetricResult, RunResult, Status, first_by_id
 from checkmill.secrets import masked
-from checkmill.storage.protocol import Store, open_store
+from checkmill.storage.backends import open_store
+from checkmill.storage.protocol import Store
 from checkmill.storage.rows import result_set
 from checkmill.version import CONFIG_API_VERSION, __version__
 
@@ -83,7 +84,7 @@ def _ready_store(setup: Setup, migrate: bool, progress: Progress) -> Store | Non
     if setup.settings.storage is None:
         return None
     progress("Opening the storage")
-    store = open_store(setup.settings.storage)
+    store = open_store(setup.settings)
     if migrate or setup.has_default_storage:
         store.migrate()
     store.verify()
@@ -110,8 +111,7 @@ def _causes_of_broken(records: Iterable[MetricResult]) -> Iterator[ErrorRow]:
 
 
 def _saved(result: RunResult, store: Store, setup: Setup, replace_complete: bool) -> RunResult:
-    assert setup.settings.storage
-    results = result_set(result, with_errors=setup.settings.storage.save_errors_to_storage)
+    results = result_set(result, setup.job.config, setup.settings)
     try:
         saved = store.save(results, replace=replace_complete)
     except StorageError as error:

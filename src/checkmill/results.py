@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from checkmill.errors import ChecksFailedError
+from checkmill.history import MetricKind
 from checkmill.wording import show_number
 
 
@@ -26,9 +27,14 @@ def compact_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
+def storable(text: str) -> str:
+    """Text as every backend can hold it. PostgreSQL refuses NUL, and a file name may not be valid Unicode."""
+    return text.encode(errors="replace").decode().replace("\0", "\N{SYMBOL FOR NULL}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class MetricResult:
-    kind: Literal["regular", "composed", "trend"]
+    kind: MetricKind
     metric_id: str
     metric_name: str
     result: float

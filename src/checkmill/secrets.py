@@ -1,32 +1,45 @@
 """Keep secrets out of whatever is stored or shown."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 MASK = "***"
 
 SECRET_NAME = re.compile(
-    r"password|passwd|pwd|secret|token|credential|authorization|jaas|(?:api|access|private)[._-]?key", re.I
+    r"password|passwd|pwd|secret|token|credential|authorization|jaas|(?:api|access|private)[._-]?key", re.IGNORECASE
 )
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)\S*(@)")
-_URL_PARAMETER = re.compile(rf"([?&;][\w.-]{{0,80}}(?:{SECRET_NAME.pattern})[\w.-]{{0,80}}=)[^&;]*", re.I)
+_URL_PARAMETER = re.compile(rf"([?&;][\w.-]{{0,80}}(?:{SECRET_NAME.pattern})[\w.-]{{0,80}}=)[^&;]*", re.IGNORECASE)
+_ENTRY = re.compile(r"(\s*[\w.-]+\s*)=(.*)", re.DOTALL)
 
 
-def masked(value: Any) -> Any:
-    """A configuration tree without the values of secret keys, `key=value` entries and URLs included."""
-    if isinstance(value, Mapping):
-        return {key: MASK if SECRET_NAME.search(key) else masked(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(_masked_entry(item) if isinstance(item, str) else masked(item) for item in value)
-    return masked_url(value) if isinstance(value, str) else value
+def masked(tree: Any, key_fields: Sequence[str] = (), conceal: Callable[[str], str] = lambda _: MASK) -> Any:
+    """A configuration tree without its secrets, those in `key=value` entries and URLs included.
+
+    The values of keys whose names contain one of `key_fields` go through `conceal`. Other secrets are masked.
+    """
+
+    def concealer(key: str) -> Callable[[str], str] | None:
+        if any(field.lower() in key.lower() for field in key_fields):
+            return conceal
+        return (lambda _: MASK) if SECRET_NAME.search(key) else None
+
+    def walk(value: Any, hide: Callable[[str], str] | None, in_list: bool = False) -> Any:
+        if isinstance(value, Mapping):
+            return {key: walk(item, concealer(key) or hide) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [walk(item, hide, in_list=True) for item in value]
+        if hide:
+            return hide(str(value).lower() if isinstance(value, bool) else str(value))
+        if not isinstance(value, str):
+            return value
+        if in_list and (entry := _ENTRY.fullmatch(value)) and (hide := concealer(entry[1])):
+            return f"{entry[1]}={hide(entry[2])}"
+        return masked_url(value)
+
+    return walk(tree, None)
 
 
 def masked_url(text: str) -> str:
     return _URL_PARAMETER.sub(rf"\1{MASK}", _URL_PASSWORD.sub(rf"\1{MASK}\2", text))
-
-
-def _masked_entry(entry: str) -> str:
-    key, separator, _ = entry.partition("=")
-    is_secret = separator and re.fullmatch(r"\s*[\w.-]+\s*", key) and SECRET_NAME.search(key)
-    return f"{key}={MASK}" if is_secret else masked_url(entry)

@@ -5,7 +5,7 @@ import re
 from datetime import UTC, tzinfo
 from typing import Annotated
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
 from checkmill.model import DurationField, Model, Pairs, PatternField, Text, one_of, parsed_by
 from checkmill.secrets import masked_url
@@ -16,6 +16,7 @@ _log = logging.getLogger(__name__)
 
 MOST_ERROR_ROWS = 10_000
 TOLERANCES = ("none", "critical", "all")
+SQL_TYPES = ("postgres", "mysql", "mssql", "oracle", "sqlite", "h2")
 ENGINES, UNBUILT_ENGINES = ("auto", "duckdb"), ("spark",)
 _DEFAULT_DATE_FORMAT = date_pattern("yyyy-MM-dd'T'HH:mm:ss.SSS")
 _SIZE = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*([kmgt])(i?b)?\s*", re.IGNORECASE)
@@ -62,17 +63,31 @@ class EngineSettings(Model):
 
 
 class StorageSettings(Model):
-    db_type: Annotated[str, one_of("sqlite", unbuilt=("postgres", "mysql", "mssql", "oracle", "h2", "hive", "file"))]
-    url: Text = Field(repr=False)
+    db_type: Annotated[str, one_of(*SQL_TYPES, "hive", "file")]
+    url: str = Field("", repr=False, validate_default=True)
     username: str | None = None
     password: SecretStr | None = None
-    schema_name: Text | None = Field(None, alias="schema")
+    schema_name: Text | None = Field(None, alias="schema", validate_default=True)
     save_errors_to_storage: bool = False
+
+    @field_validator("url")
+    @classmethod
+    def _has_url(cls, url: str, info: ValidationInfo) -> str:
+        if not url and info.data.get("db_type", "hive") != "hive":
+            raise ValueError("this key is required")
+        return url
+
+    @field_validator("schema_name")
+    @classmethod
+    def _hive_has_schema(cls, schema: str | None, info: ValidationInfo) -> str | None:
+        if not schema and info.data.get("db_type") == "hive":
+            raise ValueError("this key is required for hive")
+        return schema
 
     @property
     def label(self) -> str:
         """For messages, so without secrets."""
-        return f"{masked_url(self.url)} ({self.db_type})"
+        return f"{self.schema_name if self.db_type == 'hive' else masked_url(self.url)} ({self.db_type})"
 
 
 class EmailSettings(Model):
@@ -91,6 +106,19 @@ class MattermostSettings(Model):
     token: SecretStr
 
 
+class EncryptionSettings(Model):
+    secret: SecretStr
+    key_fields: tuple[Text, ...] = ("password", "secret")
+    encrypt_error_data: bool = False
+
+    @field_validator("secret")
+    @classmethod
+    def _long_enough(cls, secret: SecretStr) -> SecretStr:
+        if len(secret) < 32:
+            raise ValueError("the secret must have 32 characters or more")
+        return secret
+
+
 class StreamingSettings(Model):
     trigger: DurationField | None = None
     window: DurationField | None = None
@@ -104,8 +132,6 @@ class StreamingSettings(Model):
 class Settings(Model):
     """One settings file serves many jobs, so sections that a batch run never uses are checked and accepted."""
 
-    unbuilt_keys = ("encryption",)
-
     application_name: Text = "Checkmill"
     date_time_options: DateTimeOptions = Field(default_factory=DateTimeOptions)
     enablers: Enablers = Field(default_factory=Enablers)
@@ -114,4 +140,5 @@ class Settings(Model):
     storage: StorageSettings | None = None
     email: EmailSettings | None = None
     mattermost: MattermostSettings | None = None
+    encryption: EncryptionSettings | None = None
     streaming: StreamingSettings | None = None

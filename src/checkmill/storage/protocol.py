@@ -1,29 +1,59 @@
-"""What a storage backend does. Every expected failure is a `StorageError`."""
+"""What a storage backend does. Every expected failure is a `StorageError` that holds no secret."""
 
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime, tzinfo
 from typing import Protocol
 
-from checkmill.settings import StorageSettings
-from checkmill.storage.rows import ResultSet
+from checkmill.history import History
+from checkmill.storage.ledger import Ledger
+from checkmill.storage.rows import ResultSet, StoredRun
+
+MIGRATE_HINT = "add -m to the run, or run: checkmill storage migrate -a SETTINGS"
+
+LedgerChange = Callable[[Ledger], Ledger]
+"""Runs while no one else can change the job's ledger. It may be run again, so it has no side effects."""
 
 
-class Store(Protocol):
-    """A store holds no connection between calls, so it survives a scan of any length."""
+class Store(History, Protocol):
+    """No connection that is held between calls is trusted, so a store survives a scan of any length.
 
-    def migrate(self) -> None:
-        """Create or upgrade the store. Safe to repeat, to interrupt and to run twice at once."""
+    Dates go in with a zone and come out in UTC, to the millisecond.
+    """
 
-    def verify(self) -> None:
-        """Raise unless the store can be reached, is current and can be written."""
+    def migrate(self, written_in_zone: tzinfo | None = None) -> None:
+        """Create or upgrade the store, or adopt Checkita's. Safe to repeat, to interrupt and to run twice at once.
 
-    def save(self, results: ResultSet, *, replace: bool) -> bool:
-        """Replace the set of this job and date, all or nothing.
-
-        An incomplete set leaves a complete one alone, unless `replace` is set. The answer is whether it was saved.
+        `written_in_zone` is the zone of the JVM that wrote a store which is being adopted.
         """
 
+    def verify(self, *, writable: bool = True) -> None:
+        """Raise unless the store can be reached and is current, and, if asked, can be written."""
 
-def open_store(settings: StorageSettings) -> Store:
-    from checkmill.storage.sql.sqlite import SQLiteDatabase
-    from checkmill.storage.sql.store import SQLStore
+    def save(self, results: ResultSet, *, replace: bool, change: LedgerChange | None = None) -> bool:
+        """Replace the set of this job and date, and change the job's ledger, all or nothing.
 
-    return SQLStore(SQLiteDatabase(settings.url))
+        An incomplete set leaves a complete one alone, unless `replace` is set; the ledger changes even then.
+        The answer is whether the set was saved.
+        """
+
+    def jobs(self) -> Sequence[str]:
+        """Sorted ids of every job that was ever saved, though it may have no run left."""
+
+    def runs(self, job_id: str) -> Sequence[StoredRun]:
+        """Oldest first."""
+
+    def load(self, job_id: str, reference_date: datetime) -> ResultSet | None:
+        """The whole set, with a list for each of the seven tables. Rows are in no particular order."""
+
+    def delete(self, job_id: str, reference_dates: Collection[datetime], *, errors_only: bool) -> None:
+        """Remove these runs, each all or nothing, or only their error rows. The ledger stays."""
+
+    def ledger(self, job_id: str) -> Ledger: ...
+
+    def change_ledger(self, job_id: str, change: LedgerChange) -> Ledger:
+        """Atomically. The answer is the ledger as committed."""
+
+    def message_body(self, job_id: str, message_id: str) -> str | None:
+        """None once the message has left the outbox."""
+
+    def close(self) -> None: ...

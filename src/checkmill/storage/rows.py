@@ -1,14 +1,25 @@
 """A run as the rows that every backend stores."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from checkmill.results import RunResult, compact_json
+from checkmill.results import RunResult, compact_json, storable
+from checkmill.secrets import masked
+from checkmill.settings import Settings
+from checkmill.storage.encryption import Cipher
 from checkmill.storage.tables import METRIC_ERRORS, TABLES, Kind, Table
 
 Row = dict[str, Any]
+"""A table's own columns and `execution_date`. Lists and objects are JSON text, and NaN is a float."""
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    reference_date: datetime
+    execution_date: datetime
+    complete: bool
 
 
 @dataclass(frozen=True)
@@ -16,27 +27,31 @@ class ResultSet:
     """All that is stored for one job and reference date."""
 
     job_id: str
-    reference_date: datetime
-    execution_date: datetime
-    complete: bool
+    run: StoredRun
     rows: Mapping[str, Sequence[Row]]
-    """By table name, without the columns that are fields here."""
+    """By table name. In an adopted set, rows may be from different executions."""
 
 
-def result_set(run: RunResult, *, with_errors: bool) -> ResultSet:
-    tables = [table for table in TABLES if with_errors or table is not METRIC_ERRORS]
-    rows = {table.name: [_encode(table, record) for record in table.records(run)] for table in tables}
-    return ResultSet(
-        run.job_id, run.reference_date.astimezone(UTC), run.execution_date.astimezone(UTC), run.complete, rows
-    )
+def result_set(run: RunResult, config: Mapping[str, Any], settings: Settings) -> ResultSet:
+    """`config` is the job with its secrets, each of which is stored encrypted or masked."""
+    encryption = settings.encryption
+    cipher = Cipher(encryption.secret.get_secret_value()) if encryption else None
+    protected = masked(config, encryption.key_fields, cipher.encrypt) if encryption and cipher else masked(config)
+    keeps_errors = settings.storage and settings.storage.save_errors_to_storage
+    run = replace(run, job_state=replace(run.job_state, config=protected), errors=run.errors if keeps_errors else ())
+    stored = StoredRun(run.reference_date.astimezone(UTC), run.execution_date.astimezone(UTC), run.complete)
+    rows = {table.name: [_encode(table, record, stored) for record in table.records(run)] for table in TABLES}
+    if cipher and encryption and encryption.encrypt_error_data:
+        for row in rows[METRIC_ERRORS.name]:
+            row["row_data"] = cipher.encrypt(row["row_data"])
+    return ResultSet(run.job_id, stored, rows)
 
 
-def _encode(table: Table, record: object) -> Row:
+def _encode(table: Table, record: object, run: StoredRun) -> Row:
     row = table.values(record)
     for column in table.columns:
         value = row[column.name]
         if value is not None and column.kind in (Kind.LIST, Kind.OBJECT):
             value = compact_json(value)
-        # A message may quote a file name that is not valid Unicode.
-        row[column.name] = value.encode(errors="replace").decode() if isinstance(value, str) else value
-    return row
+        row[column.name] = storable(value) if isinstance(value, str) else value
+    return row | {"execution_date": run.execution_date}

@@ -32,19 +32,19 @@ class SQLStore:
     def save(self, results: ResultSet, *, replace: bool) -> bool:
         run = {
             "job_id": results.job_id,
-            "reference_date": results.reference_date,
-            "execution_date": results.execution_date,
+            "reference_date": results.run.reference_date,
+            "execution_date": results.run.execution_date,
         }
 
         def of_this_run(table: sa.Table) -> sa.ColumnElement[bool]:
-            return sa.and_(table.c.job_id == results.job_id, table.c.reference_date == results.reference_date)
+            return sa.and_(table.c.job_id == results.job_id, table.c.reference_date == results.run.reference_date)
 
         with self._database.transaction() as connection:
             self._require_current(connection)
             stored_is_complete = connection.scalar(sa.select(RUNS.c.is_complete).where(of_this_run(RUNS)))
-            if stored_is_complete and not results.complete and not replace:
+            if stored_is_complete and not results.run.complete and not replace:
                 return False
-            rows = {**results.rows, RUNS.name: [{"is_complete": results.complete}]}
+            rows = {**results.rows, RUNS.name: [{"is_complete": results.run.complete}]}
             for table in (RUNS, *RESULT_TABLES.values()):
                 connection.execute(sa.delete(table).where(of_this_run(table)))
                 if rows.get(table.name):

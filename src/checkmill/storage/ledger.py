@@ -1,0 +1,113 @@
+"""A job's outbox and alert state. Backends store a ledger; the rules for changing one are all here."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any, Self
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """A message that some recipient is yet to get. It holds no credentials."""
+
+    id: str
+    target: str
+    """Names the target in the job, which has the credentials."""
+    created: datetime
+    reference_date: datetime
+    waiting: tuple[str, ...]
+    """Recipients."""
+    dead: Mapping[str, str] = field(default_factory=dict)
+    """Recipients that refused it for good, with the reason."""
+    last_error: str | None = None
+    lease_owner: str | None = None
+    lease_until: datetime | None = None
+
+    def is_leased(self, now: datetime) -> bool:
+        return self.lease_until is not None and self.lease_until > now
+
+    def to_json(self) -> dict[str, Any]:
+        return _to_json(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        dates = _dates(data, "created", "reference_date", "lease_until")
+        return cls(**{**data, **dates, "waiting": tuple(data["waiting"])})
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlertState:
+    """What one alert knows of one check. All its dates are reference dates."""
+
+    as_of: datetime
+    failing_since: datetime | None = None
+    alerted_on: datetime | None = None
+    """Of the last message about this spell of failing."""
+
+
+Alerts = Mapping[str, Mapping[str, AlertState]]
+"""By alert id and check id."""
+
+
+def alerts_to_json(alerts: Alerts) -> dict[str, Any]:
+    return {alert: {check: _to_json(state) for check, state in states.items()} for alert, states in alerts.items()}
+
+
+def alerts_from_json(data: Mapping[str, Any]) -> Alerts:
+    return {
+        alert: {check: AlertState(**_dates(state, *state)) for check, state in states.items()}
+        for alert, states in data.items()
+    }
+
+
+@dataclass(frozen=True)
+class Ledger:
+    messages: tuple[Message, ...] = ()
+    """Oldest first. Backends keep this order."""
+    alerts: Alerts = field(default_factory=dict)
+    new_bodies: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """By message id, for the messages that a change adds. Bodies can be large, so a ledger is read without them."""
+
+    def with_message(self, message: Message, body: str) -> Self:
+        return replace(self, messages=(*self.messages, message), new_bodies={**self.new_bodies, message.id: body})
+
+    def message(self, message_id: str) -> Message | None:
+        return next((message for message in self.messages if message.id == message_id), None)
+
+    def leased(self, message_id: str, owner: str, now: datetime, until: datetime) -> Self:
+        """Give the message to this sender, unless another's lease on it is still running."""
+        message = self.message(message_id)
+        if not message or not message.waiting or (message.is_leased(now) and message.lease_owner != owner):
+            return self
+        return self._updated([replace(message, lease_owner=owner, lease_until=until)])
+
+    def settled(
+        self, message_id: str, owner: str, delivered: Collection[str], dead: Mapping[str, str], error: str | None
+    ) -> Self:
+        """Record an attempt, and end its sender's lease. A message that everyone has received leaves."""
+        message = self.message(message_id)
+        if not message:
+            return self
+        if message.lease_owner == owner:
+            message = replace(message, lease_owner=None, lease_until=None)
+        waiting = tuple(each for each in message.waiting if each not in delivered and each not in dead)
+        return self._updated([replace(message, waiting=waiting, dead={**message.dead, **dead}, last_error=error)])
+
+    def revived(self, message_ids: Collection[str]) -> Self:
+        chosen = [message for message in self.messages if message.id in message_ids]
+        return self._updated(replace(each, waiting=(*each.waiting, *each.dead), dead={}) for each in chosen)
+
+    def without(self, message_ids: Collection[str]) -> Self:
+        return replace(self, messages=tuple(message for message in self.messages if message.id not in message_ids))
+
+    def _updated(self, changed: Iterable[Message]) -> Self:
+        by_id = {message.id: message for message in (*self.messages, *changed)}
+        return replace(self, messages=tuple(message for message in by_id.values() if message.waiting or message.dead))
+
+
+def _to_json(record: object) -> dict[str, Any]:
+    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in vars(record).items()}
+
+
+def _dates(data: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: data[name] and datetime.fromisoformat(data[name]) for name in names}

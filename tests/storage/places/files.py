@@ -1,0 +1,1 @@
+"""Places for the file store and Hive."""

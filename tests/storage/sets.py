@@ -1,0 +1,65 @@
+"""Result sets for tests."""
+
+import math
+from datetime import UTC, datetime, timedelta
+
+from checkmill.storage.ledger import Message
+from checkmill.storage.rows import ResultSet, StoredRun
+from checkmill.storage.tables import TABLES, Kind
+
+_FILLERS = {Kind.ID: "x", Kind.TEXT: "text", Kind.LIST: '["a"]', Kind.OBJECT: '{"a":"1"}', Kind.DOUBLE: 1.5}
+_BY_NAME = {table.name: table for table in TABLES}
+
+
+def day(number):
+    return datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=number - 1)
+
+
+def row(table, **values):
+    """Columns that are not given are null, or a filler where they cannot be."""
+    columns = _BY_NAME[table].columns
+    return {each.name: None if each.nullable else _FILLERS.get(each.kind, False) for each in columns} | values
+
+
+def make_set(date, rows, job="job", complete=True, executed=None):
+    executed = executed or date + timedelta(hours=1, milliseconds=123)
+    every_table = {
+        name: [row(name, **each, execution_date=executed) for each in rows.get(name, [])] for name in _BY_NAME
+    }
+    return ResultSet(job, StoredRun(date, executed, complete), every_table)
+
+
+def metrics_set(date, job="job", **results):
+    return make_set(date, {"results_metric_regular": [{"metric_id": k, "result": v} for k, v in results.items()]}, job)
+
+
+def full_set(date, mark="a", size=2, **keys):
+    """Rows in all seven tables, each of which carries `mark`, so that a mixture of two sets shows."""
+    rows = {
+        table.name: [dict.fromkeys(table.key, f"{mark}{number}") for number in range(size)]
+        for table in TABLES
+        if table.key
+    }
+    return make_set(date, rows | {"job_state": [{"config": f'{{"mark":"{mark}"}}'}]}, **keys)
+
+
+def comparable(results):
+    """Without the order of rows, and with a NaN that equals itself."""
+
+    def plain(each):
+        return {
+            name: "NaN" if isinstance(value, float) and math.isnan(value) else value for name, value in each.items()
+        }
+
+    def ordered(name):
+        return sorted(map(plain, results.rows[name]), key=lambda each: [each[key] for key in _BY_NAME[name].key])
+
+    return results and (results.job_id, results.run, {name: ordered(name) for name in _BY_NAME})
+
+
+def message(message_id, *recipients):
+    return Message(id=message_id, target="t", created=day(9), reference_date=day(1), waiting=recipients or ("a",))
+
+
+def queue(message_id, body="body", *recipients):
+    return lambda ledger: ledger.with_message(message(message_id, *recipients), body)

@@ -1,0 +1,243 @@
+"""What every backend must do. The machine's zone, and each server's, is not UTC."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta, timezone
+
+import pytest
+
+import checkmill
+from checkmill.history import Point, Reach
+from checkmill.storage.ledger import AlertState, Ledger
+from checkmill.storage.tables import TABLES
+from tests.storage.sets import comparable, day, full_set, make_set, message, metrics_set, queue
+
+MILLISECOND = timedelta(milliseconds=1)
+
+
+def assert_holds(store, *sets):
+    for results in sets:
+        assert comparable(store.load(results.job_id, results.run.reference_date)) == comparable(results)
+
+
+def saved(store, *sets):
+    for results in sets:
+        assert store.save(results, replace=False)
+    return sets
+
+
+def test_a_store_must_be_migrated_once_and_may_be_again(place):
+    with closing(place.open()) as store:
+        with pytest.raises(checkmill.StorageError, match="checkmill storage migrate"):
+            store.verify()
+        store.migrate()
+        store.verify()
+        assert (list(store.jobs()), list(store.runs("job")), store.load("job", day(1))) == ([], [], None)
+        assert store.ledger("job") == Ledger()
+        sets = saved(store, full_set(day(1)))
+        store.migrate()
+        assert_holds(store, *sets)
+
+
+def test_a_store_built_from_the_ddl_needs_no_migration(place):
+    if not place.apply_ddl:
+        pytest.skip("the backend has no DDL")
+    place.apply_ddl()
+    with closing(place.open()) as store:
+        store.verify()
+        results = full_set(day(1))
+        store.save(results, replace=False, change=queue("m"))
+        store.migrate()
+        assert_holds(store, results)
+        assert store.message_body("job", "m") == "body"
+
+
+def test_a_rerun_replaces_its_whole_set_and_no_other(store, place):
+    others = saved(store, full_set(day(2), "later"), full_set(day(1), "other", job="other"))
+    saved(store, full_set(day(1), "old", size=3))
+    (new,) = saved(store, make_set(day(1), {"results_check": [{"check_id": "only"}]}, executed=day(5)))
+    assert_holds(store, new, *others)
+    assert list(store.jobs()) == ["job", "other"]
+    assert list(store.runs("job")) == [new.run, others[0].run]
+    checks = [
+        (each["job_id"], each["reference_date"], each["check_id"]) for each in place.read_outside("results_check")
+    ]
+    assert sorted(checks) == [
+        *[("job", day(1), "only"), ("job", day(2), "later0"), ("job", day(2), "later1")],
+        *[("other", day(1), "other0"), ("other", day(1), "other1")],
+    ]
+    assert len(place.read_outside("results_metric_error")) == 4
+
+
+def test_an_incomplete_set_replaces_only_an_incomplete_one_unless_forced(store):
+    broken = full_set(day(1), "broken", complete=False)
+    saved(store, full_set(day(1), "first", complete=False), broken)
+    (whole,) = saved(store, full_set(day(1), "whole"))
+    assert not store.save(broken, replace=False, change=queue("alert"))
+    assert_holds(store, whole)
+    assert store.ledger("job").messages == (message("alert"),)
+    assert store.save(broken, replace=True)
+    assert_holds(store, broken)
+
+
+def test_a_save_that_fails_changes_nothing(store):
+    def fail(ledger):
+        raise ZeroDivisionError
+
+    sets = saved(store, full_set(day(1), "old"))
+    with pytest.raises(ZeroDivisionError):
+        store.save(full_set(day(1), "new"), replace=False, change=fail)
+    assert_holds(store, *sets)
+
+
+def test_concurrent_saves_lose_nothing(store, place):
+    sets = [full_set(day(1 + number % 2), f"run{number}-") for number in range(6)]
+
+    def save(number):
+        with closing(place.open()) as own:
+            return own.save(sets[number], replace=False, change=queue(f"m{number}"))
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(save, range(6)))
+    for date in (day(1), day(2)):
+        assert comparable(store.load("job", date)) in map(comparable, sets)
+    assert sorted(each.id for each in store.ledger("job").messages) == [f"m{number}" for number in range(6)]
+    outside = {each["check_id"] for each in place.read_outside("results_check")}
+    assert outside == {each["check_id"] for n in (1, 2) for each in store.load("job", day(n)).rows["results_check"]}
+
+
+def test_awkward_values_survive(store):
+    texts = ["😀 ж 日本", "'; drop table job_state; -- %s :x ? \\", " padded ", "line\r\nbreak\t", "é" * 200_000]
+    numbers = [math.nan, math.inf, -math.inf, 0.1 + 0.2, 1.7976931348623157e308, 2.2250738585072014e-308, 0.0]
+    rows = {
+        "results_metric_regular": [
+            *({"metric_id": f"n{n}", "result": number} for n, number in enumerate(numbers)),
+            *({"metric_id": f"t{n}", "description": text, "additional_result": text} for n, text in enumerate(texts)),
+            *({"metric_id": name} for name in ("rows", "Rows", "ROWS", "röws", "я" * 255)),
+            {"metric_id": "top", "metric_name": "TOP_N_1", "additional_result": ""},
+            {"metric_id": "top", "metric_name": "TOP_N_2", "additional_result": "Infinity"},
+        ],
+        "results_metric_composed": [{"result": math.nan, "additional_result": "Infinity - Infinity is undefined"}],
+        "results_check": [{"base_metric": "", "lower_bound": -math.inf, "upper_bound": math.inf, "is_critical": True}],
+        "results_metric_error": [{"row_data": '{"a":"\\u0000' + "😀" * 100_000 + '"}'}],
+    }
+    assert_holds(store, *saved(store, make_set(day(1), rows)))
+
+
+def test_job_ids_stay_distinct(store, place):
+    jobs = ["..", "JOB", "a.b-c_d", "job", "ж" * 128]
+    assert_holds(store, *saved(store, *(full_set(day(1), f"mark{n}-", job=job) for n, job in enumerate(jobs))))
+    assert list(store.jobs()) == jobs
+    assert {"a.b-c_d", "job", "JOB"} <= {each["job_id"] for each in place.read_outside("job_state")}
+
+
+def test_dates_are_utc_to_the_millisecond(store, place):
+    in_tokyo = datetime(2026, 3, 8, 11, 30, 0, 1000, timezone(timedelta(hours=9)))  # a wall time that St. John's skips
+    dates = [datetime(1969, 12, 31, 23, 59, 59, 999000, UTC), in_tokyo, in_tokyo + MILLISECOND, day(20_000)]
+    assert_holds(store, *saved(store, *(full_set(date) for date in dates)))
+    assert [run.reference_date for run in store.runs("job")] == dates
+    assert sorted(each["reference_date"] for each in place.read_outside("job_state")) == dates
+
+
+def test_windows_at_their_edges(store):
+    values = {5: 5.0, 1: 1.0, 2: math.inf, 4: math.nan, 3: 3.0, 6: 6.0}
+    saved(
+        store, *(metrics_set(day(n), m=value, M=-1.0) for n, value in values.items()), metrics_set(day(4), "other", m=9)
+    )
+    saved(store, make_set(day(0), {"results_metric_composed": [{"metric_id": "c", "result": 7.0}]}))
+
+    def series(before, **reach):
+        return [
+            (point.reference_date.day, point.result)
+            for point in store.series("job", before, {"m": Reach("regular", **reach)})["m"]
+        ]
+
+    assert series(day(6), count=2) == [(3, 3), (5, 5)]
+    assert series(day(6) + MILLISECOND, count=1) == [(6, 6)]
+    assert series(day(3), count=99) == [(1, 1), (2, math.inf)]
+    assert series(day(6), since=day(3)) == [(3, 3), (5, 5)]
+    assert series(day(6), since=day(3) + MILLISECOND) == [(5, 5)]
+    assert series(day(6), count=3, since=day(5)) == series(day(6), count=1, since=day(2))
+    assert series(day(1), count=5, since=day(-5)) == []
+    reaches = {
+        "c": Reach("composed", 1),
+        "M": Reach("regular", 1),
+        **{f"new{n}": Reach("trend", 3) for n in range(1200)},
+    }
+    found = store.series("job", day(9), reaches)
+    assert {key: list(points) for key, points in found.items() if points} == {
+        "c": [Point(day(0), 7)],
+        "M": [Point(day(6), -1)],
+    }
+    assert found.keys() == reaches.keys()
+
+
+def test_the_previous_ranks(store):
+    def ranks(date, values, result=0.1):
+        names = [f"TOP_N_{rank}" for rank in range(1, len(values) + 1)]
+        rows = [
+            {"metric_id": "top", "metric_name": name, "additional_result": value, "result": result}
+            for name, value in zip(names, values, strict=True)
+        ]
+        return make_set(date, {"results_metric_regular": rows})
+
+    twelve = ["", *"kjihgfedcba"]
+    saved(store, ranks(day(1), "xyz"), ranks(day(2), twelve), ranks(day(3), [None], math.nan), ranks(day(4), "q"))
+    found = store.previous_ranks("job", day(4), ["top", "absent"])
+    assert {key: list(values) for key, values in found.items()} == {"top": twelve, "absent": []}
+
+
+def test_the_outbox_and_its_leases(store):
+    def change(rule, *arguments):
+        return store.change_ledger("job", lambda ledger: getattr(ledger, rule)(*arguments))
+
+    body = '😀"\\u0000' * 200_000
+    store.save(full_set(day(1)), replace=False, change=queue("z", body, "ann", "bob", "cat"))
+    store.save(full_set(day(1)), replace=False, change=queue("a"))
+    assert [each.id for each in store.ledger("job").messages] == ["z", "a"]
+    assert store.ledger("JOB") == Ledger()
+    assert change("leased", "z", "first", day(1), day(2)).message("z").lease_owner == "first"
+    assert change("leased", "z", "second", day(2) - MILLISECOND, day(3)).message("z").lease_owner == "first"
+    assert change("leased", "z", "second", day(2), day(3)).message("z").lease_owner == "second"
+    change("settled", "z", "second", ["ann"], {"bob": "no such user"}, "timed out")
+    assert store.ledger("job").message("z") == replace(
+        message("z", "cat"), dead={"bob": "no such user"}, last_error="timed out"
+    )
+    assert store.message_body("job", "z") == body
+    assert change("revived", ["z"]).message("z").waiting == ("cat", "bob")
+    change("settled", "z", "second", ["bob", "cat"], {}, None)
+    assert (store.ledger("job").messages, store.message_body("job", "z")) == ((message("a"),), None)
+
+
+def test_of_many_senders_one_gets_the_lease(store, place):
+    store.change_ledger("job", queue("m"))
+
+    def gets_lease(owner):
+        with closing(place.open()) as own:
+            ledger = own.change_ledger("job", lambda ledger: ledger.leased("m", owner, day(1), day(2)))
+        return ledger.message("m").lease_owner == owner
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(gets_lease, "abcd")) == 1
+
+
+def test_alert_state_changes_only_when_a_commit_says_so(store):
+    alerts = {"on_call": {"rows": AlertState(as_of=day(2), failing_since=day(1)), "Rows": AlertState(as_of=day(2))}}
+    store.save(full_set(day(2)), replace=False, change=lambda ledger: replace(ledger, alerts=alerts))
+    saved(store, full_set(day(2)), full_set(day(3)))
+    assert store.ledger("job").alerts == alerts
+
+
+def test_deleting_runs_spares_the_rest_and_the_outbox(store, place):
+    store.save(full_set(day(1)), replace=False, change=queue("m"))
+    second, *kept = saved(store, full_set(day(2)), full_set(day(3)), full_set(day(1), job="other"))
+    store.delete("job", [day(1), day(7)], errors_only=False)
+    store.delete("job", [day(2)], errors_only=True)
+    assert [run.reference_date for run in store.runs("job")] == [day(2), day(3)]
+    assert store.load("job", day(1)) is None
+    assert_holds(store, replace(second, rows={**second.rows, "results_metric_error": []}), *kept)
+    assert len(store.series("job", day(9), {"a0": Reach("regular", 9)})["a0"]) == 2
+    assert store.message_body("job", "m") == "body"
+    assert [len(place.read_outside(table.name)) for table in TABLES] == [6, 6, 6, 4, 6, 6, 3]
