@@ -1,0 +1,37 @@
+"""Folders on a local disk, S3 or HDFS. Each kind loads its libraries only when chosen."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from checkmill.filesystems.folder import Folder, FolderError, Tagged, UnknownOutcomeError
+from checkmill.filesystems.local import LocalFolder
+
+__all__ = ["Folder", "FolderError", "Tagged", "UnknownOutcomeError", "open_folder"]
+
+_URL = re.compile(r"([a-z][a-z0-9+.-]+):(?://([^/]*)|(?=/))(.*)", re.IGNORECASE | re.DOTALL)
+
+
+def open_folder(url: str) -> Folder:
+    """It connects to nothing yet, and the folder need not exist."""
+    found = _URL.fullmatch(url)
+    if not found:
+        return LocalFolder(Path(url))
+    scheme, host, path = found[1].lower(), found[2] or "", found[3]
+    if scheme == "file":
+        if host not in ("", "localhost"):
+            raise FolderError("A file URL names no host; write file:///absolute/path, or just the path")
+        return LocalFolder(Path(unquote(path)))
+    if scheme in ("s3", "s3a"):
+        if not re.fullmatch(r"[\w.-]+", host):
+            raise FolderError(f"An S3 URL is {scheme}://bucket/folder; keys and the endpoint go in AWS_* variables")
+        from checkmill.filesystems.s3 import S3Folder
+
+        return S3Folder(host, path)
+    if scheme in ("hdfs", "viewfs"):
+        if not re.fullmatch(r"([\w.-]+@)?[\w.-]*(:[0-9]+)?", host):
+            raise FolderError(f"An HDFS URL is {scheme}://[user@]host[:port]/folder")
+        from checkmill.filesystems.hdfs import HdfsFolder
+
+        return HdfsFolder(f"{scheme}://{host}", path)
+    raise FolderError(f"{scheme}:// is not a known file system (available: a local path, file://, s3://, hdfs://)")

@@ -1,0 +1,57 @@
+"""What every file system offers. Names are relative to the folder, with `/` between their parts."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from checkmill.errors import CheckmillError
+
+
+class FolderError(CheckmillError):
+    """A file cannot be read or written. The message names it, and holds no secret."""
+
+
+class UnknownOutcomeError(FolderError):
+    """The answer to a conditional write was lost, and the file now holds something else. It may have been applied."""
+
+
+@dataclass(frozen=True)
+class Tagged:
+    data: bytes
+    tag: str
+    """Identifies this content to `swap`."""
+
+
+class Folder(Protocol):
+    """Writes make the folders they need, and are durable when they return."""
+
+    def read(self, name: str) -> bytes | None:
+        """None if there is no such file."""
+
+    def exists(self, name: str) -> bool: ...
+
+    def put(self, name: str, data: bytes) -> None:
+        """Create or replace a file. A reader never sees part of it."""
+
+    def write(self, name: str, data: bytes) -> None:
+        """Create a file that no one reads yet. A kill may leave part of it, but nothing under another name."""
+
+    def move(self, source: str, target: str) -> bool:
+        """Replace `target`; False if `source` is gone.
+
+        Whoever deletes `source` and then moves another file to `target` is not overwritten by a slow mover.
+        """
+
+    def delete(self, name: str) -> None:
+        """A missing file is no error."""
+
+    def files(self, folder: str = "") -> list[str]:
+        """Every file at any depth, sorted and relative to `folder`."""
+
+    def folders(self, folder: str = "") -> list[str]:
+        """The folders directly inside, sorted."""
+
+    def read_tagged(self, name: str) -> Tagged | None:
+        """Read what `swap` wrote. On HDFS that is not a plain file, so `read` cannot."""
+
+    def swap(self, name: str, data: bytes, tag: str | None) -> bool:
+        """Write only if the file still has this tag, or, given None, does not exist. The answer is whether it did."""

@@ -1,0 +1,151 @@
+"""A prefix in an S3 bucket. Keys, region and endpoint come from wherever boto3 finds them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from checkmill.errors import missing_extra
+from checkmill.filesystems.folder import FolderError, Tagged, UnknownOutcomeError
+from checkmill.secrets import masked_url
+
+try:
+    import boto3
+    from botocore import exceptions
+    from botocore.config import Config
+except ImportError:
+    raise FolderError(missing_extra("S3", "s3")) from None
+
+_ATTEMPTS = 4
+_MISSING = ("NoSuchKey", "404")
+_CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+_BROKEN_BODY = (exceptions.ResponseStreamingError, exceptions.IncompleteReadError, exceptions.ReadTimeoutError)
+_KEY_FAULTS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "AuthorizationHeaderMalformed")
+
+
+class S3Folder:
+    def __init__(self, bucket: str, prefix: str) -> None:
+        self._bucket = bucket
+        self._prefix = prefix
+
+    def read(self, name: str) -> bytes | None:
+        found = self.read_tagged(name)
+        return found.data if found else None
+
+    def exists(self, name: str) -> bool:
+        return self._tag(name) is not None
+
+    def put(self, name: str, data: bytes) -> None:
+        with self._trying("write", name) as where:
+            self._client.put_object(**where, Body=data)
+
+    write = put
+
+    def move(self, source: str, target: str) -> bool:
+        for _ in range(100):
+            # The tag is taken before the source is seen, so the write fails if anyone came in between.
+            tag = self._tag(target)
+            data = self.read(source)
+            if data is None:
+                return False
+            try:
+                if self.swap(target, data, tag):
+                    self.delete(source)
+                    return True
+            except UnknownOutcomeError:
+                continue
+        raise FolderError(f"Cannot write {self._url(target)}: the server keeps refusing a conditional write")
+
+    def delete(self, name: str) -> None:
+        with self._trying("delete", name) as where:
+            self._client.delete_object(**where)
+
+    def files(self, folder: str = "") -> list[str]:
+        return [name for name in self._list(folder, "Contents", "Key") if name and not name.endswith("/")]
+
+    def folders(self, folder: str = "") -> list[str]:
+        return sorted(name.rstrip("/") for name in self._list(folder, "CommonPrefixes", "Prefix", Delimiter="/"))
+
+    def read_tagged(self, name: str) -> Tagged | None:
+        with self._trying("read", name) as where:
+            attempts = 0
+            while True:
+                try:
+                    answer = self._client.get_object(**where)
+                except exceptions.ClientError as error:
+                    if _code(error) in _MISSING:
+                        return None
+                    raise
+                try:
+                    return Tagged(answer["Body"].read(), answer["ETag"])
+                except _BROKEN_BODY:  # boto3 retries a request, but not the reading of its body
+                    attempts += 1
+                    if attempts == _ATTEMPTS:
+                        raise
+
+    def swap(self, name: str, data: bytes, tag: str | None) -> bool:
+        with self._trying("write", name) as where:
+            try:
+                self._client.put_object(**where, Body=data, **({"IfMatch": tag} if tag else {"IfNoneMatch": "*"}))
+                return True
+            except exceptions.ClientError as error:
+                if _code(error) not in _CONFLICTS:
+                    raise
+                if not error.response["ResponseMetadata"].get("RetryAttempts"):
+                    return False
+        # The retry may have been refused because the first attempt was applied.
+        if self.read(name) == data:
+            return True
+        raise UnknownOutcomeError(f"Cannot tell whether {self._url(name)} was written: the server's answer was lost")
+
+    @cached_property
+    def _client(self) -> Any:
+        retries = {"mode": "standard", "total_max_attempts": _ATTEMPTS}
+        return boto3.Session().client("s3", config=Config(connect_timeout=10, read_timeout=60, retries=retries))
+
+    def _tag(self, name: str) -> str | None:
+        with self._trying("read", name) as where:
+            try:
+                return str(self._client.head_object(**where)["ETag"])
+            except exceptions.ClientError as error:
+                if _code(error) in _MISSING:
+                    return None
+                raise
+
+    def _list(self, folder: str, section: str, field: str, **options: str) -> list[str]:
+        with self._trying("list", folder) as where:
+            prefix = where["Key"] and where["Key"] + "/"
+            pages = self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._bucket, Prefix=prefix, **options
+            )
+            return sorted(item[field].removeprefix(prefix) for page in pages for item in page.get(section, ()))
+
+    def _key(self, name: str) -> str:
+        return f"{self._prefix.strip('/')}/{name}".strip("/")
+
+    def _url(self, name: str) -> str:
+        return masked_url(f"s3://{self._bucket}/{self._key(name)}")
+
+    @contextmanager
+    def _trying(self, verb: str, name: str) -> Iterator[dict[str, str]]:
+        try:
+            yield {"Bucket": self._bucket, "Key": self._key(name)}
+        except (exceptions.BotoCoreError, exceptions.ClientError, ValueError) as error:
+            raise FolderError(f"Cannot {verb} {self._url(name)}: {_cause(error)}") from None
+
+
+def _code(error: Any) -> str:
+    return str(error.response.get("Error", {}).get("Code"))
+
+
+def _cause(error: Any) -> str:
+    advice = "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_DEFAULT_REGION"
+    if isinstance(error, exceptions.NoCredentialsError):
+        return f"no credentials were found; {advice}"
+    if "header value" in str(error):  # the library would quote the header, with the key or token in it
+        return f"a credential has a character that HTTP forbids; {advice}"
+    if not isinstance(error, exceptions.ClientError):
+        return masked_url(str(error))
+    if _code(error) in _KEY_FAULTS:
+        return f"{_code(error)}; {advice}"
+    return f"{_code(error)}: {error.response.get('Error', {}).get('Message')}"
