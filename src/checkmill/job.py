@@ -2,23 +2,28 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from checkmill.checks.base import Evidence
+from checkmill.config.dependencies import ranked_metrics, sources_of_trends, windows, without_history
 from checkmill.config.loading import Setup
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.choice import start_engine
 from checkmill.engines.protocol import Engine
 from checkmill.errors import StorageError
+from checkmill.history import History
 from checkmill.metrics.composed import compose
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.measuring import RegularMetrics
+from checkmill.metrics.past import Past, read_past
 from checkmill.results import ErrorRow, JobState, MetricResult, RunResult, Status, first_by_id
 from checkmill.secrets import masked
 from checkmill.storage.backends import open_store
 from checkmill.storage.protocol import Store
 from checkmill.storage.rows import result_set
 from checkmill.version import CONFIG_API_VERSION, __version__
+from checkmill.wording import listing
 
 _log = logging.getLogger(__name__)
 
@@ -26,47 +31,58 @@ Progress = Callable[[str], None]
 
 
 def run_job(
-    setup: Setup,
-    frames: Mapping[str, object],
-    *,
-    migrate: bool,
-    replace_complete: bool,
-    progress: Progress = _log.info,
+    setup: Setup, frames: Mapping[str, object], *, migrate: bool, replace_complete: bool, progress: Progress = _log.info
 ) -> RunResult:
     """Raises only before any data is read. From then on, failures become the result's `problems`."""
-    store = _ready_store(setup, migrate, progress)
-    with closing(start_engine(setup.settings)) as engine:
-        result = evaluate(setup, engine, frames, progress)
-    if store is None:
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(open_store(setup.settings))) if setup.settings.storage else None
+        if store:
+            progress("Opening the storage")
+            if migrate or setup.has_default_storage:
+                store.migrate()
+            store.verify()
+        with closing(start_engine(setup.settings)) as engine:
+            result = evaluate(setup, engine, frames, store, progress)
+        if store:
+            progress("Saving the results")
+            result = _saved(result, store, setup, replace_complete)
         return result
-    progress("Saving the results")
-    return _saved(result, store, setup, replace_complete)
 
 
-def evaluate(setup: Setup, engine: Engine, frames: Mapping[str, object], progress: Progress) -> RunResult:
-    job = setup.job
+def evaluate(
+    setup: Setup, engine: Engine, frames: Mapping[str, object], history: History | None, progress: Progress
+) -> RunResult:
+    job, skipped_metrics, skipped_checks = (setup.job, [], []) if history else without_history(setup.job)
+    if skipped := [*skipped_metrics, *skipped_checks]:
+        _log.warning("With no storage there is no history, so these are skipped: %s", listing(skipped))
+
     progress("Opening the sources")
     catalog = Catalog(engine, job.sources, job.schemas, frames)
     load_checks = [check.judge(catalog, job.schemas) for check in job.load_checks]
-
     regular = _plan(setup, engine, catalog).compute(setup.settings.enablers.error_dump_size, progress)
-    metrics = first_by_id(regular.records)
+
+    past = _read_past(setup, history)
+    trend_sources = sources_of_trends(job)
+    records = [*regular.records, *(metric.compute(past, trend_sources[metric.id]) for metric in job.trend_metrics)]
+    metrics = first_by_id(records)
     for metric in job.composed_metrics:
         metrics[metric.id] = compose(metric, metrics)
-    records = (*regular.records, *(metrics[metric.id] for metric in job.composed_metrics))
+        records.append(metrics[metric.id])
 
-    checks = [check.judge(metrics) for check in job.checks]
+    checks = [check.judge(Evidence(metrics, records, past)) for check in job.checks]
+    encryption = setup.settings.encryption
     return RunResult(
         job_id=job.id,
         reference_date=setup.reference_date,
         execution_date=setup.execution_date,
-        metric_records=records,
+        metric_records=tuple(records),
         checks=(*load_checks, *checks),
         errors=(*_causes_of_broken(records), *regular.errors),
-        problems=(*catalog.problems, *regular.problems),
+        problems=(*catalog.problems, *regular.problems, *([past.failure] if past.failure else [])),
+        skipped_checks=tuple(skipped_checks),
         source_ids=tuple(source.id for source in job.sources),
         job_state=JobState(
-            config=masked(job.config),
+            config=masked(job.config, encryption.key_fields if encryption else ()),
             version_info={"appVersion": __version__, "configAPIVersion": CONFIG_API_VERSION},
         ),
     )
@@ -80,21 +96,19 @@ def explain(setup: Setup) -> tuple[list[tuple[str, str]], list[str]]:
         return list(plan.queries()), [*catalog.problems, *plan.problems]
 
 
-def _ready_store(setup: Setup, migrate: bool, progress: Progress) -> Store | None:
-    if setup.settings.storage is None:
-        return None
-    progress("Opening the storage")
-    store = open_store(setup.settings)
-    if migrate or setup.has_default_storage:
-        store.migrate()
-    store.verify()
-    return store
-
-
 def _plan(setup: Setup, engine: Engine, catalog: Catalog) -> RegularMetrics:
     full_match = setup.settings.enablers.metric_engine_api == "rdd"
     run = RunFacts(setup.reference_date, setup.execution_date, full_match)
     return RegularMetrics(engine, catalog, setup.job.regular_metrics, run)
+
+
+def _read_past(setup: Setup, history: History | None) -> Past:
+    if history is None:
+        return Past(setup.reference_date)
+    try:
+        return read_past(history, setup.job.id, setup.reference_date, windows(setup.job), ranked_metrics(setup.job))
+    except StorageError as error:
+        return Past(setup.reference_date, failure=str(error))
 
 
 def _causes_of_broken(records: Iterable[MetricResult]) -> Iterator[ErrorRow]:
@@ -111,9 +125,8 @@ def _causes_of_broken(records: Iterable[MetricResult]) -> Iterator[ErrorRow]:
 
 
 def _saved(result: RunResult, store: Store, setup: Setup, replace_complete: bool) -> RunResult:
-    results = result_set(result, setup.job.config, setup.settings)
     try:
-        saved = store.save(results, replace=replace_complete)
+        saved = store.save(result_set(result, setup.job.config, setup.settings), replace=replace_complete)
     except StorageError as error:
         return replace(result, problems=(*result.problems, f"The results were not saved. {error}"))
     if not saved:

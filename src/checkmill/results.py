@@ -120,6 +120,8 @@ class RunResult:
     errors: tuple[ErrorRow, ...]
     problems: tuple[str, ...] = ()
     """Why the run is incomplete: each source, metric or save that failed."""
+    skipped_checks: tuple[str, ...] = ()
+    """Ids of the checks that did not run, because they need a storage and there is none."""
     saved: bool = False
     source_ids: tuple[str, ...] = ()
     job_state: JobState = field(compare=False)
@@ -135,14 +137,15 @@ class RunResult:
 
     @property
     def ok(self) -> bool:
-        """Whether the run was complete and every check succeeded."""
-        return self.complete and all(check.passed for check in self.checks)
+        """Whether the run was complete and every check ran and succeeded."""
+        return self.complete and not self.skipped_checks and all(check.passed for check in self.checks)
 
     def raise_for_failures(self) -> None:
         """Raise `ChecksFailedError` unless the result is `ok`, whatever the tolerance."""
         if not self.ok:
             failed = [f"{check.check_id}: {check.message}" for check in self.checks if not check.passed]
-            raise ChecksFailedError("\n- ".join([self._headline(), *self.problems, *failed]))
+            skipped = [f"{check_id}: skipped for lack of a storage." for check_id in self.skipped_checks]
+            raise ChecksFailedError("\n- ".join([self._headline(), *self.problems, *failed, *skipped]))
 
     def __repr__(self) -> str:
         return f"<RunResult {self._headline()}>"

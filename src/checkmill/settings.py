@@ -142,3 +142,8 @@ class Settings(Model):
     mattermost: MattermostSettings | None = None
     encryption: EncryptionSettings | None = None
     streaming: StreamingSettings | None = None
+
+    @property
+    def storage_label(self) -> str:
+        """For messages, so without secrets."""
+        return self.storage.label if self.storage else "none"

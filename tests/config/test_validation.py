@@ -44,7 +44,7 @@ def faults(job, app=None):
     try:
         load(job, app or {}, None, {})
     except checkmill.ConfigError as error:
-        return [fault for fault in error.faults]
+        return list(error.faults)
     return []
 
 

@@ -339,19 +339,12 @@ def test_a_comparison_with_a_constant_reaches_the_parquet_reader(duck, text):
 @pytest.mark.parametrize(
     ("cells", "text"),
     [
-        pytest.param([1.0, nan], "c > 5", marks=pytest.mark.xfail(reason="Parquet's statistics leave out NaN")),
-        pytest.param(
-            pa.array([None, MOMENTS[0]], pa.timestamp("ns")),
-            "c < '9999-12-31' and c < current_timestamp",
-            marks=pytest.mark.xfail(reason="nanosecond columns are not cut to microseconds"),
-        ),
-        pytest.param(
-            pa.array([None, Decimal(0)], pa.decimal128(20, 10)),
-            "string(c) = '0E-10'",
-            marks=pytest.mark.xfail(reason="small decimals are not printed in scientific form"),
-        ),
+        ([1.0, nan], "c > 5"),
+        (pa.array([None, MOMENTS[0]], pa.timestamp("ns")), "c < '9999-12-31' and c < current_timestamp"),
+        (pa.array([None, MOMENTS[0]], pa.timestamp("ns", "UTC")), "c < '9999-12-31' and c < current_timestamp"),
+        (pa.array([None, Decimal(0)], pa.decimal128(20, 10)), "string(c) = '0E-10'"),
     ],
-    ids=["nan", "nanoseconds", "small decimal"],
+    ids=["nan", "nanoseconds", "zoned nanoseconds", "small decimal"],
 )
 def test_awkward_parquet_columns(duck, tmp_path, cells, text):
     session, _, primitives = duck

@@ -52,6 +52,7 @@ def test_sensitive_columns_are_masked(measure):
         (pa.array([0.1, 1e10], pa.float32()), ["0.1", "1.0E10"]),
         ([Decimal("1.50"), Decimal("-20.00")], ["1.50", "-20.00"]),
         (pa.array([Decimal("0.50"), Decimal("-0.05")], pa.decimal128(2, 2)), ["0.50", "-0.05"]),
+        ([Decimal("0E-9"), Decimal("-1.20E-7"), Decimal("1E-6")], ["0E-9", "-1.20E-7", "0.000001000"]),
         ([True, False], ["true", "false"]),
         ([date(2026, 1, 2)], ["2026-01-02"]),
         ([datetime(2026, 1, 2, 3, 4, 5, 120000, UTC)], ["2026-01-02 03:04:05.12"]),

@@ -24,22 +24,16 @@ app = typer.Typer(
 app.command("run")(run.run)
 app.command("validate")(validate.validate)
 app.command("init")(starter.init)
-storage_app = typer.Typer(help="Manage the results storage.", no_args_is_help=True)
-storage_app.command("migrate")(storage.migrate)
-app.add_typer(storage_app, name="storage")
+app.add_typer(storage.app, name="storage")
 
 
-def _refuse(group: typer.Typer, prefix: str, names: str) -> None:
-    def refuse(context: typer.Context) -> None:
-        raise ConfigError(not_built(f"the command '{prefix}{context.info_name}'"))
-
-    for name in names.split():
-        settings = {"allow_extra_args": True, "ignore_unknown_options": True}
-        group.command(name, hidden=True, add_help_option=False, context_settings=settings)(refuse)
+def _refuse(context: typer.Context) -> None:
+    raise ConfigError(not_built(f"the command '{context.info_name}'"))
 
 
-_refuse(app, "", "outbox backfill backtest history report serve suggest stream")
-_refuse(storage_app, "storage ", "ddl copy prune")
+for _name in ("outbox", "backfill", "backtest", "history", "report", "serve", "suggest", "stream"):
+    _any_arguments = {"allow_extra_args": True, "ignore_unknown_options": True}
+    app.command(_name, hidden=True, add_help_option=False, context_settings=_any_arguments)(_refuse)
 
 
 def _show_version(asked: bool) -> None:

@@ -28,6 +28,9 @@ def junit_report(run: RunResult, show_rows: bool) -> str:
             description = [printable(check.description)] if check.description else []
             details = "\n".join([*description, message, *samples.lines(check)])
             SubElement(case, tag, message=message, type=check.check_name).text = details
+    for check_id in run.skipped_checks:
+        case = SubElement(suite, "testcase", classname=run.job_id, name=check_id)
+        SubElement(case, "skipped", message="It needs a storage, and the settings have none.")
     if run.problems:
         # Otherwise a broken source that no check depends on would look like a clean run.
         case = SubElement(suite, "testcase", classname=run.job_id, name="the run is complete")
@@ -35,6 +38,7 @@ def junit_report(run: RunResult, show_rows: bool) -> str:
         SubElement(case, "error", message=problems[0], type="INCOMPLETE").text = "\n".join(problems)
     seconds = datetime.now().timestamp() - run.execution_date.timestamp()
     tags = {"tests": "testcase", "failures": "testcase/failure", "errors": "testcase/error"}
+    tags["skipped"] = "testcase/skipped"
     totals = {name: str(len(suite.findall(path))) for name, path in tags.items()}
     for element in (root, suite):
         element.attrib |= {"name": run.job_id, **totals, "time": f"{seconds:.3f}"}

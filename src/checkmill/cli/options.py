@@ -1,13 +1,18 @@
 """Options that several commands share."""
 
 import logging
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from checkmill.cli.console import start_logging
 from checkmill.errors import ConfigError
+
+if TYPE_CHECKING:
+    from checkmill.settings import Settings
+
+_T = TypeVar("_T")
 
 # Log4j's names too, since Checkita's launch scripts pass them.
 _LEVELS = {
@@ -78,3 +83,16 @@ def variables_of(given: Sequence[str] | None) -> dict[str, str]:
             else:
                 raise ConfigError("-e takes name=value pairs, as in -e region=north,limit=10")
     return variables
+
+
+def parsed(option: str, text: str, parse: Callable[[str], _T]) -> _T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise ConfigError(f"{option}: {error}") from None
+
+
+def settings_of(files: Sequence[str] | None, extra_vars: Sequence[str] | None) -> "Settings":
+    from checkmill.config.loading import load_settings
+
+    return load_settings(file_names(files), variables_of(extra_vars))

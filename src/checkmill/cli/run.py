@@ -49,6 +49,8 @@ def run(
     """Run a job: measure its sources, judge its checks and save the results."""
     from checkmill.config.loading import load
     from checkmill.job import run_job
+    from checkmill.model import choose
+    from checkmill.settings import TOLERANCES
     from checkmill.targets.unified import unified_records
 
     options.set_verbosity(verbosity)
@@ -59,7 +61,7 @@ def run(
         raise ConfigError("name the job with -j FILE; `checkmill init` writes an example")
     if json and json == junit:
         raise ConfigError("--json and --junit cannot write to the same place")
-    tolerance = fail_on and _tolerance(fail_on)
+    tolerance = fail_on and options.parsed("--fail-on", fail_on, lambda given: choose(given, TOLERANCES))
     job_files, variables = options.file_names(job_config) or [], options.variables_of(extra_vars)
     setup = load(job_files, options.file_names(app_config), date, variables, engine=engine)
     if dry_run:
@@ -90,16 +92,6 @@ def run(
         raise typer.Exit(ExitCode.TOLERANCE_VIOLATED)
 
 
-def _tolerance(name: str) -> str:
-    from checkmill.model import choose
-    from checkmill.settings import TOLERANCES
-
-    try:
-        return choose(name, TOLERANCES)
-    except ValueError as error:
-        raise ConfigError(f"--fail-on: {error}") from None
-
-
 def _violates(result: RunResult, tolerance: str) -> bool:
     failed = [check for check in result.checks if not check.passed]
     return tolerance != "none" and any(check.is_critical or tolerance == "all" for check in failed)
@@ -113,7 +105,7 @@ def _print_plan(setup: "Setup") -> ExitCode:
         lines = "\n".join(printable(line) for line in query.split("\n"))
         say(f"-- Source {source_id}\n{lines};\n")
     say("-- A metric that finds rows in error then fetches them.")
-    say(f"-- Storage: {printable(setup.settings.storage.label) if setup.settings.storage else 'none'}")
+    say(f"-- Storage: {printable(setup.settings.storage_label)}")
     say("-- Targets: none\n-- Dry run: nothing was scanned, saved or sent.")
     for problem in problems:
         complain(problem)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TextIO
 from checkmill.cli.console import styled
 from checkmill.cli.samples import Samples, aligned
 from checkmill.results import MetricResult, RunResult, Status
-from checkmill.wording import counted, printable, show_number
+from checkmill.wording import counted, listing, printable, show_number
 
 if TYPE_CHECKING:
     from checkmill.config.loading import Setup
@@ -75,8 +75,10 @@ def _outcome(run: RunResult, setup: "Setup", stream: TextIO, has_hidden_rows: bo
     statuses = Counter(check.status for check in run.checks)
     words = {Status.FAILURE: "failed", Status.ERROR: "could not be judged", Status.SUCCESS: "passed"}
     parts = ", ".join(f"{statuses[status]:,} {word}" for status, word in words.items() if statuses[status])
-    tally = f"{counted(len(run.checks), 'check')}: {parts}." if run.checks else "The job has no checks."
+    tally = f"{counted(len(run.checks), 'check')}: {parts}." if run.checks else "No check ran."
     yield styled(tally + ("" if run.complete else " The run is incomplete."), "green" if run.ok else "red", stream)
+    if run.skipped_checks:
+        yield styled(f"Skipped for lack of a storage: {listing(run.skipped_checks)}.", "yellow", stream)
     if has_hidden_rows:
         yield "Add --show-rows to see sample rows here."
     if storage := setup.settings.storage:

@@ -28,7 +28,7 @@ def validate(
     job = load(job_files, settings_files, date, variables).job
     sizes = {
         "source": len(job.sources),
-        "metric": len(job.regular_metrics) + len(job.composed_metrics),
+        "metric": len(job.regular_metrics) + len(job.trend_metrics) + len(job.composed_metrics),
         "check": len(job.load_checks) + len(job.checks),
     }
     say(f"The job {job.id} is valid: {', '.join(counted(size, noun) for noun, size in sizes.items())}.")

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
 
+from checkmill.checks.base import MetricCheck
 from checkmill.checks.load import LoadCheck
-from checkmill.checks.snapshot import MetricCheck
 from checkmill.config.faults import Faults
 from checkmill.config.sections import LAYOUT, Found, find_entries
 from checkmill.config.tree import as_json, show_path
 from checkmill.config.variables import DateVariable
 from checkmill.metrics.entries import ComposedMetric, RegularMetric
+from checkmill.metrics.trends import TrendMetric
 from checkmill.model import Entry, Id, Model, Pairs, Scope, refusal
 from checkmill.sources.entries import Schema, Source
 from checkmill.syntax.formulas import metrics_named
@@ -42,6 +43,7 @@ class Job:
     """Parents before their children."""
     load_checks: Sequence[LoadCheck]
     regular_metrics: Sequence[RegularMetric]
+    trend_metrics: Sequence[TrendMetric]
     composed_metrics: Sequence[ComposedMetric]
     """Each after those that it names."""
     checks: Sequence[MetricCheck]
@@ -85,6 +87,7 @@ def build_job(tree: Any, supplied: Collection[str], faults: Faults) -> Job | Non
         ],
         load_checks=of_type(LoadCheck),
         regular_metrics=of_type(RegularMetric),
+        trend_metrics=of_type(TrendMetric),
         composed_metrics=of_type(ComposedMetric, metric_order),
         checks=of_type(MetricCheck),
     )

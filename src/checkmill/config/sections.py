@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 
 from checkmill.checks.load import LOAD_CHECKS
 from checkmill.checks.snapshot import SNAPSHOT_CHECKS, ExpressionCheck
+from checkmill.checks.trend import TREND_CHECKS
 from checkmill.config.faults import Faults
 from checkmill.config.tree import KeyPath
 from checkmill.errors import not_built
 from checkmill.metrics.definition import DEFINITIONS
 from checkmill.metrics.entries import ComposedMetric, RegularMetric
+from checkmill.metrics.trends import TREND_METRICS
 from checkmill.model import Entry, choose, refusal
 from checkmill.sources.delimited.entry import DelimitedSource
 from checkmill.sources.entries import FilterSource, ParquetSource, Schema
@@ -51,11 +53,11 @@ LAYOUT: Mapping[str, Layout] = {
     "metrics": {
         "regular": dict.fromkeys(DEFINITIONS, Section("metric", RegularMetric)),
         "composed": Section("metric", ComposedMetric),
-        "trend": Section("metric"),
+        "trend": Section("metric", kinds=TREND_METRICS),
     },
     "checks": {
         "snapshot": {check.name: Section("check", check) for check in SNAPSHOT_CHECKS},
-        "trend": None,
+        "trend": {**{check.name: Section("check", check) for check in TREND_CHECKS}, "anomaly": Section("check")},
         "expression": Section("check", ExpressionCheck),
     },
     "targets": None,

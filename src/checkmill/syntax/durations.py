@@ -1,7 +1,7 @@
 """Durations such as `14d` or `90 minutes`."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from typing import Self
@@ -29,9 +29,13 @@ class Duration:
     length: timedelta
     in_days: bool
     """Written in days, so it follows the calendar across a change of daylight saving."""
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
 
     def __neg__(self) -> Self:
-        return type(self)(-self.length, self.in_days)
+        return replace(self, length=-self.length)
 
     def after(self, moment: datetime) -> datetime:
         start = moment if self.in_days else moment.astimezone(UTC)
@@ -49,4 +53,4 @@ def parse_duration(text: str) -> Duration:
     microseconds = round(Fraction(found[1]) * _UNITS[unit])
     if abs(microseconds) > _LONGEST // timedelta(microseconds=1):
         raise ValueError(f"'{text}' is longer than 1,000 years")
-    return Duration(timedelta(microseconds=microseconds), in_days=unit.startswith("d"))
+    return Duration(timedelta(microseconds=microseconds), in_days=unit.startswith("d"), text=text)

@@ -6,7 +6,7 @@ from typing import Any
 from sqlglot import exp
 
 from checkmill.engines.duckdb.session import Session, translated_errors
-from checkmill.syntax.sql import Expr, call, cast, column, named, select
+from checkmill.syntax.sql import Expr, call, cast, column, named, select, sql
 from checkmill.syntax.types import STRING, Column, ColumnType
 
 _SAME = {
@@ -31,6 +31,8 @@ _CONVERTED = {
     "enum": STRING,
     "uuid": STRING,
 }
+# Spark's timestamps hold microseconds.
+_IN_NANOSECONDS = {"timestamp_ns": "cast($value as timestamp)", "timestamptz_ns": "cast($value as timestamptz)"}
 
 
 def describe(
@@ -49,6 +51,8 @@ def describe(
         columns.append(Column(name, _column_type(native), sql_name))
         if native.id in _CONVERTED:
             replaced.append(named(cast(column(sql_name), _CONVERTED[native.id]), sql_name))
+        elif native.id in _IN_NANOSECONDS:
+            replaced.append(named(sql(_IN_NANOSECONDS[native.id], value=column(sql_name)), sql_name))
         elif name in in_utc:
             replaced.append(named(call("timezone", "UTC", column(sql_name)), sql_name))
     return tuple(columns), select([exp.Star(replace=replaced)], rows) if replaced else rows

@@ -22,7 +22,8 @@ def open_parquet(session: Session, path: Path, schema: Schema | None, case_sensi
     try:
         nodes = session.fetch(sql("select name, type, num_children from parquet_schema($path)", path=pattern))
         top = list(_top_level(iter(nodes[1:])))
-        rows = exp.Table(this=sql("read_parquet($path, hive_partitioning = false)", path=pattern))
+        # Parquet's statistics leave out NaN, so without `can_have_nan` a filter would skip such rows.
+        rows = exp.Table(this=sql("read_parquet($path, hive_partitioning = false, can_have_nan = true)", path=pattern))
         in_utc = {name for name, physical_type in top if physical_type == "INT96"}
         columns, typed_rows = describe(session, rows, [name for name, _ in top], in_utc)
     except DataError as error:

@@ -21,6 +21,11 @@ create macro scientific_text(mantissa, exponent, digits) as
     digits[1] || '.' || coalesce(nullif(digits[2:], ''), '0') || 'E' || (
         coalesce(try_cast(exponent as int), 0) + length(split_part(mantissa, '.', 1)) - 1
         - length(replace(mantissa, '.', '')) + length(ltrim(replace(mantissa, '.', ''), '0')));
+create macro tiny_decimal_text(digits, scale) as
+    digits[1] || if(length(digits) > 1, '.' || digits[2:], '') || 'E' || (length(digits) - 1 - scale);
+create macro decimal_text(plain, scale) as case
+    when not starts_with(ltrim(plain, '-'), '0.000000') then plain
+    else if(plain[1] = '-', '-', '') || tiny_decimal_text(coalesce(nullif(ltrim(plain, '-0.'), ''), '0'), scale) end;
 create macro floating_text(x) as case
     when abs(x) >= 1e-3 and abs(x) < 1e7 or x = 0 then x::varchar
     when isnan(x) then 'NaN'
@@ -42,8 +47,10 @@ class DuckDBPrimitives:
         kind = column_type.kind
         if column_type.is_floating:
             return call("floating_text", value)
-        if kind == "decimal" and column_type.precision == column_type.scale:
-            return call("replace", cast(value, STRING), ".", "0.")
+        if kind == "decimal":
+            plain = cast(value, STRING)
+            plain = call("replace", plain, ".", "0.") if column_type.precision == column_type.scale else plain
+            return call("decimal_text", plain, column_type.scale) if column_type.scale > 6 else plain
         if kind == "timestamp":
             return sql("cast(cast($value as timestamp) as text)", value=value)
         if kind == "binary":

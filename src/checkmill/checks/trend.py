@@ -1,0 +1,142 @@
+"""Checks of a metric against its own history."""
+
+import math
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, ValidationInfo
+
+from checkmill.checks.base import Evidence, MetricCheck
+from checkmill.metrics.composed import value_of
+from checkmill.metrics.past import Window
+from checkmill.metrics.trends import NumberMetricRef, mean
+from checkmill.model import scope_of
+from checkmill.results import storable
+from checkmill.secrets import MASK
+from checkmill.syntax.formulas import UndefinedError
+from checkmill.wording import counted, show_number
+
+Threshold = Annotated[float, Field(ge=0)]
+
+
+class TrendCheck(MetricCheck):
+    metric: str
+
+    @property
+    def metric_ids(self) -> tuple[str, ...]:
+        return (self.metric,)
+
+
+class AverageBound(TrendCheck, Window):
+    metric: NumberMetricRef
+
+    @property
+    def margins(self) -> tuple[float | None, float | None]:
+        """The shares of the mean by which the value may be below and above it."""
+        raise NotImplementedError
+
+    def expectation(self, evidence: Evidence) -> str:
+        try:
+            average, count, lower, upper = self._range(evidence)
+        except UndefinedError:
+            return f"{self.metric} to be near its average"
+        value = evidence.metrics[self.metric].result
+        ends = [show_number(bound, value) for bound in (lower, upper) if bound is not None]
+        limits = " to ".join(ends) if len(ends) == 2 else f"at {'most' if lower is None else 'least'} {ends[0]}"
+        return f"{limits}, given a mean of {show_number(average)} over {counted(count, 'earlier result')}"
+
+    def examine(self, evidence: Evidence) -> tuple[bool, str]:
+        value = value_of(evidence.metrics[self.metric])
+        _, _, lower, upper = self._range(evidence)
+        within = (lower is None or lower <= value) and (upper is None or value <= upper)
+        return within, f"{self.metric} is {show_number(value, *(end for end in (lower, upper) if end is not None))}"
+
+    def bounds(self, evidence: Evidence) -> dict[str, float | None]:
+        try:
+            _, _, lower, upper = self._range(evidence)
+        except UndefinedError:
+            lower = upper = None
+        return {"lower_bound": lower, "upper_bound": upper}
+
+    def _range(self, evidence: Evidence) -> tuple[float, int, float | None, float | None]:
+        """The mean, the number of results in it, and the bounds."""
+        values = [point.result for point in evidence.past.window(self.metric, self)]
+        if not all(map(math.isfinite, values)):
+            raise UndefinedError(f"an earlier result of {self.metric} is infinite")
+        average, (below, above) = mean(values), self.margins
+        lower = None if below is None else average - below * abs(average)
+        upper = None if above is None else average + above * abs(average)
+        return average, len(values), lower, upper
+
+
+class AverageBoundFull(AverageBound):
+    name = "averageBoundFull"
+    threshold: Threshold
+
+    @property
+    def margins(self) -> tuple[float | None, float | None]:
+        return self.threshold, self.threshold
+
+    def bounds(self, evidence: Evidence) -> dict[str, float | None]:
+        return super().bounds(evidence) | {"compared_threshold": self.threshold}
+
+
+class AverageBoundLower(AverageBoundFull):
+    name = "averageBoundLower"
+
+    @property
+    def margins(self) -> tuple[float | None, float | None]:
+        return self.threshold, None
+
+
+class AverageBoundUpper(AverageBoundFull):
+    name = "averageBoundUpper"
+
+    @property
+    def margins(self) -> tuple[float | None, float | None]:
+        return None, self.threshold
+
+
+class AverageBoundRange(AverageBound):
+    name = "averageBoundRange"
+    threshold_lower: Threshold
+    threshold_upper: Threshold
+
+    @property
+    def margins(self) -> tuple[float | None, float | None]:
+        return self.threshold_lower, self.threshold_upper
+
+
+def _is_top_n(metric_id: str, info: ValidationInfo) -> str:
+    if scope_of(info).require("metric", metric_id) not in ("topN", ""):
+        raise ValueError(f"'{metric_id}' is not a topN metric")
+    return metric_id
+
+
+class TopNRank(TrendCheck):
+    name = "topNRank"
+    metric: Annotated[str, AfterValidator(_is_top_n)]
+    target_number: int = Field(ge=1)
+    threshold: float = Field(ge=0, le=1)
+
+    def expectation(self, evidence: Evidence) -> str:
+        return f"a Jaccard distance of at most {show_number(self.threshold)} from the previous run"
+
+    def examine(self, evidence: Evidence) -> tuple[bool, str]:
+        value_of(evidence.metrics[self.metric])
+        ranks = [record.additional_result or "" for record in evidence.records if record.metric_id == self.metric]
+        now = {storable(value) for value in ranks[: self.target_number]}
+        if now == {MASK}:
+            raise UndefinedError(f"the values of {self.metric} are masked, since its column is sensitive")
+        before = set(evidence.past.previous_ranks(self.metric)[: self.target_number])
+        distance = len(now ^ before) / len(now | before)
+        change = f"{len(now - before)} entered and {len(before - now)} left the top {self.target_number}"
+        return (
+            distance <= self.threshold,
+            f"{change} of {self.metric}, a distance of {show_number(distance, self.threshold)}",
+        )
+
+    def bounds(self, evidence: Evidence) -> dict[str, float | None]:
+        return {"compared_threshold": self.threshold}
+
+
+TREND_CHECKS = (AverageBoundFull, AverageBoundLower, AverageBoundUpper, AverageBoundRange, TopNRank)

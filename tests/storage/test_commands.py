@@ -1,0 +1,108 @@
+import json
+import math
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from checkmill.config.loading import load_settings
+from checkmill.storage.backends import open_store
+from checkmill.storage.ledger import AlertState
+from checkmill.storage.tables import TABLES
+from checkmill.storage.upkeep import copy_history
+from tests.storage.sets import comparable, day, full_set, make_set, queue
+
+
+def store_of(name):
+    return closing(open_store(load_settings(name, {})))
+
+
+def everything(store):
+    return [comparable(store.load(job, run.reference_date)) for job in store.jobs() for run in store.runs(job)]
+
+
+@pytest.mark.xdist_group("postgres")
+def test_history_comes_back_identical_through_files_and_postgres(project, postgres_place):
+    project.write("orders.csv", "id,email\n1,😀\0\n2,\n")
+    project.edit("job.conf", "rowCount:", "topN: [{id: top, source: orders, columns: [email]}]\nrowCount:")
+    project.run("-m")
+    alerts = {"alert": {"check": AlertState(as_of=day(1))}}
+    numbers = [{"metric_id": str(number), "result": number} for number in (math.nan, math.inf, -math.inf, 0.1)]
+    with store_of("app.conf") as store:
+        store.save(
+            full_set(day(1), complete=False), replace=False, change=lambda ledger: replace(ledger, alerts=alerts)
+        )
+        store.save(make_set(day(2), {"results_metric_regular": numbers}), replace=False, change=queue("waiting"))
+    places = {"files": {"dbType": "file", "url": "files"}, "pg": postgres_place.storage}
+    for name, storage in (places | {"back": {"dbType": "sqlite", "url": "back.db"}}).items():
+        project.write(f"{name}.conf", json.dumps({"appConfig": {"storage": storage}}))
+
+    steps = [
+        project.call("storage", "copy", "-a", f"{a}.conf", "--to", f"{b}.conf")
+        for a, b in (("app", "files"), ("files", "pg"), ("pg", "back"))
+    ]
+
+    assert [step.stdout.partition(" to ")[0] for step in steps] == ["Copied 3 runs of 2 jobs"] * 3
+    assert "1 undelivered message" in steps[0].stderr
+    for table in TABLES:
+        rows = f"select * from {table.name} order by {', '.join(('job_id', 'reference_date', *table.key))}"
+        assert project.query(rows, "back.db") == project.query(rows)
+    with store_of("app.conf") as original, store_of("back.conf") as copy:
+        assert everything(copy) == everything(original)
+        assert copy.ledger("job").alerts == alerts
+
+
+def test_a_copy_resumes_and_undoes_nothing_newer(project):
+    def stop_at_the_third(step):
+        if "run 3" in step:
+            raise KeyboardInterrupt
+
+    with store_of("app.conf") as source, store_of({"storage": {"dbType": "file", "url": "files"}}) as destination:
+        source.migrate()
+        destination.migrate()
+        for number in range(1, 5):
+            source.save(full_set(day(number)), replace=False)
+        newer = full_set(day(4), "newer", executed=day(9))
+        destination.save(newer, replace=False)
+        with pytest.raises(KeyboardInterrupt):
+            copy_history(source, destination, stop_at_the_third)
+        copied = copy_history(source, destination, lambda step: None)
+        assert (copied.runs, copied.already_there) == (1, 3)
+        assert everything(destination) == [*everything(source)[:3], comparable(newer)]
+
+
+def test_prune_shows_first_and_deletes_with_yes(project):
+    def prune(*options):
+        return project.call("storage", "prune", "-a", "app.conf", "--older-than", "30d", *options)
+
+    def counts():
+        return [project.query(f"select count(*) from {table}")[0][0] for table in ("job_state", "results_metric_error")]
+
+    now = datetime.now(UTC).replace(microsecond=0)
+    with store_of("app.conf") as store:
+        store.migrate()
+        for job, age in (("a", 31), ("a", 29), ("b", 40)):
+            store.save(full_set(now - timedelta(days=age), job=job), replace=False)
+    assert [line.partition(",")[0] for line in prune().stdout.splitlines()] == [
+        "Would delete 1 run of a",
+        "Would delete 1 run of b",
+        "Nothing was deleted. Add --yes to delete.",
+    ]
+    assert (prune("--job", "c", "--yes").returncode, counts()) == (2, [3, 6])
+    prune("--job", "a", "--errors-only", "--yes")
+    assert counts() == [3, 4]
+    prune("--yes")
+    assert counts() == [1, 2]
+
+
+def test_a_store_made_from_the_printed_ddl_works_without_migrating(project):
+    with closing(sqlite3.connect("results.db")) as connection:
+        connection.executescript(project.call("storage", "ddl", "--dialect", "SQLite").stdout)
+    assert project.run().returncode == 0
+
+
+def test_the_hive_ddl_has_the_targets_table_too(project):
+    statements = project.call("storage", "ddl", "--dialect", "hive", "--schema", "dq").stdout.split(";")
+    assert [sum(word in statement for statement in statements) for word in ("PARTITIONED BY", "entityType")] == [7, 1]
