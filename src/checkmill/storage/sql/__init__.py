@@ -1,10 +1,18 @@
 """Storage in a SQL database, through SQLAlchemy."""
 
+from checkmill.errors import ConfigError
 from checkmill.settings import StorageSettings
 from checkmill.storage.protocol import Store
-from checkmill.storage.sql.sqlite import SQLiteDatabase
+from checkmill.storage.sql.databases import database_for
+from checkmill.storage.sql.databases.address import AddressError
+from checkmill.storage.sql.databases.connector import Login
 from checkmill.storage.sql.store import SQLStore
 
 
 def open_sql_store(settings: StorageSettings) -> Store:
-    return SQLStore(SQLiteDatabase(settings.url))
+    database = database_for(settings.db_type, settings.schema_name)
+    login = Login(settings.url, settings.username, settings.password.get_secret_value() if settings.password else None)
+    try:
+        return SQLStore(database, database.connector(login))
+    except AddressError as error:
+        raise ConfigError(f"appConfig.storage.url: {error}") from None

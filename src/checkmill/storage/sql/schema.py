@@ -4,39 +4,59 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from checkmill.storage.sql.types import Double, Id, Timestamp
+from checkmill.storage.sql.databases.base import Database
+from checkmill.storage.sql.doubles import has_result
 from checkmill.storage.tables import RUN_COLUMNS, TABLES, Column, Kind
 
 REVISIONS = ("0001",)
 """Oldest first. Listed here so that a current store is recognised without loading Alembic."""
-
-_TYPES: dict[Kind, sa.types.TypeEngine[Any]] = {
-    Kind.ID: Id,
-    Kind.TEXT: sa.Text(),
-    Kind.LIST: sa.Text(),
-    Kind.OBJECT: sa.Text(),
-    Kind.DOUBLE: Double(),
-    Kind.BOOLEAN: sa.Boolean(),
-    Kind.TIMESTAMP: Timestamp(),
-}
-
-METADATA = sa.MetaData()
+VERSION_TABLE = "checkmill_version"
 
 
-def _table(name: str, columns: tuple[Column, ...], key: tuple[str, ...]) -> sa.Table:
-    # The key starts with the job and date, so a save finds its own rows without reading the others.
-    return sa.Table(
-        name,
-        METADATA,
-        *(
-            sa.Column(each.name, _TYPES[each.kind], nullable=each.nullable or each.kind is Kind.DOUBLE, quote=True)
-            for each in (*RUN_COLUMNS, *columns)
-        ),
-        sa.PrimaryKeyConstraint("job_id", "reference_date", *key),
-        quote=True,
-    )
+class Schema:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.metadata = sa.MetaData(database.schema)
+        # Keys start with the job and date, so that a save finds its own rows without reading the others.
+        run = ("job_id", "reference_date")
+        self.results = {
+            table.name: self._table(table.name, (*RUN_COLUMNS, *table.columns), (*run, *table.key)) for table in TABLES
+        }
+        self.metrics = {kind: self.results[f"results_metric_{kind}"] for kind in ("regular", "composed", "trend")}
+        for kind, table in self.metrics.items():
+            options = database.partial_index(has_result(database, table))
+            columns = (table.c.job_id, table.c.metric_id, table.c.reference_date)
+            sa.Index(f"checkmill_{kind}_history", *columns, quote=True, **options)
 
+        job, exact = Column("job_id", Kind.ID), Column("exact_values", Kind.OBJECT, nullable=True)
+        self.runs = self._table("checkmill_runs", (*RUN_COLUMNS, Column("is_complete", Kind.BOOLEAN), exact), run)
+        self.jobs = self._table("checkmill_jobs", (job, Column("alerts", Kind.OBJECT)), ("job_id",), "changes")
+        message = (job, Column("message_id", Kind.ID), Column("delivery", Kind.OBJECT), Column("body", Kind.TEXT))
+        self.outbox = self._table("checkmill_outbox", message, ("job_id", "message_id"), "position")
+        # As Alembic makes it.
+        version = sa.Column("version_num", sa.String(32), nullable=False)
+        key = sa.PrimaryKeyConstraint(version, name=f"{VERSION_TABLE}_pkc")
+        self.version = sa.Table(VERSION_TABLE, self.metadata, version, key, quote=True)
 
-RESULT_TABLES = {table.name: _table(table.name, table.columns, table.key) for table in TABLES}
-RUNS = _table("checkmill_runs", (Column("is_complete", Kind.BOOLEAN),), ())
-VERSION = sa.table("checkmill_version", sa.column("version_num"))
+    def _table(self, name: str, columns: tuple[Column, ...], key: tuple[str, ...], *counters: str) -> sa.Table:
+        table = sa.Table(
+            name,
+            self.metadata,
+            *(self._column(column, column.name in key) for column in columns),
+            *(sa.Column(counter, sa.BigInteger, nullable=False, quote=True) for counter in counters),
+            sa.PrimaryKeyConstraint(*key),
+            quote=True,
+        )
+        self._database.tune(table)
+        return table
+
+    def _column(self, column: Column, in_key: bool) -> sa.Column[Any]:
+        database = self._database
+        text_may_be_null = not database.holds_empty_text and not in_key
+        stored, may_be_null = {
+            Kind.ID: (database.id_type, text_may_be_null),
+            Kind.DOUBLE: (database.double_type, not database.holds_nan),
+            Kind.BOOLEAN: (database.boolean_type, False),
+            Kind.TIMESTAMP: (database.timestamp_type, False),
+        }.get(column.kind, (database.text_type, text_may_be_null))
+        return sa.Column(column.name, stored, nullable=column.nullable or may_be_null, quote=True)

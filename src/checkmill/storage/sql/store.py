@@ -1,75 +1,230 @@
-"""Save results in a SQL database."""
+"""The store, on any SQL database. Each call is one transaction on a connection of its own."""
+
+import logging
+import random
+import time
+import uuid
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, tzinfo
+from functools import partial
+from typing import TypeVar
 
 import sqlalchemy as sa
 
-from checkmill.errors import StorageError, not_built
-from checkmill.storage.rows import ResultSet
-from checkmill.storage.sql.schema import RESULT_TABLES, REVISIONS, RUNS, VERSION
-from checkmill.storage.sql.sqlite import SQLiteDatabase
+from checkmill.errors import StorageError
+from checkmill.history import Point, Reach
+from checkmill.storage.ledger import Ledger
+from checkmill.storage.protocol import MIGRATE_HINT, LedgerChange
+from checkmill.storage.rows import ResultSet, Row, StoredRun
+from checkmill.storage.sql.codec import decode, encode
+from checkmill.storage.sql.databases.base import Database
+from checkmill.storage.sql.databases.connector import ConflictError, Connector, DatabaseError
+from checkmill.storage.sql.jobs import Job
+from checkmill.storage.sql.schema import REVISIONS, Schema
+from checkmill.storage.sql.windows import Windows
+from checkmill.storage.tables import METRIC_ERRORS
 
-_MIGRATE = "add -m to the run, or run: checkmill storage migrate -a SETTINGS"
+_log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+_RETRIES = 8
+# Within Oracle's 1,000 values in a list, and few enough that the job's runs do not wait long.
+_DATES_PER_DELETE = 100
 
 
 class SQLStore:
-    def __init__(self, database: SQLiteDatabase) -> None:
+    def __init__(self, database: Database, connector: Connector) -> None:
         self._database = database
+        self._connector = connector
+        self._schema = Schema(database)
 
-    def migrate(self) -> None:
-        self._database.create()
-        with self._database.transaction() as connection:
-            if self._revision(connection) != REVISIONS[-1]:
-                _upgrade(connection)
+    def migrate(self, written_in_zone: tzinfo | None = None) -> None:
+        with self._named_errors():
+            corrected = not self._is_current() and self._upgrade(written_in_zone)
+        if written_in_zone and not corrected:
+            _log.warning("--written-in-zone has no effect: it corrects a SQLite store, and only while it is adopted")
 
-    def verify(self) -> None:
-        if not self._database.exists():
-            raise StorageError(f"The storage {self._database.name} does not exist; to create it, {_MIGRATE}")
-        with self._database.transaction() as connection:
-            self._require_current(connection)
-            # Only a write shows that writing is allowed.
-            connection.execute(sa.update(VERSION).values(version_num="probe"))
-            connection.rollback()
+    def verify(self, *, writable: bool = True) -> None:
+        self._transaction(self._try_writing if writable else lambda _: None, writing=writable)
 
-    def save(self, results: ResultSet, *, replace: bool) -> bool:
-        run = {
-            "job_id": results.job_id,
-            "reference_date": results.run.reference_date,
-            "execution_date": results.run.execution_date,
-        }
+    def save(self, results: ResultSet, *, replace: bool, change: LedgerChange | None = None) -> bool:
+        runs, run = self._schema.runs, results.run
+        rows, exact_values = encode(self._database, results)
+        key = {"job_id": results.job_id, "reference_date": run.reference_date}
+        rows[runs.name] = [
+            key | {"execution_date": run.execution_date, "is_complete": run.complete, "exact_values": exact_values}
+        ]
 
-        def of_this_run(table: sa.Table) -> sa.ColumnElement[bool]:
-            return sa.and_(table.c.job_id == results.job_id, table.c.reference_date == results.run.reference_date)
-
-        with self._database.transaction() as connection:
-            self._require_current(connection)
-            stored_is_complete = connection.scalar(sa.select(RUNS.c.is_complete).where(of_this_run(RUNS)))
-            if stored_is_complete and not results.run.complete and not replace:
+        def save(connection: sa.Connection) -> bool:
+            job = Job(connection, self._schema, results.job_id)
+            job.lock_or_create()
+            if change:
+                job.change_ledger(change)
+            if not (run.complete or replace) and connection.scalar(sa.select(runs.c.is_complete).filter_by(**key)):
                 return False
-            rows = {**results.rows, RUNS.name: [{"is_complete": results.run.complete}]}
-            for table in (RUNS, *RESULT_TABLES.values()):
-                connection.execute(sa.delete(table).where(of_this_run(table)))
-                if rows.get(table.name):
-                    connection.execute(sa.insert(table), [run | row for row in rows[table.name]])
-        return True
+            for table in (runs, *self._schema.results.values()):
+                connection.execute(sa.delete(table).filter_by(**key))
+                if rows[table.name]:
+                    self._database.insert(connection, table, rows[table.name])
+            return True
+
+        return self._transaction(save, writing=True)
+
+    def jobs(self) -> Sequence[str]:
+        return self._transaction(lambda connection: sorted(connection.scalars(sa.select(self._schema.jobs.c.job_id))))
+
+    def runs(self, job_id: str) -> Sequence[StoredRun]:
+        runs = self._schema.runs.c
+        query = sa.select(runs.reference_date, runs.execution_date, runs.is_complete).filter_by(job_id=job_id)
+        query = query.order_by(runs.reference_date)
+        return self._reading(job_id, lambda connection: [StoredRun(*row) for row in connection.execute(query)])
+
+    def load(self, job_id: str, reference_date: datetime) -> ResultSet | None:
+        key = {"job_id": job_id, "reference_date": reference_date}
+
+        def rows_of(connection: sa.Connection, table: sa.Table) -> list[Row]:
+            names = [column.name for column in table.columns if column.name not in key]
+            query = sa.select(*(table.c[name] for name in names)).filter_by(**key)
+            return [dict(zip(names, row, strict=True)) for row in connection.execute(query)]
+
+        def load(connection: sa.Connection) -> ResultSet | None:
+            if not Job(connection, self._schema, job_id).exists():
+                return None
+            run = connection.execute(sa.select(self._schema.runs).filter_by(**key)).first()
+            if run is None:
+                return None
+            rows = {name: rows_of(connection, table) for name, table in self._schema.results.items()}
+            decode(self._database, rows, run.exact_values)
+            return ResultSet(job_id, StoredRun(run.reference_date, run.execution_date, run.is_complete), rows)
+
+        return self._transaction(load)
+
+    def delete(self, job_id: str, reference_dates: Collection[datetime], *, errors_only: bool) -> None:
+        results = self._schema.results
+        tables = [results[METRIC_ERRORS.name]] if errors_only else [self._schema.runs, *results.values()]
+
+        def delete(dates: Sequence[datetime], connection: sa.Connection) -> None:
+            if Job(connection, self._schema, job_id).lock():
+                for table in tables:
+                    connection.execute(
+                        sa.delete(table).filter_by(job_id=job_id).where(table.c.reference_date.in_(dates))
+                    )
+
+        dates = sorted(reference_dates)
+        for start in range(0, len(dates), _DATES_PER_DELETE):
+            self._transaction(partial(delete, dates[start : start + _DATES_PER_DELETE]), writing=True)
+
+    def series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Sequence[Point]]:
+        windows = Windows(self._database, self._schema, job_id, before)
+        return self._reading(job_id, lambda connection: windows.series(connection, reaches))
+
+    def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
+        windows = Windows(self._database, self._schema, job_id, before)
+        return self._reading(job_id, lambda connection: windows.previous_ranks(connection, metric_ids))
+
+    def ledger(self, job_id: str) -> Ledger:
+        return self._reading(job_id, lambda connection: Job(connection, self._schema, job_id).ledger())
+
+    def change_ledger(self, job_id: str, change: LedgerChange) -> Ledger:
+        def change_ledger(connection: sa.Connection) -> Ledger:
+            job = Job(connection, self._schema, job_id)
+            job.lock_or_create()
+            return job.change_ledger(change)
+
+        return self._transaction(change_ledger, writing=True)
+
+    def message_body(self, job_id: str, message_id: str) -> str | None:
+        return self._transaction(lambda connection: Job(connection, self._schema, job_id).message_body(message_id))
+
+    def close(self) -> None:
+        """Nothing is held between calls."""
+
+    def _reading(self, job_id: str, work: Callable[[sa.Connection], _T]) -> _T:
+        def read(connection: sa.Connection) -> _T:
+            Job(connection, self._schema, job_id).exists()
+            return work(connection)
+
+        return self._transaction(read)
+
+    def _transaction(self, work: Callable[[sa.Connection], _T], *, writing: bool = False) -> _T:
+        def attempt() -> _T:
+            with self._connector.connect() as connection:
+                self._database.begin(connection, writing=writing)
+                self._require_current(connection)
+                answer = work(connection)
+                connection.commit()
+                return answer
+
+        with self._named_errors():
+            if not self._connector.exists():
+                raise self._error(f"does not exist; to create it, {MIGRATE_HINT}")
+            for retry in range(_RETRIES):
+                try:
+                    return attempt()
+                except ConflictError as conflict:
+                    _log.debug("Trying again, since %s", conflict)
+                    time.sleep(random.uniform(0, 0.02 * 2**retry))
+            return attempt()
+
+    def _try_writing(self, connection: sa.Connection) -> None:
+        """Only a write shows that writing is allowed. It is for a job that cannot exist, and is undone."""
+        probe = str(uuid.uuid4())
+        Job(connection, self._schema, probe).lock_or_create()
+        for table in (self._schema.runs, self._schema.outbox, *self._schema.results.values()):
+            connection.execute(sa.delete(table).filter_by(job_id=probe))
+            connection.execute(sa.insert(table).from_select(table.c.keys(), sa.select(table).filter_by(job_id=probe)))
+        connection.rollback()
+
+    def _is_current(self) -> bool:
+        if not self._connector.exists():
+            return False
+        with self._connector.connect() as connection:
+            self._database.begin(connection, writing=False)
+            return self._revision(connection) == REVISIONS[-1]
+
+    def _upgrade(self, written_in_zone: tzinfo | None) -> bool:
+        """The answer is whether dates were corrected."""
+        from checkmill.storage.sql.migrations import Migration, upgrade
+
+        self._connector.prepare()
+        migration = Migration(self._database, written_in_zone)
+        with self._connector.connect() as connection:
+            self._database.begin(connection, writing=True)
+            with self._database.migration_lock(self._connector, connection):
+                if self._revision(connection) != REVISIONS[-1]:
+                    self._database.create_schema(connection)
+                    upgrade(connection, migration)
+                connection.commit()
+        return migration.corrected_dates
 
     def _require_current(self, connection: sa.Connection) -> None:
         revision = self._revision(connection)
-        if revision != REVISIONS[-1]:
-            state = "is from an older release; to upgrade it" if revision else "has no result tables; to create them"
-            raise StorageError(f"The storage {self._database.name} {state}, {_MIGRATE}")
+        if revision == REVISIONS[-1]:
+            return
+        if revision:
+            raise self._error(f"is from an older release; to upgrade it, {MIGRATE_HINT}")
+        if any(self._database.has_table(connection, name) for name in self._schema.results):
+            raise self._error(f"is Checkita's, or its migration was cut short; to adopt it, {MIGRATE_HINT}")
+        raise self._error(f"has no result tables; to create them, {MIGRATE_HINT}")
 
     def _revision(self, connection: sa.Connection) -> str | None:
         """None for a store that is yet to be created. Raises for one that this release must not touch."""
-        tables = set(sa.inspect(connection).get_table_names())
-        revision: str | None = connection.scalar(sa.select(VERSION)) if VERSION.name in tables else None
-        if revision is None and tables & RESULT_TABLES.keys():
-            cause = not_built("adopting a Checkita store")
-            raise StorageError(f"The storage {self._database.name} has tables from another program: {cause}")
+        version = self._schema.version
+        if not self._database.has_table(connection, version.name):
+            return None
+        revision: str | None = connection.scalar(sa.select(version))
         if revision is not None and revision not in REVISIONS:
-            raise StorageError(f"The storage {self._database.name} is from a newer release; upgrade Checkmill")
+            raise self._error("is from a newer release; upgrade Checkmill")
         return revision
 
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except DatabaseError as error:
+            raise self._error(f"cannot be used: {error}") from None
 
-def _upgrade(connection: sa.Connection) -> None:
-    from checkmill.storage.sql.migrations import upgrade
-
-    upgrade(connection)
+    def _error(self, state: str) -> StorageError:
+        schema = f" (schema {self._database.schema})" if self._database.schema else ""
+        return StorageError(f"The storage {self._connector.name}{schema} {state}")

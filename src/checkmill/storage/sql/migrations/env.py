@@ -2,7 +2,13 @@
 
 from alembic import context
 
-from checkmill.storage.sql.schema import VERSION
+from checkmill.storage.sql.databases.base import quoted
+from checkmill.storage.sql.schema import VERSION_TABLE
 
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION.name)
-context.run_migrations()
+migration = context.config.attributes["migration"]
+context.configure(
+    connection=context.config.attributes["connection"],
+    version_table=quoted(VERSION_TABLE),
+    version_table_schema=migration.database.schema,
+)
+context.run_migrations(migration=migration)

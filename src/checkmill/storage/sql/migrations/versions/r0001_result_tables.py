@@ -1,50 +1,114 @@
-"""The seven result tables, and the record of which runs are complete."""
+"""The seven result tables, made anew or adopted from Checkita, and Checkmill's own three."""
 
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 
-from checkmill.storage.sql.types import Double, Id, Timestamp
+from checkmill.storage.sql.databases.base import Database, quoted
+from checkmill.storage.sql.doubles import has_result
+from checkmill.storage.sql.migrations import Migration, adoption
 
 revision = "0001"
 down_revision = None
 
-_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("job_id", "metric_id", "metric_name", "check_id", "check_name"), Id),
-    **dict.fromkeys(("status", "error_hash", "base_metric"), Id),
-    **dict.fromkeys(("reference_date", "execution_date"), Timestamp),
-    **dict.fromkeys(("result", "compared_threshold", "lower_bound", "upper_bound"), Double),
-    **dict.fromkeys(("is_critical", "is_complete"), sa.Boolean),
+_RUN = "job_id:id reference_date:timestamp execution_date:timestamp"
+_METRIC = f"{_RUN} metric_id:id metric_name:id description? metadata? source_id"
+_CHECK = f"{_RUN} check_id:id check_name:id description? metadata?"
+_RESULT = "result:double additional_result?"
+_VERDICT = "status:id message? is_critical:boolean"
+_BY_RUN = "job_id reference_date"
+
+# Columns, then the key. A column is text unless a type follows it, and `?` marks a nullable one.
+_RESULTS = {
+    "results_metric_regular": (f"{_METRIC} column_names? params? {_RESULT}", f"{_BY_RUN} metric_id metric_name"),
+    "results_metric_composed": (f"{_METRIC} formula {_RESULT}", f"{_BY_RUN} metric_id"),
+    "results_metric_trend": (f"{_METRIC} params? {_RESULT}", f"{_BY_RUN} metric_id"),
+    "results_metric_error": (
+        f"{_RUN} metric_id:id source_id? source_key_fields? metric_columns? status:id message row_data error_hash:id",
+        f"{_BY_RUN} error_hash",
+    ),
+    "results_check_load": (f"{_CHECK} source_id:id expected {_VERDICT}", f"{_BY_RUN} check_id"),
+    "results_check": (
+        f"{_CHECK} source_id base_metric:id compared_metric? "
+        f"compared_threshold:double? lower_bound:double? upper_bound:double? {_VERDICT}",
+        f"{_BY_RUN} check_id",
+    ),
+    "job_state": (f"{_RUN} config version_info", _BY_RUN),
 }
-_METRIC = "metric_id metric_name description? metadata? source_id"
-_CHECK = "check_id check_name description? metadata? source_id"
-_RESULT = "result? additional_result?"
-_VERDICT = "status message? is_critical"
+_OWN = {
+    "checkmill_runs": (f"{_RUN} is_complete:boolean exact_values?", _BY_RUN),
+    "checkmill_jobs": ("job_id:id alerts changes:counter", "job_id"),
+    "checkmill_outbox": ("job_id:id message_id:id delivery body position:counter", "job_id message_id"),
+}
 
 
-def upgrade() -> None:
-    _create("results_metric_regular", f"{_METRIC} column_names? params? {_RESULT}", "metric_id metric_name")
-    _create("results_metric_composed", f"{_METRIC} formula {_RESULT}", "metric_id")
-    _create("results_metric_trend", f"{_METRIC} params? {_RESULT}", "metric_id")
-    errors = "metric_id source_id? source_key_fields? metric_columns? status message row_data error_hash"
-    _create("results_metric_error", errors, "error_hash")
-    _create("results_check_load", f"{_CHECK} expected {_VERDICT}", "check_id", source_id=Id)
-    compared = "base_metric compared_metric? compared_threshold? lower_bound? upper_bound?"
-    _create("results_check", f"{_CHECK} {compared} {_VERDICT}", "check_id")
-    _create("job_state", "config version_info", "")
-    _create("checkmill_runs", "is_complete", "")
+def upgrade(migration: Migration) -> None:
+    database, connection = migration.database, op.get_bind()
+    tables = {name: _table(database, name, *shape) for name, shape in (_RESULTS | _OWN).items()}
+    for kind in ("regular", "composed", "trend"):
+        table = tables[f"results_metric_{kind}"]
+        columns = (table.c.job_id, table.c.metric_id, table.c.reference_date)
+        options = database.partial_index(has_result(database, table))
+        sa.Index(f"checkmill_{kind}_history", *columns, quote=True, **options)
+
+    results = [tables[name] for name in _RESULTS]
+    _adopt(migration, results)
+    for table in tables.values():
+        if not database.has_table(connection, table.name):
+            connection.execute(sa.schema.CreateTable(table))
+        for index in table.indexes:
+            if not sa.inspect(connection).has_index(quoted(table.name), str(index.name), table.schema):
+                connection.execute(sa.schema.CreateIndex(index))
+    _record_runs(results, tables["checkmill_runs"], tables["checkmill_jobs"])
 
 
-def _create(table: str, columns: str, key: str, **types: Any) -> None:
-    """`?` marks a nullable column."""
-    names = {name.rstrip("?"): name.endswith("?") for name in f"job_id reference_date execution_date {columns}".split()}
-    op.create_table(
-        table,
-        *(
-            sa.Column(name, (_TYPES | types).get(name, sa.Text), nullable=nullable, quote=True)
-            for name, nullable in names.items()
-        ),
-        sa.PrimaryKeyConstraint("job_id", "reference_date", *key.split()),
-        quote=True,
-    )
+def _adopt(migration: Migration, results: list[sa.Table]) -> None:
+    database, connection = migration.database, op.get_bind()
+    for table in results:
+        adoption.finish_rebuild(database, table)
+    found = [table for table in results if database.has_table(connection, table.name)]
+    for table in found:
+        adoption.require_adoptable(table)
+    zone = migration.written_in_zone
+    correction = database.zone_correction(connection, zone) if zone and found else None
+    migration.corrected_dates = correction is not None
+    for table in found:
+        if database.alters_in_place:
+            adoption.alter(table)
+        else:
+            adoption.rebuild(database, table, correction)
+
+
+def _record_runs(results: list[sa.Table], runs: sa.Table, jobs: sa.Table) -> None:
+    """Checkita's reruns leave rows of earlier executions behind, so a run takes the latest."""
+    dates = ("job_id", "reference_date", "execution_date")
+    every = sa.union_all(*(sa.select(*(table.c[name] for name in dates)) for table in results)).subquery()
+    is_known = sa.exists().where(runs.c.job_id == every.c.job_id, runs.c.reference_date == every.c.reference_date)
+    run = (every.c.job_id, every.c.reference_date)
+    found = sa.select(*run, sa.func.max(every.c.execution_date), sa.true()).where(~is_known).group_by(*run)
+    op.execute(sa.insert(runs).from_select([*dates, "is_complete"], found))
+
+    is_known = sa.exists().where(jobs.c.job_id == runs.c.job_id)
+    job = sa.select(runs.c.job_id, sa.literal_column("'{}'"), sa.literal_column("0")).where(~is_known)
+    op.execute(sa.insert(jobs).from_select(["job_id", "alerts", "changes"], job.group_by(runs.c.job_id)))
+
+
+def _table(database: Database, name: str, columns: str, key: str) -> sa.Table:
+    def column(text: str) -> sa.Column[Any]:
+        name, _, kind = text.rstrip("?").partition(":")
+        text_may_be_null = not database.holds_empty_text and name not in key.split()
+        stored, may_be_null = {
+            "": (database.text_type, text_may_be_null),
+            "id": (database.id_type, text_may_be_null),
+            "double": (database.double_type, not database.holds_nan),
+            "boolean": (database.boolean_type, False),
+            "timestamp": (database.timestamp_type, False),
+            "counter": (sa.BigInteger(), False),
+        }[kind]
+        return sa.Column(name, stored, nullable=text.endswith("?") or may_be_null, quote=True)
+
+    parts = (*map(column, columns.split()), sa.PrimaryKeyConstraint(*key.split()))
+    table = sa.Table(name, sa.MetaData(database.schema), *parts, quote=True)
+    database.tune(table)
+    return table

@@ -1,0 +1,93 @@
+"""MySQL and MariaDB, through PyMySQL."""
+
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+from checkmill.storage.sql.databases.address import Address, AddressError, Translation, choice, seconds, switch, text
+from checkmill.storage.sql.databases.base import Database
+from checkmill.storage.sql.databases.connector import LOCK_SECONDS, Connector, DatabaseError, ServerConnector
+from checkmill.storage.sql.databases.types import Timestamp
+
+_DEADLOCK = 1213
+_SSL_MODES = {
+    **{mode: mode for mode in ("disabled", "preferred", "required", "verify_ca", "verify_identity")},
+    **{"disable": "disabled", "trust": "required", "verify-ca": "verify_ca", "verify-full": "verify_identity"},
+}
+
+
+class MySQLConnector(ServerConnector):
+    driver = "mysql+pymysql"
+    extra = "mysql"
+    parameters: ClassVar[Mapping[str, Translation]] = {
+        "connectTimeout": seconds("connect_timeout", per_second=1000),
+        "socketTimeout": seconds("read_timeout", per_second=1000),
+        "sslMode": choice("ssl_mode", _SSL_MODES),
+        "useSSL": switch("use_ssl"),
+        "requireSSL": switch("require_ssl"),
+        "verifyServerCertificate": switch("verify"),
+        "serverSslCert": text("authority"),
+    }
+
+    def complete(self, address: Address, given: dict[str, Any]) -> dict[str, Any]:
+        use, require, verify = (given.pop(name, None) for name in ("use_ssl", "require_ssl", "verify"))
+        implied = "disabled" if use is False else "verify_ca" if verify else "required" if use or require else None
+        mode, authority = given.pop("ssl_mode", implied), given.pop("authority", None)
+        if mode == "disabled":
+            given["ssl_disabled"] = True
+        elif mode not in (None, "preferred"):
+            given["ssl"] = _tls_context(mode, authority)
+        if "password" in given:
+            given["password"] = given["password"].encode()  # PyMySQL would encode it as Latin-1
+        place = {"host": address.host, "port": address.port, "database": address.database}
+        return {"charset": "utf8mb4", **place, **given}
+
+    def explain(self, error: BaseException) -> str:
+        return str(error.args[-1] or "the connection was lost") if error.args else type(error).__name__
+
+    def is_conflict(self, error: BaseException) -> bool:
+        return error.args[:1] == (_DEADLOCK,)
+
+
+def _tls_context(mode: str, authority: str | None) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=authority)
+    except OSError:
+        raise AddressError("the parameter serverSslCert must name a readable file of PEM certificates") from None
+    context.check_hostname = mode == "verify_identity"
+    if mode == "required":
+        context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+class MySQL(Database):
+    connector = MySQLConnector
+    text_type = mysql.LONGTEXT()
+    timestamp_type = Timestamp(mysql.DATETIME(fsp=3))
+    holds_nan = holds_infinity = False
+    before_reading = ("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",)
+    before_writing = (
+        # The default level also locks the gaps between rows, so that saves of different jobs deadlock.
+        "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+        # A lax server would cut long values short without an error.
+        "SET SESSION sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')",
+        f"SET SESSION innodb_lock_wait_timeout = {LOCK_SECONDS}, lock_wait_timeout = {LOCK_SECONDS}",
+    )
+
+    def tune(self, table: sa.Table) -> None:
+        options = {"engine": "InnoDB", "row_format": "DYNAMIC", "charset": "utf8mb4", "collate": "utf8mb4_bin"}
+        table.dialect_kwargs.update({f"mysql_{name}": value for name, value in options.items()})
+
+    @contextmanager
+    def migration_lock(self, connector: Connector, connection: sa.Connection) -> Iterator[None]:
+        """The lock ends with the session, so it also outlasts a statement whose client was killed."""
+        if not connection.scalar(sa.select(sa.func.get_lock("checkmill migration", LOCK_SECONDS))):
+            raise DatabaseError("another migration is still running; try again when it has ended")
+        yield
+
+
+DATABASE = MySQL

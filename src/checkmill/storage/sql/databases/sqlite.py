@@ -1,0 +1,124 @@
+"""SQLite."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta, tzinfo
+from time import monotonic
+from typing import Any
+
+import sqlalchemy as sa
+
+from checkmill.sources.paths import local_path
+from checkmill.storage.sql.databases.base import Database
+from checkmill.storage.sql.databases.connector import LOCK_SECONDS, Connector, DatabaseError, Login
+
+_log = logging.getLogger(__name__)
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_REMEDIES = {
+    "SQLITE_READONLY": "give this user write access to the file and its folder",
+    "SQLITE_CANTOPEN": "storage.url must name a file that this user can write, in a folder that they can write",
+    "SQLITE_NOTADB": "point storage.url at another file",
+    "SQLITE_FULL": "free some disk space",
+    "SQLITE_BUSY": "close the program that is holding it",
+}
+
+
+class SQLiteConnector(Connector):
+    driver = extra = "sqlite"
+
+    def __init__(self, login: Login) -> None:
+        self.name = login.url
+        self._path = local_path(login.url).absolute()
+        # The driver's own transactions leave DDL out, so they are turned off.
+        self.arguments = {"database": self._path, "isolation_level": None, "timeout": 1}
+
+    def exists(self) -> bool:
+        with _explained_file_errors():
+            return self._path.exists()
+
+    def prepare(self) -> None:
+        with _explained_file_errors():
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+
+    def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
+        return dialect.connect(**self.arguments)
+
+    def explain(self, error: BaseException) -> str:
+        remedy = _REMEDIES.get(_error_name(error))
+        return f"{error}; {remedy}" if remedy else str(error)
+
+
+class _Milliseconds(sa.TypeDecorator[datetime]):
+    """Since the epoch, as Checkita's SQLite driver writes them."""
+
+    impl = sa.BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // _MILLISECOND
+
+    def process_result_value(self, value: int | None, dialect: sa.Dialect) -> datetime | None:
+        if isinstance(value, str):
+            raise DatabaseError(f"the date '{value}' is text, where milliseconds since 1970 are expected")
+        return None if value is None else _EPOCH + value * _MILLISECOND
+
+
+class SQLite(Database):
+    connector = SQLiteConnector
+    timestamp_type = _Milliseconds()
+    holds_nan = False
+
+    def __init__(self, schema: str | None) -> None:
+        if schema not in (None, "main"):
+            _log.warning("SQLite has no schemas, so the schema %s is ignored", schema)
+        super().__init__(None)
+
+    def begin(self, connection: sa.Connection, *, writing: bool) -> None:
+        """Take the lock at once, waiting in short turns, since SQLite's own wait does not notice Ctrl-C."""
+        if not writing:
+            connection.exec_driver_sql("BEGIN")
+        deadline = monotonic() + LOCK_SECONDS
+        while True:
+            try:
+                connection.exec_driver_sql("BEGIN EXCLUSIVE" if writing else "PRAGMA schema_version").close()
+                return
+            except sa.exc.OperationalError as error:
+                if _error_name(error.orig) != "SQLITE_BUSY" or monotonic() > deadline:
+                    raise
+
+    def partial_index(self, condition: sa.ColumnElement[bool]) -> Mapping[str, Any]:
+        return {"sqlite_where": condition}
+
+    def zone_correction(self, connection: sa.Connection, zone: tzinfo) -> str:
+        def corrected(stored: int) -> int:
+            wall_clock = (_EPOCH + stored * _MILLISECOND).astimezone(zone)
+            return (wall_clock.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
+
+        driver: Any = connection.connection.driver_connection
+        driver.create_function("checkmill_corrected", 1, corrected)
+        return "checkmill_corrected"
+
+    @contextmanager
+    def migration_lock(self, connector: Connector, connection: sa.Connection) -> Iterator[None]:
+        """A writer has the file to itself already."""
+        # Otherwise a user's view on a table stops that table's copy from taking its name.
+        connection.exec_driver_sql("PRAGMA legacy_alter_table = ON")
+        yield
+
+
+@contextmanager
+def _explained_file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DatabaseError(f"{error.strerror}: {error.filename}; {_REMEDIES['SQLITE_CANTOPEN']}") from None
+
+
+def _error_name(error: BaseException | None) -> str:
+    return "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+
+
+DATABASE = SQLite
