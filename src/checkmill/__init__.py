@@ -1,11 +1,24 @@
 """Data quality checks from a job file. The names in `__all__` are the whole public API."""
 
-import logging
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from checkmill.api import run
+    from checkmill.errors import CheckmillError, ChecksFailedError, ConfigError, StorageError
+    from checkmill.results import CheckResult, ErrorRow, MetricResult, RunResult, Status
+    from checkmill.version import __version__
+else:
 
-from checkmill.api import run
-from checkmill.errors import CheckmillError, ChecksFailedError, ConfigError, StorageError
-from checkmill.results import CheckResult, ErrorRow, MetricResult, RunResult, Status
-from checkmill.version import __version__
+    def __getattr__(name: str) -> object:
+        # On first use, so that the command can install its Ctrl-C handler before anything slow is imported.
+        if name in __all__:
+            from checkmill import api, errors, results, version
+
+            return next(vars(module)[name] for module in (api, errors, results, version) if name in vars(module))
+        raise AttributeError(f"module 'checkmill' has no attribute '{name}'")
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "CheckResult",
@@ -20,6 +33,3 @@ __all__ = [
     "__version__",
     "run",
 ]
-
-# Without a handler, Python would print warnings for a program that has not set up logging.
-logging.getLogger(__name__).addHandler(logging.NullHandler())

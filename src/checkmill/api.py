@@ -1,5 +1,6 @@
 """The Python API."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -8,6 +9,9 @@ from typing import Any
 from checkmill.results import RunResult
 
 _Path = str | os.PathLike[str]
+
+# Without a handler, Python would print warnings for a program that has not set up logging.
+logging.getLogger("checkmill").addHandler(logging.NullHandler())
 
 
 def run(

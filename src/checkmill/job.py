@@ -31,9 +31,21 @@ Progress = Callable[[str], None]
 
 
 def run_job(
-    setup: Setup, frames: Mapping[str, object], *, migrate: bool, replace_complete: bool, progress: Progress = _log.info
+    setup: Setup,
+    frames: Mapping[str, object],
+    *,
+    migrate: bool,
+    replace_complete: bool,
+    progress: Progress = _log.info,
+    errors_wanted: int | None = None,
 ) -> RunResult:
-    """Raises only before any data is read. From then on, failures become the result's `problems`."""
+    """Raises only before any data is read. From then on, failures become the result's `problems`.
+
+    `errors_wanted` is the most error rows of a metric that the caller will read. Others may still need more.
+    """
+    error_limit = setup.settings.enablers.error_dump_size
+    if errors_wanted is not None and not (setup.settings.storage and setup.settings.storage.save_errors_to_storage):
+        error_limit = min(error_limit, errors_wanted)
     with ExitStack() as stack:
         store = stack.enter_context(closing(open_store(setup.settings))) if setup.settings.storage else None
         if store:
@@ -42,7 +54,7 @@ def run_job(
                 store.migrate()
             store.verify()
         with closing(start_engine(setup.settings)) as engine:
-            result = evaluate(setup, engine, frames, store, progress)
+            result = evaluate(setup, engine, frames, store, error_limit, progress)
         if store:
             progress("Saving the results")
             result = _saved(result, store, setup, replace_complete)
@@ -50,7 +62,12 @@ def run_job(
 
 
 def evaluate(
-    setup: Setup, engine: Engine, frames: Mapping[str, object], history: History | None, progress: Progress
+    setup: Setup,
+    engine: Engine,
+    frames: Mapping[str, object],
+    history: History | None,
+    error_limit: int,
+    progress: Progress,
 ) -> RunResult:
     job, skipped_metrics, skipped_checks = (setup.job, [], []) if history else without_history(setup.job)
     if skipped := [*skipped_metrics, *skipped_checks]:
@@ -59,7 +76,7 @@ def evaluate(
     progress("Opening the sources")
     catalog = Catalog(engine, job.sources, job.schemas, frames)
     load_checks = [check.judge(catalog, job.schemas) for check in job.load_checks]
-    regular = _plan(setup, engine, catalog).compute(setup.settings.enablers.error_dump_size, progress)
+    regular = _plan(setup, engine, catalog).compute(error_limit, progress)
 
     past = _read_past(setup, history)
     trend_sources = sources_of_trends(job)

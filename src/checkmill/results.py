@@ -23,8 +23,7 @@ class Status(StrEnum):
     """It could not be judged or computed."""
 
 
-def compact_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
 def storable(text: str) -> str:

@@ -7,11 +7,14 @@ from typing import Any
 MASK = "***"
 
 SECRET_NAME = re.compile(
-    r"password|passwd|pwd|secret|token|credential|authorization|jaas|(?:api|access|private)[._-]?key", re.IGNORECASE
+    r"password|passwd|pwd|secret|token|credential|authorization|jaas|webhook.?url|^webhook$|(?:api|access|private)[._-]?key",
+    re.IGNORECASE,
 )
-_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)\S*(@)")
-_URL_PARAMETER = re.compile(rf"([?&;][\w.-]{{0,80}}(?:{SECRET_NAME.pattern})[\w.-]{{0,80}}=)[^&;]*", re.IGNORECASE)
-_ENTRY = re.compile(r"(\s*[\w.-]+\s*)=(.*)", re.DOTALL)
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:(?![0-9]+[/\s])|jdbc:oracle:\w+:\w+/).*(@)")
+_URL_PARAMETER = re.compile(
+    rf"((?:^|[?&;=\s])[\w.-]{{0,80}}(?:{SECRET_NAME.pattern})[\w.-]{{0,80}}=)[^&;]*", re.IGNORECASE
+)
+_ENTRY = re.compile(r"([\w .-]+)=(.*)", re.DOTALL)
 
 
 def masked(tree: Any, key_fields: Sequence[str] = (), conceal: Callable[[str], str] = lambda _: MASK) -> Any:

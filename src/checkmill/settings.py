@@ -75,6 +75,8 @@ class StorageSettings(Model):
     def _has_url(cls, url: str, info: ValidationInfo) -> str:
         if not url and info.data.get("db_type", "hive") != "hive":
             raise ValueError("this key is required")
+        if info.data.get("db_type") == "sqlite" and re.match(r"(?!file:/)[A-Za-z][\w+.-]+:|:memory:|~", url):
+            raise ValueError("for sqlite this is the path of a local file, with no protocol and no ~")
         return url
 
     @field_validator("schema_name")

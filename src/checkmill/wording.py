@@ -3,15 +3,21 @@
 import difflib
 import math
 import re
+from bisect import bisect
 from collections.abc import Iterable
 
+_MOST_COMPARED = 600
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suffix that names the closest known word, or nothing."""
     by_folded = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_folded, n=1, cutoff=0.7)
+    candidates = sorted(by_folded)
+    if len(candidates) > _MOST_COMPARED:  # a large job with many slips must not take minutes to refuse
+        place = bisect(candidates, word.lower())
+        candidates = candidates[max(place - 10, 0) : place + 10]
+    close = difflib.get_close_matches(word.lower(), candidates, n=1, cutoff=0.7)
     return f"; did you mean '{by_folded[close[0]]}'?" if close else ""
 
 

@@ -61,7 +61,19 @@ def test_a_frame_under_a_misspelt_id_is_refused(project):
         checkmill.run("job.conf", {}, sources={"order": pa.table(CELLS)})
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame({"n": [1, "private"]}), "not a frame"])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"n": [1, "2", "n/a", None], "month": pd.period_range("2026-01", periods=4, freq="M")}),
+        pl.DataFrame({"n": pl.Series([1, 2], dtype=pl.Int128)}),
+        pa.table({"n": pa.array([Decimal(1), Decimal(2)], pa.decimal256(50, 2))}),
+    ],
+)
+def test_columns_that_arrow_or_the_engine_has_no_type_for(frame):
+    assert checkmill.run(SUM, {}, sources={"t": frame}).metrics["total"].result == 3
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame(), "private, and not a frame"])
 def test_a_frame_that_cannot_be_read_makes_the_run_incomplete(frame):
     result = checkmill.run(SUM, {}, sources={"t": frame})
     assert not result.ok

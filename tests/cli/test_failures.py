@@ -1,5 +1,6 @@
 """Each mishap gives a clear message and its exit code, with no traceback and no harm to history."""
 
+import json
 import os
 import signal
 
@@ -150,3 +151,32 @@ def test_a_bad_command_line(project, arguments, message):
     process = project.call(*arguments)
     assert (process.returncode, message in process.stderr) == (2, True)
     assert not (project.path / ".checkmill").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [("--json", "./results.db"), ("--junit", "orders.csv"), ("--json", "a", "--junit", "./a"), ("--json", "new/")],
+)
+def test_a_report_overwrites_nothing_that_matters(project, history, options):
+    assert project.run(*options).returncode == 2
+    assert project.history() == history
+
+
+def test_a_report_to_a_redirected_stream_joins_it(project):
+    project.write("log", "earlier\n")
+    with (project.path / "log").open("a") as log:
+        project.run("-m", "--json", "/dev/stdout", stdout=log)
+    earlier, _, records = (project.path / "log").read_text().partition("\n")
+    assert (earlier, json.loads(records)[-1]["entityType"]) == ("earlier", "summaryReport")
+
+
+@pytest.mark.parametrize("redirection", [">&-", "2>&-", ">/dev/full"])
+def test_a_closed_or_full_stream_keeps_the_exit_code(project, redirection):
+    assert project.run("-m", prefix=("sh", "-c", f'"$@" {redirection}', "sh")).returncode == 0
+
+
+def test_a_file_that_lost_its_header_shows_no_cell(project):
+    project.edit("orders.csv", "id,email,amount\n", "")
+    process = project.run("-m")
+    assert "the header looks like a row of data" in process.stderr
+    assert "a@example.com" not in process.stderr + process.stdout

@@ -130,3 +130,23 @@ def test_a_fault_never_quotes_a_secret(project, text):
     with pytest.raises(checkmill.ConfigError) as raised:
         load("job.conf", "app.conf", None, {})
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("key", "warned"), [("checks", True), ("jobconfig", True), ("defaults", False)])
+def test_a_section_outside_the_root_gives_a_warning(project, caplog, key, warned):
+    description(project, f"{key}.snapshot: {{}}")
+    assert (f"'{key}' stands outside jobConfig" in caplog.text) == warned
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "webhook=https://hooks.example.com/hunter2",
+        "conn=host=h password=hunter2 user=u",
+        "db password=hunter2",
+        "url=jdbc:oracle:thin:scott/hunter2@h:1521/x",
+        "pg=postgres://u:hunter2 @/#@h/db",
+    ],
+)
+def test_secrets_in_metadata_are_masked(entry):
+    assert "hunter2" not in str(checkmill.run({"jobId": "a", "jobMetadata": [entry]}, {}).job_state)

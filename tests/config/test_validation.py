@@ -136,6 +136,7 @@ def test_all_faults_are_listed_at_once():
         ({"engine": {"memoryLimit": "lots"}}, "not a size"),
         ({"engine": {"name": "spark"}}, "'spark' is not supported yet"),
         ({"defaultSparkOptions": ["spark.master=yarn"]}, "the Spark engine is not supported yet"),
+        ({"storage": {"dbType": "sqlite", "url": "jdbc:sqlite:a.db"}}, "with no protocol"),
         ({"storage": {"dbType": "sqlite"}}, "storage.url: this key is required"),
     ],
 )

@@ -44,7 +44,7 @@ def run_on(request, tmp_path):
         else:
             engine = start_engine(setup.settings)
         with closing(engine):
-            return evaluate(setup, engine, tables, None, lambda step: None)
+            return evaluate(setup, engine, tables, None, setup.settings.enablers.error_dump_size, lambda step: None)
 
     return run
 

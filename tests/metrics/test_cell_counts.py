@@ -94,6 +94,8 @@ def test_which_texts_are_numbers(measure):
         ([Decimal("0.10"), Decimal("0.11")], "numberLessThan", "0.105", 1),
         ([Decimal("1.000000000000000000001"), Decimal(1)], "numberGreaterThan", 1, 1),
         (pa.array([0.1, 0.2], pa.float32()), "numberValues", 0.1, 1),
+        (pa.array([123456.79], pa.float32()), "numberValues", 123456.79, 1),
+        (pa.array([2**24], pa.float32()), "numberValues", 2**24 + 1, 0),
     ],
 )
 def test_comparisons_are_exact(measure, cells, name, bound, expected):

@@ -106,3 +106,27 @@ def test_an_option_that_has_no_effect_is_named(caplog):
     pq.write_table(pa.table({"n": [1]}), "data.parquet")
     run({"rows": ("rowCount", "data")}, source={"options": ["mergeSchema=true"]})
     assert "mergeSchema" in caplog.text
+
+
+def test_a_decimal_too_wide_to_read_exactly_is_refused():
+    pq.write_table(pa.table({"wide": pa.array([1], pa.decimal256(50, 2)), "n": [1]}), "data.parquet")
+    result = run({name: ("sumNumber", "data", name) for name in ("wide", "n")})
+    assert values(result)["n"] == 1
+    assert ["more than 38 digits" in problem for problem in result.problems] == [True]
+
+
+def test_the_engines_own_errors_quote_no_cell():
+    pq.write_table(pa.table({"name": pa.array([b"private\xff"]).view(pa.string())}), "data.parquet")
+    (problem,) = run({"longest": ("maxString", "data", "name")}).problems
+    assert ("UTF8" in problem, "private" in problem) == (True, False)
+
+
+def test_a_frame_in_place_of_a_filter_stays_masked():
+    table = pa.table({"email": ["private"]})
+    job = {
+        "jobId": "test",
+        "sources": {"file": [{"id": "data", "kind": "parquet", "path": "absent", "sensitiveColumns": ["email"]}]},
+        "virtualSources": [subset("all", "data", "true")],
+        "metrics": {"regular": {"castedNumber": [{"id": "m", "source": "all", "columns": ["email"]}]}},
+    }
+    assert checkmill.run(job, {}, sources={"all": table}).errors[0].row_data == {"email": "***"}

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from pathlib import Path
 from typing import TextIO
 
 from checkmill.wording import printable
@@ -25,6 +26,9 @@ class ExitCode(IntEnum):
 
 def use_safe_streams() -> None:
     """Text that the locale cannot encode is escaped, rather than ending the run."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -44,9 +48,16 @@ def say(text: str, stream: TextIO | None = None) -> None:
     try:
         stream.write(f"{text}\n")
         stream.flush()
-    except BrokenPipeError:
-        # The reader has seen enough, as with `| head`. The exit code must still tell of the checks.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    except OSError as error:
+        # As with `| head`, or a full disk. The exit code must still tell of the checks.
+        silence(stream)
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            _log.warning("Standard output cannot be written: %s", error.strerror)
+
+
+def silence(stream: TextIO) -> None:
+    """Keep a broken stream from failing again, as it would when Python flushes it on exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def complain(first: str, *details: str) -> None:

@@ -1,12 +1,15 @@
 """Write the files that `--json` and `--junit` name."""
 
 import os
+import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
-from checkmill.errors import CheckmillError
+from checkmill.cli.console import silence
+from checkmill.errors import CheckmillError, ConfigError
 from checkmill.results import compact_json
 
 
@@ -18,20 +21,45 @@ def json_lines(records: Iterable[object]) -> Iterator[str]:
     yield "\n]\n"
 
 
+def check_destinations(destinations: Mapping[str, str], in_use: Iterable[str]) -> None:
+    """`destinations` is by option. None may overwrite another, or a file that the run uses."""
+    taken: dict[object, str] = {os.path.realpath(name): "a file that the run uses" for name in in_use}
+    for option, name in destinations.items():
+        place = stream_named(name) or os.path.realpath(name)
+        if not name or name.endswith(os.sep) or os.path.isdir(name):  # noqa: PTH112 (this one never raises)
+            raise ConfigError(f"{option} takes the name of a file, or - for standard output")
+        if place in taken:
+            raise ConfigError(f"{option} {name} would overwrite {taken[place]}")
+        taken[place] = f"the output of {option}"
+
+
+def stream_named(destination: str) -> TextIO | None:
+    """The standard stream that `-`, or a name such as `/dev/stdout`, stands for."""
+    if destination == "-":
+        return sys.stdout
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            if destination != os.devnull and os.path.samestat(Path(destination).stat(), os.fstat(stream.fileno())):
+                return stream
+    return None
+
+
 def write_output(destination: str, pieces: Iterable[str]) -> None:
-    """As UTF-8. `-` is standard output. A reader of a file never sees half of it."""
+    """As UTF-8. A reader of a file never sees half of it."""
+    stream = stream_named(destination)
     try:
-        if destination == "-":
-            _write(sys.stdout.buffer, pieces)
+        if stream:
+            _write(stream.buffer, pieces)
         elif Path(destination).exists() and not Path(destination).is_file():
             with Path(destination).open("wb") as device:
                 _write(device, pieces)
         else:
             _replace(Path(destination).resolve(), pieces)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        raise CheckmillError(f"{destination} cannot be written: {error.strerror}") from error
+        if stream:
+            silence(stream)
+        if not isinstance(error, BrokenPipeError):
+            raise CheckmillError(f"{destination} cannot be written: {error.strerror}") from error
 
 
 def _replace(path: Path, pieces: Iterable[str]) -> None:
@@ -39,6 +67,8 @@ def _replace(path: Path, pieces: Iterable[str]) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             _write(file, pieces)
         draft.replace(path)
     finally:

@@ -8,8 +8,9 @@ import typer
 
 from checkmill.cli import options
 from checkmill.cli.console import ExitCode, complain, progress, say
-from checkmill.cli.files import json_lines, write_output
+from checkmill.cli.files import check_destinations, json_lines, stream_named, write_output
 from checkmill.cli.junit import junit_report
+from checkmill.cli.samples import ROWS_FOR_SAMPLES
 from checkmill.cli.terminal import terminal_report
 from checkmill.errors import CheckmillError, ConfigError, not_built
 from checkmill.results import RunResult
@@ -59,18 +60,21 @@ def run(
         raise ConfigError(*faults)
     if not job_config:
         raise ConfigError("name the job with -j FILE; `checkmill init` writes an example")
-    if json and json == junit:
-        raise ConfigError("--json and --junit cannot write to the same place")
-    tolerance = fail_on and options.parsed("--fail-on", fail_on, lambda given: choose(given, TOLERANCES))
+    tolerance = fail_on is not None and options.parsed("--fail-on", fail_on, lambda given: choose(given, TOLERANCES))
     job_files, variables = options.file_names(job_config) or [], options.variables_of(extra_vars)
     setup = load(job_files, options.file_names(app_config), date, variables, engine=engine)
+    outputs = {option: name for option, name in (("--json", json), ("--junit", junit)) if name is not None}
+    check_destinations(outputs, [*job_files, *(options.file_names(app_config) or ()), *setup.local_files])
     if dry_run:
         if json or junit:
             _log.warning("--dry-run has no results, so it writes no --json or --junit file")
         raise typer.Exit(_print_plan(setup))
 
+    errors_wanted = None if json else ROWS_FOR_SAMPLES
     with progress() as step:
-        result = run_job(setup, {}, migrate=migrate, replace_complete=replace, progress=step)
+        result = run_job(
+            setup, {}, migrate=migrate, replace_complete=replace, progress=step, errors_wanted=errors_wanted
+        )
 
     problems = list(result.problems)
     for destination, content in (
@@ -82,7 +86,7 @@ def run(
                 write_output(destination, content())
         except CheckmillError as error:
             problems.append(str(error))
-    stream = sys.stderr if "-" in (json, junit) else sys.stdout
+    stream = sys.stderr if sys.stdout in map(stream_named, outputs.values()) else sys.stdout
     say(terminal_report(result, setup, stream, show_rows or stream.isatty()), stream)
     for problem in problems:
         complain(problem)

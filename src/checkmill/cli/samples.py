@@ -12,6 +12,8 @@ from checkmill.wording import counted, printable
 _MOST_METRICS = 3
 _MOST_ROWS = 5
 _WIDEST_CELL = 40
+ROWS_FOR_SAMPLES = 200
+"""For each metric. More than are shown, since equal rows collapse."""
 
 
 class Samples:

@@ -74,6 +74,14 @@ class Document:
             if name in given and (key := self._resolved.get_value(name)) and _unwrap(key) != given[name]:
                 _log.warning("%s: the key '%s' hides the variable of the same name", self._file_of((name,)), name)
 
+    def warn_of_strays(self, sections: Sequence[str]) -> None:
+        """Top-level keys are free to be variables. An unused one that is named like a section is a slip."""
+        used = {name.partition(".")[0] for text in self._texts.values() for name in _SUBSTITUTION.findall(text)}
+        for key in self._resolved:
+            is_misspelt_root = key not in ("appConfig", "jobConfig") and did_you_mean(key, [self.root])
+            if key not in used and (key in sections or is_misspelt_root):
+                _log.warning("%s: '%s' stands outside %s, so it is ignored", self._file_of((key,)), key, self.root)
+
     def fault(self, path: KeyPath, message: str) -> str:
         return f"{self._file_of((self.root, *path))}: {show_path((self.root, *path))}: {message}"
 

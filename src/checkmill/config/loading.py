@@ -9,6 +9,7 @@ from typing import TypeVar
 from checkmill.config.documents import Document, Given
 from checkmill.config.faults import Faults
 from checkmill.config.job import Job, build_job
+from checkmill.config.sections import LAYOUT
 from checkmill.config.tree import lookup
 from checkmill.config.variables import (
     DateVariable,
@@ -19,6 +20,8 @@ from checkmill.config.variables import (
 from checkmill.engines.choice import check_engine
 from checkmill.errors import ConfigError
 from checkmill.settings import DateTimeOptions, Settings
+from checkmill.sources.entries import FileSource
+from checkmill.sources.paths import local_path
 
 DEFAULT_SETTINGS = {"storage": {"dbType": "sqlite", "url": ".checkmill/results.db"}}
 
@@ -35,6 +38,12 @@ class Setup:
     execution_date: datetime
     has_default_storage: bool
     """No settings were given, so the storage is created and migrated as needed."""
+
+    @property
+    def local_files(self) -> list[str]:
+        """Those of the sources and the storage."""
+        paths = [source.path for source in self.job.sources if isinstance(source, FileSource)]
+        return [str(local_path(path)) for path in (*paths, self.settings.storage.url if self.settings.storage else "")]
 
 
 def load(
@@ -64,7 +73,7 @@ def load(
         "referenceDate": options.reference_date_format.format(reference),
         "executionDate": options.execution_date_format.format(now),
     }
-    built = attempt(lambda: _load_job(job, {**variables, **dates}, reference, frames))
+    built = attempt(lambda: _load_job(job, {**variables, **dates}, reference, frames, settings is not None))
     if faults or not loaded or not built:
         raise ConfigError(*faults)
     return Setup(built, loaded, reference, now, has_default_storage=settings is None)
@@ -75,12 +84,15 @@ def load_settings(given: Given | None, variables: Mapping[str, str]) -> Settings
     faults = Faults(document)
     settings = faults.validate(Settings, document.resolve({**os.environ, **variables}), ())
     document.warn_of_hidden(variables)
+    document.warn_of_strays([str(field.alias) for field in Settings.model_fields.values()])
     if document.unset or not settings:
         raise ConfigError(*document.unset.values(), *faults.messages)
     return settings
 
 
-def _load_job(given: Given, variables: Mapping[str, str], reference_date: datetime, frames: Collection[str]) -> Job:
+def _load_job(
+    given: Given, variables: Mapping[str, str], reference_date: datetime, frames: Collection[str], has_settings: bool
+) -> Job:
     document = Document(given, "jobConfig")
     faults = Faults(document)
     tree = document.resolve({**os.environ, **variables})
@@ -92,6 +104,7 @@ def _load_job(given: Given, variables: Mapping[str, str], reference_date: dateti
         for each in listed:
             document.unset.pop(str(lookup(each, "name")), None)
     document.warn_of_hidden(variables)
+    document.warn_of_strays([*LAYOUT, *(() if has_settings else ("appConfig",))])
     job = build_job(tree, frames, faults)
     if document.unset or not job:
         raise ConfigError(*document.unset.values(), *faults.messages)

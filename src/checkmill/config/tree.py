@@ -82,6 +82,8 @@ def as_json(tree: Any) -> Any:
 
 
 def _scalar(value: object) -> str | None:
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy scalar
+        value = value.item()
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, str):

@@ -62,7 +62,7 @@ def reference_date_from(given: str | date | None, now: datetime, options: DateTi
             moment = datetime.combine(given, given.timetz() if isinstance(given, datetime) else time())
         moment = moment if moment.tzinfo else moment.replace(tzinfo=zone)
         return to_millisecond(moment.astimezone(UTC).astimezone(zone))
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, TypeError):
         raise ConfigError(
             f"the reference date '{given}' is neither a date in referenceDateFormat ({pattern.text}) "
             "nor one in ISO 8601, such as 2026-01-31"

@@ -33,7 +33,11 @@ class Catalog:
         self._parents: dict[str, str] = {}
         self._failures: dict[str, str] = {}
         self.problems: list[str] = []
+        self._sensitive_names: dict[str, list[str]] = {}
         for source in sources:
+            parents = source.parent_sources if isinstance(source, FilterSource) else ()
+            above = [name for parent in parents for name in self._sensitive_names[parent]]
+            self._sensitive_names[source.id] = [*above, *source.sensitive_columns]
             try:
                 self._opened[source.id] = self._open(source)
             except DataError as error:
@@ -68,6 +72,7 @@ class Catalog:
         inherited: tuple[Located, ...] = ()
         if source.id in self._frames:
             relation = self._engine.open_frame(source, self._frames[source.id])
+            inherited = tuple(relation.locate(name) for name in self._sensitive_names[source.id] if relation.has(name))
         elif isinstance(source, FilterSource):
             (self._parents[source.id],) = source.parent_sources
             parent = self[self._parents[source.id]]
@@ -75,11 +80,10 @@ class Catalog:
         else:
             assert isinstance(source, FileSource)
             relation = self._engine.open_file(source, self._schemas[source.schema_id] if source.schema_id else None)
-        try:
-            sensitive = tuple(relation.locate(name) for name in source.sensitive_columns)
-        except DataError as error:
+        if absent := [name for name in source.sensitive_columns if not relation.has(name)]:
             # Going on could show the very column whose name is misspelt.
-            raise DataError(f"in sensitiveColumns, {error}") from error
+            raise DataError(f"it lacks these of its sensitiveColumns: {', '.join(absent)}")
+        sensitive = tuple(relation.locate(name) for name in source.sensitive_columns)
         return OpenSource(relation, self._key_fields(source, relation), inherited + sensitive)
 
     def _key_fields(self, source: Source, relation: Relation) -> tuple[str, ...]:

@@ -124,10 +124,16 @@ class Cell:
 
     def _floating_constant(self, number: Decimal) -> Expr:
         value = float(number)
-        if self.type.kind == "float" and len(number.normalize().as_tuple().digits) <= 7 and abs(value) < 1e38:
+        if self.type.kind == "float" and abs(value) < 1e38:
             # A 32-bit cell that prints as 0.1 is the 0.1 of the job file.
-            (value,) = struct.unpack("f", struct.pack("f", value))
+            narrow = _to_32_bits(value)
+            spellings = (float(f"{narrow:.{digits}g}") for digits in range(1, 10))
+            value = narrow if next(each for each in spellings if _to_32_bits(each) == narrow) == value else value
         return cast(repr(value), DOUBLE)
+
+
+def _to_32_bits(number: float) -> float:
+    return float(struct.unpack("f", struct.pack("f", number))[0])
 
 
 def present(value: Expr) -> Expr:

@@ -1,5 +1,6 @@
 """An opened source, and how names find its columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from checkmill.syntax.sql import Expr, column, identifier
 from checkmill.syntax.types import Column, ColumnType
 from checkmill.wording import did_you_mean, listing
 
+_LIKE_A_CELL = re.compile(r"\S+@\S+\.\w+|[+(]?[0-9][0-9 ()-]{8,}(?<!-[0-9]{2})")
+
 
 @dataclass(frozen=True)
 class Located:
@@ -18,6 +21,7 @@ class Located:
     path: tuple[str, ...]
     """SQL names, from the column down."""
     type: ColumnType
+    refusal: str = ""
 
     @property
     def value(self) -> Expr:
@@ -43,7 +47,11 @@ class Relation:
         found = self._search(self.columns, name)
         if found is None:
             names = [candidate.name for candidate in self.columns]
+            if any(_LIKE_A_CELL.fullmatch(each) for each in names):  # and so perhaps personal
+                raise DataError(f"there is no column '{name}', and the header looks like a row of data")
             raise DataError(f"there is no column '{name}' among {listing(names)}{did_you_mean(name, names)}")
+        if found.refusal:
+            raise DataError(f"the column '{name}' cannot be read: {found.refusal}")
         return found
 
     def has(self, name: str) -> bool:
@@ -63,9 +71,9 @@ class Relation:
 
     def _search(self, columns: Sequence[Column], name: str) -> Located | None:
         if whole := self.pick(columns, name):
-            return Located((whole.sql_name,), whole.type)
+            return Located((whole.sql_name,), whole.type, whole.refusal)
         for dot in (index for index, character in enumerate(name) if character == "."):
             outer = self.pick(columns, name[:dot])
             if outer and outer.type.kind == "struct" and (inner := self._search(outer.type.children, name[dot + 1 :])):
-                return Located((outer.sql_name, *inner.path), inner.type)
+                return Located((outer.sql_name, *inner.path), inner.type, inner.refusal)
         return None

@@ -114,7 +114,7 @@ class Planner:
         rows = exp.Subquery(this=self.scan.select(outputs, present(value)))
         if isinstance(need, Distinct):
             return Question(sql('select count(*) from (select "value" from $rows group by "value")', rows=rows))
-        ranking = """select min("label"), count(*) from $rows
+        ranking = """select max("label"), count(*) from $rows
             group by "value" order by count(*) desc, "value" limit $limit"""
         return Question(sql(ranking, rows=rows, limit=need.limit), is_ranking=True)
 

@@ -14,17 +14,12 @@ class ArrowFrame:
     def __init__(self, frame: object) -> None:
         try:
             table = _to_table(frame)
+            self._table = pa.table([_readable(column) for column in table.columns], names=table.column_names)
         except Exception as error:  # each library raises its own kinds
-            # Arrow quotes the cell first, and names the column last.
-            cause = error.args[-1] if error.args else error
-            raise DataError(f"the frame cannot be converted to Arrow: {cause}") from error
+            raise DataError(f"a {type(frame).__name__} cannot be read as a table: {error}") from error
         if not table.num_columns:
             raise DataError("the frame has no columns")
         self.names: list[str] = table.column_names
-        for index, field in enumerate(table.schema):
-            if pa.types.is_float16(field.type):
-                table = table.set_column(index, field.name, table.column(index).cast(pa.float32()))
-        self._table = table
 
     def __arrow_c_schema__(self) -> object:
         return self._table.schema.__arrow_c_schema__()
@@ -36,7 +31,30 @@ class ArrowFrame:
 def _to_table(frame: Any) -> Any:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(frame, pandas.DataFrame):
-        return pa.Table.from_pandas(frame, preserve_index=any(frame.index.names))
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        columns = list((frame.reset_index(levels) if levels else frame).items())
+        return pa.table([_from_pandas(cells, pandas) for _, cells in columns], names=[str(name) for name, _ in columns])
     if polars and isinstance(frame, polars.DataFrame | polars.LazyFrame):
-        return frame.lazy().collect().to_arrow()
+        widest = {polars.Int128: polars.Decimal(38, 0)} if hasattr(polars, "Int128") else {}  # Arrow has no such type
+        return frame.lazy().cast(widest).collect().to_arrow()
     return pa.table(frame)
+
+
+def _from_pandas(cells: Any, pandas: Any) -> Any:
+    if isinstance(cells.dtype, pandas.PeriodDtype):
+        cells = cells.dt.start_time
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        # Cells of mixed types, as spreadsheets give them, are just what a job is there to check.
+        return pa.array(cells.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+
+
+def _readable(column: Any) -> Any:
+    """In a type that engines have."""
+    if pa.types.is_float16(column.type):
+        return column.cast(pa.float32())
+    if pa.types.is_decimal256(column.type):
+        precision, scale = column.type.precision, column.type.scale
+        return column.cast(pa.decimal128(precision, scale) if precision <= 38 else pa.string())
+    return column

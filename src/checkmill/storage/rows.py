@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from checkmill.results import RunResult, compact_json, storable
@@ -51,7 +52,16 @@ def _encode(table: Table, record: object, run: StoredRun) -> Row:
     row = table.values(record)
     for column in table.columns:
         value = row[column.name]
-        if value is not None and column.kind in (Kind.LIST, Kind.OBJECT):
-            value = compact_json(value)
-        row[column.name] = storable(value) if isinstance(value, str) else value
+        if value is not None and column.kind is Kind.LIST:
+            row[column.name] = _list_text(value)
+        elif value is not None and column.kind is Kind.OBJECT:
+            row[column.name] = storable(compact_json(value))
+        elif isinstance(value, str):
+            row[column.name] = storable(value)
     return row | {"execution_date": run.execution_date}
+
+
+@lru_cache(maxsize=64)
+def _list_text(names: tuple[str, ...]) -> str:
+    """Cached because all error rows of a metric have the same lists."""
+    return storable(compact_json(names))

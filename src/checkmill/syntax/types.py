@@ -47,6 +47,8 @@ class Column:
     type: ColumnType
     identifier: str = ""
     """The name in SQL, where an engine cannot use `name`: it is empty, or repeats another but for case."""
+    refusal: str = ""
+    """Why the engine cannot read the column's values faithfully, if so."""
 
     @property
     def sql_name(self) -> str:

@@ -69,5 +69,12 @@ def _column_type(native: Any) -> ColumnType:
     if kind in ("list", "array"):
         return ColumnType("array", children=(Column("element", _column_type(native.children[0][1])),))
     if kind in ("struct", "map"):
-        return ColumnType(kind, children=tuple(Column(name, _column_type(child)) for name, child in native.children))
+        names = [name.lower() for name, _ in native.children]
+        fields = [
+            Column(name, _column_type(child))
+            if names.count(name.lower()) == 1
+            else Column(name, _column_type(child), refusal="its struct has a field whose name differs only in case")
+            for name, child in native.children
+        ]
+        return ColumnType(kind, children=tuple(fields))
     return ColumnType(_SAME.get(kind, "other"))

@@ -20,25 +20,36 @@ from checkmill.syntax.types import WHOLE_BITS, ColumnType
 def open_parquet(session: Session, path: Path, schema: Schema | None, case_sensitive: bool) -> Relation:
     pattern = glob.escape(str(path.absolute()))
     try:
-        nodes = session.fetch(sql("select name, type, num_children from parquet_schema($path)", path=pattern))
+        nodes = session.fetch(
+            sql("select name, type, precision, num_children from parquet_schema($path)", path=pattern)
+        )
         top = list(_top_level(iter(nodes[1:])))
         # Parquet's statistics leave out NaN, so without `can_have_nan` a filter would skip such rows.
         rows = exp.Table(this=sql("read_parquet($path, hive_partitioning = false, can_have_nan = true)", path=pattern))
-        in_utc = {name for name, physical_type in top if physical_type == "INT96"}
-        columns, typed_rows = describe(session, rows, [name for name, _ in top], in_utc)
+        in_utc = {name for name, physical_type, _ in top if physical_type == "INT96"}
+        columns, typed_rows = describe(session, rows, [name for name, _, _ in top], in_utc)
     except DataError as error:
         raise DataError(f"{path} is not a whole Parquet file: {error}") from error
+    # DuckDB would read these as doubles.
+    too_wide = {name for name, _, precision in top if precision > 38}
+    columns = tuple(
+        replace(each, type=ColumnType("other"), refusal="it holds decimals of more than 38 digits")
+        if each.name in too_wide
+        else each
+        for each in columns
+    )
     relation = Relation(columns, typed_rows, case_sensitive)
     return _with_schema(relation, schema, path) if schema else relation
 
 
-def _top_level(nodes: Iterator[tuple[Any, ...]]) -> Iterator[tuple[str, str | None]]:
-    """The name and physical type of each column, from the schema's nodes in depth-first order."""
-    for name, physical_type, children in nodes:
-        yield name, physical_type
-        below = children or 0
+def _top_level(nodes: Iterator[tuple[Any, ...]]) -> Iterator[tuple[str, str | None, int]]:
+    """Each column's name, physical type and greatest decimal precision, from the schema's nodes, depth first."""
+    for name, physical_type, precision, children in nodes:
+        widest, below = precision or 0, children or 0
         while below:
-            below += (next(nodes)[2] or 0) - 1
+            _, _, precision, children = next(nodes)
+            widest, below = max(widest, precision or 0), below + (children or 0) - 1
+        yield name, physical_type, widest
 
 
 def _with_schema(relation: Relation, schema: Schema, path: Path) -> Relation:

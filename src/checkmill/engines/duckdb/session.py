@@ -21,6 +21,8 @@ from checkmill.syntax.zones import zone_id
 
 _log = logging.getLogger(__name__)
 
+_QUOTED_CELL = re.compile(r"""\b(value|string) (?:".*"|'.*'|"[^"]*$|'[^']*$)""")
+
 
 class Session:
     def __init__(self, settings: EngineSettings, zone: tzinfo) -> None:
@@ -85,5 +87,5 @@ def translated_errors() -> Iterator[None]:
         raise DataError("the engine ran out of memory; raise engine.memoryLimit or lower engine.threads") from error
     except (duckdb.Error, RuntimeError) as error:
         # Later lines quote the SQL or the data.
-        first_line = str(error).partition("\n")[0]
+        first_line = _QUOTED_CELL.sub(r"\1", str(error).partition("\n")[0])
         raise DataError(re.sub(r"^[\w ]*Error: (Python exception .*?DataError: )?", "", first_line)) from error
