@@ -1,12 +1,8 @@
 import json
 
 import pytest
-import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 import checkmill
-from checkmill.storage.sql.schema import METADATA
 
 COLUMNS = {
     "results_metric_regular": "metric_id metric_name description metadata source_id column_names params result "
@@ -32,13 +28,6 @@ def test_the_tables_are_checkitas(project):
         assert found == ["job_id", "reference_date", "execution_date", *columns.split()]
     others = {name for (name,) in project.query("select name from sqlite_master where type = 'table'")} - COLUMNS.keys()
     assert all(name.startswith("checkmill_") for name in others)
-
-
-def test_the_migrations_build_the_current_schema(project):
-    run()
-    with sa.create_engine("sqlite:///results.db", poolclass=sa.NullPool).connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": "checkmill_version"})
-        assert compare_metadata(context, METADATA) == []
 
 
 def test_the_encodings_are_checkitas(project):

@@ -25,8 +25,8 @@ class Schema:
         self.metrics = {kind: self.results[f"results_metric_{kind}"] for kind in ("regular", "composed", "trend")}
         for kind, table in self.metrics.items():
             options = database.partial_index(has_result(database, table))
-            columns = (table.c.job_id, table.c.metric_id, table.c.reference_date)
-            sa.Index(f"checkmill_{kind}_history", *columns, quote=True, **options)
+            date = table.c.reference_date if database.reads_indexes_backwards else table.c.reference_date.desc()
+            sa.Index(f"checkmill_{kind}_history", table.c.job_id, table.c.metric_id, date, quote=True, **options)
 
         job, exact = Column("job_id", Kind.ID), Column("exact_values", Kind.OBJECT, nullable=True)
         self.runs = self._table("checkmill_runs", (*RUN_COLUMNS, Column("is_complete", Kind.BOOLEAN), exact), run)

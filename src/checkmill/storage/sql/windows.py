@@ -35,7 +35,7 @@ class Windows:
             table = self._schema.metrics[reach.kind]
             earlier = self._earlier(table, metric_id, "metric_id", "reference_date", "result", "additional_result")
             if reach.count:
-                walks.append(sa.select(_latest(earlier, table, reach.count).subquery()))
+                walks.append(sa.select(self._latest(earlier, table, reach.count).subquery()))
             if reach.since:
                 walks.append(earlier.where(table.c.reference_date >= reach.since))
         found: dict[str, dict[datetime, float]] = {metric_id: {} for metric_id in reaches}
@@ -48,7 +48,7 @@ class Windows:
         walks = []
         found: dict[str, dict[int, str]] = {metric_id: {} for metric_id in metric_ids}
         for metric_id in found:
-            date = _latest(self._earlier(table, metric_id, "reference_date"), table, 1).correlate(None)
+            date = self._latest(self._earlier(table, metric_id, "reference_date"), table, 1).correlate(None)
             walks.append(
                 self._of_metric(table, metric_id, "metric_id", "metric_name", "additional_result").where(
                     table.c.reference_date == date.scalar_subquery()
@@ -67,9 +67,9 @@ class Windows:
     def _earlier(self, table: sa.Table, metric_id: str, *columns: str) -> sa.Select[Any]:
         return self._of_metric(table, metric_id, *columns).where(table.c.reference_date < self._before)
 
-
-def _latest(query: sa.Select[Any], table: sa.Table, count: int) -> sa.Select[Any]:
-    return query.order_by(table.c.reference_date.desc()).limit(min(count, _LARGEST_LIMIT))
+    def _latest(self, query: sa.Select[Any], table: sa.Table, count: int) -> sa.Select[Any]:
+        order = self._database.latest_first(table.c.job_id, table.c.metric_id, table.c.reference_date)
+        return query.order_by(*order).limit(min(count, _LARGEST_LIMIT))
 
 
 def _rows(connection: sa.Connection, walks: Sequence[sa.Select[Any]]) -> Iterator[Sequence[Any]]:

@@ -63,7 +63,7 @@ def split_parameters(url: str) -> tuple[str, dict[str, str]]:
     """After `?`, values are percent-encoded. After `;` they are literal, or in braces if they hold a `;`."""
     place = re.split("[?;]", url, maxsplit=1)[0]
     is_query = url.startswith("?", len(place))
-    parameters = {}
+    parameters: dict[str, str] = {}
     position = len(place) + 1
     while position < len(url):
         found = (_AFTER_QUESTION_MARK if is_query else _AFTER_SEMICOLON).match(url, position)

@@ -23,6 +23,7 @@ class Database:
     holds_nan: ClassVar[bool] = True
     holds_infinity: ClassVar[bool] = True
     holds_empty_text: ClassVar[bool] = True
+    reads_indexes_backwards: ClassVar[bool] = True
     alters_in_place: ClassVar[bool] = False
     """Whether a table is brought to a new shape by ALTER rather than by copying it."""
 
@@ -53,6 +54,11 @@ class Database:
     def partial_index(self, condition: sa.ColumnElement[bool]) -> Mapping[str, Any]:
         """Options that limit an index to some rows, where that can be done."""
         return {}
+
+    def latest_first(self, *columns: sa.ColumnElement[Any]) -> list[sa.ColumnElement[Any]]:
+        """The order for reading one key's latest rows from an index on these columns, of which the date is last."""
+        *key, date = columns
+        return [date.desc()] if self.reads_indexes_backwards else [*key, date.desc()]
 
     def is_number(self, column: sa.ColumnElement[float]) -> sa.ColumnElement[bool]:
         """True unless the value is NULL or NaN."""

@@ -24,6 +24,7 @@ from checkmill.storage.sql.databases.address import (
 
 CONNECT_SECONDS = 30
 LOCK_SECONDS = 300
+FILE_REMEDY = "storage.url must name a file that this user can write, in a folder that they can write"
 
 
 class DatabaseError(CheckmillError):
@@ -125,6 +126,14 @@ class ServerConnector(Connector):
 
     def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
         return connected_within(self._deadline, lambda: dialect.connect(**{**defaults, **self.arguments}))
+
+
+@contextmanager
+def explained_file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DatabaseError(f"{error.strerror}: {error.filename}; {FILE_REMEDY}") from None
 
 
 def connected_within(seconds: int, connect: Callable[[], Any]) -> Any:

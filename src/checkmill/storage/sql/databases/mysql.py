@@ -16,7 +16,10 @@ from checkmill.storage.sql.databases.types import Timestamp
 _DEADLOCK = 1213
 _SSL_MODES = {
     **{mode: mode for mode in ("disabled", "preferred", "required", "verify_ca", "verify_identity")},
-    **{"disable": "disabled", "trust": "required", "verify-ca": "verify_ca", "verify-full": "verify_identity"},
+    "disable": "disabled",
+    "trust": "required",
+    "verify-ca": "verify_ca",
+    "verify-full": "verify_identity",
 }
 
 

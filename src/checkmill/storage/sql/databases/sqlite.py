@@ -11,7 +11,14 @@ import sqlalchemy as sa
 
 from checkmill.sources.paths import local_path
 from checkmill.storage.sql.databases.base import Database
-from checkmill.storage.sql.databases.connector import LOCK_SECONDS, Connector, DatabaseError, Login
+from checkmill.storage.sql.databases.connector import (
+    FILE_REMEDY,
+    LOCK_SECONDS,
+    Connector,
+    DatabaseError,
+    Login,
+    explained_file_errors,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -19,7 +26,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _REMEDIES = {
     "SQLITE_READONLY": "give this user write access to the file and its folder",
-    "SQLITE_CANTOPEN": "storage.url must name a file that this user can write, in a folder that they can write",
+    "SQLITE_CANTOPEN": FILE_REMEDY,
     "SQLITE_NOTADB": "point storage.url at another file",
     "SQLITE_FULL": "free some disk space",
     "SQLITE_BUSY": "close the program that is holding it",
@@ -36,11 +43,11 @@ class SQLiteConnector(Connector):
         self.arguments = {"database": self._path, "isolation_level": None, "timeout": 1}
 
     def exists(self) -> bool:
-        with _explained_file_errors():
+        with explained_file_errors():
             return self._path.exists()
 
     def prepare(self) -> None:
-        with _explained_file_errors():
+        with explained_file_errors():
             self._path.parent.mkdir(parents=True, exist_ok=True)
 
     def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
@@ -107,14 +114,6 @@ class SQLite(Database):
         # Otherwise a user's view on a table stops that table's copy from taking its name.
         connection.exec_driver_sql("PRAGMA legacy_alter_table = ON")
         yield
-
-
-@contextmanager
-def _explained_file_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DatabaseError(f"{error.strerror}: {error.filename}; {_REMEDIES['SQLITE_CANTOPEN']}") from None
 
 
 def _error_name(error: BaseException | None) -> str:

@@ -45,22 +45,26 @@ _OWN = {
 
 def upgrade(migration: Migration) -> None:
     database, connection = migration.database, op.get_bind()
-    tables = {name: _table(database, name, *shape) for name, shape in (_RESULTS | _OWN).items()}
-    for kind in ("regular", "composed", "trend"):
-        table = tables[f"results_metric_{kind}"]
-        columns = (table.c.job_id, table.c.metric_id, table.c.reference_date)
-        options = database.partial_index(has_result(database, table))
-        sa.Index(f"checkmill_{kind}_history", *columns, quote=True, **options)
-
+    tables = tables_for(database)
     results = [tables[name] for name in _RESULTS]
     _adopt(migration, results)
     for table in tables.values():
         if not database.has_table(connection, table.name):
             connection.execute(sa.schema.CreateTable(table))
-        for index in table.indexes:
+        for index in sorted(table.indexes, key=lambda index: str(index.name)):
             if not sa.inspect(connection).has_index(quoted(table.name), str(index.name), table.schema):
                 connection.execute(sa.schema.CreateIndex(index))
     _record_runs(results, tables["checkmill_runs"], tables["checkmill_jobs"])
+
+
+def tables_for(database: Database) -> dict[str, sa.Table]:
+    tables = {name: _table(database, name, *shape) for name, shape in (_RESULTS | _OWN).items()}
+    for kind in ("regular", "composed", "trend"):
+        table = tables[f"results_metric_{kind}"]
+        date = table.c.reference_date if database.reads_indexes_backwards else table.c.reference_date.desc()
+        options = database.partial_index(has_result(database, table))
+        sa.Index(f"checkmill_{kind}_history", table.c.job_id, table.c.metric_id, date, quote=True, **options)
+    return tables
 
 
 def _adopt(migration: Migration, results: list[sa.Table]) -> None:
@@ -90,7 +94,7 @@ def _record_runs(results: list[sa.Table], runs: sa.Table, jobs: sa.Table) -> Non
     op.execute(sa.insert(runs).from_select([*dates, "is_complete"], found))
 
     is_known = sa.exists().where(jobs.c.job_id == runs.c.job_id)
-    job = sa.select(runs.c.job_id, sa.literal_column("'{}'"), sa.literal_column("0")).where(~is_known)
+    job: sa.Select[Any] = sa.select(runs.c.job_id, sa.literal_column("'{}'"), sa.literal_column("0")).where(~is_known)
     op.execute(sa.insert(jobs).from_select(["job_id", "alerts", "changes"], job.group_by(runs.c.job_id)))
 
 

@@ -1,0 +1,152 @@
+"""A SQLAlchemy dialect for H2, which has no Python driver: its JDBC one runs in a JVM inside this process."""
+
+import os
+import threading
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.sql import compiler
+
+from checkmill.storage.sql.databases.connector import DatabaseError
+
+_DEBIAN_JAR = "/usr/share/java/h2.jar"
+_DUPLICATE_KEY = 23505
+_STARTING = threading.Lock()
+
+
+def find_jar() -> str | None:
+    if named := os.environ.get("H2_JAR"):
+        return named if Path(named).is_file() else None
+    for entry in map(Path, filter(None, os.environ.get("CLASSPATH", "").split(os.pathsep))):
+        for jar in sorted(entry.parent.glob("*.jar")) if entry.name == "*" else [entry]:
+            if (jar.name == "h2.jar" or jar.match("h2-[0-9]*.jar")) and jar.is_file():
+                return str(jar)
+    return _DEBIAN_JAR if Path(_DEBIAN_JAR).is_file() else None
+
+
+def start_java() -> None:
+    import jpype
+    import jpype.config
+
+    jar = find_jar()
+    if not jar:
+        raise DatabaseError("H2's jar was not found; set H2_JAR to its path, or add it to CLASSPATH")
+    with _STARTING:
+        if jpype.isJVMStarted():
+            try:
+                jpype.JClass("org.h2.Driver")
+            except TypeError:
+                jpype.addClassPath(jar)
+            return
+        try:
+            # Signals stay Python's, and the end of the process does not wait for Java's threads.
+            jpype.startJVM("-Xrs", classpath=[jar], interrupt=False)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise DatabaseError(f"H2 needs Java; install it, or set JAVA_HOME ({error})") from None
+        jpype.config.destroy_jvm = False
+
+
+def error_code(error: BaseException) -> int | None:
+    java: Any = error.__cause__ or error
+    return int(java.getErrorCode()) if hasattr(java, "getErrorCode") else None
+
+
+class _WallClock:
+    """Dates cross as text, since java.sql.Timestamp goes through the JVM's zone."""
+
+    @staticmethod
+    def get(rows: Any, column: int, _: bool) -> datetime | None:
+        text = rows.getString(column)
+        return None if text is None else datetime.fromisoformat(str(text))
+
+
+class _Names(compiler.IdentifierPreparer):
+    def _requires_quotes(self, value: str) -> bool:
+        """H2 would read a bare name as upper case."""
+        return True
+
+
+class _Statements(compiler.SQLCompiler):
+    def limit_clause(self, select: Any, **options: Any) -> str:
+        return f" FETCH FIRST {self.process(select._limit_clause, **options)} ROWS ONLY"
+
+
+class H2Dialect(DefaultDialect):
+    name = "h2"
+    driver = "jpype"
+    preparer = _Names
+    statement_compiler = _Statements
+    default_paramstyle = "qmark"
+    supports_native_boolean = True
+    supports_statement_cache = True
+
+    @classmethod
+    def import_dbapi(cls) -> Any:
+        from jpype import dbapi2
+
+        return dbapi2
+
+    def connect(self, url: str, properties: Mapping[str, str]) -> Any:
+        import jpype
+
+        dbapi = self.loaded_dbapi
+
+        def getter(connection: Any, columns: Any, index: int) -> Any:
+            default = dbapi.GETTERS_BY_TYPE(connection, columns, index)
+            return _WallClock if default is dbapi.TIMESTAMP else default
+
+        connection = dbapi.connect(url, driver="org.h2.Driver", driver_args=properties, getters=getter)
+        connection.adapters[datetime] = str
+        connection.converters.update({jpype.JDouble: float, jpype.JBoolean: bool, jpype.JLong: int, jpype.JInt: int})
+        return connection
+
+    def do_execute(self, cursor: Any, statement: str, parameters: Any, context: Any = None) -> None:
+        try:
+            cursor.execute(statement, parameters)
+        except self.loaded_dbapi.Error as error:
+            if error_code(error) == _DUPLICATE_KEY:
+                raise self.loaded_dbapi.IntegrityError(str(error)) from error
+            raise
+
+    def has_schema(self, connection: sa.Connection, schema_name: str, **options: Any) -> bool:
+        query = "SELECT 1 FROM INFORMATION_SCHEMA.SCHEMATA WHERE SCHEMA_NAME = ?"
+        return connection.exec_driver_sql(query, (schema_name,)).first() is not None
+
+    def has_table(self, connection: sa.Connection, table_name: str, schema: str | None = None, **options: Any) -> bool:
+        return bool(_about(connection, "TABLES", "1", table_name, schema))
+
+    def has_index(
+        self, connection: sa.Connection, table_name: str, index_name: str, schema: str | None = None, **options: Any
+    ) -> bool:
+        return (index_name,) in _about(connection, "INDEXES", "INDEX_NAME", table_name, schema)
+
+    def get_columns(self, connection: sa.Connection, table_name: str, schema: str | None = None, **options: Any) -> Any:
+        declared = "DATA_TYPE_SQL(TABLE_SCHEMA, TABLE_NAME, 'TABLE', DTD_IDENTIFIER)"
+        columns = _about(connection, "COLUMNS", f"COLUMN_NAME, {declared}, IS_NULLABLE", table_name, schema)
+        return [
+            {"name": name, "type": _Declared(sql), "nullable": nullable == "YES"} for name, sql, nullable in columns
+        ]
+
+
+class _Declared(sa.types.UserDefinedType[Any]):
+    """A type as H2 itself writes it."""
+
+    cache_ok = True
+
+    def __init__(self, sql: str) -> None:
+        self.sql = sql
+
+    def get_col_spec(self, **options: Any) -> str:
+        return self.sql
+
+
+def _about(connection: sa.Connection, view: str, facts: str, table: str, schema: str | None) -> list[tuple[Any, ...]]:
+    query = (
+        f"SELECT {facts} FROM INFORMATION_SCHEMA.{view} "
+        "WHERE TABLE_NAME = ? AND TABLE_SCHEMA = COALESCE(?, CURRENT_SCHEMA)"
+    )
+    return [tuple(row) for row in connection.exec_driver_sql(query, (str(table), schema and str(schema)))]

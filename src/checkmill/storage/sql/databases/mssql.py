@@ -1,0 +1,112 @@
+"""Microsoft SQL Server, through pymssql."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mssql
+
+from checkmill.storage.sql.databases.address import Address, Translation, choice, seconds, switch, text
+from checkmill.storage.sql.databases.base import Database
+from checkmill.storage.sql.databases.connector import LOCK_SECONDS, Connector, ServerConnector
+from checkmill.storage.sql.databases.types import ID_LENGTH, Timestamp
+
+_DEADLOCK = 1205
+_COLLATION = "Latin1_General_100_BIN2"
+_WAIT_FOR_LOCKS = f"SET LOCK_TIMEOUT {LOCK_SECONDS * 1000}"
+_LOCK_MIGRATIONS = """
+DECLARE @outcome int;
+EXEC @outcome = sp_getapplock @Resource = 'checkmill migration', @LockMode = 'Exclusive';
+IF @outcome < 0 THROW 50000, 'another migration is still running; try again when it has ended', 1
+"""
+
+
+class MSSQLConnector(ServerConnector):
+    driver = "mssql+pymssql"
+    extra = "mssql"
+    parameters: ClassVar[Mapping[str, Translation]] = {
+        **dict.fromkeys(("databaseName", "database"), text("database")),
+        "userName": text("user"),
+        "instanceName": text("instance"),
+        "applicationName": text("appname"),
+        "applicationIntent": choice("read_only", {"readonly": True, "readwrite": False}),
+        "loginTimeout": seconds("connect_timeout"),
+        "queryTimeout": seconds("timeout"),
+        "encrypt": switch("encryption", "require", "request"),
+    }
+
+    def complete(self, address: Address, given: dict[str, Any]) -> dict[str, Any]:
+        instance = given.pop("instance", None)
+        # As in JDBC, a port makes the instance's name needless.
+        server = address.host.partition("\\")[0] if address.port or instance else address.host
+        return {
+            "server": f"{server}\\{instance}" if instance and not address.port else server,
+            "port": address.port and str(address.port),
+            "database": address.database,
+            "appname": "checkmill",
+            "login_timeout": given.pop("connect_timeout"),
+            "use_datetime2": True,  # DATETIME rounds to a 300th of a second
+            **given,
+        }
+
+    def explain(self, error: BaseException) -> str:
+        detail: Any = error.args or type(error).__name__
+        while isinstance(detail, tuple):
+            detail = detail[-1]
+        message = detail.decode(errors="replace") if isinstance(detail, bytes) else str(detail)
+        return " ".join(re.sub(r"DB-Lib error message \d+, severity \d+:", " ", message).split())
+
+    def is_conflict(self, error: BaseException) -> bool:
+        return error.args[:1] == (_DEADLOCK,)
+
+
+class _Text(sa.TypeDecorator[str]):
+    """pymssql sends values as literals, in which T-SQL drops a backslash together with the line break after it."""
+
+    impl = mssql.NVARCHAR
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and re.sub(r"\\(\r?\n)", r"\\\\\1\1", value)
+
+
+class MSSQL(Database):
+    connector = MSSQLConnector
+    id_type = mssql.NVARCHAR(ID_LENGTH, collation=_COLLATION)
+    text_type = _Text(collation=_COLLATION)
+    timestamp_type = Timestamp(mssql.DATETIME2(precision=3))  # type: ignore[no-untyped-call]
+    holds_nan = holds_infinity = False
+    # Snapshots are off unless a DBA turns them on, so a reader keeps its lock on the job's row instead.
+    before_reading = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", _WAIT_FOR_LOCKS)
+    before_writing = ("SET TRANSACTION ISOLATION LEVEL READ COMMITTED", _WAIT_FOR_LOCKS)
+
+    def schema_creation(self) -> sa.TextClause | None:
+        if not self.schema:
+            return None
+        statement = sa.text(
+            "DECLARE @creation nvarchar(300) = N'CREATE SCHEMA ' + QUOTENAME(:name) "
+            "IF SCHEMA_ID(:name) IS NULL EXEC(@creation)"
+        )
+        return statement.bindparams(sa.bindparam("name", self.schema, sa.Unicode))
+
+    def tune(self, table: sa.Table) -> None:
+        """A clustered key may have 900 bytes, which is room for one id; another may have 1,700."""
+        key = table.primary_key.columns
+        if sum(isinstance(column.type, sa.String) for column in key) > 1:
+            table.primary_key.dialect_kwargs["mssql_clustered"] = False
+            leading = (column for column in key if column.name in ("job_id", "reference_date"))
+            sa.Index("checkmill_clustered", *leading, mssql_clustered=True, quote=True)
+
+    def rename_table(self, connection: sa.Connection, old: str, new: str) -> None:
+        qualified = connection.dialect.identifier_preparer.format_table(sa.table(old, schema=self.schema))
+        connection.execute(sa.text("EXEC sp_rename :old, :new"), {"old": qualified, "new": new})
+
+    @contextmanager
+    def migration_lock(self, connector: Connector, connection: sa.Connection) -> Iterator[None]:
+        connection.exec_driver_sql(_LOCK_MIGRATIONS)
+        yield
+
+
+DATABASE = MSSQL
