@@ -4,7 +4,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from checkmill.api import run
     from checkmill.errors import CheckmillError, ChecksFailedError, ConfigError, StorageError
-    from checkmill.results import CheckResult, ErrorRow, MetricResult, RunResult, Status
+    from checkmill.results import CheckResult, Delivery, ErrorRow, MetricResult, RunResult, Status
     from checkmill.version import __version__
 else:
 
@@ -25,6 +25,7 @@ __all__ = [
     "CheckmillError",
     "ChecksFailedError",
     "ConfigError",
+    "Delivery",
     "ErrorRow",
     "MetricResult",
     "RunResult",

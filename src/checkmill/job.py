@@ -22,6 +22,7 @@ from checkmill.secrets import masked
 from checkmill.storage.backends import open_store
 from checkmill.storage.protocol import Store
 from checkmill.storage.rows import result_set
+from checkmill.targets.dispatch import Dispatch
 from checkmill.version import CONFIG_API_VERSION, __version__
 from checkmill.wording import listing
 
@@ -43,22 +44,13 @@ def run_job(
 
     `errors_wanted` is the most error rows of a metric that the caller will read. Others may still need more.
     """
-    error_limit = setup.settings.enablers.error_dump_size
-    if errors_wanted is not None and not (setup.settings.storage and setup.settings.storage.save_errors_to_storage):
-        error_limit = min(error_limit, errors_wanted)
     with ExitStack() as stack:
         store = stack.enter_context(closing(open_store(setup.settings))) if setup.settings.storage else None
         if store:
-            progress("Opening the storage")
-            if migrate or setup.has_default_storage:
-                store.migrate()
-            store.verify()
+            _make_ready(store, setup, migrate, progress)
         with closing(start_engine(setup.settings)) as engine:
-            result = evaluate(setup, engine, frames, store, error_limit, progress)
-        if store:
-            progress("Saving the results")
-            result = _saved(result, store, setup, replace_complete)
-        return result
+            result = evaluate(setup, engine, frames, store, _error_limit(setup, errors_wanted), progress)
+        return _save_and_deliver(result, store, setup, replace_complete, progress)
 
 
 def evaluate(
@@ -87,21 +79,13 @@ def evaluate(
         records.append(metrics[metric.id])
 
     checks = [check.judge(Evidence(metrics, records, past)) for check in job.checks]
-    encryption = setup.settings.encryption
-    return RunResult(
-        job_id=job.id,
-        reference_date=setup.reference_date,
-        execution_date=setup.execution_date,
+    return replace(
+        _empty_result(setup),
         metric_records=tuple(records),
         checks=(*load_checks, *checks),
         errors=(*_causes_of_broken(records), *regular.errors),
         problems=(*catalog.problems, *regular.problems, *([past.failure] if past.failure else [])),
         skipped_checks=tuple(skipped_checks),
-        source_ids=tuple(source.id for source in job.sources),
-        job_state=JobState(
-            config=masked(job.config, encryption.key_fields if encryption else ()),
-            version_info={"appVersion": __version__, "configAPIVersion": CONFIG_API_VERSION},
-        ),
     )
 
 
@@ -111,6 +95,47 @@ def explain(setup: Setup) -> tuple[list[tuple[str, str]], list[str]]:
         catalog = Catalog(engine, setup.job.sources, setup.job.schemas, {})
         plan = _plan(setup, engine, catalog)
         return list(plan.queries()), [*catalog.problems, *plan.problems]
+
+
+def _make_ready(store: Store, setup: Setup, migrate: bool, progress: Progress) -> None:
+    progress("Opening the storage")
+    try:
+        if migrate or setup.has_default_storage:
+            store.migrate()
+        store.verify()
+    except StorageError as error:
+        dispatch = Dispatch(
+            replace(_empty_result(setup), problems=(str(error),)), setup.job.targets, setup.surroundings
+        )
+        for delivery in dispatch.report_failure_to_start(progress):
+            outcome = f"could not be told: {delivery.error}" if delivery.error else "was told"
+            _log.warning("The job cannot run, and %s %s", delivery.destination, outcome)
+        raise
+
+
+def _error_limit(setup: Setup, errors_wanted: int | None) -> int:
+    most, storage = setup.settings.enablers.error_dump_size, setup.settings.storage
+    if errors_wanted is None or (storage and storage.save_errors_to_storage):
+        return most
+    # Equal rows collapse, so a target's dumpSize does not tell how many must be read to fill it.
+    return most if any(target.selection.takes_error_rows for target in setup.job.targets) else min(most, errors_wanted)
+
+
+def _empty_result(setup: Setup) -> RunResult:
+    encryption = setup.settings.encryption
+    return RunResult(
+        job_id=setup.job.id,
+        reference_date=setup.reference_date,
+        execution_date=setup.execution_date,
+        metric_records=(),
+        checks=(),
+        errors=(),
+        source_ids=tuple(source.id for source in setup.job.sources),
+        job_state=JobState(
+            config=masked(setup.job.config, encryption.key_fields if encryption else ()),
+            version_info={"appVersion": __version__, "configAPIVersion": CONFIG_API_VERSION},
+        ),
+    )
 
 
 def _plan(setup: Setup, engine: Engine, catalog: Catalog) -> RegularMetrics:
@@ -141,13 +166,20 @@ def _causes_of_broken(records: Iterable[MetricResult]) -> Iterator[ErrorRow]:
             )
 
 
-def _saved(result: RunResult, store: Store, setup: Setup, replace_complete: bool) -> RunResult:
-    try:
-        saved = store.save(result_set(result, setup.job.config, setup.settings), replace=replace_complete)
-    except StorageError as error:
-        return replace(result, problems=(*result.problems, f"The results were not saved. {error}"))
-    if not saved:
-        _log.warning(
-            "This run is incomplete, so the complete results stored for its date are kept; --replace overrides that"
-        )
-    return replace(result, saved=saved)
+def _save_and_deliver(
+    result: RunResult, store: Store | None, setup: Setup, replace_complete: bool, progress: Progress
+) -> RunResult:
+    if store:
+        progress("Saving the results")
+        dispatch = Dispatch(result, setup.job.targets, setup.surroundings)
+        results = result_set(result, setup.job.config, setup.settings)
+        try:
+            saved = store.save(results, replace=replace_complete, change=dispatch.queue)
+        except StorageError as error:
+            result = replace(result, problems=(*result.problems, f"The results were not saved. {error}"))
+        else:
+            if not saved:
+                _log.warning("This run is incomplete, so the complete results of its date are kept; see --replace")
+            return replace(result, saved=saved, deliveries=tuple(dispatch.deliver(store, progress)))
+    dispatch = Dispatch(result, setup.job.targets, setup.surroundings)
+    return replace(result, deliveries=tuple(dispatch.deliver_unkept(store, progress)))

@@ -4,7 +4,7 @@ import hashlib
 import html
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -13,7 +13,10 @@ from typing import Any
 
 from checkmill.errors import ChecksFailedError
 from checkmill.history import MetricKind
-from checkmill.wording import show_number
+from checkmill.syntax.formulas import metrics_named
+from checkmill.wording import counted, show_number
+
+_MOST_FINDINGS = 3
 
 
 class Status(StrEnum):
@@ -101,6 +104,27 @@ class ErrorRow:
         return hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()
 
 
+@dataclass(frozen=True)
+class Delivery:
+    """What became of one target for one recipient or destination."""
+
+    target: str
+    destination: str
+    error: str | None
+    is_waiting: bool
+    """It is still in the outbox, and the next run will try again."""
+    reference_date: datetime
+    """Of the run that it tells of, which may be an earlier one."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A metric beneath a failed check that has rows in error."""
+
+    text: str
+    rows: Sequence[ErrorRow]
+
+
 @dataclass(frozen=True, kw_only=True)
 class JobState:
     config: Mapping[str, Any]
@@ -122,6 +146,7 @@ class RunResult:
     skipped_checks: tuple[str, ...] = ()
     """Ids of the checks that did not run, because they need a storage and there is none."""
     saved: bool = False
+    deliveries: tuple[Delivery, ...] = ()
     source_ids: tuple[str, ...] = ()
     job_state: JobState = field(compare=False)
 
@@ -145,6 +170,30 @@ class RunResult:
             failed = [f"{check.check_id}: {check.message}" for check in self.checks if not check.passed]
             skipped = [f"{check_id}: skipped for lack of a storage." for check_id in self.skipped_checks]
             raise ChecksFailedError("\n- ".join([self._headline(), *self.problems, *failed, *skipped]))
+
+    def findings(self, check: CheckResult) -> list[Finding]:
+        """The rows in error that explain a failure, for the first few metrics that the check rests on."""
+        ids = (
+            [check.base_metric, *check.compared_metric] if check.base_metric and check.status is Status.FAILURE else []
+        )
+        for metric_id in ids:
+            ids += [inner for inner in metrics_named(self.metrics[metric_id].formula or "") if inner not in ids]
+        found = []
+        for metric_id in dict.fromkeys(ids):
+            if count := self.metrics[metric_id].error_count:
+                rows, text = (
+                    self._errors_by_metric.get(metric_id, []),
+                    f"{metric_id} has {counted(count, 'row')} in error.",
+                )
+                found.append(Finding(f"{text} {rows[0].message}" if rows else text, rows))
+        return found[:_MOST_FINDINGS]
+
+    @cached_property
+    def _errors_by_metric(self) -> Mapping[str, Sequence[ErrorRow]]:
+        by_metric: dict[str, list[ErrorRow]] = {}
+        for error in self.errors:
+            by_metric.setdefault(error.metric_id, []).append(error)
+        return by_metric
 
     def __repr__(self) -> str:
         return f"<RunResult {self._headline()}>"

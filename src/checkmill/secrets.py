@@ -7,9 +7,11 @@ from typing import Any
 MASK = "***"
 
 SECRET_NAME = re.compile(
-    r"password|passwd|pwd|secret|token|credential|authorization|jaas|webhook.?url|^webhook$|(?:api|access|private)[._-]?key",
+    r"password|passwd|pwd|secret|token|credential|authorization|jaas|keystore.key|ssl.key.pem|webhook.?url|^webhook$|(?:api|access|private)[._-]?key",
     re.IGNORECASE,
 )
+SECRET_PARENTS = frozenset({"webhook", "apprise"})
+"""Under these keys, a URL is itself a secret, and so may any header be."""
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:(?![0-9]+[/\s])|jdbc:oracle:\w+:\w+/).*(@)")
 _URL_PARAMETER = re.compile(
     rf"((?:^|[?&;=\s])[\w.-]{{0,80}}(?:{SECRET_NAME.pattern})[\w.-]{{0,80}}=)[^&;]*", re.IGNORECASE
@@ -23,16 +25,20 @@ def masked(tree: Any, key_fields: Sequence[str] = (), conceal: Callable[[str], s
     The values of keys whose names contain one of `key_fields` go through `conceal`. Other secrets are masked.
     """
 
-    def concealer(key: str) -> Callable[[str], str] | None:
+    def concealer(key: str, parent: str = "") -> Callable[[str], str] | None:
         if any(field.lower() in key.lower() for field in key_fields):
             return conceal
-        return (lambda _: MASK) if SECRET_NAME.search(key) else None
+        is_secret = SECRET_NAME.search(key) or (parent in SECRET_PARENTS and key in ("url", "urls", "headers"))
+        return (lambda _: MASK) if is_secret else None
 
-    def walk(value: Any, hide: Callable[[str], str] | None, in_list: bool = False) -> Any:
+    def walk(value: Any, name: str, hide: Callable[[str], str] | None, in_list: bool = False) -> Any:
         if isinstance(value, Mapping):
-            return {key: walk(item, concealer(key) or hide) for key, item in value.items()}
+            return {
+                key: walk(item, key, hide if key in SECRET_PARENTS else concealer(key, name) or hide)
+                for key, item in value.items()
+            }
         if isinstance(value, list | tuple):
-            return [walk(item, hide, in_list=True) for item in value]
+            return [walk(item, name, hide, in_list=True) for item in value]
         if hide:
             return hide(str(value).lower() if isinstance(value, bool) else str(value))
         if not isinstance(value, str):
@@ -41,7 +47,7 @@ def masked(tree: Any, key_fields: Sequence[str] = (), conceal: Callable[[str], s
             return f"{entry[1]}={hide(entry[2])}"
         return masked_url(value)
 
-    return walk(tree, None)
+    return walk(tree, "", None)
 
 
 def masked_url(text: str) -> str:

@@ -108,7 +108,6 @@ def test_one_mistake_gives_one_fault(path, value, message):
         ("virtualSources.0.save", {"kind": "orc"}, "'save'"),
         ("streams", {"kafka": [{"id": "k"}]}, "streams.kafka"),
         ("checks.trend.anomaly", [{"id": "usual", "metric": "rows"}], "checks.trend.anomaly"),
-        ("targets.summary", {"email": {"recipients": ["a@example.com"]}}, "targets.summary.email"),
     ],
 )
 def test_what_is_not_built_is_refused_by_name(path, value, name):

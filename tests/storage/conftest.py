@@ -6,7 +6,20 @@ import pytest
 from tests.storage.places.files import *  # noqa: F403
 from tests.storage.places.sql import *  # noqa: F403
 
-BACKENDS = ["sqlite", "postgres", "mariadb", "h2_file", "h2_server", "mssql", "oracle", "local", "s3", "hdfs", "hive"]
+BACKENDS = [
+    "sqlite",
+    "postgres",
+    "mariadb",
+    "h2_file",
+    "h2_server",
+    "mssql",
+    "oracle",
+    "local",
+    "s3",
+    "hdfs",
+    "hdfs_stand_in",
+    "hive",
+]
 
 
 def on(*backends):

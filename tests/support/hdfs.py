@@ -15,6 +15,6 @@ class HdfsStandIn:
     def move(self, source, target):
         if Path(target).is_dir():
             target = f"{target}/{Path(source).name}"
-        elif Path(source).exists():  # HDFS refuses to overwrite, so PyArrow deletes the target and tries again
+        elif Path(target).exists() and Path(source).exists():  # HDFS refuses, so PyArrow deletes and tries again
             Path(target).unlink(missing_ok=True)
         self._local.move(source, target)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from checkmill.cli import run, starter, storage, validate
+from checkmill.cli import outbox, run, starter, storage, validate
 from checkmill.cli.console import ExitCode, complain, say, use_safe_streams
 from checkmill.errors import CheckmillError, ConfigError, not_built
 from checkmill.version import __version__
@@ -25,13 +25,14 @@ app.command("run")(run.run)
 app.command("validate")(validate.validate)
 app.command("init")(starter.init)
 app.add_typer(storage.app, name="storage")
+app.add_typer(outbox.app, name="outbox")
 
 
 def _refuse(context: typer.Context) -> None:
     raise ConfigError(not_built(f"the command '{context.info_name}'"))
 
 
-for _name in ("outbox", "backfill", "backtest", "history", "report", "serve", "suggest", "stream"):
+for _name in ("backfill", "backtest", "history", "report", "serve", "suggest", "stream"):
     _any_arguments = {"allow_extra_args": True, "ignore_unknown_options": True}
     app.command(_name, hidden=True, add_help_option=False, context_settings=_any_arguments)(_refuse)
 

@@ -22,6 +22,7 @@ class ExitCode(IntEnum):
     TOLERANCE_VIOLATED = 1
     BAD_CONFIGURATION = 2
     COULD_NOT_RUN = 3
+    NOT_DELIVERED = 4
 
 
 def use_safe_streams() -> None:

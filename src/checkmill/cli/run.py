@@ -11,7 +11,7 @@ from checkmill.cli.console import ExitCode, complain, progress, say
 from checkmill.cli.files import check_destinations, json_lines, stream_named, write_output
 from checkmill.cli.junit import junit_report
 from checkmill.cli.samples import ROWS_FOR_SAMPLES
-from checkmill.cli.terminal import terminal_report
+from checkmill.cli.terminal import terminal_report, undelivered_lines
 from checkmill.errors import CheckmillError, ConfigError, not_built
 from checkmill.results import RunResult
 from checkmill.wording import printable
@@ -42,7 +42,9 @@ def run(
         bool, typer.Option("--show-rows", help="Put sample error rows in piped output and in --junit.")
     ] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Let an incomplete run replace a complete one.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the SQL. Scan and save nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the SQL and the targets. Scan, save and send nothing.")
+    ] = False,
     html: Annotated[str | None, typer.Option(hidden=True)] = None,
     local: Annotated[bool, typer.Option("-l", "--local", hidden=True)] = False,
     shared: Annotated[bool, typer.Option("-s", "--shared", hidden=True)] = False,
@@ -88,12 +90,15 @@ def run(
             problems.append(str(error))
     stream = sys.stderr if sys.stdout in map(stream_named, outputs.values()) else sys.stdout
     say(terminal_report(result, setup, stream, show_rows or stream.isatty()), stream)
-    for problem in problems:
+    undelivered = undelivered_lines(result.deliveries)
+    for problem in (*problems, *undelivered):
         complain(problem)
     if problems:
         raise typer.Exit(ExitCode.COULD_NOT_RUN)
     if _violates(result, tolerance or setup.settings.enablers.check_failure_tolerance):
         raise typer.Exit(ExitCode.TOLERANCE_VIOLATED)
+    if undelivered:
+        raise typer.Exit(ExitCode.NOT_DELIVERED)
 
 
 def _violates(result: RunResult, tolerance: str) -> bool:
@@ -110,7 +115,8 @@ def _print_plan(setup: "Setup") -> ExitCode:
         say(f"-- Source {source_id}\n{lines};\n")
     say("-- A metric that finds rows in error then fetches them.")
     say(f"-- Storage: {printable(setup.settings.storage_label)}")
-    say("-- Targets: none\n-- Dry run: nothing was scanned, saved or sent.")
+    say("\n".join(printable(f"-- Target: {target}") for target in setup.job.targets) or "-- Targets: none")
+    say("-- Dry run: nothing was scanned, saved or sent.")
     for problem in problems:
         complain(problem)
     return ExitCode.COULD_NOT_RUN if problems else ExitCode.OK

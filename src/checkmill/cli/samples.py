@@ -1,15 +1,12 @@
 """The rows behind a failed check, as lines of text."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from rich.cells import cell_len, set_cell_size
 
-from checkmill.results import CheckResult, ErrorRow, MetricResult, RunResult, Status
-from checkmill.syntax.formulas import metrics_named
-from checkmill.wording import counted, printable
+from checkmill.results import CheckResult, ErrorRow, RunResult
+from checkmill.wording import printable
 
-_MOST_METRICS = 3
 _MOST_ROWS = 5
 _WIDEST_CELL = 40
 ROWS_FOR_SAMPLES = 200
@@ -23,29 +20,11 @@ class Samples:
 
     def lines(self, check: CheckResult) -> Iterator[str]:
         """For each metric beneath the check that has rows in error: their number, and a few of them."""
-        if check.status is not Status.FAILURE:
-            return
-        for metric in [each for each in self._beneath(check) if each.error_count][:_MOST_METRICS]:
-            rows = self._rows.get(metric.metric_id, [])
-            heading = f"{metric.metric_id} has {counted(metric.error_count or 0, 'row')} in error."
-            yield printable(f"{heading} {rows[0].message}" if rows else heading)
-            if rows and self._show_rows:
-                yield from (f"  {line}" for line in _table(rows))
-            self.has_hidden_rows |= bool(rows) and not self._show_rows
-
-    @cached_property
-    def _rows(self) -> dict[str, list[ErrorRow]]:
-        by_metric: dict[str, list[ErrorRow]] = {}
-        for error in self._run.errors:
-            if len(rows := by_metric.setdefault(error.metric_id, [])) < _MOST_ROWS:
-                rows.append(error)
-        return by_metric
-
-    def _beneath(self, check: CheckResult) -> list[MetricResult]:
-        ids = [check.base_metric, *check.compared_metric] if check.base_metric else []
-        for metric_id in ids:
-            ids += [inner for inner in metrics_named(self._run.metrics[metric_id].formula or "") if inner not in ids]
-        return [self._run.metrics[metric_id] for metric_id in dict.fromkeys(ids)]
+        for finding in self._run.findings(check):
+            yield printable(finding.text)
+            if finding.rows and self._show_rows:
+                yield from (f"  {line}" for line in _table(finding.rows[:_MOST_ROWS]))
+            self.has_hidden_rows |= bool(finding.rows) and not self._show_rows
 
 
 def _table(rows: Sequence[ErrorRow]) -> Iterator[str]:

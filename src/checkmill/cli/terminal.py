@@ -1,12 +1,13 @@
 """The report of a run for a person: checks with failures first, then metrics, then the outcome."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
 from checkmill.cli.console import styled
 from checkmill.cli.samples import Samples, aligned
-from checkmill.results import MetricResult, RunResult, Status
+from checkmill.results import Delivery, MetricResult, RunResult, Status
 from checkmill.wording import counted, listing, printable, show_number
 
 if TYPE_CHECKING:
@@ -85,3 +86,22 @@ def _outcome(run: RunResult, setup: "Setup", stream: TextIO, has_hidden_rows: bo
         yield printable(f"Results {'are saved in' if run.saved else 'were NOT saved in'} {storage.label}.")
     else:
         yield "Results are not saved: the settings have no storage."
+    yield from delivery_lines(run.deliveries)
+
+
+def delivery_lines(deliveries: Sequence[Delivery]) -> Iterator[str]:
+    reached: dict[tuple[str, datetime], list[str]] = {}
+    for delivery in deliveries:
+        if not delivery.error:
+            reached.setdefault((delivery.target, delivery.reference_date), []).append(delivery.destination)
+    return (printable(f"Delivered {target} to {listing(places)}.") for (target, _), places in reached.items())
+
+
+def undelivered_lines(deliveries: Sequence[Delivery]) -> list[str]:
+    lines = (
+        f"{each.target} was not delivered to {each.destination}: {each.error}"
+        + (". It waits in the outbox for the next run or `checkmill outbox flush`." if each.is_waiting else "")
+        for each in deliveries
+        if each.error
+    )
+    return list(dict.fromkeys(lines))

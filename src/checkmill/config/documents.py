@@ -157,7 +157,7 @@ class Document:
             except (hocon.ResolveError, hocon.ConfigError):
                 continue
         line = "".join(self._texts[name].split("\n")[error.line - 1 : error.line])
-        if SECRET_NAME.search(line):  # the parser's message may quote the value
+        if SECRET_NAME.search(line) or "://" in line:  # the parser's message may quote the value
             return f"{name}, line {error.line}: bad syntax; put a value that has special characters in double quotes"
         return f"{name}, line {error.line}, column {error.col}: {error}"
 

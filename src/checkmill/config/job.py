@@ -9,13 +9,17 @@ from checkmill.checks.base import MetricCheck
 from checkmill.checks.load import LoadCheck
 from checkmill.config.faults import Faults
 from checkmill.config.sections import LAYOUT, Found, find_entries
+from checkmill.config.targets import build_targets
 from checkmill.config.tree import as_json, show_path
 from checkmill.config.variables import DateVariable
 from checkmill.metrics.entries import ComposedMetric, RegularMetric
 from checkmill.metrics.trends import TrendMetric
 from checkmill.model import Entry, Id, Model, Pairs, Scope, refusal
+from checkmill.settings import Settings
 from checkmill.sources.entries import Schema, Source
+from checkmill.sources.kafka import KafkaConnection
 from checkmill.syntax.formulas import metrics_named
+from checkmill.targets.target import Target
 from checkmill.wording import did_you_mean
 
 MOST_METRICS_AND_CHECKS = 50_000
@@ -31,6 +35,7 @@ class Heading(Model):
 
 
 _HEADING_KEYS = [str(field.alias) for field in Heading.model_fields.values()]
+JOB_KEYS = [*_HEADING_KEYS, *LAYOUT, "targets"]
 
 
 @dataclass(frozen=True)
@@ -47,15 +52,17 @@ class Job:
     composed_metrics: Sequence[ComposedMetric]
     """Each after those that it names."""
     checks: Sequence[MetricCheck]
+    connections: Mapping[str, KafkaConnection]
+    targets: Sequence[Target]
 
 
-def build_job(tree: Any, supplied: Collection[str], faults: Faults) -> Job | None:
-    """`supplied` are the ids of sources that the caller gives as frames."""
+def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, faults: Faults) -> Job | None:
+    """`supplied` are the ids of sources that the caller gives as frames. `settings` is None if they are faulty."""
     if not isinstance(tree, dict):
         faults.expected((), "model", tree)
         return None
-    for key in [key for key in tree if key not in LAYOUT and key not in _HEADING_KEYS]:
-        faults.add((key,), refusal(key, [*_HEADING_KEYS, *LAYOUT]))
+    for key in [key for key in tree if key not in JOB_KEYS]:
+        faults.add((key,), refusal(key, JOB_KEYS))
     heading = faults.validate(Heading, {key: tree[key] for key in _HEADING_KEYS if key in tree}, ())
     found = list(find_entries({key: tree[key] for key in tree if key in LAYOUT}, LAYOUT, (), faults))
     if sum(each.family in ("metric", "check") for each in found) > MOST_METRICS_AND_CHECKS:
@@ -70,6 +77,7 @@ def build_job(tree: Any, supplied: Collection[str], faults: Faults) -> Job | Non
         faults.validate(each.model, each.data, each.path, Scope(kinds, each.kind)) for each in found if each.model
     ]
     source_order, metric_order = (_dependency_order(found, family, faults) for family in ("source", "metric"))
+    targets = build_targets(tree.get("targets", {}), Scope(kinds), settings, faults)
     if faults.messages or not heading:
         return None
 
@@ -90,6 +98,8 @@ def build_job(tree: Any, supplied: Collection[str], faults: Faults) -> Job | Non
         trend_metrics=of_type(TrendMetric),
         composed_metrics=of_type(ComposedMetric, metric_order),
         checks=of_type(MetricCheck),
+        connections={connection.id: connection for connection in of_type(KafkaConnection)},
+        targets=targets,
     )
 
 

@@ -8,8 +8,7 @@ from typing import TypeVar
 
 from checkmill.config.documents import Document, Given
 from checkmill.config.faults import Faults
-from checkmill.config.job import Job, build_job
-from checkmill.config.sections import LAYOUT
+from checkmill.config.job import JOB_KEYS, Job, build_job
 from checkmill.config.tree import lookup
 from checkmill.config.variables import (
     DateVariable,
@@ -22,6 +21,7 @@ from checkmill.errors import ConfigError
 from checkmill.settings import DateTimeOptions, Settings
 from checkmill.sources.entries import FileSource
 from checkmill.sources.paths import local_path
+from checkmill.targets.channels.base import Surroundings
 
 DEFAULT_SETTINGS = {"storage": {"dbType": "sqlite", "url": ".checkmill/results.db"}}
 
@@ -38,6 +38,10 @@ class Setup:
     execution_date: datetime
     has_default_storage: bool
     """No settings were given, so the storage is created and migrated as needed."""
+
+    @property
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self.settings, self.job.connections)
 
     @property
     def local_files(self) -> list[str]:
@@ -73,7 +77,7 @@ def load(
         "referenceDate": options.reference_date_format.format(reference),
         "executionDate": options.execution_date_format.format(now),
     }
-    built = attempt(lambda: _load_job(job, {**variables, **dates}, reference, frames, settings is not None))
+    built = attempt(lambda: _load_job(job, {**variables, **dates}, reference, frames, loaded, settings is not None))
     if faults or not loaded or not built:
         raise ConfigError(*faults)
     return Setup(built, loaded, reference, now, has_default_storage=settings is None)
@@ -91,7 +95,12 @@ def load_settings(given: Given | None, variables: Mapping[str, str]) -> Settings
 
 
 def _load_job(
-    given: Given, variables: Mapping[str, str], reference_date: datetime, frames: Collection[str], has_settings: bool
+    given: Given,
+    variables: Mapping[str, str],
+    reference_date: datetime,
+    frames: Collection[str],
+    settings: Settings | None,
+    has_settings: bool,
 ) -> Job:
     document = Document(given, "jobConfig")
     faults = Faults(document)
@@ -104,8 +113,8 @@ def _load_job(
         for each in listed:
             document.unset.pop(str(lookup(each, "name")), None)
     document.warn_of_hidden(variables)
-    document.warn_of_strays([*LAYOUT, *(() if has_settings else ("appConfig",))])
-    job = build_job(tree, frames, faults)
+    document.warn_of_strays([*JOB_KEYS, *(() if has_settings else ("appConfig",))])
+    job = build_job(tree, frames, settings, faults)
     if document.unset or not job:
         raise ConfigError(*document.unset.values(), *faults.messages)
     return job

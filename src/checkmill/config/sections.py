@@ -8,7 +8,7 @@ from checkmill.checks.load import LOAD_CHECKS
 from checkmill.checks.snapshot import SNAPSHOT_CHECKS, ExpressionCheck
 from checkmill.checks.trend import TREND_CHECKS
 from checkmill.config.faults import Faults
-from checkmill.config.tree import KeyPath
+from checkmill.config.tree import KeyPath, show_path
 from checkmill.errors import not_built
 from checkmill.metrics.definition import DEFINITIONS
 from checkmill.metrics.entries import ComposedMetric, RegularMetric
@@ -16,6 +16,7 @@ from checkmill.metrics.trends import TREND_METRICS
 from checkmill.model import Entry, choose, refusal
 from checkmill.sources.delimited.entry import DelimitedSource
 from checkmill.sources.entries import FilterSource, ParquetSource, Schema
+from checkmill.sources.kafka import KafkaConnection
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,21 @@ class Section:
     """In place of `model`, where each entry has a `kind`. None marks a kind that is not built."""
 
 
-Layout: TypeAlias = "Section | Mapping[str, Layout] | None"
-"""A section with no model, and None, are parts of the format that are not built."""
+Layout: TypeAlias = "Section | Mapping[str, Layout]"
+"""A section with neither a model nor kinds is a part of the format that is not built."""
 
 
 def _unbuilt(names: str) -> dict[str, None]:
     return dict.fromkeys(names.split())
 
 
+_DATABASES = "postgres greenplum mysql mssql oracle clickhouse h2 sqlite jdbc sqlalchemy iceberg".split()  # noqa: SIM905
+
 LAYOUT: Mapping[str, Layout] = {
-    "connections": None,
+    "connections": {
+        "kafka": Section("connection", KafkaConnection),
+        **dict.fromkeys(_DATABASES, Section("connection")),
+    },
     "schemas": Section("schema", kinds={"delimited": Schema, **_unbuilt("fixedFull fixedShort avro hive registry")}),
     "sources": {
         "file": Section(
@@ -60,7 +66,6 @@ LAYOUT: Mapping[str, Layout] = {
         "trend": {**{check.name: Section("check", check) for check in TREND_CHECKS}, "anomaly": Section("check")},
         "expression": Section("check", ExpressionCheck),
     },
-    "targets": None,
 }
 
 
@@ -81,9 +86,7 @@ class Found:
 
 
 def find_entries(tree: Any, layout: Layout, path: KeyPath, faults: Faults) -> Iterator[Found]:
-    if layout is None:
-        _refuse_unbuilt(tree, path, faults)
-    elif isinstance(layout, Section):
+    if isinstance(layout, Section):
         yield from _entries_of(tree, layout, path, faults)
     elif not isinstance(tree, dict):
         faults.expected(path, "model", tree)
@@ -109,8 +112,8 @@ def _entries_of(items: Any, section: Section, path: KeyPath, faults: Faults) -> 
     if not isinstance(items, list):
         faults.expected(path, "tuple", items)
         return
-    if not section.model and not section.kinds:
-        _refuse_unbuilt(items, path, faults)
+    if items and not section.model and not section.kinds:  # an empty section asks for nothing
+        faults.add(path, not_built(show_path(path)))
     for index, item in enumerate(items):
         if not isinstance(item, dict):
             faults.expected((*path, index), "model", item)
@@ -130,12 +133,3 @@ def _kind_of(item: dict[str, Any], section: Section, path: KeyPath, faults: Faul
     except ValueError as error:
         faults.add(path, str(error))
         return ""
-
-
-def _refuse_unbuilt(tree: Any, path: KeyPath, faults: Faults) -> None:
-    """An empty section asks for nothing, so it passes."""
-    if isinstance(tree, dict) and all(isinstance(value, dict | list) for value in tree.values()):
-        for key, value in tree.items():
-            _refuse_unbuilt(value, (*path, key), faults)
-    elif tree:
-        faults.add(path, not_built(".".join(map(str, path))))

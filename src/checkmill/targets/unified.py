@@ -1,7 +1,7 @@
 """The unified schema: every kind of record in one shape."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -9,23 +9,36 @@ from pydantic.alias_generators import to_camel
 
 from checkmill.results import MetricResult, RunResult, Status
 from checkmill.settings import DateTimeOptions
-from checkmill.storage.tables import TABLES
+from checkmill.storage.tables import TABLES, Table
 from checkmill.wording import show_number
+
+COLUMNS = ("jobId", "referenceDate", "executionDate", "entityType", "data")
 
 _camel = cache(to_camel)
 
 
 def unified_records(run: RunResult, dates: DateTimeOptions) -> Iterator[dict[str, Any]]:
     """Every record of the run, then its summary, with `data` nested."""
-    heading = _heading(run, dates)
     for table in TABLES:
-        for record in table.records(run):
-            values = table.values(record)
-            if isinstance(record, MetricResult):
-                values["error_count"] = record.error_count
-            data = {_camel(name): _json_value(value) for name, value in values.items() if value is not None}
-            yield heading | {"entityType": table.entity_type, "data": data}
-    yield heading | {"entityType": "summaryReport", "data": summary(run, dates)}
+        yield from records_of(table, table.records(run), run, dates)
+    yield summary_record(run, dates)
+
+
+def records_of(
+    table: Table, records: Iterable[object], run: RunResult, dates: DateTimeOptions
+) -> Iterator[dict[str, Any]]:
+    start = heading(run, dates) | {"entityType": table.entity_type}
+    for record in records:
+        values = table.values(record)
+        if isinstance(record, MetricResult):
+            values["error_count"] = record.error_count
+        yield start | {
+            "data": {_camel(name): _json_value(value) for name, value in values.items() if value is not None}
+        }
+
+
+def summary_record(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
+    return heading(run, dates) | {"entityType": "summaryReport", "data": summary(run, dates)}
 
 
 def summary(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
@@ -38,7 +51,7 @@ def summary(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
     }
     description = run.job_state.config.get("jobDescription")
     return {
-        **_heading(run, dates),
+        **heading(run, dates),
         **({} if description is None else {"jobDescription": str(description)}),
         "jobStatus": Status.SUCCESS if run.complete and not failed else Status.FAILURE,
         "numSources": len(run.source_ids),
@@ -47,10 +60,11 @@ def summary(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
         "numLoadChecks": len(load_checks),
         **{f"num{name}": len(ids) for name, ids in lists.items()},
         **{f"list{name}": ids for name, ids in lists.items()},
+        **({"problems": list(run.problems)} if run.problems else {}),
     }
 
 
-def _heading(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
+def heading(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
     return {
         "jobId": run.job_id,
         "referenceDate": dates.reference_date_format.format(run.reference_date),

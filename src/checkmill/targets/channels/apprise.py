@@ -1,0 +1,87 @@
+"""Slack, Teams, Telegram and the other services of the Apprise library."""
+
+import logging
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from checkmill.model import Text
+from checkmill.settings import Settings
+from checkmill.targets.channels import base
+from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings, UnreachableError, lacking, url_name
+from checkmill.targets.channels.people import Letter, ToPeople
+
+_URL_LOGGERS = ("apprise", "urllib3.connectionpool")
+
+
+class Apprise(ToPeople):
+    channel_name = "apprise"
+    most_attached_bytes = 7_000_000
+    urls: tuple[Text, ...] = Field(min_length=1, repr=False)
+
+    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+        yield from super().faults(settings)
+        if absent := list(lacking("apprise", "Apprise", "apprise")):
+            yield from absent
+            return
+        for number, url in enumerate(self.urls, 1):
+            if not _service(url):
+                yield "urls", f"Apprise does not understand URL number {number}"
+
+    def addressees(self) -> Sequence[str]:
+        return [url_name(url) for url in self.urls]
+
+    def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
+        from checkmill.targets.channels.http import failure_for
+
+        service = _service(self.urls[self.addressees().index(recipients[0])])
+        letter = Letter.from_body(parcel.body)
+        if not service.attachment_support:
+            letter = letter.without_attachments("this service takes no attachments")
+        log: list[str] = []
+        if _notify(service, letter, log):
+            return {}
+        # Apprise tells why only in its log, whose lines may hold parts of the URL.
+        status = re.search(r"error=([0-9]{3})", " ".join(log))
+        if status:
+            raise failure_for(int(status[1]), f"{service.service_name} answered {status[1]}")
+        raise UnreachableError(f"{service.service_name} cannot be reached, or did not take the message")
+
+
+def _service(url: str) -> Any:
+    import apprise
+
+    from checkmill.targets.channels.http import unlogged
+
+    with unlogged(*_URL_LOGGERS):
+        # Not async, so that it runs, and logs, in this thread.
+        return apprise.Apprise.instantiate(url, asset=apprise.AppriseAsset(app_id="Checkmill", async_mode=False))
+
+
+def _notify(service: Any, letter: Letter, log: list[str]) -> bool:
+    import apprise
+
+    from checkmill.targets.channels.http import unlogged
+
+    def keep(record: logging.LogRecord) -> None:
+        log.append(record.getMessage())
+
+    service.socket_connect_timeout = service.socket_read_timeout = base.TIMEOUT_SECONDS
+    title = letter.subject if service.title_maxlen else ""
+    with tempfile.TemporaryDirectory(prefix="checkmill-") as folder, unlogged(*_URL_LOGGERS, instead=keep):
+        for attachment in letter.attachments:
+            Path(folder, attachment.name).write_bytes(attachment.content)
+        return bool(
+            apprise.Apprise(service, asset=service.asset).notify(
+                # Room for the service's own escaping, since Apprise cuts without saying so.
+                letter.markdown(service.body_maxlen * 4 // 5),
+                title,
+                notify_type=apprise.NotifyType.FAILURE if letter.is_bad_news else apprise.NotifyType.SUCCESS,
+                body_format=apprise.NotifyFormat.MARKDOWN,
+                attach=[str(Path(folder, each.name)) for each in letter.attachments] or None,
+            )
+        )

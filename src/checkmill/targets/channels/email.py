@@ -1,0 +1,62 @@
+"""Mail over SMTP."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from checkmill.settings import Settings
+from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings
+from checkmill.targets.channels.people import Letter, Template, ToPeople
+from checkmill.targets.templates import escape_html
+
+_ADDRESS = re.compile(r"[^\s\x00-\x1f<>()\[\],;:\\\"@]+@[\w.-]+")
+
+
+def _check_address(text: str) -> str:
+    if not _ADDRESS.fullmatch(text):
+        raise ValueError(f"'{text}' is not a mail address such as name@example.com")
+    return text
+
+
+class Email(ToPeople):
+    channel_name = "email"
+    default_name = "message.html"
+    sends_to_all_at_once = True
+    most_attached_bytes = 7_000_000  # once encoded, that is within the 10 MB that many servers take
+    recipients: tuple[Annotated[str, AfterValidator(_check_address)], ...] = Field(min_length=1)
+    subject_template: Template | None = None
+
+    @classmethod
+    def stand_in(cls) -> "Email":
+        return cls.model_construct(recipients=())
+
+    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+        yield from super().faults(settings)
+        if not settings.email:
+            yield "", "it needs an email section in the settings"
+        elif not _ADDRESS.fullmatch(settings.email.address):
+            yield "", "email.address of the settings is not a mail address such as name@example.com"
+
+    def escape(self, value: str) -> str:
+        return escape_html(value)
+
+    def subject_source(self) -> str | None:
+        return self.subject_template
+
+    def addressees(self) -> Sequence[str]:
+        return self.recipients
+
+    def reaches(self, recipient: str) -> bool:
+        return True
+
+    def server(self, recipient: str) -> str:
+        return self.channel_name
+
+    def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
+        from checkmill.targets.channels.smtp import send_mail
+
+        if not around.settings.email:
+            raise DeliveryError("the settings have no email section")
+        return send_mail(around.settings.email, parcel.message, Letter.from_body(parcel.body), recipients)

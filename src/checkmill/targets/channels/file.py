@@ -1,0 +1,121 @@
+"""Unified records as files, in a folder for each run."""
+
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from checkmill.errors import CheckmillError
+from checkmill.filesystems import open_folder
+from checkmill.model import Model, Text, one_of
+from checkmill.results import compact_json, storable
+from checkmill.secrets import masked_url
+from checkmill.settings import Settings
+from checkmill.targets.channels.base import Surroundings, Writer
+from checkmill.targets.payloads import Payload
+from checkmill.targets.unified import COLUMNS
+
+Row = tuple[str, ...]
+
+
+def flat_rows(payload: Payload) -> list[Row]:
+    """With `data` as a JSON string."""
+    return [
+        (*(record[name] for name in COLUMNS[:-1]), storable(compact_json(record["data"]))) for record in payload.records
+    ]
+
+
+class FileOutput(Model):
+    kind: Annotated[str, one_of("delimited", "parquet", "orc", "avro", "json")]
+    path: Text
+    delimiter: Text = ","
+    quote: str = Field('"', min_length=1, max_length=1)
+    escape: str = Field("\\", min_length=1, max_length=1)
+    header: bool = False
+
+    @field_validator("delimiter", "quote", "escape", "header")
+    @classmethod
+    def _only_for_delimited(cls, value: Any, info: ValidationInfo) -> Any:
+        if info.data.get("kind", "delimited") != "delimited":
+            raise ValueError("this key is for delimited files")
+        return "\t" if value == "\\t" else value
+
+    def content(self, rows: Sequence[Row]) -> bytes:
+        if self.kind != "delimited":
+            return _FORMATS[self.kind](rows)
+        lines = (self.delimiter.join(map(self._field, row)) + "\n" for row in ([COLUMNS] * self.header + list(rows)))
+        return "".join(lines).encode()
+
+    def _field(self, text: str) -> str:
+        if not any(special in text for special in (*self.delimiter, self.quote, self.escape, "\n", "\r")):
+            return text
+        if self.escape != self.quote:
+            text = text.replace(self.escape, self.escape * 2)
+        return self.quote + text.replace(self.quote, self.escape + self.quote) + self.quote
+
+
+class File(Writer):
+    channel_name = "file"
+    save: FileOutput
+
+    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+        try:
+            open_folder(self.save.path)
+        except CheckmillError as error:
+            yield "save", str(error)
+
+    def destination(self) -> str:
+        return f"{masked_url(self.save.path)} ({self.save.kind})"
+
+    def write(self, payload: Payload, around: Surroundings) -> None:
+        job_id, *dates = payload.heading.values()
+        own = re.sub(r"\W", "", "_".join([job_id, payload.kind, *dates]))
+        folder, rows = open_folder(self.save.path), flat_rows(payload)
+        parts = around.settings.enablers.output_repartition
+        extension = "csv" if self.save.kind == "delimited" else self.save.kind
+        names = [f"part-{part:05}.{extension}" for part in range(parts)]
+        for part, name in enumerate(names):
+            share = rows[len(rows) * part // parts : len(rows) * (part + 1) // parts]
+            folder.put(f"{own}/{name}", self.save.content(share))
+        # Coarse date formats give a rerun the folder of the run before it.
+        for name in folder.files(own):
+            if name not in names and re.fullmatch(rf"part-[0-9]{{5}}\.{extension}", name):
+                folder.delete(f"{own}/{name}")
+
+
+def _columnar(write: Callable[[Any, io.BytesIO], None], rows: Sequence[Row]) -> bytes:
+    import pyarrow as pa
+
+    file = io.BytesIO()
+    write(pa.table({name: pa.array([row[n] for row in rows], pa.string()) for n, name in enumerate(COLUMNS)}), file)
+    return file.getvalue()
+
+
+def _parquet(rows: Sequence[Row]) -> bytes:
+    from pyarrow import parquet
+
+    return _columnar(parquet.write_table, rows)
+
+
+def _orc(rows: Sequence[Row]) -> bytes:
+    from pyarrow import orc
+
+    return _columnar(orc.write_table, rows)
+
+
+def _avro(rows: Sequence[Row]) -> bytes:
+    import fastavro
+
+    file = io.BytesIO()
+    schema = {"type": "record", "name": "Result", "fields": [{"name": name, "type": "string"} for name in COLUMNS]}
+    fastavro.writer(file, schema, (dict(zip(COLUMNS, row, strict=True)) for row in rows), codec="deflate")
+    return file.getvalue()
+
+
+def _json_lines(rows: Sequence[Row]) -> bytes:
+    return "".join(compact_json(dict(zip(COLUMNS, row, strict=True))) + "\n" for row in rows).encode()
+
+
+_FORMATS = {"parquet": _parquet, "orc": _orc, "avro": _avro, "json": _json_lines}

@@ -1,0 +1,103 @@
+"""Unified records as Kafka messages."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated
+
+from pydantic import Field, field_validator
+
+from checkmill.model import Pairs, refers_to
+from checkmill.results import compact_json
+from checkmill.settings import Settings
+from checkmill.sources.kafka import client_settings
+from checkmill.targets.channels.base import DeliveryError, Draft, Parcel, Sender, Surroundings, lacking
+from checkmill.targets.payloads import ROWS_LEFT_OUT, Payload, Record
+
+# A broker's default limit is about 1 MB. A lower one is found when it refuses.
+_USUAL_LIMIT, _OVERHEAD = 1_000_000, 1000
+
+
+class Kafka(Sender):
+    channel_name = "kafka"
+    connection: Annotated[str, refers_to("connection")]
+    topic: str
+    options: Pairs = Field((), repr=False)
+
+    @field_validator("topic")
+    @classmethod
+    def _is_legal(cls, topic: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
+            raise ValueError("a topic has 1 to 249 ASCII letters, digits, '.', '_' or '-'")
+        return topic
+
+    @field_validator("options")
+    @classmethod
+    def _can_be_translated(cls, options: tuple[str, ...]) -> tuple[str, ...]:
+        client_settings(options)
+        return options
+
+    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+        return lacking("confluent_kafka", "Kafka", "kafka")
+
+    def addressees(self) -> Sequence[str]:
+        return [f"{self.connection}/{self.topic}"]
+
+    def server(self, recipient: str) -> str:
+        return f"kafka {self.connection}"
+
+    def draft(self, payload: Payload, around: Surroundings) -> Draft | None:
+        if not payload.records:
+            return None
+        if around.settings.enablers.aggregated_kafka_output:
+            limit = self._settings(around).get("message.max.bytes", "")
+            arrays = _chunks(payload.records, (int(limit) if limit.isdecimal() else _USUAL_LIMIT) - _OVERHEAD)
+            messages = [keyed(payload.kind, payload.heading, array) for array in arrays]
+        else:
+            messages = [keyed(record["entityType"], payload.heading, record) for record in payload.records]
+        if payload.kind != "metricErrors":
+            return Draft({"messages": messages})
+        return Draft({"messages": messages}, {"messages": [(key, _without_rows(value)) for key, value in messages]})
+
+    def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
+        from checkmill.targets.channels.kafka_client import produce
+
+        produce(self._settings(around), self.topic, parcel.body["messages"], parcel.progress)
+        return {}
+
+    def _settings(self, around: Surroundings) -> dict[str, str]:
+        connection = around.connections[self.connection]
+        servers = {"bootstrap.servers": ",".join(connection.servers)}
+        return servers | client_settings((*connection.parameters, *self.options))
+
+
+Value = Record | Sequence[Record]
+
+
+def encoded(value: Value) -> bytes:
+    return compact_json(value).encode(errors="replace")
+
+
+def keyed(kind: str, heading: Mapping[str, str], value: Value) -> tuple[str, Value]:
+    digest = hashlib.md5(encoded(value), usedforsecurity=False).hexdigest()
+    return "@".join([kind, heading["jobId"], heading["referenceDate"], heading["executionDate"], digest]), value
+
+
+def _chunks(records: Sequence[Record], most_bytes: int) -> list[list[Record]]:
+    chunks: list[list[Record]] = []
+    room = 0
+    for record in records:
+        size = len(encoded(record)) + 1
+        if size > room:
+            chunks.append([])
+            room = most_bytes
+        chunks[-1].append(record)
+        room -= size
+    return chunks
+
+
+def _without_rows(value: Value) -> Value:
+    def stripped(record: Record) -> Record:
+        return {**record, "data": {**record["data"], "rowData": {}, "note": ROWS_LEFT_OUT}}
+
+    return stripped(value) if isinstance(value, Mapping) else [stripped(record) for record in value]

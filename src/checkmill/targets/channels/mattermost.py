@@ -1,0 +1,49 @@
+"""Posts to Mattermost users and channels."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from checkmill.settings import Settings
+from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings
+from checkmill.targets.channels.people import Letter, ToPeople
+
+
+def _check_recipient(text: str) -> str:
+    if not re.fullmatch(r"@\w[\w.-]*|#(\w[\w-]*/)?\w[\w-]*", text):
+        raise ValueError(f"'{text}' is not @user, #channel or #team/channel")
+    return text
+
+
+class Mattermost(ToPeople):
+    channel_name = "mattermost"
+    most_attached_bytes = 25_000_000
+    recipients: tuple[Annotated[str, AfterValidator(_check_recipient)], ...] = Field(min_length=1)
+
+    @classmethod
+    def stand_in(cls) -> "Mattermost":
+        return cls.model_construct(recipients=())
+
+    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+        yield from super().faults(settings)
+        if not settings.mattermost:
+            yield "", "it needs a mattermost section in the settings"
+
+    def addressees(self) -> Sequence[str]:
+        return self.recipients
+
+    def reaches(self, recipient: str) -> bool:
+        return True
+
+    def server(self, recipient: str) -> str:
+        return self.channel_name
+
+    def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
+        from checkmill.targets.channels.mattermost_api import post
+
+        if not around.settings.mattermost:
+            raise DeliveryError("the settings have no mattermost section")
+        post(around.settings.mattermost, parcel.message.id, Letter.from_body(parcel.body), recipients[0])
+        return {}

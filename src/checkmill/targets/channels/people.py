@@ -1,0 +1,115 @@
+"""What the channels to people share: a template, attachments, and notes on whatever had to be left out."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+from pydantic import AfterValidator
+
+from checkmill.model import Text
+from checkmill.settings import Settings
+from checkmill.sources.paths import local_path
+from checkmill.targets.attachments import Attachment, fitted
+from checkmill.targets.channels.base import Body, Draft, Sender, Surroundings
+from checkmill.targets.payloads import ROWS_LEFT_OUT, Payload
+from checkmill.targets.selections import ERROR_ATTACHMENT
+from checkmill.targets.templates import check_template, default_template, escape_markdown, one_line, render
+from checkmill.wording import counted
+
+Template = Annotated[Text, AfterValidator(check_template)]
+
+_SUBJECT = "[Checkmill] {{ jobId }}: {{ headline }} ({{ referenceDate }})"
+
+
+@dataclass(frozen=True)
+class Letter:
+    subject: str
+    text: str
+    is_bad_news: bool
+    attachments: Sequence[Attachment]
+    remarks: Sequence[str] = field(default_factory=tuple)
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.remarks, *(each.note for each in self.attachments if each.note)]
+
+    @property
+    def attached_bytes(self) -> int:
+        return sum(len(each.content) for each in self.attachments)
+
+    def within(self, most_bytes: int) -> Self:
+        return replace(self, attachments=fitted(self.attachments, most_bytes))
+
+    def without_attachments(self, reason: str) -> Self:
+        names = ", ".join(
+            f"{each.name} ({counted(len(each.rows) + each.left_out, 'row')})" for each in self.attachments
+        )
+        return (
+            replace(self, attachments=(), remarks=(*self.remarks, f"Left out, as {reason}: {names}."))
+            if names
+            else self
+        )
+
+    def markdown(self, longest: int) -> str:
+        """With its notes, in at most so many characters."""
+        ending = "".join(f"\n\n{note}" for note in self.notes)
+        text = self.text.strip()
+        if len(text) + len(ending) <= longest:
+            return text + ending
+        start = text[: max(longest - len(ending) - 80, 0)]
+        # At the end of a paragraph, unless that loses much.
+        start = start[: start.rfind("\n\n")] if start.rfind("\n\n") > len(start) // 2 else start
+        return f"{start}\n\nCut to fit: {counted(len(text) - len(start), 'more character')} left out.{ending}"[:longest]
+
+    def to_body(self) -> Body:
+        return vars(self) | {"attachments": [vars(each) for each in self.attachments]}
+
+    @classmethod
+    def from_body(cls, body: Body) -> Self:
+        return replace(cls(**body), attachments=[Attachment(**each) for each in body["attachments"]])
+
+
+class ToPeople(Sender):
+    is_for_people = True
+    default_name: ClassVar[str] = "message.md"
+    most_attached_bytes: ClassVar[int]
+    template: Template | None = None
+    template_file: Text | None = None
+
+    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+        try:
+            check_template(self._template())
+        except ValueError as error:
+            yield "templateFile", str(error)
+
+    def escape(self, value: str) -> str:
+        return escape_markdown(value)
+
+    def subject_source(self) -> str | None:
+        return None
+
+    def draft(self, payload: Payload, around: Surroundings) -> Draft:
+        template = self._template() if payload.allows_template else default_template(self.default_name)
+        subject = (payload.allows_template and self.subject_source()) or _SUBJECT
+        letter = Letter(
+            subject=one_line(render(subject, payload.parameters, str))[:250],
+            text=render(template, payload.parameters, self.escape),
+            is_bad_news=bool(payload.parameters["failedChecks"] or payload.parameters["shownProblems"]),
+            attachments=payload.attachments,
+        ).within(self.most_attached_bytes)
+        others = [each for each in letter.attachments if each.name != ERROR_ATTACHMENT]
+        if len(others) == len(letter.attachments):
+            return Draft(letter.to_body())
+        return Draft(letter.to_body(), replace(letter, attachments=others, remarks=(ROWS_LEFT_OUT,)).to_body())
+
+    def _template(self) -> str:
+        if self.template or not self.template_file:
+            return self.template or default_template(self.default_name)
+        path: Path = local_path(self.template_file)
+        try:
+            return path.read_text(encoding="utf-8-sig")
+        except OSError as error:
+            raise ValueError(f"{path} cannot be read: {error.strerror}") from None
+        except UnicodeError:
+            raise ValueError(f"{path} is not UTF-8; save it in that encoding") from None

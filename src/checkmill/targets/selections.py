@@ -1,0 +1,174 @@
+"""The four things that a target can carry. Each class holds its keys of the job file."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from checkmill.model import DurationField, Id, MetricRef, Model, one_of, refers_to
+from checkmill.results import ErrorRow, RunResult
+from checkmill.settings import DateTimeOptions
+from checkmill.storage import tables
+from checkmill.targets.alerts import Spell, States, weigh
+from checkmill.targets.attachments import Attachment, tabulate
+from checkmill.targets.notices import parameters
+from checkmill.targets.payloads import Payload, Record
+from checkmill.targets.unified import heading, records_of, summary_record
+
+ERROR_ATTACHMENT = "metricErrors.tsv"
+
+_RESULT_TYPES = {
+    "regularMetrics": tables.REGULAR_METRICS,
+    "composedMetrics": tables.COMPOSED_METRICS,
+    "trendMetrics": tables.TREND_METRICS,
+    "loadChecks": tables.LOAD_CHECKS,
+    "checks": tables.CHECKS,
+    "jobState": tables.JOB_STATE,
+}
+
+
+@dataclass(frozen=True)
+class Selected:
+    payload: Payload | None
+    """None when there is nothing to say."""
+    states: States | None = None
+    """What to remember, for a selection that does."""
+
+
+class Selection(Model):
+    @property
+    def takes_error_rows(self) -> bool:
+        return False
+
+    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+        raise NotImplementedError
+
+
+class Results(Selection):
+    result_types: tuple[Annotated[str, one_of(*_RESULT_TYPES)], ...] = Field(min_length=1)
+
+    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+        chosen = [table for name, table in _RESULT_TYPES.items() if name in self.result_types]
+        records = [record for table in chosen for record in records_of(table, table.records(run), run, dates)]
+        return Selected(Payload(kind="results", heading=heading(run, dates), records=records))
+
+
+class Errors(Selection):
+    metrics: tuple[MetricRef, ...] = ()
+    dump_size: int = Field(100, ge=0)
+
+    @property
+    def takes_error_rows(self) -> bool:
+        return True
+
+    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+        return Selected(Payload(kind="metricErrors", heading=heading(run, dates), records=self._errors(run, dates)))
+
+    def _errors(self, run: RunResult, dates: DateTimeOptions) -> list[Record]:
+        taken: Counter[str] = Counter()
+        wanted = set(self.metrics)
+        rows: list[ErrorRow] = []
+        for error in run.errors:
+            taken[error.metric_id] += 1
+            if taken[error.metric_id] <= self.dump_size and (not wanted or error.metric_id in wanted):
+                rows.append(error)
+        return list(records_of(tables.METRIC_ERRORS, rows, run, dates))
+
+
+class SummaryRecord(Selection):
+    """The summary, for a system."""
+
+    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+        return Selected(Payload(kind="summary", heading=heading(run, dates), records=[summary_record(run, dates)]))
+
+
+class Summary(Errors):
+    """The summary, for people. It remembers only so that it can say since when a check has been failing."""
+
+    attach_metric_errors: bool = False
+    attach_failed_checks: bool = False
+
+    @property
+    def takes_error_rows(self) -> bool:
+        return self.attach_metric_errors
+
+    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+        verdict = weigh(run, run.checks, before)
+        attachments = _check_attachments(verdict.failing, run, dates) if self.attach_failed_checks else []
+        if self.attach_metric_errors and (errors := self._errors(run, dates)):
+            attachments.append(tabulate(ERROR_ATTACHMENT, tables.METRIC_ERRORS, errors))
+        payload = Payload(
+            kind="summary",
+            heading=heading(run, dates),
+            records=(),
+            parameters=parameters(run, dates, verdict.failing, ()),
+            attachments=attachments,
+        )
+        return Selected(payload, verdict.states)
+
+
+class Alert(Selection):
+    id: Id
+    checks: tuple[Annotated[str, refers_to("check")], ...] = ()
+    notify: Annotated[str, one_of("always", "onChange")] = "always"
+    remind_after: DurationField | None = None
+    notify_on_recovery: bool = False
+
+    @field_validator("remind_after")
+    @classmethod
+    def _follows_a_change(cls, wait: DurationField, info: ValidationInfo) -> DurationField:
+        if info.data.get("notify") == "always":
+            raise ValueError("a reminder needs notify: onChange")
+        if wait.length.total_seconds() <= 0:
+            raise ValueError("it must be more than zero")
+        return wait
+
+    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+        ids = set(self.checks)
+        verdict = weigh(
+            run,
+            [check for check in run.checks if not ids or check.check_id in ids],
+            before,
+            on_change=self.notify == "onChange",
+            remind_after=self.remind_after,
+            on_recovery=self.notify_on_recovery,
+        )
+        if not verdict.is_due:
+            return Selected(None, verdict.states)
+        spells = [*verdict.failing, *verdict.recovered]
+        payload = Payload(
+            kind="alert",
+            heading=heading(run, dates),
+            records=[record for _, records in _check_records(spells, run, dates) for record in records],
+            parameters=parameters(run, dates, verdict.failing, verdict.recovered),
+            attachments=_check_attachments(verdict.failing, run, dates),
+        )
+        return Selected(payload, verdict.states)
+
+
+def could_not_run(run: RunResult, dates: DateTimeOptions) -> Payload:
+    """The alert for a run that has only a problem to report."""
+    return Payload(
+        kind="alert",
+        heading=heading(run, dates),
+        records=[summary_record(run, dates)],
+        parameters=parameters(run, dates, (), ()),
+        allows_template=False,
+    )
+
+
+def _check_records(
+    spells: Sequence[Spell], run: RunResult, dates: DateTimeOptions
+) -> list[tuple[tables.Table, list[Record]]]:
+    return [
+        (table, list(records_of(table, (s.check for s in spells if s.check.is_load_check == is_load), run, dates)))
+        for table, is_load in ((tables.CHECKS, False), (tables.LOAD_CHECKS, True))
+    ]
+
+
+def _check_attachments(failing: Sequence[Spell], run: RunResult, dates: DateTimeOptions) -> list[Attachment]:
+    names = ("failedChecks.tsv", "failedLoadChecks.tsv")
+    by_table = zip(names, _check_records(failing, run, dates), strict=True)
+    return [tabulate(name, table, records) for name, (table, records) in by_table if records]

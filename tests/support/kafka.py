@@ -1,0 +1,31 @@
+"""librdkafka's mock cluster: the real protocol, but not a real broker."""
+
+import json
+import logging
+
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+_QUIET = {"logger": logging.getLogger("tests.kafka")}
+
+
+class Cluster:
+    def __init__(self):
+        self._holder = Producer({"test.mock.num.brokers": 3, **_QUIET})
+        self.servers = [f"{each.host}:{each.port}" for each in self._holder.list_topics(timeout=60).brokers.values()]
+
+    def read(self, topic):
+        """Every message, as its key and its bytes, through a consumer of its own."""
+        consumer = Consumer({"bootstrap.servers": ",".join(self.servers), "group.id": "test", **_QUIET})
+        try:
+            numbers = self._holder.list_topics(topic, timeout=60).topics[topic].partitions
+            partitions = [TopicPartition(topic, number, 0) for number in numbers]
+            total = sum(consumer.get_watermark_offsets(partition, timeout=60)[1] for partition in partitions)
+            consumer.assign(partitions)
+            messages = consumer.consume(total, timeout=60) if total else []
+            assert [message.error() for message in messages] == [None] * total
+            return [(message.key().decode(), message.value()) for message in messages]
+        finally:
+            consumer.close()
+
+    def values(self, topic):
+        return [json.loads(value) for _, value in self.read(topic)]
