@@ -1,0 +1,68 @@
+"""A result set as seven Parquet files, and those as one archive."""
+
+import io
+import secrets
+import zipfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from checkmill.storage.files.layout import from_millis, to_millis
+from checkmill.storage.rows import ResultSet, Row
+from checkmill.storage.tables import RUN_COLUMNS, TABLES, Column, Kind, Table
+
+UNREADABLE = (pa.ArrowException, OSError, ValueError, KeyError, zipfile.BadZipFile)
+
+_TYPES = {Kind.DOUBLE: pa.float64(), Kind.BOOLEAN: pa.bool_(), Kind.TIMESTAMP: pa.timestamp("ms", "UTC")}
+
+
+def file_columns(table: Table) -> tuple[Column, ...]:
+    """The job's id is in the name of the folder."""
+    return (*table.columns, *(column for column in RUN_COLUMNS if column.name != "job_id"))
+
+
+def arrow_type(column: Column) -> Any:
+    return _TYPES.get(column.kind, pa.string())
+
+
+def table_files(results: ResultSet) -> dict[str, bytes]:
+    """A table without rows gets a file too, so that a rerun only ever replaces files."""
+    # S3 tags a file by its content, and a conditional write must tell every two saves apart.
+    metadata = {"checkmill.save": secrets.token_hex(16)}
+    files = {}
+    for table in TABLES:
+        rows = results.rows.get(table.name, ())
+        values = {column.name: [row[column.name] for row in rows] for column in table.columns}
+        values["reference_date"] = [to_millis(results.run.reference_date)] * len(rows)
+        values["execution_date"] = [to_millis(row["execution_date"]) for row in rows]
+        schema = pa.schema([(column.name, arrow_type(column)) for column in file_columns(table)], metadata)
+        sink = io.BytesIO()
+        # INT96 is the one timestamp encoding that every version of Hive reads.
+        pq.write_table(pa.table(values, schema), sink, compression="snappy", use_deprecated_int96_timestamps=True)
+        files[table.name] = sink.getvalue()
+    return files
+
+
+def archive(files: Mapping[str, bytes]) -> bytes:
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w") as zipped:
+        for table, data in files.items():
+            zipped.writestr(zipfile.ZipInfo(f"{table}.parquet"), data)
+    return sink.getvalue()
+
+
+def archived_rows(data: bytes) -> dict[str, Sequence[Row]]:
+    with zipfile.ZipFile(io.BytesIO(data)) as zipped:
+        return {table.name: rows_of(table, read_parquet(zipped.read(f"{table.name}.parquet"))) for table in TABLES}
+
+
+def read_parquet(data: bytes) -> Any:
+    return pq.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="ms").read(use_threads=False)
+
+
+def rows_of(table: Table, data: Any) -> list[Row]:
+    rows = data.select([column.name for column in table.columns]).to_pylist()
+    executed = data["execution_date"].cast(pa.int64()).to_pylist()
+    return [row | {"execution_date": from_millis(date)} for row, date in zip(rows, executed, strict=True)]

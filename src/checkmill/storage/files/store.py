@@ -1,0 +1,176 @@
+"""The store protocol over Parquet files."""
+
+import dataclasses
+import logging
+import math
+import secrets
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, tzinfo
+
+from checkmill.errors import StorageError
+from checkmill.filesystems import FolderError
+from checkmill.history import Point, Reach
+from checkmill.storage.files import migration
+from checkmill.storage.files.commit import Change, Draft, commit
+from checkmill.storage.files.entries import ranks_key, result_key
+from checkmill.storage.files.job import HEAD, Head, JobFiles, Snapshot
+from checkmill.storage.files.layout import Site, from_millis, to_millis
+from checkmill.storage.files.publishing import publish, remove_all_garbage, save_again
+from checkmill.storage.files.windows import latest_values
+from checkmill.storage.ledger import Ledger
+from checkmill.storage.protocol import LedgerChange
+from checkmill.storage.rows import ResultSet, StoredRun
+from checkmill.storage.tables import METRIC_ERRORS
+
+_log = logging.getLogger(__name__)
+
+
+class FileStore:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    def migrate(self, written_in_zone: tzinfo | None = None) -> None:
+        with self._reporting():
+            migration.migrate(self._site, written_in_zone)
+
+    def verify(self, *, writable: bool = True) -> None:
+        with self._reporting():
+            migration.require_current(self._site, writing=writable)
+            if writable:
+                layout = self._site.layout
+                probe = f"{layout.state}/probe-{secrets.token_hex(8)}"
+                try:
+                    layout.folder.write(probe, b"probe")
+                finally:
+                    layout.folder.delete(probe)
+
+    def save(self, results: ResultSet, *, replace: bool, change: LedgerChange | None = None) -> bool:
+        draft = Draft(results)
+
+        def plan(snapshot: Snapshot) -> Change | None:
+            ledger = change(snapshot.head.ledger) if change else None
+            stored = snapshot.index.get(draft.entry.date)
+            if stored and stored.complete and not results.run.complete and not replace:
+                return Change(ledger=ledger) if ledger else None
+            return Change([draft], ledger=ledger)
+
+        with self._job(results.job_id, writing=True) as job:
+            applied = commit(job, plan)
+        with self._after_commit():
+            publish(job)
+            self._site.announce(job.id)
+        return bool(applied and applied.drafts)
+
+    def series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Sequence[Point]]:
+        keys = {metric_id: result_key(reach.kind, metric_id) for metric_id, reach in reaches.items()}
+        wanted = {
+            keys[metric_id]: (reach.count, to_millis(reach.since) if reach.since else math.inf)
+            for metric_id, reach in reaches.items()
+        }
+        with self._job(job_id) as job:
+            found = job.reading(lambda snapshot: latest_values(snapshot.index, to_millis(before), wanted))
+        return {
+            metric_id: [Point(from_millis(date), value) for date, value in reversed(found[key])]
+            for metric_id, key in keys.items()
+        }
+
+    def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
+        wanted = {ranks_key(metric_id): (1, math.inf) for metric_id in metric_ids}
+        with self._job(job_id) as job:
+            found = job.reading(lambda snapshot: latest_values(snapshot.index, to_millis(before), wanted))
+        return {each: [value for _, ranks in found[ranks_key(each)] for value in ranks] for each in metric_ids}
+
+    def jobs(self) -> Sequence[str]:
+        with self._reporting():
+            migration.require_current(self._site, writing=False)
+            layout = self._site.layout
+            names = [f"{layout.state}/jobs/{job}/{HEAD}" for job in layout.folder.folders(f"{layout.state}/jobs")]
+            return sorted(
+                Head.decode(found.data, name).job_id for name in names if (found := layout.folder.read_tagged(name))
+            )
+
+    def runs(self, job_id: str) -> Sequence[StoredRun]:
+        with self._job(job_id) as job:
+            return job.reading(lambda snapshot: [entry.run for entry in snapshot.index.newest_first()])[::-1]
+
+    def load(self, job_id: str, reference_date: datetime) -> ResultSet | None:
+        def read(snapshot: Snapshot) -> ResultSet | None:
+            entry = snapshot.index.get(to_millis(reference_date))
+            return job.results(entry) if entry else None
+
+        with self._job(job_id) as job:
+            return job.reading(read)
+
+    def delete(self, job_id: str, reference_dates: Collection[datetime], *, errors_only: bool) -> None:
+        dates = sorted(set(map(to_millis, reference_dates)))
+
+        def plan(snapshot: Snapshot) -> Change | None:
+            removed = [] if errors_only else [date for date in dates if snapshot.index.get(date)]
+            return Change(removed=removed, ends_drafts=True) if snapshot.head.version else None
+
+        with self._job(job_id, writing=True) as job:
+            for date in dates if errors_only else ():
+                if save_again(job, date, _without_errors, only_if=lambda entry: entry.has_errors):
+                    publish(job)
+            if commit(job, plan):
+                publish(job)
+                remove_all_garbage(job)
+                self._site.announce(job_id)
+
+    def ledger(self, job_id: str) -> Ledger:
+        with self._job(job_id) as job:
+            return job.reading(lambda snapshot: snapshot.head.ledger)
+
+    def change_ledger(self, job_id: str, change: LedgerChange) -> Ledger:
+        unchanged = Ledger()
+
+        def plan(snapshot: Snapshot) -> Change | None:
+            nonlocal unchanged
+            unchanged = snapshot.head.ledger
+            ledger = change(unchanged)
+            return Change(ledger=ledger) if ledger != unchanged or ledger.new_bodies else None
+
+        with self._job(job_id, writing=True) as job:
+            applied = commit(job, plan)
+        if not applied or not applied.ledger:
+            return unchanged
+        with self._after_commit():
+            publish(job)
+        return dataclasses.replace(applied.ledger, new_bodies={})
+
+    def message_body(self, job_id: str, message_id: str) -> str | None:
+        def read(snapshot: Snapshot) -> str | None:
+            name = snapshot.head.bodies.get(message_id)
+            return job.read(name).decode() if name else None
+
+        with self._job(job_id) as job:
+            return job.reading(read)
+
+    def close(self) -> None:
+        """Nothing stays open between calls."""
+
+    @contextmanager
+    def _job(self, job_id: str, *, writing: bool = False) -> Iterator[JobFiles]:
+        with self._reporting():
+            migration.require_current(self._site, writing=writing)
+            yield JobFiles(self._site.layout, job_id)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except FolderError as error:
+            raise StorageError(f"The storage {self._site.label} cannot be used. {error}") from error
+
+    @contextmanager
+    def _after_commit(self) -> Iterator[None]:
+        """The change is saved, whatever happens here."""
+        try:
+            yield
+        except (FolderError, StorageError) as error:
+            _log.warning("Saved, but outside readers may not see it until the job's next run. %s", error)
+
+
+def _without_errors(results: ResultSet) -> ResultSet:
+    return dataclasses.replace(results, rows={**results.rows, METRIC_ERRORS.name: []})
