@@ -2,6 +2,7 @@
 
 import faulthandler
 import glob
+import json
 import os
 import shutil
 import sqlite3
@@ -227,3 +228,98 @@ def mssql_place():
 def oracle_place():
     with _given_server("oracle") as place:
         yield place
+
+
+_METRIC = "metric_id metric_name description metadata@2 source_id"
+_VERDICT = "status message is_critical@7"
+# By table: the minor version of Checkita that brought it, its columns with theirs, and its key.
+_CHECKITA = {
+    "results_metric_regular": (0, f"{_METRIC} column_names params result additional_result", "metric_id metric_name@5"),
+    "results_metric_composed": (0, f"{_METRIC} formula result additional_result", "metric_id"),
+    "results_metric_trend": (6, f"{_METRIC} params result additional_result", "metric_id"),
+    "results_metric_error": (
+        4,
+        "metric_id source_id source_key_fields metric_columns status message row_data error_hash",
+        "error_hash",
+    ),
+    "results_check_load": (
+        0,
+        f"check_id check_name description@2 metadata@2 source_id expected {_VERDICT}",
+        "check_id",
+    ),
+    "results_check": (
+        0,
+        "check_id check_name description metadata@2 source_id base_metric compared_metric "
+        f"compared_threshold lower_bound upper_bound {_VERDICT}",
+        "check_id",
+    ),
+    "job_state": (1, "config version_info@3", ""),
+}
+_CHECKITA_COLUMNS = {
+    **dict.fromkeys(("reference_date", "execution_date"), "timestamp not null"),
+    **dict.fromkeys(("compared_threshold", "lower_bound", "upper_bound"), "double precision"),
+    "result": "double precision not null",
+    "is_critical": "boolean",
+}
+
+
+def build_checkita_store(place, minor, dates, zone=UTC):
+    """A store as Checkita 1.`minor` had it, with narrow columns. Gives the rows, one per table and date."""
+    db_type = place.storage["dbType"]
+
+    def present(names):
+        return [name for name, _, since in (each.partition("@") for each in names.split()) if int(since or 0) <= minor]
+
+    def listed(names):
+        return ", ".join(f'"{name}"' for name in names)
+
+    def literal(value):
+        if isinstance(value, datetime) and db_type == "sqlite":
+            return str(int(value.replace(tzinfo=zone).timestamp() * 1000))
+        return f"'{value:%Y-%m-%d %H:%M:%S}'" if isinstance(value, datetime) else repr(value)
+
+    statements = (
+        ['create schema if not exists "{}"'.format(place.storage["schema"])] if "schema" in place.storage else []
+    )
+    statements += ['create table {schema}"flyway_schema_history" ("version" varchar(50))']
+    statements += [f"insert into {{schema}}\"flyway_schema_history\" values ('1.{minor}')"]
+    rows = {}
+    for table, (since, columns, key) in _CHECKITA.items():
+        if since > minor:
+            continue
+        names = ["job_id", *present(columns), "reference_date", "execution_date"]
+        declared = ", ".join(f'"{name}" {_CHECKITA_COLUMNS.get(name, "varchar(40)")}' for name in names)
+        unique = listed(["job_id", *present(key), "reference_date"])
+        kind = "primary key" if "check" in table else "unique"
+        statements.append(f'create table {{schema}}"{table}" ({declared}, {kind} ({unique}))')
+        usual = {name: 3.0 if "double" in _CHECKITA_COLUMNS.get(name, "") else f"{name} é" for name in names}
+        usual |= {"job_id": "orders", "metric_id": "rows", "metric_name": "ROW_COUNT", "is_critical": True}
+        rows[table] = [
+            {
+                name: (usual | {"reference_date": date, "execution_date": date + timedelta(hours=1)})[name]
+                for name in names
+            }
+            for date in dates
+        ]
+        values = ", ".join(f"({', '.join(map(literal, row.values()))})" for row in rows[table])
+        statements.append(f'insert into {{schema}}"{table}" ({listed(names)}) values {values}')
+    place.sql(*statements)
+    return rows
+
+
+def assert_adopted(store, rows):
+    dates = sorted({row["reference_date"] for table in rows.values() for row in table})
+    assert [(run.reference_date, run.complete) for run in store.runs("orders")] == [(date, True) for date in dates]
+    for date in dates:
+        for table, found in store.load("orders", date).rows.items():
+            old = [row for row in rows.get(table, ()) if row["reference_date"] == date]
+            kept = [{"job_id": "orders", "reference_date": date, **row} for row in found]
+            assert len(kept) == len(old), table
+            assert all(new.items() >= row.items() for new, row in zip(kept, old, strict=True)), (kept, old)
+
+
+def use_in(project, place):
+    """Point a project's settings at the place."""
+    settings = {"dateTimeOptions": {"referenceDateFormat": "yyyy-MM-dd"}}
+    settings["storage"] = place.storage | {"saveErrorsToStorage": True}
+    project.write("app.conf", json.dumps({"appConfig": settings}))

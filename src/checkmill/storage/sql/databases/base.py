@@ -70,7 +70,8 @@ class Database:
     def rename_table(self, connection: sa.Connection, old: str, new: str) -> None:
         from alembic import op
 
-        op.rename_table(quoted(old), quoted(new), schema=self.schema)
+        # Alembic would split a plain name at its dots.
+        op.rename_table(quoted(old), quoted(new), schema=self.schema and sa.quoted_name(self.schema, quote=None))
 
     def zone_correction(self, connection: sa.Connection, zone: tzinfo) -> str | None:
         """The name of a SQL function that corrects a date that a JVM in this zone wrote; None if none needs it."""

@@ -51,7 +51,7 @@ def start_java() -> None:
 
 
 def error_code(error: BaseException) -> int | None:
-    java: Any = error.__cause__ or error
+    java: Any = error if hasattr(error, "getErrorCode") else error.__cause__
     return int(java.getErrorCode()) if hasattr(java, "getErrorCode") else None
 
 

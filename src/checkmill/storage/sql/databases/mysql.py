@@ -81,6 +81,11 @@ class MySQL(Database):
         f"SET SESSION innodb_lock_wait_timeout = {LOCK_SECONDS}, lock_wait_timeout = {LOCK_SECONDS}",
     )
 
+    def has_table(self, connection: sa.Connection, name: str) -> bool:
+        if not (self.schema or connection.dialect.default_schema_name):
+            raise DatabaseError("its URL names no database; write it as host:port/database")
+        return super().has_table(connection, name)
+
     def tune(self, table: sa.Table) -> None:
         options = {"engine": "InnoDB", "row_format": "DYNAMIC", "charset": "utf8mb4", "collate": "utf8mb4_bin"}
         table.dialect_kwargs.update({f"mysql_{name}": value for name, value in options.items()})

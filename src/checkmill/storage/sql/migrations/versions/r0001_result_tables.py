@@ -94,7 +94,7 @@ def _record_runs(results: list[sa.Table], runs: sa.Table, jobs: sa.Table) -> Non
     op.execute(sa.insert(runs).from_select([*dates, "is_complete"], found))
 
     is_known = sa.exists().where(jobs.c.job_id == runs.c.job_id)
-    job: sa.Select[Any] = sa.select(runs.c.job_id, sa.literal_column("'{}'"), sa.literal_column("0")).where(~is_known)
+    job: Any = sa.select(runs.c.job_id, sa.literal_column("'{}'"), sa.literal_column("0")).where(~is_known)
     op.execute(sa.insert(jobs).from_select(["job_id", "alerts", "changes"], job.group_by(runs.c.job_id)))
 
 
