@@ -19,8 +19,9 @@ lint: .venv/dev-ready
 install-check: .venv/dev-ready
 	$(BIN)/python .ci/install_check.py
 
-bench: .venv/ready
+bench: .venv/dev-ready
 	$(BIN)/python benchmarks/scan.py
+	$(BIN)/python benchmarks/storage.py
 
 .venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: try make PYTHON=python3.11")'

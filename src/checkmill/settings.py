@@ -89,7 +89,13 @@ class StorageSettings(Model):
     @property
     def label(self) -> str:
         """For messages, so without secrets."""
-        return f"{self.schema_name if self.db_type == 'hive' else masked_url(self.url)} ({self.db_type})"
+        # A server's parameters, and a login written before its host, may both hold a password.
+        place = (
+            masked_url(self.url)
+            if self.db_type in ("sqlite", "file")
+            else re.split("[?;]", self.url)[0].rpartition("@")[2]
+        )
+        return f"{self.schema_name if self.db_type == 'hive' else place} ({self.db_type})"
 
 
 class EmailSettings(Model):

@@ -39,8 +39,8 @@ def test_thirty_failures_and_a_recovery_are_two_mails(job, mail_server, impatien
         for day in range(1 + down_at_first, 32):
             job.run(day, failing=day <= 30)
     assert [mail["Subject"].partition(": ")[2] for mail in mail_server.mails] == [
-        "emails_present failed (2026-01-01)",
-        "emails_present recovered (2026-01-31)",
+        "emails_present failed on 2026-01-01",
+        "emails_present recovered on 2026-01-31",
     ]
     assert "It had been failing since 2026-01-01." in mail_server.mails[1].text
 
@@ -88,7 +88,7 @@ def test_with_notifications_off_only_systems_are_told(job, web, caplog):
         ("email", {"recipients": ["a@example.com\nBcc: b@example.com"]}, "not a mail address"),
         ("mattermost", {"recipients": ["ann"]}, "not @user"),
         ("mattermost", {"recipients": ["@ann"], "templateFile": "absent.md"}, "absent.md cannot be read"),
-        ("mattermost", {"recipients": ["@ann"], "template": "{{#a}}"}, "Unclosed section"),
+        ("mattermost", {"recipients": ["@ann"], "template": "{{#a}}"}, "is not closed"),
         ("mattermost", {"recipients": ["@ann"], "checks": ["email_present"]}, "did you mean 'emails_present'"),
         ("mattermost", {"recipients": ["@ann"], "notfy": "onChange"}, "did you mean 'notify'"),
         ("mattermost", {"recipients": ["@ann"], "notify": "onChange"}, "needs a storage"),

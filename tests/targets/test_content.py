@@ -33,6 +33,7 @@ def test_no_value_can_format_markdown(value):
     [
         ("`{{ id }}` `{{date}}` {{ ids }}", '`my_job-1.x` `2026-01-31T00:00:00.000` ["a_b","c"]'),
         ("{{#ids}}<{{.}}>{{/ids}}{{^none}}!{{/none}}{{! comment }}", "<a_b><c>!"),
+        ("a{{#id}} {{zero}}{{/id}}\n  {{#ids}}\n{{.}}\n  {{/ids}}\n{{>job.conf}}", "a 0\na_b\nc\n"),
         ("{{=<% %>=}}<% zero %><% absent %><% id.upper %>", "0"),
     ],
 )

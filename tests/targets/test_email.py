@@ -26,7 +26,7 @@ def test_mail_with_a_login(job, mail_server, authority, security, password):
     (mail,) = mail_server.mails
     assert mail.recipients == ["a@example.com", "b@example.com"]
     assert (mail["From"].addresses[0].display_name, mail["To"]) == ("Кач, DQ", "a@example.com, b@example.com")
-    assert mail["Subject"] == "[Checkmill] my_orders: emails_present failed (2026-01-01)"
+    assert mail["Subject"] == "[Checkmill] my_orders: emails_present failed on 2026-01-01"
     assert mail.text.replace("\r", "").startswith(
         "my_orders: emails_present failed\n\nReference date 2026-01-01\n\n"
         "Failed: emails_present\nno_email is 1; expected exactly 0.\n"

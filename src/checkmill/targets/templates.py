@@ -36,45 +36,24 @@ def one_line(text: str) -> str:
 
 
 def check_template(template: str) -> str:
-    import mstache
+    from pystache.parser import ParsingError
 
     try:
-        list(mstache.tokenize(template.encode()))
-    except SyntaxError as error:
+        # The library passes over a section that is never closed, and loses all that stands before it.
+        is_closed = render(f"start\n{template}", {}, str).startswith("start")
+    except (ParsingError, IndexError, ValueError, RecursionError) as error:
         raise ValueError(f"bad Mustache template: {error}") from None
+    if not is_closed or ("{{=" not in template and template.rfind("{{") > template.rfind("}}")):
+        raise ValueError("bad Mustache template: a section or a tag is not closed")
     return template
 
 
 def render(template: str, parameters: Mapping[str, Any], escape: Escape) -> str:
-    import mstache
+    import pystache
 
-    def stringify(value: Any, text: bool) -> bytes:
-        shown = "" if value is None else value if isinstance(value, str) else compact_json(value)
-        return shown.encode(errors="replace")
-
-    return mstache.render(
-        template,
-        parameters,
-        getter=_look_up,
-        stringify=stringify,
-        escape=lambda value: escape(value.decode()).encode(),
-        cache={},
-    )
-
-
-def _look_up(scope: Any, scopes: Any, key: str | bytes, default: Any = None) -> Any:
-    """Mustache's own rule. The library's would also reach the attributes of Python objects."""
-    name = key.decode() if isinstance(key, bytes) else key
-    if name == ".":
-        return scope
-    first, *rest = name.split(".")
-    for candidate in (scope, *reversed(scopes)):
-        if isinstance(candidate, Mapping) and first in candidate:
-            value = candidate[first]
-            for part in rest:
-                value = value.get(part, default) if isinstance(value, Mapping) else default
-            return value
-    return default
+    renderer = pystache.Renderer(escape=escape, partials={})  # or it would look for partials in files
+    renderer.str_coerce = lambda value: "" if value is None else compact_json(value)
+    return str(renderer.render(template, dict(parameters)))
 
 
 @cache

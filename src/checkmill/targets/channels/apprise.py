@@ -58,8 +58,9 @@ def _service(url: str) -> Any:
     from checkmill.targets.channels.http import unlogged
 
     with unlogged(*_URL_LOGGERS):
-        # Not async, so that it runs, and logs, in this thread.
-        return apprise.Apprise.instantiate(url, asset=apprise.AppriseAsset(app_id="Checkmill", async_mode=False))
+        # With these it sends, and logs, in this thread. Its sockets have timeouts of their own.
+        asset = apprise.AppriseAsset(app_id="Checkmill", async_mode=False, service_timeout=0)
+        return apprise.Apprise.instantiate(url, asset=asset)
 
 
 def _notify(service: Any, letter: Letter, log: list[str]) -> bool:

@@ -7,6 +7,7 @@ from pydantic import Field
 from checkmill.errors import CheckmillError
 from checkmill.model import Text
 from checkmill.settings import Settings
+from checkmill.storage.hive.ddl import quoted, targets_table_ddl
 from checkmill.targets.channels.base import DeliveryError, Surroundings, Writer, lacking
 from checkmill.targets.channels.file import flat_rows
 from checkmill.targets.payloads import Payload
@@ -28,7 +29,7 @@ class Hive(Writer):
         from checkmill.spark import hive_session, spark_cause
 
         spark = hive_session(around.settings)
-        name = ".".join(f"`{part.replace('`', '``')}`" for part in (self.schema_name, self.table))
+        name = quoted(self.schema_name, self.table)
         try:
             if not spark.catalog.tableExists(name):
                 raise self._unfit("does not exist")
@@ -48,7 +49,5 @@ class Hive(Writer):
             raise DeliveryError(spark_cause(error, around.settings)) from None
 
     def _unfit(self, why: str) -> DeliveryError:
-        from checkmill.storage.hive.ddl import targets_table_ddl
-
         statement = " ".join(targets_table_ddl(self.schema_name, self.table).split())
         return DeliveryError(f"the table {self.destination()} {why}; it needs: {statement}")

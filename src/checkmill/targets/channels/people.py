@@ -19,7 +19,7 @@ from checkmill.wording import counted
 
 Template = Annotated[Text, AfterValidator(check_template)]
 
-_SUBJECT = "[Checkmill] {{ jobId }}: {{ headline }} ({{ referenceDate }})"
+_SUBJECT = "[Checkmill] {{ jobId }}: {{ headline }} on {{ referenceDate }}"
 
 
 @dataclass(frozen=True)
