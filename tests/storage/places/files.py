@@ -4,6 +4,7 @@ import os
 import tempfile
 import uuid
 from datetime import UTC
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -16,12 +17,13 @@ from tests.storage.place import Place
 from tests.support.hdfs import HdfsStandIn
 
 _DATES = ("reference_date", "execution_date")
+_duckdb = cache(lambda: duckdb.connect(config={"threads": 1}))
 
 
 def read_with_duckdb(table_folder):
     if not any(path.is_file() for path in table_folder.rglob("*")):
         return []
-    with duckdb.connect() as connection:
+    with _duckdb().cursor() as connection:
         found = connection.execute("from read_parquet(?, hive_partitioning = true)", [f"{table_folder}/**"])
         names = [column[0] for column in found.description]
         rows = [dict(zip(names, row, strict=True)) for row in found.fetchall()]
@@ -36,13 +38,14 @@ def read_with_spark(frame):
 
 
 def _remote_place(url):
+    folder = open_folder(url)
+
     def read_outside(table):
         # DuckDB would have to download an extension to read these where they lie.
-        folder = open_folder(f"{url}/{table}")
         with tempfile.TemporaryDirectory() as copy:
-            for name in folder.files():
+            for name in folder.files(table):
                 Path(copy, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(copy, name).write_bytes(folder.read(name))
+                Path(copy, name).write_bytes(folder.read(f"{table}/{name}"))
             return read_with_duckdb(Path(copy))
 
     return Place({"dbType": "file", "url": url}, None, read_outside)
