@@ -54,3 +54,9 @@ def test_the_flights_example_finds_the_blizzard(tmp_path):
     assert "no_departure is 472, flights is 930" in process.stdout
     stored = dict(project.query("select metric_id, result from results_metric_regular"))
     assert (stored["flights_in_2013"], stored["flights"], stored["no_departure"]) == (336_776, 930, 472)
+
+
+def test_validate_reads_the_storage_url(project):
+    project.write("app.conf", 'appConfig.storage: {dbType: postgres, url: "me:hunter2@127.0.0.1:port/db"}')
+    process = project.call("validate", "-a", "app.conf")
+    assert (process.returncode, "storage.url" in process.stderr, "hunter2" in process.stderr) == (2, True, False)

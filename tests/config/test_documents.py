@@ -23,6 +23,10 @@ def test_a_bom_and_crlf_are_read(project):
     assert description(project, '\ufeffjobConfig {\r\n  jobDescription: "Ёж \\ud83d\\ude00"\r\n}\r\n') == "Ёж 😀"
 
 
+def test_bare_carriage_returns_end_lines(project):
+    assert description(project, "# note\rjobConfig.jobDescription: read\r") == "read"
+
+
 def test_another_encoding_is_named(project):
     (project.path / "job.conf").write_bytes("\n# café".encode("latin-1"))
     with pytest.raises(checkmill.ConfigError, match=r"job\.conf, line 2: the file is not UTF-8"):

@@ -15,17 +15,21 @@ def validate(
 ) -> None:
     """List every fault of a job, of settings, or of both. It opens no source and no connection."""
     from checkmill.config.loading import load, load_settings
+    from checkmill.storage.backends import open_store
 
     options.set_verbosity(verbosity)
     job_files, settings_files = options.file_names(job_config), options.file_names(app_config)
     variables = options.variables_of(extra_vars)
     if job_files is None and settings_files is None:
         raise ConfigError("name a job with -j FILE, settings with -a FILE, or both")
-    if job_files is None:
-        load_settings(settings_files, variables)
+    setup = None if job_files is None else load(job_files, settings_files, date, variables)
+    settings = setup.settings if setup else load_settings(settings_files, variables)
+    if settings.storage:
+        open_store(settings).close()  # this reads its URL, and connects to nothing
+    if setup is None:
         say("The settings are valid.")
         return
-    job = load(job_files, settings_files, date, variables).job
+    job = setup.job
     sizes = {
         "source": len(job.sources),
         "metric": len(job.regular_metrics) + len(job.trend_metrics) + len(job.composed_metrics),

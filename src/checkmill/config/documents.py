@@ -137,7 +137,8 @@ class Document:
         if self._room < 0:
             raise ConfigError(f"{name}: {TOO_LARGE}")
         try:
-            self._texts[name] = content.decode("utf-8-sig")
+            # HOCON ends lines only at LF, so a file with bare CRs would be one long comment.
+            self._texts[name] = (content if b"\n" in content else content.replace(b"\r", b"\n")).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise ConfigError(f"{name}, line {line}: the file is not UTF-8; save it in that encoding") from None

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from checkmill.settings import Settings
 from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings
-from checkmill.targets.channels.people import Letter, Template, ToPeople
+from checkmill.targets.channels.people import Letter, Template, ToRecipients
 from checkmill.targets.templates import escape_html
 
 _ADDRESS = re.compile(r"[^\s\x00-\x1f<>()\[\],;:\\\"@]+@[\w.-]+")
@@ -20,17 +20,13 @@ def _check_address(text: str) -> str:
     return text
 
 
-class Email(ToPeople):
+class Email(ToRecipients):
     channel_name = "email"
     default_name = "message.html"
     sends_to_all_at_once = True
     most_attached_bytes = 7_000_000  # once encoded, that is within the 10 MB that many servers take
     recipients: tuple[Annotated[str, AfterValidator(_check_address)], ...] = Field(min_length=1)
     subject_template: Template | None = None
-
-    @classmethod
-    def stand_in(cls) -> "Email":
-        return cls.model_construct(recipients=())
 
     def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
         yield from super().faults(settings)
@@ -44,15 +40,6 @@ class Email(ToPeople):
 
     def subject_source(self) -> str | None:
         return self.subject_template
-
-    def addressees(self) -> Sequence[str]:
-        return self.recipients
-
-    def reaches(self, recipient: str) -> bool:
-        return True
-
-    def server(self, recipient: str) -> str:
-        return self.channel_name
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
         from checkmill.targets.channels.smtp import send_mail

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from checkmill.settings import Settings
 from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings
-from checkmill.targets.channels.people import Letter, ToPeople
+from checkmill.targets.channels.people import Letter, ToRecipients
 
 
 def _check_recipient(text: str) -> str:
@@ -17,28 +17,15 @@ def _check_recipient(text: str) -> str:
     return text
 
 
-class Mattermost(ToPeople):
+class Mattermost(ToRecipients):
     channel_name = "mattermost"
     most_attached_bytes = 25_000_000
     recipients: tuple[Annotated[str, AfterValidator(_check_recipient)], ...] = Field(min_length=1)
-
-    @classmethod
-    def stand_in(cls) -> "Mattermost":
-        return cls.model_construct(recipients=())
 
     def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
         yield from super().faults(settings)
         if not settings.mattermost:
             yield "", "it needs a mattermost section in the settings"
-
-    def addressees(self) -> Sequence[str]:
-        return self.recipients
-
-    def reaches(self, recipient: str) -> bool:
-        return True
-
-    def server(self, recipient: str) -> str:
-        return self.channel_name
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
         from checkmill.targets.channels.mattermost_api import post

@@ -113,3 +113,22 @@ class ToPeople(Sender):
             raise ValueError(f"{path} cannot be read: {error.strerror}") from None
         except UnicodeError:
             raise ValueError(f"{path} is not UTF-8; save it in that encoding") from None
+
+
+class ToRecipients(ToPeople):
+    """Through one server, which the settings name. So any recipient can be reached without the job's help."""
+
+    recipients: tuple[str, ...]
+
+    @classmethod
+    def stand_in(cls) -> Sender:
+        return cls.model_construct(recipients=())
+
+    def addressees(self) -> Sequence[str]:
+        return self.recipients
+
+    def reaches(self, recipient: str) -> bool:
+        return True
+
+    def server(self, recipient: str) -> str:
+        return self.channel_name
