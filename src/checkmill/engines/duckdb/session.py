@@ -55,18 +55,22 @@ class Session:
         text = self.render(statement)
         _log.debug("SQL: %s", text)
         # DuckDB is slow to notice a signal and discards what its handler raised, so this thread only waits.
-        rows = self._runner.submit(lambda: self.connection.execute(text).fetchall())
         try:
-            wait([rows])
-        except BaseException:
-            self.stopping.set()
+            rows = self._runner.submit(lambda: self.connection.execute(text).fetchall())
             while not rows.done():
-                self.connection.interrupt()
-                wait([rows], timeout=0.05)
-            self.stopping.clear()
+                wait([rows], timeout=0.2)  # a signal that lands on another thread does not end a wait
+        except BaseException:
+            self._abandon_query()
             raise
         with translated_errors():
             return rows.result()
+
+    def _abandon_query(self) -> None:
+        self.stopping.set()
+        after_it = self._runner.submit(self.stopping.clear)
+        while not after_it.done():
+            self.connection.interrupt()
+            wait([after_it], timeout=0.05)
 
     def run_script(self, statements: str) -> None:
         """For fixed SQL that holds nothing from a user."""

@@ -59,10 +59,12 @@ class SQLStore:
         def save(connection: sa.Connection) -> bool:
             job = Job(connection, self._schema, results.job_id)
             job.lock_or_create()
+            if not (run.complete or replace) and connection.scalar(sa.select(runs.c.is_complete).filter_by(**key)):
+                if not change or job.ledger() == job.change_ledger(change):
+                    connection.rollback()  # so that not even the lock leaves a trace
+                return False
             if change:
                 job.change_ledger(change)
-            if not (run.complete or replace) and connection.scalar(sa.select(runs.c.is_complete).filter_by(**key)):
-                return False
             for table in (runs, *self._schema.results.values()):
                 connection.execute(sa.delete(table).filter_by(**key))
                 if rows[table.name]:
