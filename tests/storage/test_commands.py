@@ -93,6 +93,7 @@ def test_prune_shows_first_and_deletes_with_yes(project):
     assert (prune("--job", "c", "--yes").returncode, counts()) == (2, [3, 6])
     prune("--job", "a", "--errors-only", "--yes")
     assert counts() == [3, 4]
+    assert prune("--job", "a", "--errors-only").stdout == "No run with error rows is older than 30d.\n"
     prune("--yes")
     assert counts() == [1, 2]
 

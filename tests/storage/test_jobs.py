@@ -3,12 +3,12 @@
 import pyarrow as pa
 
 import checkmill
-from checkmill.targets import outbox
+from checkmill.targets import attempts
 from tests.support.web import Web
 
 
 def test_a_job_learns_from_history_and_loses_no_alert(place, monkeypatch):
-    monkeypatch.setattr(outbox, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(attempts, "RETRY_SECONDS", 0)
     steady = {"id": "steady", "metric": "rows", "rule": "record", "windowSize": 2, "windowOffset": 0, "threshold": 0.6}
     with Web().serving() as web:
         alert = {"id": "a", "url": f"http://{web.address}/", "notify": "onChange", "notifyOnRecovery": True}

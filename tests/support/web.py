@@ -12,7 +12,7 @@ TOKEN = "mattermost-hunter2"
 
 
 class Web:
-    """`faults` are the answers to the next requests: a status, a status with headers, or "hang"."""
+    """`faults` are the answers to the next requests: a status, a status with headers, "hang" or "drip"."""
 
     def __init__(self):
         self.faults = []
@@ -35,7 +35,9 @@ class Web:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 web.attempts.append(self.headers)
                 fault = web.faults.pop(0) if web.faults else web.always
-                if fault == "hang":
+                while fault == "drip" and not web.closing.wait(0.05):
+                    self.wfile.write(b"HTTP/1.1 102 Processing\r\n\r\n")
+                if fault in ("hang", "drip"):
                     web.hanging.set()
                     web.closing.wait(120)
                     return

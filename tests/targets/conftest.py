@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import checkmill
-from checkmill.targets import outbox
+from checkmill.targets import attempts
 from checkmill.targets.channels import base
 from tests.support.kafka import Cluster
 from tests.support.mail import MailServer
@@ -67,7 +67,7 @@ def job(project):
 @pytest.fixture
 def impatient(monkeypatch):
     """Give up on a channel that is down at once, rather than after 20 seconds."""
-    monkeypatch.setattr(outbox, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(attempts, "RETRY_SECONDS", 0)
     monkeypatch.setattr(base, "TIMEOUT_SECONDS", 3)
 
 

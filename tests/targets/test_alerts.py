@@ -96,6 +96,8 @@ def test_with_notifications_off_only_systems_are_told(job, web, caplog):
         ("webhook", {"url": "ftp://hunter2"}, "starts with https://"),
         ("apprise", {"urls": "json://127.0.0.1/hunter2"}, "expected a list"),
         ("apprise", {"urls": ["nothing://hunter2"]}, "URL number 1"),
+        ("apprise", {"urls": ["mmost://127.0.0.1/hunter2?channel=a,b"]}, "several recipients"),
+        ("mattermost", {"recipients": ["https://example.com/hunter2"]}, "a URL is not @user"),
         ("kafka", {}, "unknown key 'kafka'"),
     ],
 )
@@ -105,3 +107,11 @@ def test_faults(job, channel, keys, message):
     with pytest.raises(checkmill.ConfigError) as raised:
         job.run()
     assert [message in fault and "hunter2" not in fault for fault in raised.value.faults] == [True]
+
+
+def test_a_check_that_returns_to_an_alert_starts_afresh(job, web):
+    job.config["checks"]["expression"] = [{"id": "fine", "formula": "true"}]
+    for day, checks in enumerate([["emails_present"], ["fine"], ["emails_present"]], 1):
+        job.alert("webhook", url=f"http://{web.address}/", notify="onChange", checks=checks)
+        job.run(day)
+    assert [body[0]["referenceDate"] for _, _, body in web.received] == ["2026-01-01", "2026-01-03"]

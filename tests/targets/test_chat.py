@@ -52,3 +52,12 @@ def test_a_slack_style_webhook_through_apprise(job, web, impatient):
         "- Failing since 2026-01-01.\n"
     )
     assert "hunter2" not in str(job.project.history())
+
+
+def test_a_service_without_markdown_gets_plain_text(job, web):
+    job.config["jobDescription"] = "<b> costs $5 | **x**"
+    job.alert("apprise", urls=[f"json://{web.address}/?format=text"])
+    job.run()
+    assert web.received[0][2]["message"].startswith(
+        "my_orders: emails_present failed\nReference date 2026-01-01 · <b> costs $5 | **x**\n"
+    )

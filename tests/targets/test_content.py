@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from checkmill.targets.channels.people import Letter
 from checkmill.targets.templates import escape_html, escape_markdown, one_line, render
 
 HOSTILE = '=SUM(A1)\t<script>alert(1)</script>\n@channel <!here> **bold** [a](http://b) "Жук"'
@@ -31,14 +32,14 @@ def test_no_value_can_format_markdown(value):
 @pytest.mark.parametrize(
     ("template", "expected"),
     [
-        ("`{{ id }}` `{{date}}` {{ ids }}", '`my_job-1.x` `2026-01-31T00:00:00.000` ["a_b","c"]'),
+        ("`{{ id }}` `{{date}}` {{ ids }}", '`my__job-1.x` `2026-01-31T00:00:00.000` ["a_b","c"]'),
         ("{{#ids}}<{{.}}>{{/ids}}{{^none}}!{{/none}}{{! comment }}", "<a_b><c>!"),
         ("a{{#id}} {{zero}}{{/id}}\n  {{#ids}}\n{{.}}\n  {{/ids}}\n{{>job.conf}}", "a 0\na_b\nc\n"),
         ("{{=<% %>=}}<% zero %><% absent %><% id.upper %>", "0"),
     ],
 )
 def test_mustache(template, expected):
-    values = {"id": "my_job-1.x", "date": "2026-01-31T00:00:00.000", "ids": ["a_b", "c"], "none": [], "zero": 0}
+    values = {"id": "my__job-1.x", "date": "2026-01-31T00:00:00.000", "ids": ["a_b", "c"], "none": [], "zero": 0}
     assert render(template, values, escape_markdown) == expected
 
 
@@ -108,3 +109,21 @@ def test_a_mail_server_with_a_small_limit_gets_fewer_rows(job, mail_server):
     with mail_server.serving(data_size_limit=200_000):
         job.run(table=pa.table({"id": range(5000), "email": pa.nulls(5000)}))
     assert "metricErrors.tsv is cut to fit" in mail_server.mails[0].text
+
+
+def test_a_mail_whose_text_is_too_large_is_cut(job, mail_server):
+    job.alert("email", recipients=["a@example.com"], template="<![x[ y]]>" + "<p>{{ jobId }} has failed</p>" * 2000)
+    with mail_server.serving(data_size_limit=30_000):
+        job.run()
+    assert all(words in mail_server.mails[0].text for words in ("my_orders has failed", "more characters left out"))
+
+
+def test_a_sample_of_error_rows_says_so(job, mail):
+    job.target("summary", "email", recipients=["a@example.com"], attachMetricErrors=True)
+    job.run(table=pa.table({"id": range(500), "email": pa.nulls(500)}))
+    assert "The error rows are a sample: 100 of 500." in mail.mails[0].text
+
+
+def test_a_very_short_message_keeps_its_news():
+    letter = Letter("subject", "orders: rows failed. " * 20, True, [], ["A note. " * 12])
+    assert letter.markdown(128) == ("orders: rows failed. " * 6)[:121] + "… (cut)"

@@ -4,11 +4,13 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
 import checkmill
-from checkmill.targets import outbox
+from checkmill.targets import attempts, outbox
+from checkmill.targets.channels import base
 
 KILLED_AFTER_SAVING = """
 import os, signal
@@ -62,17 +64,28 @@ def test_exit_codes_and_the_outbox_commands(job, hook):
 )
 def test_passing_faults_are_retried_for_twenty_seconds(job, hook, monkeypatch, faults, pauses, arrives):
     slept = []
-    monkeypatch.setattr(outbox, "time", type("Clock", (), {"monotonic": lambda: 0, "sleep": slept.append}))
+    monkeypatch.setattr(attempts, "time", type("Clock", (), {"monotonic": lambda: 0, "sleep": slept.append}))
     hook.faults = faults
     job.run()
     assert (slept, len(hook.received)) == (pauses, arrives)
 
 
-def test_a_message_that_a_server_chokes_on_holds_up_no_later_one(job, hook, impatient):
+@pytest.mark.parametrize(("days", "arrived"), [(1, []), (0, ["2026-01-02"])])
+def test_a_message_that_a_server_chokes_on_holds_up_later_ones_for_a_day(
+    job, hook, impatient, monkeypatch, days, arrived
+):
+    monkeypatch.setattr(outbox, "_HOLDS_UP_LATER_ONES", timedelta(days=days))
     hook.faults = [500, 500]
     job.run(1)
     job.run(2)
-    assert [body[0]["referenceDate"] for _, _, body in hook.received] == ["2026-01-02"]
+    assert [body[0]["referenceDate"] for _, _, body in hook.received] == arrived
+
+
+def test_a_server_that_drips_its_answer_is_left_behind(job, hook, impatient, monkeypatch):
+    monkeypatch.setattr(base, "TIMEOUT_SECONDS", 1)
+    hook.faults = ["drip"]
+    (delivery,) = job.run().deliveries
+    assert (delivery.error, delivery.is_waiting) == ("the server did not finish within 3 seconds", True)
 
 
 def test_a_refusal_marks_the_message_dead(job, hook):
@@ -110,10 +123,11 @@ def test_concurrent_runs_send_a_change_once(job, web):
     assert len(web.received) == 1
 
 
-def test_a_failed_save_still_alerts(job, hook):
+@pytest.mark.parametrize("failing", [True, False])
+def test_a_failed_save_alerts(job, hook, failing):
     job.run(failing=False)
     job.project.query("create trigger no before insert on job_state begin select raise(abort, 'disk trouble'); end")
-    result = job.run(2)
+    result = job.run(2, failing)
     assert (result.saved, result.complete, len(hook.received)) == (False, False, 1)
 
 

@@ -120,7 +120,7 @@ def prune(
         known = store.jobs()
         if unknown := [name for name in job or () if name not in known]:
             raise ConfigError(*(f"the storage has no job '{name}'{did_you_mean(name, known)}" for name in unknown))
-        old = runs_before(store, (-age).after(datetime.now(zone)), job or known)
+        old = runs_before(store, (-age).after(datetime.now(zone)), job or known, errors_only)
         for job_id, dates in old.items():
             if yes:
                 store.delete(job_id, dates, errors_only=errors_only)
@@ -128,7 +128,7 @@ def prune(
             runs = f"{what}{counted(len(dates), 'run')} of {job_id}, from {first} to {last}"
             say(printable(f"{'Deleted' if yes else 'Would delete'} {runs}."))
     if not old:
-        say(f"No run is older than {printable(older_than)}.")
+        say(f"No run {'with error rows ' * errors_only}is older than {printable(older_than)}.")
     elif not yes:
         say("Nothing was deleted. Add --yes to delete.")
 

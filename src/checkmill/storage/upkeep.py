@@ -7,6 +7,7 @@ from datetime import datetime
 
 from checkmill.storage.ledger import Ledger
 from checkmill.storage.protocol import Store
+from checkmill.storage.tables import METRIC_ERRORS
 from checkmill.wording import counted
 
 _log = logging.getLogger(__name__)
@@ -49,7 +50,14 @@ def _copy_alert_state(original: Ledger, destination: Store, job_id: str) -> None
         _log.warning("The outbox of job '%s' stays in the old storage, with %s; flush it there", job_id, waiting)
 
 
-def runs_before(store: Store, cutoff: datetime, job_ids: Sequence[str]) -> dict[str, list[datetime]]:
-    """By job, the reference dates that are earlier than `cutoff`."""
-    dates = {job: [run.reference_date for run in store.runs(job) if run.reference_date < cutoff] for job in job_ids}
+def runs_before(store: Store, cutoff: datetime, job_ids: Sequence[str], with_errors: bool) -> dict[str, list[datetime]]:
+    """By job, the reference dates that are earlier than `cutoff`; if asked, only those that have error rows."""
+
+    def counts(job_id: str, date: datetime) -> bool:
+        if date >= cutoff or not with_errors:
+            return date < cutoff
+        results = store.load(job_id, date)
+        return bool(results and results.rows[METRIC_ERRORS.name])
+
+    dates = {job: [run.reference_date for run in store.runs(job) if counts(job, run.reference_date)] for job in job_ids}
     return {job_id: old for job_id, old in dates.items() if old}

@@ -38,7 +38,13 @@ def weigh(
     on_recovery: bool = False,
 ) -> Verdict:
     """`before` is None where there is no memory, and then every failure is news."""
-    date, states = run.reference_date, dict(before or {})
+    date, ids = run.reference_date, {check.check_id for check in watched}
+    # A check that is no longer watched is forgotten: if it returns, its old failure must not hide a new one.
+    states = {
+        check_id: state
+        for check_id, state in (before or {}).items()
+        if check_id in ids or not state.as_of <= date <= run.execution_date
+    }
     failing, recovered, remembered, is_due = [], [], [], False
     for check in watched:
         state = states.get(check.check_id, AlertState(as_of=date))

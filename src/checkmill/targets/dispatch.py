@@ -39,8 +39,8 @@ class Dispatch:
             except Exception as error:  # it must cost neither the results nor another target
                 self._unwritten.append(self._failure(target, "its recipients", error))
                 continue
-            if selected.states:
-                ledger = replace(ledger, alerts={**ledger.alerts, target.memory_key: selected.states})
+            if selected.states or before:
+                ledger = replace(ledger, alerts={**ledger.alerts, target.memory_key: selected.states or {}})
         return ledger
 
     def deliver(self, keeper: Keeper, progress: Progress) -> list[Delivery]:
@@ -57,15 +57,21 @@ class Dispatch:
             alerts = store.ledger(self._run.job_id).alerts if store else None
         except StorageError:
             alerts = None
-        return self.deliver(Unkept(self.queue(Ledger(alerts=alerts or {}), remembering=alerts is not None)), progress)
+        ledger = self.queue(Ledger(alerts=alerts or {}), remembering=alerts is not None)
+        return self.deliver(Unkept(self._with_bad_news(ledger) if store else ledger), progress)
 
     def report_failure_to_start(self, progress: Progress) -> list[Delivery]:
         """Tell each check alert that the job could not run."""
-        ledger, payload = Ledger(), could_not_run(self._run, self._dates)
+        keeper = Unkept(self._with_bad_news(Ledger()))
+        return Courier(self._run.job_id, self._targets, self._around, keeper).flush(self._fresh, progress)
+
+    def _with_bad_news(self, ledger: Ledger) -> Ledger:
+        """Add word of the storage's failure for each alert that has nothing else to say."""
+        speaking = {message.target for message in ledger.messages}
         for target in self._targets:
-            if isinstance(target.selection, Alert):
-                ledger = self._with_message(ledger, target, payload)
-        return Courier(self._run.job_id, self._targets, self._around, Unkept(ledger)).flush(self._fresh, progress)
+            if isinstance(target.selection, Alert) and target.name not in speaking:
+                ledger = self._with_message(ledger, target, could_not_run(self._run, self._dates))
+        return ledger
 
     def _with_message(self, ledger: Ledger, target: Target, payload: Payload) -> Ledger:
         assert isinstance(target.channel, Sender)

@@ -10,7 +10,7 @@ _UNSEEN = {"head", "style", "script", "title"}
 
 def html_to_text(page: str) -> str:
     reader = _Reader()
-    reader.feed(page)
+    reader.feed(page.replace("<![", "<!-["))  # older parsers fail on a marked section that they do not know
     reader.close()
     # Marks stand for breaks until here, so that adjacent blocks make one break between them.
     text = re.sub(r" *[\1\2][\1\2 ]*", lambda gap: "\n\n" if "\2" in gap[0] else "\n", "".join(reader.pieces))

@@ -2,10 +2,8 @@
 
 import json
 import logging
-import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
@@ -15,6 +13,7 @@ from checkmill.settings import Settings
 from checkmill.storage.encryption import Cipher
 from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.protocol import LedgerChange
+from checkmill.targets.attempts import LONGEST_ATTEMPT_SECONDS, Attempts
 from checkmill.targets.channels.base import (
     Body,
     DeliveryError,
@@ -24,16 +23,15 @@ from checkmill.targets.channels.base import (
     RefusedError,
     Sender,
     Surroundings,
-    UnreachableError,
 )
 from checkmill.targets.leases import has_died, new_owner
 from checkmill.targets.target import Target, channel_of
 
 _log = logging.getLogger(__name__)
 
-RETRY_SECONDS = 20.0
-_FIRST_PAUSE_SECONDS = 0.5
-_LEASE = timedelta(minutes=10)
+_LEASE = timedelta(seconds=LONGEST_ATTEMPT_SECONDS + 120)
+# Else a recovery could arrive before its failure. Not for ever, since a server may never take the earlier message.
+_HOLDS_UP_LATER_ONES = timedelta(days=1)
 
 
 class Keeper(Protocol):
@@ -82,19 +80,13 @@ def _unsealed(text: str, settings: Settings) -> Body:
     return body
 
 
-@dataclass
-class _Allowance:
-    """What is left of one server's retries in this run."""
-
-    seconds: float = field(default_factory=lambda: RETRY_SECONDS)
-    given_up: DeliveryError | None = None
-
-
 class Courier:
     def __init__(self, job_id: str, targets: Sequence[Target], around: Surroundings, keeper: Keeper) -> None:
         self._job_id, self._targets, self._around, self._keeper = job_id, targets, around, keeper
         self._owner = new_owner()
-        self._allowances: dict[str, _Allowance] = defaultdict(_Allowance)
+        self._attempts = Attempts(around)
+        self._held_up: dict[tuple[str, str], DeliveryError] = {}
+        """By target and recipient: why an earlier message is still waiting."""
 
     def flush(self, fresh: Sequence[tuple[Message, Body]], progress: Callable[[str], None]) -> list[Delivery]:
         """`fresh` are this run's own messages, whose bodies are whole here whatever the outbox holds."""
@@ -119,15 +111,23 @@ class Courier:
         while untried := self._lease(message, is_own=body is not None, tried=tried):
             sender = self._sender(message, untried[0])
             batch = untried if sender and sender.sends_to_all_at_once else untried[:1]
-            failures: dict[str, DeliveryError] = dict.fromkeys(batch, DeliveryError("the sender was stopped"))
+            held = {each: error for each in batch if (error := self._held_up.get((message.target, each)))}
+            failures: dict[str, DeliveryError] = {
+                each: DeliveryError("the sender was stopped") for each in batch if each not in held
+            }
             try:
                 if sender is None:
                     raise DeliveryError("the job no longer has this destination; restore it, or drop the message")
-                self._send(sender, Parcel(message, body or self._stored_body(message)), failures)
+                if failures:
+                    self._attempts.send(sender, Parcel(message, body or self._stored_body(message)), failures)
             except (DeliveryError, StorageError) as error:
                 failures = dict.fromkeys(failures, DeliveryError(str(error)))
             finally:
+                failures |= held
                 self._settle(message, batch, failures)
+            if datetime.now(UTC) - message.created < _HOLDS_UP_LATER_ONES:
+                passing = {each: error for each, error in failures.items() if isinstance(error, PassingError)}
+                self._held_up |= {(message.target, each): error for each, error in passing.items()}
             tried.update(batch)
             deliveries += [self._report(message, recipient, failures.get(recipient)) for recipient in batch]
             if tried.issuperset(untried):
@@ -164,43 +164,6 @@ class Courier:
         if text is None:
             raise DeliveryError("the message was dropped")
         return _unsealed(text, self._around.settings)
-
-    def _send(self, sender: Sender, parcel: Parcel, failures: dict[str, DeliveryError]) -> None:
-        """Try the recipients in `failures`, leaving there only those who did not get it."""
-        recipients, pause = list(failures), _FIRST_PAUSE_SECONDS
-        allowance = self._allowances[sender.server(recipients[0])]
-        if allowance.given_up:
-            failures.update(dict.fromkeys(recipients, allowance.given_up))
-            return
-        while True:
-            started = time.monotonic()
-            errors = self._attempt(sender, parcel, recipients)
-            for recipient in recipients:
-                del failures[recipient]
-            failures.update(errors)
-            passing = {recipient: error for recipient, error in errors.items() if isinstance(error, PassingError)}
-            if not passing:
-                return
-            recipients, worst = list(passing), max(passing.values(), key=lambda error: error.retry_after)
-            spent, pause = time.monotonic() - started, max(pause, worst.retry_after)
-            allowance.seconds -= spent
-            if pause + spent > allowance.seconds:  # the next attempt is likely to take as long
-                # After a fault that may lie in this one message, the others still get an attempt each.
-                allowance.given_up = worst if isinstance(worst, UnreachableError) or worst.retry_after > 0 else None
-                return
-            _log.info("%s: %s; trying again in %.1f s", parcel.message.target, worst, pause)
-            time.sleep(pause)
-            allowance.seconds -= pause
-            pause *= 2
-
-    def _attempt(self, sender: Sender, parcel: Parcel, recipients: Sequence[str]) -> Mapping[str, DeliveryError]:
-        try:
-            return sender.send(parcel, recipients, self._around)
-        except DeliveryError as error:
-            return dict.fromkeys(recipients, error)
-        except Exception as error:  # a target that fails never stops another
-            _log.debug("Sending %s failed", parcel.message.target, exc_info=error)
-            return dict.fromkeys(recipients, DeliveryError(f"unexpected {type(error).__name__}; see -v debug"))
 
     def _settle(self, message: Message, batch: Sequence[str], failures: Mapping[str, DeliveryError]) -> None:
         delivered = [recipient for recipient in batch if recipient not in failures]

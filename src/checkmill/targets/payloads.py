@@ -20,6 +20,8 @@ class Payload:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """For the templates of messages to people."""
     attachments: Sequence[Attachment] = ()
+    remarks: Sequence[str] = ()
+    """On what the attachments leave out."""
     allows_template: bool = True
     """False for news that the user's own template would misreport."""
 

@@ -97,14 +97,21 @@ class Summary(Errors):
     def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
         verdict = weigh(run, run.checks, before)
         attachments = _check_attachments(verdict.failing, run, dates) if self.attach_failed_checks else []
+        remarks = []
         if self.attach_metric_errors and (errors := self._errors(run, dates)):
             attachments.append(tabulate(ERROR_ATTACHMENT, tables.METRIC_ERRORS, errors))
+            in_error = sum(
+                run.metrics[each].error_count or 0 for each in set(self.metrics or run.metrics) if each in run.metrics
+            )
+            if in_error > len(errors):
+                remarks.append(f"The error rows are a sample: {len(errors):,} of {in_error:,}.")
         payload = Payload(
             kind="summary",
             heading=heading(run, dates),
             records=(),
             parameters=parameters(run, dates, verdict.failing, ()),
             attachments=attachments,
+            remarks=remarks,
         )
         return Selected(payload, verdict.states)
 
@@ -149,7 +156,7 @@ class Alert(Selection):
 
 
 def could_not_run(run: RunResult, dates: DateTimeOptions) -> Payload:
-    """The alert for a run that has only a problem to report."""
+    """The alert for a run whose storage failed."""
     return Payload(
         kind="alert",
         heading=heading(run, dates),

@@ -15,9 +15,10 @@ Escape = Callable[[str], str]
 _INVISIBLE = "\N{ZERO WIDTH SPACE}"
 # Only where Markdown would act: a backslash shows in a code span, and in clients that are not CommonMark.
 _MARKUP = re.compile(
-    r"[\\`~|$]|(?<! )\*|\*(?! )|(?<![^\W_])_|_(?![^\W_])|\[(?![\"\]])|(?<=\])[(\[:]|&(?=#?\w+;)|<(?=\S)(?!=)"
+    r"[\\`~|$]|(?<! )\*|\*(?! )|\[(?![\"\]])|(?<=\])[(\[:]|&(?=#?\w+;)|<(?=\S)(?!=)"
     r"|^[>#+=]|^-(?![0-9])"
 )
+_LOOSE_UNDERSCORES = re.compile(r"(?<!\w)_+|_++(?!\w)")  # inside a word they are text
 # A backslash stops none of these: mentions, Slack's <!channel>, hashtags, channel links and emoji.
 _TRIGGER = re.compile(r"(?<![^\W_])@(?=\w)|<(?=[!@#])|(?<!\w)#(?=\w)|~(?=\w)|(?<!\w):(?=[\w+-]+:)")
 
@@ -28,7 +29,8 @@ def escape_html(text: str) -> str:
 
 def escape_markdown(text: str) -> str:
     text = _TRIGGER.sub(rf"\g<0>{_INVISIBLE}", one_line(text))
-    return re.sub(r"^([0-9]+)([.)] )", r"\1\\\2", _MARKUP.sub(r"\\\g<0>", text))
+    text = _LOOSE_UNDERSCORES.sub(lambda run: r"\_" * len(run[0]), _MARKUP.sub(r"\\\g<0>", text))
+    return re.sub(r"^([0-9]+)([.)](?: |$))", r"\1\\\2", text)
 
 
 def one_line(text: str) -> str:

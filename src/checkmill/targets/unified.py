@@ -53,7 +53,7 @@ def summary(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
     return {
         **heading(run, dates),
         **({} if description is None else {"jobDescription": str(description)}),
-        "jobStatus": Status.SUCCESS if run.complete and not failed else Status.FAILURE,
+        "jobStatus": str(Status.SUCCESS if run.complete and not failed else Status.FAILURE),
         "numSources": len(run.source_ids),
         "numMetrics": len(run.metrics),
         "numChecks": len(run.checks) - len(load_checks),

@@ -4,6 +4,7 @@ import logging
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,11 @@ class Apprise(ToPeople):
             yield from absent
             return
         for number, url in enumerate(self.urls, 1):
-            if not _service(url):
+            service = _service(url)
+            if service is None:
                 yield "urls", f"Apprise does not understand URL number {number}"
+            elif len(service) > 1:  # Apprise does not say which of them failed, so all would get every retry
+                yield "urls", f"URL number {number} has several recipients; give each a URL of its own"
 
     def addressees(self) -> Sequence[str]:
         return [url_name(url) for url in self.urls]
@@ -38,8 +42,11 @@ class Apprise(ToPeople):
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
         from checkmill.targets.channels.http import failure_for
 
-        service = _service(self.urls[self.addressees().index(recipients[0])])
-        letter = Letter.from_body(parcel.body)
+        url = self.urls[self.addressees().index(recipients[0])]
+        service, letter = _service(url), Letter.from_body(parcel.body)
+        # Only if asked: Apprise takes some services that do render Markdown for plain ones.
+        if re.search(r"[?&]format=text\b", url):
+            letter = replace(letter, text=re.sub(r"\\([^\w\s]|_)|\*\*", r"\1", letter.text))
         if not service.attachment_support:
             letter = letter.without_attachments("this service takes no attachments")
         log: list[str] = []
@@ -48,7 +55,9 @@ class Apprise(ToPeople):
         # Apprise tells why only in its log, whose lines may hold parts of the URL.
         status = re.search(r"error=([0-9]{3})", " ".join(log))
         if status:
-            raise failure_for(int(status[1]), f"{service.service_name} answered {status[1]}")
+            # Retry-After is not among them, so a server that asks for a pause is left alone for this run.
+            pause = "3600" if status[1] == "429" else None
+            raise failure_for(int(status[1]), f"{service.service_name} answered {status[1]}", pause)
         raise UnreachableError(f"{service.service_name} cannot be reached, or did not take the message")
 
 

@@ -16,7 +16,7 @@ _ADDRESS = re.compile(r"[^\s\x00-\x1f<>()\[\],;:\\\"@]+@[\w.-]+")
 
 def _check_address(text: str) -> str:
     if not _ADDRESS.fullmatch(text):
-        raise ValueError(f"'{text}' is not a mail address such as name@example.com")
+        raise ValueError(f"{'a URL' if '://' in text else repr(text)} is not a mail address such as name@example.com")
     return text
 
 

@@ -13,7 +13,7 @@ from checkmill.targets.channels.people import Letter, ToRecipients
 
 def _check_recipient(text: str) -> str:
     if not re.fullmatch(r"@\w[\w.-]*|#(\w[\w-]*/)?\w[\w-]*", text):
-        raise ValueError(f"'{text}' is not @user, #channel or #team/channel")
+        raise ValueError(f"{'a URL' if '://' in text else repr(text)} is not @user, #channel or #team/channel")
     return text
 
 

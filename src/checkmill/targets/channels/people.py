@@ -1,7 +1,7 @@
 """What the channels to people share: a template, attachments, and notes on whatever had to be left out."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
@@ -19,6 +19,7 @@ from checkmill.wording import counted
 
 Template = Annotated[Text, AfterValidator(check_template)]
 
+_LEAST_WITH_NOTES, _LONGEST_SUBJECT = 400, 250
 _SUBJECT = "[Checkmill] {{ jobId }}: {{ headline }} on {{ referenceDate }}"
 
 
@@ -28,11 +29,13 @@ class Letter:
     text: str
     is_bad_news: bool
     attachments: Sequence[Attachment]
-    remarks: Sequence[str] = field(default_factory=tuple)
+    remarks: Sequence[str] = ()
+    characters_cut: int = 0
 
     @property
     def notes(self) -> list[str]:
-        return [*self.remarks, *(each.note for each in self.attachments if each.note)]
+        cut = [_cut_note(self.characters_cut)] if self.characters_cut else []
+        return [*cut, *self.remarks, *(each.note for each in self.attachments if each.note)]
 
     @property
     def attached_bytes(self) -> int:
@@ -57,10 +60,12 @@ class Letter:
         text = self.text.strip()
         if len(text) + len(ending) <= longest:
             return text + ending
-        start = text[: max(longest - len(ending) - 80, 0)]
+        if longest - len(ending) < _LEAST_WITH_NOTES:  # as in a text message, where the news matters more
+            return text if len(text) <= longest else f"{text[: longest - 7]}… (cut)"
+        start = text[: longest - len(ending) - 80]
         # At the end of a paragraph, unless that loses much.
         start = start[: start.rfind("\n\n")] if start.rfind("\n\n") > len(start) // 2 else start
-        return f"{start}\n\nCut to fit: {counted(len(text) - len(start), 'more character')} left out.{ending}"[:longest]
+        return f"{start}\n\n{_cut_note(len(text) - len(start))}{ending}"
 
     def to_body(self) -> Body:
         return vars(self) | {"attachments": [vars(each) for each in self.attachments]}
@@ -68,6 +73,10 @@ class Letter:
     @classmethod
     def from_body(cls, body: Body) -> Self:
         return replace(cls(**body), attachments=[Attachment(**each) for each in body["attachments"]])
+
+
+def _cut_note(characters: int) -> str:
+    return f"Cut to fit: {counted(characters, 'more character')} left out."
 
 
 class ToPeople(Sender):
@@ -92,11 +101,13 @@ class ToPeople(Sender):
     def draft(self, payload: Payload, around: Surroundings) -> Draft:
         template = self._template() if payload.allows_template else default_template(self.default_name)
         subject = (payload.allows_template and self.subject_source()) or _SUBJECT
+        subject = one_line(render(subject, payload.parameters, str))
         letter = Letter(
-            subject=one_line(render(subject, payload.parameters, str))[:250],
+            subject=subject if len(subject) <= _LONGEST_SUBJECT else f"{subject[: _LONGEST_SUBJECT - 1]}…",
             text=render(template, payload.parameters, self.escape),
             is_bad_news=bool(payload.parameters["failedChecks"] or payload.parameters["shownProblems"]),
             attachments=payload.attachments,
+            remarks=payload.remarks,
         ).within(self.most_attached_bytes)
         others = [each for each in letter.attachments if each.name != ERROR_ATTACHMENT]
         if len(others) == len(letter.attachments):

@@ -7,6 +7,7 @@ import socket
 import ssl
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP, SMTPUTF8
@@ -96,7 +97,7 @@ def _secure_and_log_in(smtp: smtplib.SMTP, settings: EmailSettings) -> None:
 def _transmit(
     smtp: smtplib.SMTP, settings: EmailSettings, message: Message, letter: Letter, recipients: Sequence[str]
 ) -> dict[str, tuple[int, bytes]]:
-    """The recipients who were refused. A mail that is too large loses rows of its attachments until it fits."""
+    """The recipients who were refused. A mail that is too large is cut until it fits."""
     refused = {}
     if not smtp.has_extn("smtputf8"):
         refused = {each: (553, b"the server takes only ASCII addresses") for each in recipients if not each.isascii()}
@@ -112,11 +113,21 @@ def _transmit(
         except smtplib.SMTPResponseException as error:
             if error.smtp_code != _TOO_LARGE:
                 raise
-            if not letter.attachments:
+            if not letter.attachments and len(letter.text) < _LEAST_WORTH_CUTTING // 10:
                 return refused | dict.fromkeys(recipients, (_TOO_LARGE, b"the mail is too large"))
-            half = letter.attached_bytes // 2
-            letter = letter.within(half) if half > _LEAST_WORTH_CUTTING else letter.without_attachments("too large")
+            letter = _smaller(letter)
     return refused
+
+
+def _smaller(letter: Letter) -> Letter:
+    if letter.attached_bytes > 2 * _LEAST_WORTH_CUTTING:
+        return letter.within(letter.attached_bytes // 2)
+    if letter.attachments:
+        return letter.without_attachments("the mail was too large")
+    # HTML cannot be cut just anywhere, so its text is.
+    text = html_to_text(letter.text)
+    kept = html.escape(text[: len(text) // 2]).replace("\n", "<br>")
+    return replace(letter, text=kept, characters_cut=letter.characters_cut + len(text) - len(text) // 2)
 
 
 def _compose(settings: EmailSettings, message: Message, letter: Letter, recipients: Sequence[str]) -> EmailMessage:

@@ -1,0 +1,84 @@
+"""Try one send, within a time limit, and again while its faults look passing."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from checkmill.targets.channels import base
+from checkmill.targets.channels.base import DeliveryError, Parcel, PassingError, Sender, Surroundings, UnreachableError
+
+_log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 20.0
+_FIRST_PAUSE_SECONDS = 0.5
+_SLOWEST_BYTES_PER_SECOND = 100_000
+LONGEST_ATTEMPT_SECONDS = 480
+
+
+@dataclass
+class _Allowance:
+    """What is left of one server's retries in this run."""
+
+    seconds: float = field(default_factory=lambda: RETRY_SECONDS)
+    given_up: DeliveryError | None = None
+
+
+class Attempts:
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
+        self._allowances: dict[str, _Allowance] = defaultdict(_Allowance)
+
+    def send(self, sender: Sender, parcel: Parcel, failures: dict[str, DeliveryError]) -> None:
+        """Try the recipients in `failures`, leaving there only those who did not get it."""
+        recipients, pause = list(failures), _FIRST_PAUSE_SECONDS
+        allowance = self._allowances[sender.server(recipients[0])]
+        if allowance.given_up:
+            failures.update(dict.fromkeys(recipients, allowance.given_up))
+            return
+        while True:
+            started = time.monotonic()
+            errors = self._attempt(sender, parcel, recipients)
+            for recipient in recipients:
+                del failures[recipient]
+            failures.update(errors)
+            passing = {recipient: error for recipient, error in errors.items() if isinstance(error, PassingError)}
+            if not passing:
+                return
+            recipients, worst = list(passing), max(passing.values(), key=lambda error: error.retry_after)
+            spent, pause = time.monotonic() - started, max(pause, worst.retry_after)
+            allowance.seconds -= spent
+            if pause + spent > allowance.seconds:  # the next attempt is likely to take as long
+                # After a fault that may lie in this one message, the others still get an attempt each.
+                allowance.given_up = worst if isinstance(worst, UnreachableError) or worst.retry_after > 0 else None
+                return
+            _log.info("%s: %s; trying again in %.1f s", parcel.message.target, worst, pause)
+            time.sleep(pause)
+            allowance.seconds -= pause
+            pause *= 2
+
+    def _attempt(self, sender: Sender, parcel: Parcel, recipients: Sequence[str]) -> Mapping[str, DeliveryError]:
+        """In a thread that can be left behind: a server that drips its answer never trips a socket's timeout."""
+        outcome: list[Mapping[str, DeliveryError]] = []
+
+        def send() -> None:
+            try:
+                outcome.append(sender.send(parcel, recipients, self._around))
+            except DeliveryError as error:
+                outcome.append(dict.fromkeys(recipients, error))
+            except Exception as error:  # a target that fails never stops another
+                _log.debug("Sending %s failed", parcel.message.target, exc_info=error)
+                unexpected = DeliveryError(f"unexpected {type(error).__name__}; see -v debug")
+                outcome.append(dict.fromkeys(recipients, unexpected))
+
+        limit = min(
+            3 * base.TIMEOUT_SECONDS + len(str(parcel.body)) / _SLOWEST_BYTES_PER_SECOND, LONGEST_ATTEMPT_SECONDS
+        )
+        thread, deadline = threading.Thread(target=send, daemon=True), time.monotonic() + limit
+        thread.start()
+        while thread.is_alive() and time.monotonic() < deadline:
+            thread.join(0.2)
+        too_slow = UnreachableError(f"the server did not finish within {limit:.0f} seconds")
+        return outcome[0] if outcome else dict.fromkeys(recipients, too_slow)
