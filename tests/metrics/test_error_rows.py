@@ -63,7 +63,9 @@ def test_sensitive_columns_are_masked(measure):
     ],
 )
 def test_cells_read_as_spark_prints_them(measure, cells, texts):
-    assert [row["a"] for row in measure("nullValues", cells, reversed=False).rows] == texts
+    with_a_null = pa.concat_arrays([pa.array(cells), pa.nulls(1, pa.array(cells).type)])
+    outcome = measure("stringLength", with_a_null, length=0, compareRule="lt")
+    assert [row["a"] for row in outcome.rows] == [*texts, ""]
 
 
 def test_odd_column_names_and_struct_fields(run_on):

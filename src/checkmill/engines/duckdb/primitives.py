@@ -24,7 +24,7 @@ create macro scientific_text(mantissa, exponent, digits) as
 create macro tiny_decimal_text(digits, scale) as
     digits[1] || if(length(digits) > 1, '.' || digits[2:], '') || 'E' || (length(digits) - 1 - scale);
 create macro decimal_text(plain, scale) as case
-    when not starts_with(ltrim(plain, '-'), '0.000000') then plain
+    when plain is null or not starts_with(ltrim(plain, '-'), '0.000000') then plain
     else if(plain[1] = '-', '-', '') || tiny_decimal_text(coalesce(nullif(ltrim(plain, '-0.'), ''), '0'), scale) end;
 create macro floating_text(x) as case
     when abs(x) >= 1e-3 and abs(x) < 1e7 or x = 0 then x::varchar
