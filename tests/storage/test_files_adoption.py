@@ -89,8 +89,7 @@ def test_the_correction_of_a_known_date(place):
 @anywhere
 def test_a_kill_at_each_step_of_an_adoption(place):
     url, runs = place.storage["url"], RUNS[:2]
-    # Each step on S3 takes about a second to set up and check, and most steps are alike.
-    for step in count(0, 5 if url.startswith("s3:") else 1):
+    for step in count():
         own = replace(
             place,
             storage={**place.storage, "url": f"{url}/{step}"},

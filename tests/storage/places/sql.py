@@ -137,9 +137,8 @@ def mariadb_port():
     port = free_port()
     with server_folder() as folder:
         common = ["--no-defaults", f"--datadir={folder}/data"]
-        setup = (
-            [mysql, *common, "--initialize-insecure"] if mysql else ["mariadb-install-db", *common, "--skip-test-db"]
-        )
+        installer = mysql or require(shutil.which("mariadb-install-db", path=folders), "MariaDB")
+        setup = [installer, *common, "--initialize-insecure" if mysql else "--skip-test-db"]
         subprocess.run(setup, check=True, capture_output=True, **AS_NOBODY)
         (folder / "users.sql").write_text(
             f"create user dq@'127.0.0.1' identified by '{AWKWARD_PASSWORD}';\n"
