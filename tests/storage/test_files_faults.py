@@ -230,3 +230,18 @@ def test_sixteen_runs_at_once(place, project):
         assert seen == {(run.reference_date, run.execution_date) for run in runs}
     assert_published(store, place)
     assert state_files(open_folder(place.storage["url"])) == {"runs": 6, "index": 1}
+
+
+def test_a_writer_that_is_overtaken_while_staging_leaves_nothing_behind(local_place, monkeypatch):
+    store, write = local_place.open(), LocalFolder.write
+    store.migrate()
+
+    def overtake(folder, name, data):
+        if name.endswith(".zip"):
+            monkeypatch.setattr(LocalFolder, "write", write)
+            local_place.open().save(full_set(day(1), "quick"), replace=False)
+        write(folder, name, data)
+
+    monkeypatch.setattr(LocalFolder, "write", overtake)
+    assert store.save(full_set(day(1), "slow"), replace=False)
+    assert state_files(open_folder(local_place.storage["url"])) == {"runs": 1, "index": 1}

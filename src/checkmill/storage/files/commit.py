@@ -84,6 +84,9 @@ class _Commit:
             if not self._unanswered:
                 self._discard([*self._staged, *self._attempt])
             raise
+        # Another's sweep may have cleared an overtaken draft before its archive was written, and none would find that.
+        kept = {draft.stamp for draft in self._applied.drafts} if self._applied else set()
+        self._discard(name for name in self._staged if Stamp.of(name) not in kept)
         return self._applied
 
     def _try(self, snapshot: Snapshot) -> bool:
