@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from datetime import date
 from typing import Any
 
@@ -43,9 +44,11 @@ def run(
     """
     # Imported here so that `import checkmill` stays quick, as in a scheduler that parses its files often.
     from checkmill.config.loading import load
-    from checkmill.job import run_job
+    from checkmill.engines.choice import EngineRequest
+    from checkmill.job import Runner
 
     frames = dict(sources or {})
     texts = {name: str(value) for name, value in (variables or {}).items()}
-    setup = load(job, settings, reference_date, texts, frames, engine)
-    return run_job(setup, frames, migrate=migrate, replace_complete=replace)
+    setup = load(job, settings, reference_date, texts, frames, EngineRequest(engine))
+    with closing(Runner(setup, migrate=migrate)) as runner:
+        return runner.run(setup, frames, replace_complete=replace)

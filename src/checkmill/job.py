@@ -6,11 +6,10 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from checkmill.checks.base import Evidence
-from checkmill.config.dependencies import ranked_metrics, sources_of_trends, windows, without_history
+from checkmill.config.dependencies import ranked_metrics, source_contexts, sources_of_trends, windows, without_history
 from checkmill.config.loading import Setup
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.choice import start_engine
-from checkmill.engines.protocol import Engine
 from checkmill.errors import StorageError
 from checkmill.history import History
 from checkmill.metrics.composed import compose
@@ -31,31 +30,36 @@ _log = logging.getLogger(__name__)
 Progress = Callable[[str], None]
 
 
-def run_job(
-    setup: Setup,
-    frames: Mapping[str, object],
-    *,
-    migrate: bool,
-    replace_complete: bool,
-    progress: Progress = _log.info,
-    errors_wanted: int | None = None,
-) -> RunResult:
-    """Raises only before any data is read. From then on, failures become the result's `problems`.
+class Runner:
+    """The storage and the engine, open for runs of one job on any number of dates."""
 
-    `errors_wanted` is the most error rows of a metric that the caller will read. Others may still need more.
-    """
-    with ExitStack() as stack:
-        store = stack.enter_context(closing(open_store(setup.settings))) if setup.settings.storage else None
-        if store:
-            _make_ready(store, setup, migrate, progress)
-        with closing(start_engine(setup.settings)) as engine:
-            result = evaluate(setup, engine, frames, store, _error_limit(setup, errors_wanted), progress)
-        return _save_and_deliver(result, store, setup, replace_complete, progress)
+    def __init__(self, setup: Setup, *, migrate: bool, progress: Progress = _log.info) -> None:
+        """Raises if the storage cannot be used. No data has been read by then."""
+        self._progress = progress
+        with ExitStack() as stack:
+            self.store = stack.enter_context(closing(open_store(setup.settings))) if setup.settings.storage else None
+            if self.store:
+                _make_ready(self.store, setup, migrate, progress)
+            self._catalog = Catalog(stack.enter_context(closing(start_engine(setup.settings))))
+            self._open = stack.pop_all()
+
+    def run(
+        self, setup: Setup, frames: Mapping[str, object], *, replace_complete: bool, errors_wanted: int | None = None
+    ) -> RunResult:
+        """Failures become the result's `problems`.
+
+        `errors_wanted` is the most error rows of a metric that the caller will read. Others may still need more.
+        """
+        result = evaluate(setup, self._catalog, frames, self.store, _error_limit(setup, errors_wanted), self._progress)
+        return _save_and_deliver(result, self.store, setup, replace_complete, self._progress)
+
+    def close(self) -> None:
+        self._open.close()
 
 
 def evaluate(
     setup: Setup,
-    engine: Engine,
+    catalog: Catalog,
     frames: Mapping[str, object],
     history: History | None,
     error_limit: int,
@@ -66,9 +70,15 @@ def evaluate(
         _log.warning("With no storage there is no history, so these are skipped: %s", listing(skipped))
 
     progress("Opening the sources")
-    catalog = Catalog(engine, job.sources, job.schemas, frames)
-    load_checks = [check.judge(catalog, job.schemas) for check in job.load_checks]
-    regular = _plan(setup, engine, catalog).compute(error_limit, progress)
+    catalog.open(job.sources, source_contexts(job), frames)
+    load_checks = [check.judge(catalog) for check in job.load_checks]
+    regular = _plan(setup, catalog).compute(error_limit, progress)
+    formats = setup.settings.date_time_options
+    catalog.save_outputs(
+        job.id,
+        formats.reference_date_format.format(setup.reference_date),
+        formats.execution_date_format.format(setup.execution_date),
+    )
 
     past = _read_past(setup, history)
     trend_sources = sources_of_trends(job)
@@ -92,8 +102,9 @@ def evaluate(
 def explain(setup: Setup) -> tuple[list[tuple[str, str]], list[str]]:
     """The queries that a run would make, by source, and the problems that show without a scan."""
     with closing(start_engine(setup.settings)) as engine:
-        catalog = Catalog(engine, setup.job.sources, setup.job.schemas, {})
-        plan = _plan(setup, engine, catalog)
+        catalog = Catalog(engine)
+        catalog.open(setup.job.sources, source_contexts(setup.job), {})
+        plan = _plan(setup, catalog)
         return list(plan.queries()), [*catalog.problems, *plan.problems]
 
 
@@ -138,10 +149,10 @@ def _empty_result(setup: Setup) -> RunResult:
     )
 
 
-def _plan(setup: Setup, engine: Engine, catalog: Catalog) -> RegularMetrics:
+def _plan(setup: Setup, catalog: Catalog) -> RegularMetrics:
     full_match = setup.settings.enablers.metric_engine_api == "rdd"
     run = RunFacts(setup.reference_date, setup.execution_date, full_match)
-    return RegularMetrics(engine, catalog, setup.job.regular_metrics, run)
+    return RegularMetrics(catalog.engine, catalog, setup.job.regular_metrics, run)
 
 
 def _read_past(setup: Setup, history: History | None) -> Past:

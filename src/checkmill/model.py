@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -22,7 +22,6 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from checkmill.errors import not_built
 from checkmill.secrets import masked
 from checkmill.syntax.dates import DatePattern, date_pattern
 from checkmill.syntax.durations import Duration, parse_duration
@@ -46,6 +45,7 @@ class Scope:
     """The kind of each entry, by family and id."""
     kind: str = ""
     """The kind of the entry that is being validated."""
+    allows_sql_queries: bool = True
 
     def require(self, family: str, entry_id: str) -> str:
         """The kind of the entry with this id."""
@@ -66,40 +66,30 @@ class Model(BaseModel):
         hide_input_in_errors=True,
     )
 
-    unbuilt_keys: ClassVar[tuple[str, ...]] = ()
-
     @model_validator(mode="before")
     @classmethod
     def _explain_refused_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
         known = [info.alias or name for name, info in cls.model_fields.items()]
-        return {
-            key: value if key in known else RefusedKey(refusal(key, known, cls.unbuilt_keys))
-            for key, value in given.items()
-        }
+        return {key: value if key in known else RefusedKey(refusal(key, known)) for key, value in given.items()}
 
 
-def refusal(key: str, known: list[str], unbuilt: tuple[str, ...] = ()) -> str:
-    if key in unbuilt:
-        return not_built(f"'{key}'")
+def refusal(key: str, known: list[str]) -> str:
     others = f"; the keys here are {', '.join(known)}" if known else "; no key belongs here"
-    return f"unknown key '{key}'{did_you_mean(key, [*known, *unbuilt]) or others}"
+    return f"unknown key '{key}'{did_you_mean(key, known) or others}"
 
 
-def choose(given: object, options: tuple[str, ...], unbuilt: tuple[str, ...] = ()) -> str:
+def choose(given: object, options: tuple[str, ...]) -> str:
     """The option that `given` names in any letter case."""
-    for option in (*options, *unbuilt):
+    for option in options:
         if isinstance(given, str) and given.lower() == option.lower():
-            if option in unbuilt:
-                raise ValueError(not_built(f"'{option}'", options))
             return option
-    hint = did_you_mean(str(given), (*options, *unbuilt))
-    raise ValueError(f"'{given}' is not one of {', '.join(options)}{hint}")
+    raise ValueError(f"'{given}' is not one of {', '.join(options)}{did_you_mean(str(given), options)}")
 
 
-def one_of(*options: str, unbuilt: tuple[str, ...] = ()) -> BeforeValidator:
-    return BeforeValidator(lambda given: choose(given, options, unbuilt))
+def one_of(*options: str) -> BeforeValidator:
+    return BeforeValidator(lambda given: choose(given, options))
 
 
 def parsed_by(parse: Callable[[str], object]) -> PlainValidator:
@@ -113,9 +103,13 @@ def parsed_by(parse: Callable[[str], object]) -> PlainValidator:
     return PlainValidator(validate)
 
 
-def refers_to(family: str) -> AfterValidator:
+def refers_to(family: str, *kinds: str) -> AfterValidator:
+    """An entry of this family, and, if any are given, of one of these kinds."""
+
     def validate(entry_id: str, info: ValidationInfo) -> str:
-        scope_of(info).require(family, entry_id)
+        kind = scope_of(info).require(family, entry_id)
+        if kinds and kind and kind not in kinds:
+            raise ValueError(f"the {family} '{entry_id}' is of kind {kind}, and this takes {' or '.join(kinds)}")
         return entry_id
 
     return AfterValidator(validate)

@@ -227,6 +227,18 @@ class RunResult:
         return f"{self.job_id} at {when}: {passed} of {len(self.checks)} checks passed{state}"
 
 
+@dataclass(frozen=True)
+class Replay:
+    """A check as now written, judged on the stored metrics of one date."""
+
+    reference_date: datetime
+    check: CheckResult
+    value: float
+    """Of its base metric."""
+    stored_status: Status | None
+    """None if no check of this id was stored on that date."""
+
+
 def first_by_id(records: Iterable[MetricResult]) -> dict[str, MetricResult]:
     by_id: dict[str, MetricResult] = {}
     for record in records:

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 MOST_ERROR_ROWS = 10_000
 TOLERANCES = ("none", "critical", "all")
 SQL_TYPES = ("postgres", "mysql", "mssql", "oracle", "sqlite", "h2")
-ENGINES, UNBUILT_ENGINES = ("auto", "duckdb"), ("spark",)
+ENGINES = ("auto", "duckdb", "spark")
 _DEFAULT_DATE_FORMAT = date_pattern("yyyy-MM-dd'T'HH:mm:ss.SSS")
 _SIZE = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*([kmgt])(i?b)?\s*", re.IGNORECASE)
 
@@ -56,7 +56,7 @@ class Enablers(Model):
 
 
 class EngineSettings(Model):
-    name: Annotated[str, one_of(*ENGINES, *UNBUILT_ENGINES)] = "auto"
+    name: Annotated[str, one_of(*ENGINES)] = "auto"
     threads: int | None = Field(None, ge=1, le=4096)
     memory_limit: Annotated[int, parsed_by(_parse_size)] | None = None
     temp_directory: Text | None = None

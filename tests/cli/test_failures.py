@@ -137,9 +137,6 @@ def test_a_traceback_appears_at_debug(project):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("run", "-j", "job.conf", "--engine", "spark"), "'spark' is not supported yet"),
-        (("run", "-j", "job.conf", "-l", "--html", "x"), "--html is not supported yet"),
-        (("backfill", "--from", "x"), "'backfill' is not supported yet"),
         (("run", "-j", "job.conf", "-d", "31.01.2026"), "'31.01.2026' is neither a date in referenceDateFormat"),
         (("run", "-j", "job.conf", "-e", "novalue"), "name=value"),
         (("run", "-j", "job.conf", "--fail-on", "some"), "none, critical, all"),

@@ -96,26 +96,6 @@ def test_one_mistake_gives_one_fault(path, value, message):
     assert message in fault
 
 
-@pytest.mark.parametrize(
-    ("path", "value", "name"),
-    [
-        ("connections", {"postgres": [{"id": "db"}]}, "connections.postgres"),
-        ("sources", {"table": [{"id": "s"}]}, "sources.table"),
-        ("sources.file.0.kind", "orc", "'orc'"),
-        ("sources.file.0.path", "s3://bucket/a", "reading from s3://"),
-        ("schemas.0.kind", "avro", "'avro'"),
-        ("virtualSources.0.kind", "join", "'join'"),
-        ("virtualSources.0.save", {"kind": "orc"}, "'save'"),
-        ("streams", {"kafka": [{"id": "k"}]}, "streams.kafka"),
-        ("checks.trend.anomaly", [{"id": "usual", "metric": "rows"}], "checks.trend.anomaly"),
-    ],
-)
-def test_what_is_not_built_is_refused_by_name(path, value, name):
-    (fault,) = faults(changed({path: value}))
-    assert name in fault
-    assert "is not supported yet" in fault
-
-
 def test_all_faults_are_listed_at_once():
     changes = {
         "jobId": "",
@@ -133,8 +113,6 @@ def test_all_faults_are_listed_at_once():
         ({"enablers": {"metricEngineApi": "df"}}, "did you mean 'metricEngineAPI'"),
         ({"dateTimeOptions": {"timeZone": "Europe/Berln"}}, "did you mean 'Europe/Berlin'"),
         ({"engine": {"memoryLimit": "lots"}}, "not a size"),
-        ({"engine": {"name": "spark"}}, "'spark' is not supported yet"),
-        ({"defaultSparkOptions": ["spark.master=yarn"]}, "the Spark engine is not supported yet"),
         ({"storage": {"dbType": "sqlite", "url": "jdbc:sqlite:a.db"}}, "with no protocol"),
         ({"storage": {"dbType": "sqlite"}}, "storage.url: this key is required"),
     ],

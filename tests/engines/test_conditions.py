@@ -12,7 +12,7 @@ from sqlglot import exp
 from checkmill.engines.duckdb.conditions import translate_condition
 from checkmill.engines.duckdb.conditions.functions import FUNCTIONS
 from checkmill.engines.duckdb.conditions.translator import Translator
-from checkmill.engines.duckdb.parquet import open_parquet
+from checkmill.engines.duckdb.files.parquet import open_parquet
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
 from checkmill.engines.duckdb.session import Session
 from checkmill.errors import DataError

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from checkmill.config.loading import load
+from checkmill.engines.catalog import Catalog
 from checkmill.engines.choice import start_engine
 from checkmill.job import evaluate
 from checkmill.syntax.zones import zone_id
@@ -44,7 +45,9 @@ def run_on(request, tmp_path):
         else:
             engine = start_engine(setup.settings)
         with closing(engine):
-            return evaluate(setup, engine, tables, None, setup.settings.enablers.error_dump_size, lambda step: None)
+            return evaluate(
+                setup, Catalog(engine), tables, None, setup.settings.enablers.error_dump_size, lambda step: None
+            )
 
     return run
 

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import checkmill
+from checkmill.databases import database_for
+from checkmill.databases.address import Address, AddressError, parse_address
+from checkmill.databases.connector import Login
+from checkmill.databases.h2_driver import find_jar
 from checkmill.settings import SQL_TYPES
-from checkmill.storage.sql.databases import database_for
-from checkmill.storage.sql.databases.address import Address, AddressError, parse_address
-from checkmill.storage.sql.databases.connector import Login
-from checkmill.storage.sql.databases.h2_driver import find_jar
 from tests.storage.place import Place
 
 VALUES = st.text(st.characters(exclude_categories=["Cs"]), max_size=12)

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 import checkmill
-from checkmill.storage.sql.databases import database_for
+from checkmill.databases import database_for
 from checkmill.storage.sql.migrations.versions import r0001_result_tables as first
 from checkmill.storage.sql.schema import Schema
 from tests.storage.conftest import on

@@ -11,10 +11,10 @@ import pytest
 import sqlalchemy as sa
 from pymssql import _mssql
 
+from checkmill.databases import database_for
+from checkmill.databases.connector import Login
 from checkmill.history import Reach
 from checkmill.storage.sql.codec import decode, encode
-from checkmill.storage.sql.databases import database_for
-from checkmill.storage.sql.databases.connector import Login
 from checkmill.storage.sql.ddl import sql_ddl
 from checkmill.storage.sql.schema import REVISIONS, Schema
 from checkmill.storage.sql.store import SQLStore

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import orc
 
-from checkmill.sources.kafka import client_settings
+from checkmill.sources.kafka.connection import client_settings
 from tests.support.s3 import BUCKET, s3_client
 from tests.support.servers import free_port
 

@@ -1,6 +1,6 @@
 """Checks of a source's schema, judged before any scan."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from pydantic import Field
 
@@ -10,7 +10,6 @@ from checkmill.engines.relation import Relation
 from checkmill.errors import DataError
 from checkmill.model import SchemaRef, SourceRef, Text
 from checkmill.results import CheckResult
-from checkmill.sources.entries import Schema
 from checkmill.syntax.types import Column, ColumnType
 from checkmill.wording import counted, listing
 
@@ -27,14 +26,14 @@ class LoadCheck(Check):
     def expectation(self) -> str:
         raise NotImplementedError
 
-    def examine(self, relation: Relation, schemas: Mapping[str, Schema]) -> tuple[bool, str]:
+    def examine(self, relation: Relation, catalog: Catalog) -> tuple[bool, str]:
         """Whether the source passes, and what was found."""
         raise NotImplementedError
 
-    def judge(self, catalog: Catalog, schemas: Mapping[str, Schema]) -> CheckResult:
+    def judge(self, catalog: Catalog) -> CheckResult:
         passed: bool | None
         try:
-            passed, found = self.examine(catalog[self.source].relation, schemas)
+            passed, found = self.examine(catalog[self.source].relation, catalog)
             message = f"{self.source} {found}; expected {self.expectation}"
         except DataError as error:
             passed, message = None, f"Expected {self.expectation}, but {error}"
@@ -56,7 +55,7 @@ class MinColumnNum(LoadCheck):
     def accepts(self, columns: int) -> bool:
         return columns >= self.option
 
-    def examine(self, relation: Relation, schemas: Mapping[str, Schema]) -> tuple[bool, str]:
+    def examine(self, relation: Relation, catalog: Catalog) -> tuple[bool, str]:
         return self.accepts(len(relation.columns)), f"has {counted(len(relation.columns), 'column')}"
 
 
@@ -83,7 +82,7 @@ class ColumnsExist(LoadCheck):
     def expectation(self) -> str:
         return f"the columns {listing(self.columns)}"
 
-    def examine(self, relation: Relation, schemas: Mapping[str, Schema]) -> tuple[bool, str]:
+    def examine(self, relation: Relation, catalog: Catalog) -> tuple[bool, str]:
         absent = [name for name in self.columns if not relation.has(name)]
         return not absent, f"lacks {', '.join(absent)}" if absent else "has every listed column"
 
@@ -101,8 +100,9 @@ class SchemaMatch(LoadCheck):
     def expectation(self) -> str:
         return f"the names and types of schema {self.schema_id}"
 
-    def examine(self, relation: Relation, schemas: Mapping[str, Schema]) -> tuple[bool, str]:
-        differences = list(self._differences(relation, relation.columns, schemas[self.schema_id].columns, ""))
+    def examine(self, relation: Relation, catalog: Catalog) -> tuple[bool, str]:
+        declared = catalog.declared_columns(self.source, self.schema_id)
+        differences = list(self._differences(relation, relation.columns, declared, ""))
         return not differences, f"differs ({'; '.join(differences)})" if differences else "matches"
 
     def _differences(

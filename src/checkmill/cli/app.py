@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from checkmill.cli import outbox, run, starter, storage, validate
+from checkmill.cli import backfill, backtest, history, outbox, report, run, starter, storage, stream, suggest, validate
 from checkmill.cli.console import ExitCode, complain, say, use_safe_streams
-from checkmill.errors import CheckmillError, ConfigError, not_built
+from checkmill.errors import CheckmillError, ConfigError
 from checkmill.version import __version__
 from checkmill.wording import counted
 
@@ -24,17 +24,15 @@ app = typer.Typer(
 app.command("run")(run.run)
 app.command("validate")(validate.validate)
 app.command("init")(starter.init)
+app.command("suggest")(suggest.suggest)
+app.command("stream")(stream.stream)
+app.command("backfill")(backfill.backfill)
+app.command("backtest")(backtest.backtest)
+app.command("history")(history.history)
+app.command("report")(report.report)
+app.command("serve")(report.serve)
 app.add_typer(storage.app, name="storage")
 app.add_typer(outbox.app, name="outbox")
-
-
-def _refuse(context: typer.Context) -> None:
-    raise ConfigError(not_built(f"the command '{context.info_name}'"))
-
-
-for _name in ("backfill", "backtest", "history", "report", "serve", "suggest", "stream"):
-    _any_arguments = {"allow_extra_args": True, "ignore_unknown_options": True}
-    app.command(_name, hidden=True, add_help_option=False, context_settings=_any_arguments)(_refuse)
 
 
 def _show_version(asked: bool) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -29,7 +30,7 @@ def run(
     migrate: Annotated[bool, typer.Option("-m", "--migrate", help="Create or upgrade the storage first.")] = False,
     extra_vars: options.Variables = None,
     verbosity: options.Verbosity = "warning",
-    engine: Annotated[str | None, typer.Option(metavar="NAME", help="auto or duckdb.")] = None,
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help="auto, duckdb or spark.")] = None,
     fail_on: Annotated[
         str | None,
         typer.Option(metavar="WHICH", help="Failed checks that give exit code 1: none, critical or all."),
@@ -46,25 +47,28 @@ def run(
         bool, typer.Option("--dry-run", help="Print the SQL and the targets. Scan, save and send nothing.")
     ] = False,
     html: Annotated[str | None, typer.Option(hidden=True)] = None,
-    local: Annotated[bool, typer.Option("-l", "--local", hidden=True)] = False,
-    shared: Annotated[bool, typer.Option("-s", "--shared", hidden=True)] = False,
+    local: Annotated[bool, typer.Option("-l", "--local", help="Run on Spark with a local master.")] = False,
+    shared: Annotated[bool, typer.Option("-s", "--shared", help="Run in the active Spark session.")] = False,
 ) -> None:
     """Run a job: measure its sources, judge its checks and save the results."""
     from checkmill.config.loading import load
-    from checkmill.job import run_job
+    from checkmill.engines.choice import EngineRequest
+    from checkmill.job import Runner
     from checkmill.model import choose
     from checkmill.settings import TOLERANCES
     from checkmill.targets.unified import unified_records
 
     options.set_verbosity(verbosity)
-    unbuilt = {"--html": html, "-l (the Spark engine)": local, "-s (the Spark engine)": shared}
+    unbuilt = {"--html": html}
     if faults := [not_built(name) for name, given in unbuilt.items() if given]:
         raise ConfigError(*faults)
     if not job_config:
         raise ConfigError("name the job with -j FILE; `checkmill init` writes an example")
     tolerance = fail_on is not None and options.parsed("--fail-on", fail_on, lambda given: choose(given, TOLERANCES))
     job_files, variables = options.file_names(job_config) or [], options.variables_of(extra_vars)
-    setup = load(job_files, options.file_names(app_config), date, variables, engine=engine)
+    setup = load(
+        job_files, options.file_names(app_config), date, variables, engine=EngineRequest(engine, local, shared)
+    )
     outputs = {option: name for option, name in (("--json", json), ("--junit", junit)) if name is not None}
     check_destinations(outputs, [*job_files, *(options.file_names(app_config) or ()), *setup.local_files])
     if dry_run:
@@ -73,10 +77,8 @@ def run(
         raise typer.Exit(_print_plan(setup))
 
     errors_wanted = None if json else ROWS_FOR_SAMPLES
-    with progress() as step:
-        result = run_job(
-            setup, {}, migrate=migrate, replace_complete=replace, progress=step, errors_wanted=errors_wanted
-        )
+    with progress() as step, closing(Runner(setup, migrate=migrate, progress=step)) as runner:
+        result = runner.run(setup, {}, replace_complete=replace, errors_wanted=errors_wanted)
 
     problems = list(result.problems)
     for destination, content in (

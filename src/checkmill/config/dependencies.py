@@ -7,6 +7,11 @@ from checkmill.checks.trend import AverageBound, TopNRank, TrendCheck
 from checkmill.config.job import Job
 from checkmill.history import MetricKind
 from checkmill.metrics.past import Window
+from checkmill.sources.entries import ALL_ROWS, SourceContext
+from checkmill.sources.virtual import FilterSource, VirtualSource
+from checkmill.syntax.expressions import Condition
+
+_MOST_FILTERS = 1000
 
 
 def windows(job: Job) -> Iterator[tuple[str, MetricKind, Window]]:
@@ -36,6 +41,22 @@ def sources_of_trends(job: Job) -> dict[str, tuple[str, ...]]:
             beneath += [each for each in inputs.get(metric_id, ()) if each not in beneath]
         found[trend.id] = tuple(dict.fromkeys(sources[each] for each in beneath if each in sources))
     return found
+
+
+def source_contexts(job: Job) -> dict[str, SourceContext]:
+    """By source id."""
+    filters: dict[str, list[tuple[Condition, ...]]] = {source.id: [] for source in job.sources}
+    for metric in job.regular_metrics:
+        filters[metric.source].append((metric.filter,) if metric.filter else ())
+    contexts = {}
+    for source in reversed(job.sources):
+        own = tuple(dict.fromkeys(filters[source.id]))
+        if () in own or not own or len(own) > _MOST_FILTERS or (isinstance(source, VirtualSource) and source.save):
+            own = ALL_ROWS
+        contexts[source.id] = SourceContext(job.schemas, job.connections, own)
+        for parent in source.parent_sources if isinstance(source, VirtualSource) else ():
+            filters[parent] += [(*source.expr, *each) for each in own] if isinstance(source, FilterSource) else [()]
+    return contexts
 
 
 def without_history(job: Job) -> tuple[Job, list[str], list[str]]:

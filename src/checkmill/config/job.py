@@ -16,8 +16,7 @@ from checkmill.metrics.entries import ComposedMetric, RegularMetric
 from checkmill.metrics.trends import TrendMetric
 from checkmill.model import Entry, Id, Model, Pairs, Scope, refusal
 from checkmill.settings import Settings
-from checkmill.sources.entries import Schema, Source
-from checkmill.sources.kafka import KafkaConnection
+from checkmill.sources.entries import Connection, Schema, Source
 from checkmill.syntax.formulas import metrics_named
 from checkmill.targets.target import Target
 from checkmill.wording import did_you_mean
@@ -52,7 +51,7 @@ class Job:
     composed_metrics: Sequence[ComposedMetric]
     """Each after those that it names."""
     checks: Sequence[MetricCheck]
-    connections: Mapping[str, KafkaConnection]
+    connections: Mapping[str, Connection]
     targets: Sequence[Target]
 
 
@@ -73,8 +72,11 @@ def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, f
     undeclared = [source_id for source_id in supplied if source_id not in kinds["source"]]
     _require_use(undeclared, found, kinds["source"], faults)
     kinds["source"] |= dict.fromkeys(undeclared, "frame")
+    allows_sql_queries = not settings or settings.enablers.allow_sql_queries
     entries = [
-        faults.validate(each.model, each.data, each.path, Scope(kinds, each.kind)) for each in found if each.model
+        faults.validate(each.model, each.data, each.path, Scope(kinds, each.kind, allows_sql_queries))
+        for each in found
+        if each.model
     ]
     source_order, metric_order = (_dependency_order(found, family, faults) for family in ("source", "metric"))
     targets = build_targets(tree.get("targets", {}), Scope(kinds), settings, faults)
@@ -98,7 +100,7 @@ def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, f
         trend_metrics=of_type(TrendMetric),
         composed_metrics=of_type(ComposedMetric, metric_order),
         checks=of_type(MetricCheck),
-        connections={connection.id: connection for connection in of_type(KafkaConnection)},
+        connections={connection.id: connection for connection in of_type(Connection)},
         targets=targets,
     )
 

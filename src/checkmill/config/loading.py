@@ -16,11 +16,11 @@ from checkmill.config.variables import (
     render_date_variables,
     to_millisecond,
 )
-from checkmill.engines.choice import check_engine
+from checkmill.engines.choice import EngineRequest, choose_engine
 from checkmill.errors import ConfigError
+from checkmill.filesystems import local_path
 from checkmill.settings import DateTimeOptions, Settings
-from checkmill.sources.entries import FileSource
-from checkmill.sources.paths import local_path
+from checkmill.sources.entries import FileSource, Schema, Source
 from checkmill.targets.channels.base import Surroundings
 
 DEFAULT_SETTINGS = {"storage": {"dbType": "sqlite", "url": ".checkmill/results.db"}}
@@ -34,6 +34,7 @@ class Setup:
 
     job: Job
     settings: Settings
+    """With the engine chosen."""
     reference_date: datetime
     execution_date: datetime
     has_default_storage: bool
@@ -55,10 +56,11 @@ def load(
     settings: Given | None,
     reference_date: str | date | None,
     variables: Mapping[str, str],
-    frames: Collection[str] = (),
-    engine: str | None = None,
+    frames: Mapping[str, object] | None = None,
+    engine: EngineRequest | None = None,
 ) -> Setup:
     faults: list[str] = []
+    frames = frames or {}
 
     def attempt(step: Callable[[], _T]) -> _T | None:
         try:
@@ -68,7 +70,6 @@ def load(
             return None
 
     loaded = attempt(lambda: load_settings(settings, variables))
-    attempt(lambda: check_engine(loaded or Settings(), engine))
     options = loaded.date_time_options if loaded else DateTimeOptions()
     now = to_millisecond(datetime.now(options.time_zone))
     # Faulty settings leave the date's format unknown, so the date is not judged.
@@ -80,6 +81,9 @@ def load(
     built = attempt(lambda: _load_job(job, {**variables, **dates}, reference, frames, loaded, settings is not None))
     if faults or not loaded or not built:
         raise ConfigError(*faults)
+    entries: list[Source | Schema] = [each for each in built.sources if each.id not in frames]
+    entries += built.schemas.values()
+    loaded = choose_engine(loaded, engine or EngineRequest(), entries, built.connections, frames)
     return Setup(built, loaded, reference, now, has_default_storage=settings is None)
 
 

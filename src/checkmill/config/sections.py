@@ -15,8 +15,15 @@ from checkmill.metrics.entries import ComposedMetric, RegularMetric
 from checkmill.metrics.trends import TREND_METRICS
 from checkmill.model import Entry, choose, refusal
 from checkmill.sources.delimited.entry import DelimitedSource
-from checkmill.sources.entries import FilterSource, ParquetSource, Schema
-from checkmill.sources.kafka import KafkaConnection
+from checkmill.sources.files.entries import FixedSource, OrcSource, ParquetSource
+from checkmill.sources.iceberg.entries import IcebergConnection, IcebergSource
+from checkmill.sources.kafka.connection import KafkaConnection
+from checkmill.sources.kafka.entry import KafkaSource
+from checkmill.sources.records.entries import AvroSchema, AvroSource, JsonSource, RegistrySchema
+from checkmill.sources.schemas import DelimitedSchema, FixedFullSchema, FixedShortSchema
+from checkmill.sources.spark_only import CustomSource, HiveSchema, HiveSource
+from checkmill.sources.tables.entries import DATABASE_CONNECTIONS, GreenplumSource, TableSource
+from checkmill.sources.virtual import VIRTUAL_SOURCES
 
 
 @dataclass(frozen=True)
@@ -25,34 +32,51 @@ class Section:
 
     family: str
     model: type[Entry] | None = None
-    kinds: Mapping[str, type[Entry] | None] = field(default_factory=dict)
-    """In place of `model`, where each entry has a `kind`. None marks a kind that is not built."""
+    kinds: Mapping[str, type[Entry]] = field(default_factory=dict)
+    """In place of `model`, where each entry has a `kind`."""
 
 
 Layout: TypeAlias = "Section | Mapping[str, Layout]"
 """A section with neither a model nor kinds is a part of the format that is not built."""
 
 
-def _unbuilt(names: str) -> dict[str, None]:
-    return dict.fromkeys(names.split())
-
-
-_DATABASES = "postgres greenplum mysql mssql oracle clickhouse h2 sqlite jdbc sqlalchemy iceberg".split()  # noqa: SIM905
-
 LAYOUT: Mapping[str, Layout] = {
     "connections": {
+        **{name: Section("connection", model) for name, model in DATABASE_CONNECTIONS.items()},
         "kafka": Section("connection", KafkaConnection),
-        **dict.fromkeys(_DATABASES, Section("connection")),
+        "iceberg": Section("connection", IcebergConnection),
     },
-    "schemas": Section("schema", kinds={"delimited": Schema, **_unbuilt("fixedFull fixedShort avro hive registry")}),
+    "schemas": Section(
+        "schema",
+        kinds={
+            "delimited": DelimitedSchema,
+            "fixedFull": FixedFullSchema,
+            "fixedShort": FixedShortSchema,
+            "avro": AvroSchema,
+            "hive": HiveSchema,
+            "registry": RegistrySchema,
+        },
+    ),
     "sources": {
         "file": Section(
             "source",
-            kinds={"delimited": DelimitedSource, "parquet": ParquetSource, **_unbuilt("fixed orc avro json")},
+            kinds={
+                "delimited": DelimitedSource,
+                "fixed": FixedSource,
+                "parquet": ParquetSource,
+                "orc": OrcSource,
+                "avro": AvroSource,
+                "json": JsonSource,
+            },
         ),
-        **dict.fromkeys(("table", "greenplum", "hive", "iceberg", "kafka", "custom"), Section("source")),
+        "table": Section("source", TableSource),
+        "greenplum": Section("source", GreenplumSource),
+        "hive": Section("source", HiveSource),
+        "iceberg": Section("source", IcebergSource),
+        "kafka": Section("source", KafkaSource),
+        "custom": Section("source", CustomSource),
     },
-    "virtualSources": Section("source", kinds={"filter": FilterSource, **_unbuilt("select aggregate join sql")}),
+    "virtualSources": Section("source", kinds=VIRTUAL_SOURCES),
     "streams": dict.fromkeys(("kafka", "file"), Section("source")),
     "virtualStreams": Section("source"),
     "loadChecks": {check.name: Section("check", check) for check in LOAD_CHECKS},
@@ -63,7 +87,7 @@ LAYOUT: Mapping[str, Layout] = {
     },
     "checks": {
         "snapshot": {check.name: Section("check", check) for check in SNAPSHOT_CHECKS},
-        "trend": {**{check.name: Section("check", check) for check in TREND_CHECKS}, "anomaly": Section("check")},
+        "trend": {check.name: Section("check", check) for check in TREND_CHECKS},
         "expression": Section("check", ExpressionCheck),
     },
 }
@@ -125,11 +149,10 @@ def _entries_of(items: Any, section: Section, path: KeyPath, faults: Faults) -> 
 
 
 def _kind_of(item: dict[str, Any], section: Section, path: KeyPath, faults: Faults) -> str:
-    built = tuple(kind for kind, model in section.kinds.items() if model)
     try:
         if "kind" not in item:
-            raise ValueError(f"this key is required: one of {', '.join(built)}")
-        return choose(item["kind"], built, tuple(kind for kind in section.kinds if kind not in built))
+            raise ValueError(f"this key is required: one of {', '.join(section.kinds)}")
+        return choose(item["kind"], tuple(section.kinds))
     except ValueError as error:
         faults.add(path, str(error))
         return ""

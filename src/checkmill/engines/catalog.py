@@ -1,13 +1,16 @@
 """A job's sources, opened on an engine. One that cannot be read leaves the others usable."""
 
 import logging
-from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 
+from checkmill.engines.lineage import Lineage, trace
 from checkmill.engines.protocol import Engine
 from checkmill.engines.relation import Located, Relation
 from checkmill.errors import DataError
-from checkmill.sources.entries import FileSource, FilterSource, Schema, Source
+from checkmill.sources.entries import ALL_ROWS, Source, SourceContext
+from checkmill.sources.virtual import VirtualSource
+from checkmill.syntax.types import Column
 
 _log = logging.getLogger(__name__)
 
@@ -20,28 +23,37 @@ class OpenSource:
 
 
 class Catalog:
-    def __init__(
-        self,
-        engine: Engine,
-        sources: Iterable[Source],
-        schemas: Mapping[str, Schema],
-        frames: Mapping[str, object],
-    ) -> None:
-        """`sources` has parents before their children. `frames` stand in for sources by id."""
-        self._engine, self._schemas, self._frames = engine, schemas, frames
+    """It outlives a run, so that the next one need not read again a source whose entry is the same."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._sources: dict[str, Source] = {}
+        self._contexts: Mapping[str, SourceContext] = {}
+        self._relations: dict[str, Relation] = {}
+        self._reusable: set[str] = set()
         self._opened: dict[str, OpenSource] = {}
-        self._parents: dict[str, str] = {}
+        self._lineages: dict[str, Lineage] = {}
+        self._wanted: dict[str, set[str]] = {}
         self._failures: dict[str, str] = {}
         self.problems: list[str] = []
-        self._sensitive_names: dict[str, list[str]] = {}
+
+    def open(
+        self, sources: Sequence[Source], contexts: Mapping[str, SourceContext], frames: Mapping[str, object]
+    ) -> None:
+        """Start a run. `sources` has parents before their children. `frames` stand in for sources by id."""
+        kept = {each.id for each in sources if each.id not in frames and self._is_unchanged(each, contexts[each.id])}
+        for source_id in [each for each in reversed(self._relations) if each not in kept]:
+            self.engine.release(self._relations.pop(source_id))
+        self._sources, self._contexts = {each.id: each for each in sources}, contexts
+        self._reusable, self._opened, self._lineages, self._failures, self.problems = set(), {}, {}, {}, []
+        self._wanted = {each.id: set() for each in sources}
         for source in sources:
-            parents = source.parent_sources if isinstance(source, FilterSource) else ()
-            above = [name for parent in parents for name in self._sensitive_names[parent]]
-            self._sensitive_names[source.id] = [*above, *source.sensitive_columns]
             try:
-                self._opened[source.id] = self._open(source)
+                self._opened[source.id] = self._open(source, frames)
             except DataError as error:
                 self._fail(source.id, error)
+        for source_id in self._to_save():
+            self.require(source_id, {each.sql_name for each in self[source_id].relation.columns})
 
     def __getitem__(self, source_id: str) -> OpenSource:
         """Raises `DataError` for a source that cannot be read."""
@@ -49,42 +61,99 @@ class Catalog:
             raise DataError(self._failures[source_id])
         return self._opened[source_id]
 
-    def load(self, source_id: str, wanted: Set[str]) -> None:
+    def declared_columns(self, source_id: str, schema_id: str) -> tuple[Column, ...]:
+        """Of a schema that a source is compared with."""
+        try:
+            return self.engine.declared_columns(self._contexts[source_id].schemas[schema_id])
+        except DataError as error:
+            self.problems.append(f"Schema '{schema_id}' cannot be read: {error}")
+            raise DataError(f"schema '{schema_id}' cannot be read: {error}") from error
+
+    def require(self, source_id: str, columns: Set[str]) -> None:
+        """Note the SQL names of columns that will be read. All are noted before any source is loaded."""
+        self._wanted[source_id] |= columns
+        if lineage := self._lineages.get(source_id):
+            origins = {*lineage.deciding, *(lineage.copies[name] for name in columns if name in lineage.copies)}
+            origins.update(origin for name in columns for origin in lineage.derived.get(name, ()))
+            for place, parent in enumerate(self._parents(source_id)):
+                self.require(parent, {name for origin_place, name in origins if origin_place == place})
+
+    def load(self, source_id: str) -> None:
         """Make a source ready to scan, or raise `DataError`."""
         relation = self[source_id].relation
         try:
-            if source_id in self._parents:
-                self.load(self._parents[source_id], wanted)
-            self._engine.load(relation, wanted)
+            for parent in self._parents(source_id) if source_id in self._lineages else ():
+                self.load(parent)
+            self.engine.load(relation, self._wanted[source_id])
         except DataError as error:
             self._fail(source_id, error)
             raise DataError(self._failures[source_id]) from error
 
+    def save_outputs(self, job_id: str, *dates: str) -> None:
+        """Write each virtual source that has `save`, to a folder named after the run."""
+        for source_id in self._to_save():
+            source = self._sources[source_id]
+            assert isinstance(source, VirtualSource) and source.save
+            try:
+                self.load(source_id)
+                masked = self[source_id].relation.masking(self[source_id].sensitive)
+                self.engine.save(masked, source.save.for_run(job_id, source_id, *dates))
+            except DataError as error:
+                if source_id not in self._failures:
+                    self.problems.append(f"Source '{source_id}' cannot be saved: {error}")
+
+    def _to_save(self) -> list[str]:
+        usable = [each for each in self._sources.values() if each.id not in self._failures]
+        return [each.id for each in usable if isinstance(each, VirtualSource) and each.save]
+
+    def _parents(self, source_id: str) -> tuple[str, ...]:
+        source = self._sources[source_id]
+        return source.parent_sources if isinstance(source, VirtualSource) else ()
+
+    def _is_unchanged(self, source: Source, context: SourceContext) -> bool:
+        if source.id not in self._reusable or source != self._sources[source.id]:
+            return False
+        before = self._contexts[source.id]
+        if self._relations[source.id].is_partial:
+            return context == before
+        return replace(context, filters=ALL_ROWS) == replace(before, filters=ALL_ROWS)
+
     def _fail(self, source_id: str, error: DataError) -> None:
         _log.debug("Source '%s' failed", source_id, exc_info=error)
-        if self._parents.get(source_id) in self._failures:
+        self._reusable.discard(source_id)
+        if str(error) in [self._failures.get(parent) for parent in self._parents(source_id)]:
             self._failures[source_id] = str(error)
         else:
             self._failures[source_id] = f"source '{source_id}' cannot be read: {error}"
             self.problems.append(f"Source '{source_id}' cannot be read: {error}")
 
-    def _open(self, source: Source) -> OpenSource:
+    def _open(self, source: Source, frames: Mapping[str, object]) -> OpenSource:
         inherited: tuple[Located, ...] = ()
-        if source.id in self._frames:
-            relation = self._engine.open_frame(source, self._frames[source.id])
-            inherited = tuple(relation.locate(name) for name in self._sensitive_names[source.id] if relation.has(name))
-        elif isinstance(source, FilterSource):
-            (self._parents[source.id],) = source.parent_sources
-            parent = self[self._parents[source.id]]
-            relation, inherited = self._engine.open_filter(source, parent.relation), parent.sensitive
+        if source.id in frames:
+            relation = self._relations[source.id] = self.engine.open_frame(source, frames[source.id])
+            inherited = tuple(relation.locate(name) for name in self._sensitive_names(source.id) if relation.has(name))
+        elif isinstance(source, VirtualSource):
+            parents = [self[parent] for parent in source.parent_sources]
+            relations = [parent.relation for parent in parents]
+            relation = self._relations[source.id] = self.engine.open_virtual(source, relations)
+            lineage = self._lineages[source.id] = trace(source, relations, relation)
+            inherited = tuple(_inherited(relation, lineage, parents))
         else:
-            assert isinstance(source, FileSource)
-            relation = self._engine.open_file(source, self._schemas[source.schema_id] if source.schema_id else None)
+            if source.id not in self._relations:
+                self._relations[source.id] = self.engine.open_source(source, self._contexts[source.id])
+            relation = self._relations[source.id]
+            self._reusable.add(source.id)
         if absent := [name for name in source.sensitive_columns if not relation.has(name)]:
             # Going on could show the very column whose name is misspelt.
             raise DataError(f"it lacks these of its sensitiveColumns: {', '.join(absent)}")
         sensitive = tuple(relation.locate(name) for name in source.sensitive_columns)
         return OpenSource(relation, self._key_fields(source, relation), inherited + sensitive)
+
+    def _sensitive_names(self, source_id: str) -> Iterator[str]:
+        ancestors = [source_id]
+        for each in ancestors:
+            ancestors += [parent for parent in self._parents(each) if parent not in ancestors]
+            yield from self._sources[each].sensitive_columns
 
     def _key_fields(self, source: Source, relation: Relation) -> tuple[str, ...]:
         found = []
@@ -95,3 +164,14 @@ class Catalog:
             except DataError as error:
                 self.problems.append(f"Source '{source.id}' lacks one of its keyFields: {error}")
         return tuple(found)
+
+
+def _inherited(relation: Relation, lineage: Lineage, parents: Sequence[OpenSource]) -> Iterable[Located]:
+    secrets = [((place, each.path[0]), each) for place, parent in enumerate(parents) for each in parent.sensitive]
+    for column in relation.columns:
+        name = column.sql_name
+        for origin, secret in secrets:
+            if lineage.copies.get(name) == origin:
+                yield replace(secret, path=(name, *secret.path[1:]))
+            elif origin in lineage.derived.get(name, ()):
+                yield Located((name,), column.type)

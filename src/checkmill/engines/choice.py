@@ -1,30 +1,38 @@
 """Which engine runs a job."""
 
-import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from checkmill.engines.protocol import Engine
-from checkmill.errors import ConfigError, not_built
-from checkmill.model import as_mapping, choose
-from checkmill.settings import ENGINES, UNBUILT_ENGINES, Settings
+from checkmill.errors import ConfigError
+from checkmill.model import choose
+from checkmill.settings import ENGINES, Settings
+from checkmill.sources.entries import Connection, Schema, Source
 
 
-def check_engine(settings: Settings, asked: str | None) -> None:
-    """Refuse a run that `auto` would give to Spark, rather than run it on one machine unasked.
+@dataclass(frozen=True)
+class EngineRequest:
+    """What the caller asks for, over the settings."""
 
-    `asked` overrides the settings.
-    """
+    name: str | None = None
+    local: bool = False
+    shared: bool = False
+
+
+def choose_engine(
+    settings: Settings,
+    request: EngineRequest,
+    entries: Sequence[Source | Schema],
+    connections: Mapping[str, Connection],
+    frames: Mapping[str, object],
+) -> Settings:
+    """The settings, with `engine.name` no longer `auto`."""
     try:
-        name = choose(asked or settings.engine.name, ENGINES, UNBUILT_ENGINES)
+        name = choose(request.name or settings.engine.name, ENGINES)
     except ValueError as error:
         raise ConfigError(f"the engine {error}") from None
-    if name != "auto":
-        return
-    options = as_mapping(settings.default_spark_options)
-    reasons = [f"defaultSparkOptions sets {key}" for key in ("spark.master", "spark.remote") if key in options]
-    if "PYSPARK_GATEWAY_PORT" in os.environ:
-        reasons.append("the program runs under spark-submit")
-    if reasons:
-        raise ConfigError(f"{reasons[0]}, but {not_built('the Spark engine')}; pass --engine duckdb to run without it")
+    engine = settings.engine.model_copy(update={"name": "duckdb" if name == "auto" else name})
+    return settings.model_copy(update={"engine": engine})
 
 
 def start_engine(settings: Settings) -> Engine:

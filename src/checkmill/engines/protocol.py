@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from checkmill.engines.relation import Relation
-from checkmill.sources.entries import FileSource, FilterSource, Schema, Source
+from checkmill.sources.entries import Schema, Source, SourceContext
+from checkmill.sources.output import FileOutput
+from checkmill.sources.virtual import VirtualSource
 from checkmill.syntax.expressions import Condition
 from checkmill.syntax.regex import JavaRegex
 from checkmill.syntax.sql import Expr
-from checkmill.syntax.types import ColumnType
+from checkmill.syntax.types import Column, ColumnType
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,26 @@ class Engine(Protocol):
     @property
     def primitives(self) -> Primitives: ...
 
-    def open_file(self, source: FileSource, schema: Schema | None) -> Relation: ...
+    def declared_columns(self, schema: Schema) -> tuple[Column, ...]: ...
+
+    def open_source(self, source: Source, context: SourceContext) -> Relation: ...
 
     def open_frame(self, source: Source, frame: object) -> Relation: ...
 
-    def open_filter(self, source: FilterSource, parent: Relation) -> Relation: ...
+    def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
+        """`parents` are in the order of `parent_sources`."""
 
     def load(self, relation: Relation, wanted: Set[str]) -> None:
-        """Make the relation ready for queries. `wanted` has the SQL name of every column that the job reads."""
+        """Make the relation ready for queries on the columns with these SQL names. Its parents are ready.
+
+        It may be called again, and then reads again only for a column that it lacks.
+        """
+
+    def save(self, relation: Relation, output: FileOutput) -> None:
+        """Write a loaded relation to a folder of the run's own, replacing the part files of an earlier attempt."""
+
+    def release(self, relation: Relation) -> None:
+        """Free what the relation holds. It is not used again."""
 
     def render(self, query: Expr) -> str: ...
 

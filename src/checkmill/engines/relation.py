@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from checkmill.errors import DataError
-from checkmill.syntax.sql import Expr, column, identifier
-from checkmill.syntax.types import Column, ColumnType
+from checkmill.secrets import MASK
+from checkmill.syntax.sql import Expr, column, identifier, named, select, sql
+from checkmill.syntax.types import STRING, Column, ColumnType
 from checkmill.wording import did_you_mean, listing
 
 _LIKE_A_CELL = re.compile(r"\S+@\S+\.\w+|[+(]?[0-9][0-9 ()-]{8,}(?<!-[0-9]{2})")
@@ -41,6 +42,8 @@ class Relation:
     rows: Expr
     """A table or query to select from."""
     case_sensitive: bool
+    is_partial: bool = False
+    """Whether rows were left out, or could have been, by the filters that it was opened with."""
 
     def locate(self, name: str) -> Located:
         """The column of exactly this name; failing that, `a.b` reaches into a struct."""
@@ -56,6 +59,19 @@ class Relation:
 
     def has(self, name: str) -> bool:
         return self._search(self.columns, name) is not None
+
+    def masking(self, sensitive: Sequence[Located]) -> "Relation":
+        """With a mask for each value of a column that is sensitive, or has a sensitive field."""
+        hidden = {each.path[0] for each in sensitive}
+        if not hidden:
+            return self
+        mask = "case when $value is not null then $mask end"
+        outputs = [
+            named(sql(mask, value=column(name), mask=MASK), name) if name in hidden else column(name)
+            for name in (each.sql_name for each in self.columns)
+        ]
+        columns = tuple(replace(each, type=STRING) if each.sql_name in hidden else each for each in self.columns)
+        return replace(self, columns=columns, rows=select(outputs, self.rows))
 
     def fold(self, name: str) -> str:
         """Names match if their folded forms are equal."""

@@ -7,9 +7,16 @@ from urllib.parse import unquote
 from checkmill.filesystems.folder import Folder, FolderError, Tagged, UnknownOutcomeError
 from checkmill.filesystems.local import LocalFolder
 
-__all__ = ["Folder", "FolderError", "Tagged", "UnknownOutcomeError", "open_folder"]
+__all__ = ["Folder", "FolderError", "Tagged", "UnknownOutcomeError", "local_path", "open_folder"]
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]+):(?://([^/]*)|(?=/))(.*)", re.IGNORECASE | re.DOTALL)
+
+
+def local_path(text: str) -> Path:
+    for prefix in ("file://localhost/", "file:///", "file:/"):
+        if text.lower().startswith(prefix):
+            return Path(text[len(prefix) - 1 :])
+    return Path(text)
 
 
 def open_folder(url: str) -> Folder:

@@ -39,12 +39,13 @@ class RegularMetrics:
                 yield source_id, self._engine.render(query)
 
     def compute(self, error_limit: int, progress: Callable[[str], None]) -> Measured:
-        wanted = {name for plan in self._plans.values() for name in plan.columns_used}
+        for source_id, plan in self._plans.items():
+            self._catalog.require(source_id, plan.columns_used)
         for number, (source_id, plan) in enumerate(self._plans.items(), 1):
             step = f"source {number} of {len(self._plans)}"
             try:
                 progress(f"Reading {source_id} ({step})")
-                self._catalog.load(source_id, wanted)
+                self._catalog.load(source_id)
             except DataError as error:
                 plan.abandon(str(error))
             else:

@@ -1,15 +1,14 @@
-"""Schemas, sources and virtual sources as a job file describes them."""
+"""What all connections, schemas and sources share."""
 
-import re
-from collections import Counter
-from typing import Annotated
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field
 
-from checkmill.errors import not_built
-from checkmill.model import Entry, Model, Pairs, SchemaRef, SourceRef, Text, one_of, parsed_by
+from checkmill.model import Entry, Pairs, SchemaRef, Text, one_of, parsed_by
 from checkmill.syntax.expressions import Condition, parse_condition
-from checkmill.syntax.types import Column, ColumnType, parse_type
+from checkmill.syntax.types import Column
 
 _STORAGE_LEVELS = (
     *("NONE", "OFF_HEAP", "DISK_ONLY", "DISK_ONLY_2", "DISK_ONLY_3"),
@@ -20,29 +19,23 @@ _STORAGE_LEVELS = (
 ConditionField = Annotated[Condition, parsed_by(parse_condition)]
 
 
-class SchemaColumn(Model):
-    name: Text
-    type: Annotated[ColumnType, parsed_by(parse_type)]
+class Connection(Entry):
+    needs_spark: ClassVar[bool] = False
+    parameters: Pairs = Field((), repr=False)
 
 
 class Schema(Entry):
+    needs_spark: ClassVar[bool] = False
     kind: str
-    fields: tuple[SchemaColumn, ...] = Field(alias="schema", min_length=1)
-
-    @field_validator("fields")
-    @classmethod
-    def _names_differ(cls, fields: tuple[SchemaColumn, ...]) -> tuple[SchemaColumn, ...]:
-        name, times = Counter(field.name for field in fields).most_common(1)[0]
-        if times > 1:
-            raise ValueError(f"the column '{name}' is listed {times} times")
-        return fields
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(Column(field.name, field.type) for field in self.fields)
+        """Raises `DataError` if they are kept elsewhere, and cannot be had."""
+        raise NotImplementedError
 
 
 class Source(Entry):
+    needs_spark: ClassVar[bool] = False
     key_fields: tuple[Text, ...] = ()
     sensitive_columns: tuple[Text, ...] = ()
     options: Pairs = ()
@@ -55,28 +48,32 @@ class Source(Entry):
         return self.persist != "NONE"
 
 
-def _local_path(path: str) -> str:
-    scheme = re.match(r"([A-Za-z][A-Za-z0-9+.-]+)://", path)
-    if scheme and scheme[1].lower() != "file":
-        raise ValueError(not_built(f"reading from {scheme[0]}", ["local paths", "file://"]))
+def _check_path(path: str) -> str:
     if "\0" in path:
         raise ValueError("a path cannot hold a NUL character")
     return path
 
 
+PathText = Annotated[Text, AfterValidator(_check_path)]
+
+
 class FileSource(Source):
     kind: str
-    path: Annotated[Text, AfterValidator(_local_path)]
+    path: PathText
     schema_id: SchemaRef | None = Field(None, alias="schema")
 
 
-class ParquetSource(FileSource):
-    pass
+Filters = tuple[tuple[Condition, ...], ...]
+"""The job looks only at the rows that meet all the conditions of at least one of these."""
+
+ALL_ROWS: Filters = ((),)
 
 
-class FilterSource(Source):
-    unbuilt_keys = ("save",)
+@dataclass(frozen=True)
+class SourceContext:
+    """What opening a source takes besides its own entry."""
 
-    kind: str
-    parent_sources: tuple[SourceRef, ...] = Field(min_length=1, max_length=1)
-    expr: tuple[ConditionField, ...] = Field(min_length=1)
+    schemas: Mapping[str, Schema]
+    connections: Mapping[str, Connection]
+    filters: Filters = ALL_ROWS
+    """They are applied anyway, so a reader may use them to skip data, or ignore them."""

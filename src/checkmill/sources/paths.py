@@ -4,14 +4,8 @@ import os
 from pathlib import Path
 
 from checkmill.errors import DataError, not_built
+from checkmill.filesystems import local_path
 from checkmill.wording import did_you_mean
-
-
-def local_path(text: str) -> Path:
-    for prefix in ("file://localhost/", "file:///", "file:/"):
-        if text.lower().startswith(prefix):
-            return Path(text[len(prefix) - 1 :])
-    return Path(text)
 
 
 def readable_file(text: str) -> Path:

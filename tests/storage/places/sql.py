@@ -16,8 +16,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from checkmill.storage.sql.databases import database_for
-from checkmill.storage.sql.databases.connector import Login
+from checkmill.databases import database_for
+from checkmill.databases.connector import Login
 from checkmill.storage.sql.ddl import sql_ddl
 from checkmill.storage.sql.schema import Schema
 from tests.storage.place import AWKWARD_PASSWORD, Place
@@ -163,7 +163,7 @@ def mariadb_place(mariadb_port):
 
 @pytest.fixture(scope="session")
 def h2_jar():
-    from checkmill.storage.sql.databases.h2_driver import find_jar
+    from checkmill.databases.h2_driver import find_jar
 
     # The JVM handles SIGSEGV itself, and would crash when pytest, on leaving, put the earlier handler back.
     faulthandler.disable()

@@ -6,7 +6,7 @@ from typing import Any
 from sqlglot import exp
 
 from checkmill.engines.duckdb.session import Session, translated_errors
-from checkmill.syntax.sql import Expr, call, cast, column, named, select, sql
+from checkmill.syntax.sql import Expr, call, cast, column, identifier, named, select, sql
 from checkmill.syntax.types import STRING, Column, ColumnType
 
 _SAME = {
@@ -56,6 +56,20 @@ def describe(
         elif name in in_utc:
             replaced.append(named(call("timezone", "UTC", column(sql_name)), sql_name))
     return tuple(columns), select([exp.Star(replace=replaced)], rows) if replaced else rows
+
+
+def native_type(column_type: ColumnType) -> exp.DataType:
+    """One of DuckDB's types that `describe` would call this."""
+    children = [native_type(child.type) for child in column_type.children]
+    if column_type.kind == "struct":
+        names = [identifier(child.sql_name) for child in column_type.children]
+        fields = [exp.ColumnDef(this=name, kind=child) for name, child in zip(names, children, strict=True)]
+        return exp.DataType(this=exp.DType.STRUCT, expressions=fields, nested=True)
+    if children:
+        return exp.DataType(this=exp.DType[column_type.kind.upper()], expressions=children, nested=True)
+    names_here = {"void": "integer", "other": "text", "timestamp": "timestamptz"}
+    native = {spark: own for own, spark in _SAME.items()} | names_here
+    return exp.DataType.build(native.get(column_type.kind, str(column_type)), dialect="duckdb")
 
 
 def _column_type(native: Any) -> ColumnType:

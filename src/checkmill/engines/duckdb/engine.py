@@ -1,74 +1,93 @@
 """Open sources in DuckDB and run queries on them."""
 
-import logging
-from collections.abc import Callable, Sequence, Set
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
 from typing import Any
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.columns import describe
-from checkmill.engines.duckdb.delimited import DelimitedTable
-from checkmill.engines.duckdb.parquet import open_parquet
+from checkmill.engines.duckdb.columns import native_type
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
-from checkmill.engines.duckdb.session import Session, translated_errors
+from checkmill.engines.duckdb.readers import QueryReader, open_frame, open_reader
+from checkmill.engines.duckdb.session import Session
+from checkmill.engines.duckdb.virtual import derive
+from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.engines.relation import Relation
-from checkmill.errors import DataError
 from checkmill.model import as_mapping
 from checkmill.settings import Settings
-from checkmill.sources.delimited.entry import DelimitedSource
-from checkmill.sources.entries import FileSource, FilterSource, Schema, Source
-from checkmill.sources.paths import readable_file
-from checkmill.syntax.sql import Expr, all_of, column, identifier, literal, select
+from checkmill.sources.entries import Schema, Source, SourceContext
+from checkmill.sources.output import FileOutput
+from checkmill.sources.virtual import VirtualSource
+from checkmill.syntax.sql import Expr, call, column, identifier, literal, named, select
+from checkmill.syntax.types import Column
 
-_log = logging.getLogger(__name__)
+
+@dataclass
+class _View:
+    """Each source is a view, which is created when it is known which columns the job reads."""
+
+    reader: Reader
+    workspace: Workspace
+    is_persisted: bool
+    loaded: Set[str] | None = None
 
 
 class DuckDBEngine:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._session = Session(settings.engine, settings.date_time_options.time_zone)
         self._case_sensitive = settings.enablers.enable_case_sensitivity
         self.primitives = DuckDBPrimitives(self._session)
-        self._table_names: set[str] = set()
-        self._loaders: dict[str, Callable[[Set[str]], None]] = {}
-        self._failures: dict[str, DataError] = {}
-        self._filter_columns: set[str] = set()
+        self._views: dict[str, _View] = {}
 
-    def open_file(self, source: FileSource, schema: Schema | None) -> Relation:
-        path = readable_file(source.path)
-        if isinstance(source, DelimitedSource):
-            table = self._new_table(source)
-            text = DelimitedTable(self._session, self.primitives, source, path, schema, self._case_sensitive)
-            self._loaders[table.name] = partial(text.load, table)
-            return Relation(text.columns, table, self._case_sensitive)
-        _warn_of_options(source)
-        return self._persisted(source, open_parquet(self._session, path, schema, self._case_sensitive))
+    def declared_columns(self, schema: Schema) -> tuple[Column, ...]:
+        return schema.columns
+
+    def open_source(self, source: Source, context: SourceContext) -> Relation:
+        workspace = self._workspace(source.id)
+        try:
+            return self._add(source, open_reader(workspace, source, context), workspace)
+        except BaseException:
+            workspace.release()
+            raise
 
     def open_frame(self, source: Source, frame: object) -> Relation:
-        from checkmill.sources.frames import ArrowFrame
+        workspace = self._workspace(source.id)
+        return self._add(source, open_frame(workspace, frame), workspace)
 
-        arrow, table = ArrowFrame(frame), self._new_table(source)
-        with translated_errors():
-            self._session.connection.register(table.name, arrow)
-        columns, rows = describe(self._session, table, arrow.names)
-        return Relation(columns, rows, self._case_sensitive)
-
-    def open_filter(self, source: FilterSource, parent: Relation) -> Relation:
-        _warn_of_options(source)
-        condition = all_of([self.primitives.condition(condition, parent) for condition in source.expr])
-        self._filter_columns.update(used.name for used in condition.find_all(exp.Column))
-        return self._persisted(source, replace(parent, rows=select([exp.Star()], parent.rows, condition)))
+    def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
+        workspace = self._workspace(source.id)
+        workspace.warn_of_options(as_mapping(source.options))
+        derived = derive(source, parents, self.primitives)
+        return self._add(source, QueryReader(derived.columns, derived.rows), workspace)
 
     def load(self, relation: Relation, wanted: Set[str]) -> None:
-        for name in [table.name for table in relation.rows.find_all(exp.Table)]:
-            if loader := self._loaders.pop(name, None):
-                try:
-                    loader(self._filter_columns.union(wanted))
-                except DataError as error:
-                    self._failures[name] = error
-            if name in self._failures:
-                raise self._failures[name]
+        view = self._views[relation.rows.name]
+        if view.loaded is not None and wanted <= view.loaded:
+            return
+        wanted = {*wanted, *(view.loaded or ())}
+        kept = [each for each in relation.columns if each.sql_name in wanted]
+        rows = view.reader.read(kept)
+        if view.is_persisted:
+            rows = view.workspace.store(select([column(each.sql_name) for each in kept] or [literal(1)], rows))
+        outputs = [column(each.sql_name) if each.sql_name in wanted else _unread(each) for each in relation.columns]
+        content = select(outputs or [literal(1)], rows)
+        self._session.fetch(exp.Create(this=relation.rows, kind="VIEW", replace=True, expression=content))
+        view.loaded = wanted
+
+    def save(self, relation: Relation, output: FileOutput) -> None:
+        from checkmill.engines.duckdb.saving import save
+
+        workspace = self._workspace("")
+        try:
+            save(workspace, relation, output, self._settings.enablers.output_repartition)
+        finally:
+            workspace.release()
+
+    def release(self, relation: Relation) -> None:
+        assert isinstance(relation.rows, exp.Table)
+        self._session.drop("view", relation.rows)
+        self._views.pop(relation.rows.name).workspace.release()
 
     def render(self, query: Expr) -> str:
         return self._session.render(query, pretty=True)
@@ -79,28 +98,18 @@ class DuckDBEngine:
     def close(self) -> None:
         self._session.close()
 
-    def _new_table(self, source: Source) -> exp.Table:
+    def _workspace(self, source_id: str) -> Workspace:
+        return Workspace(self._session, self.primitives, source_id, self._case_sensitive)
+
+    def _add(self, source: Source, reader: Reader, workspace: Workspace) -> Relation:
         name = source.id.lower()
-        while name in self._table_names:  # ids may differ by case alone; DuckDB's names may not
+        while name in self._views:  # ids may differ by case alone; DuckDB's names may not
             name += "_"
-        self._table_names.add(name)
-        return exp.Table(this=identifier(name))
-
-    def _persisted(self, source: Source, relation: Relation) -> Relation:
-        if not source.is_persisted:
-            return relation
-        table = self._new_table(source)
-
-        def materialise(wanted: Set[str]) -> None:
-            self.load(relation, wanted)
-            kept = [column(each.sql_name) for each in relation.columns if each.sql_name in wanted]
-            content = select(kept or [literal(1)], relation.rows)
-            self._session.fetch(exp.Create(this=table, kind="TABLE", expression=content))
-
-        self._loaders[table.name] = materialise
-        return replace(relation, rows=table)
+        self._views[name] = _View(reader, workspace, source.is_persisted)
+        return Relation(reader.columns, exp.Table(this=identifier(name)), self._case_sensitive, reader.is_partial)
 
 
-def _warn_of_options(source: Source) -> None:
-    for option in as_mapping(source.options):
-        _log.warning("Source '%s': the option %s has no effect on the DuckDB engine", source.id, option)
+def _unread(unread: Column) -> Expr:
+    """A child's query may name the column, but if it used the values, nulls would give a wrong result in silence."""
+    failure = call("error", f"the column {unread.name} is needed, but was not read")
+    return named(exp.Cast(this=failure, to=native_type(unread.type)), unread.sql_name)

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
-from sqlglot import ErrorLevel
+from sqlglot import ErrorLevel, exp
 
 from checkmill.errors import CheckmillError, DataError
 from checkmill.settings import EngineSettings
@@ -64,6 +64,9 @@ class Session:
             raise
         with translated_errors():
             return rows.result()
+
+    def drop(self, kind: Literal["table", "view"], table: exp.Table) -> None:
+        self.run_script(f"drop {kind} if exists {self.render(table)}")
 
     def _abandon_query(self) -> None:
         self.stopping.set()

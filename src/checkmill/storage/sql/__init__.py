@@ -1,11 +1,11 @@
 """Storage in a SQL database, through SQLAlchemy."""
 
+from checkmill.databases import database_for
+from checkmill.databases.address import AddressError
+from checkmill.databases.connector import Login
 from checkmill.errors import ConfigError
 from checkmill.settings import StorageSettings
 from checkmill.storage.protocol import Store
-from checkmill.storage.sql.databases import database_for
-from checkmill.storage.sql.databases.address import AddressError
-from checkmill.storage.sql.databases.connector import Login
 from checkmill.storage.sql.store import SQLStore
 
 

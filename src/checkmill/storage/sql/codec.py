@@ -8,9 +8,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from checkmill.databases.base import Database
 from checkmill.results import storable
 from checkmill.storage.rows import ResultSet, Row
-from checkmill.storage.sql.databases.base import Database
 from checkmill.storage.sql.doubles import holds, name_of, read_result, stored_result
 from checkmill.storage.tables import TABLES, Kind, Table
 

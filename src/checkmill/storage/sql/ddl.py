@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from checkmill.storage.sql.databases import database_for
+from checkmill.databases import database_for
 from checkmill.storage.sql.schema import REVISIONS, Schema
 
 

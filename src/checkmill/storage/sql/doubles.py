@@ -4,7 +4,7 @@ import math
 
 import sqlalchemy as sa
 
-from checkmill.storage.sql.databases.base import Database
+from checkmill.databases.base import Database
 
 _NAMES = ("Infinity", "-Infinity", "NaN")
 

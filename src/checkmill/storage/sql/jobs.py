@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
+from checkmill.databases.connector import ConflictError
 from checkmill.results import compact_json, storable
 from checkmill.storage.ledger import Ledger, Message, alerts_from_json, alerts_to_json
 from checkmill.storage.protocol import LedgerChange
-from checkmill.storage.sql.databases.connector import ConflictError
 from checkmill.storage.sql.schema import Schema
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from checkmill.storage.sql.databases.base import Database
+from checkmill.databases.base import Database
 from checkmill.storage.sql.doubles import has_result
 from checkmill.storage.tables import RUN_COLUMNS, TABLES, Column, Kind
 

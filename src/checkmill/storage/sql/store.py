@@ -12,14 +12,14 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
+from checkmill.databases.base import Database
+from checkmill.databases.connector import ConflictError, Connector, DatabaseError
 from checkmill.errors import StorageError
 from checkmill.history import Point, Reach
 from checkmill.storage.ledger import Ledger
 from checkmill.storage.protocol import MIGRATE_HINT, LedgerChange
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.sql.codec import decode, encode
-from checkmill.storage.sql.databases.base import Database
-from checkmill.storage.sql.databases.connector import ConflictError, Connector, DatabaseError
 from checkmill.storage.sql.jobs import Job
 from checkmill.storage.sql.schema import REVISIONS, Schema
 from checkmill.storage.sql.windows import Windows

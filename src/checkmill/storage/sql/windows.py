@@ -11,8 +11,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from checkmill.databases.base import Database
 from checkmill.history import Point, Reach
-from checkmill.storage.sql.databases.base import Database
 from checkmill.storage.sql.doubles import has_result, read_result
 from checkmill.storage.sql.schema import Schema
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from checkmill.errors import CheckmillError, missing_extra
 from checkmill.model import Model
 from checkmill.settings import Settings
-from checkmill.sources.kafka import KafkaConnection
+from checkmill.sources.entries import Connection
 from checkmill.storage.ledger import Message
 from checkmill.targets.payloads import Payload
 
@@ -42,7 +42,7 @@ class RefusedError(DeliveryError):
 @dataclass(frozen=True)
 class Surroundings:
     settings: Settings
-    connections: Mapping[str, KafkaConnection]
+    connections: Mapping[str, Connection]
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,14 @@
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Any
-
-from pydantic import Field, ValidationInfo, field_validator
+from typing import Any
 
 from checkmill.errors import CheckmillError
 from checkmill.filesystems import open_folder
-from checkmill.model import Model, Text, one_of
 from checkmill.results import compact_json, storable
 from checkmill.secrets import masked_url
 from checkmill.settings import Settings
+from checkmill.sources.output import FileOutput
 from checkmill.targets.channels.base import Surroundings, Writer
 from checkmill.targets.payloads import Payload
 from checkmill.targets.unified import COLUMNS
@@ -27,33 +25,11 @@ def flat_rows(payload: Payload) -> list[Row]:
     ]
 
 
-class FileOutput(Model):
-    kind: Annotated[str, one_of("delimited", "parquet", "orc", "avro", "json")]
-    path: Text
-    delimiter: Text = ","
-    quote: str = Field('"', min_length=1, max_length=1)
-    escape: str = Field("\\", min_length=1, max_length=1)
-    header: bool = False
-
-    @field_validator("delimiter", "quote", "escape", "header")
-    @classmethod
-    def _only_for_delimited(cls, value: Any, info: ValidationInfo) -> Any:
-        if info.data.get("kind", "delimited") != "delimited":
-            raise ValueError("this key is for delimited files")
-        return "\t" if value == "\\t" else value
-
-    def content(self, rows: Sequence[Row]) -> bytes:
-        if self.kind != "delimited":
-            return _FORMATS[self.kind](rows)
-        lines = (self.delimiter.join(map(self._field, row)) + "\n" for row in ([COLUMNS] * self.header + list(rows)))
-        return "".join(lines).encode()
-
-    def _field(self, text: str) -> str:
-        if not any(special in text for special in (*self.delimiter, self.quote, self.escape, "\n", "\r")):
-            return text
-        if self.escape != self.quote:
-            text = text.replace(self.escape, self.escape * 2)
-        return self.quote + text.replace(self.quote, self.escape + self.quote) + self.quote
+def _content(output: FileOutput, rows: Sequence[Row]) -> bytes:
+    if output.kind != "delimited":
+        return _FORMATS[output.kind](rows)
+    lines = (output.delimiter.join(map(output.field, row)) + "\n" for row in ([COLUMNS] * output.header + list(rows)))
+    return "".join(lines).encode()
 
 
 class File(Writer):
@@ -74,11 +50,11 @@ class File(Writer):
         own = re.sub(r"\W", "", "_".join([job_id, payload.kind, *dates]))
         folder, rows = open_folder(self.save.path), flat_rows(payload)
         parts = around.settings.enablers.output_repartition
-        extension = "csv" if self.save.kind == "delimited" else self.save.kind
+        extension = self.save.extension
         names = [f"part-{part:05}.{extension}" for part in range(parts)]
         for part, name in enumerate(names):
             share = rows[len(rows) * part // parts : len(rows) * (part + 1) // parts]
-            folder.put(f"{own}/{name}", self.save.content(share))
+            folder.put(f"{own}/{name}", _content(self.save, share))
         # Coarse date formats give a rerun the folder of the run before it.
         for name in folder.files(own):
             if name not in names and re.fullmatch(rf"part-[0-9]{{5}}\.{extension}", name):

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from checkmill.model import Pairs, refers_to
 from checkmill.results import compact_json
 from checkmill.settings import Settings
-from checkmill.sources.kafka import client_settings
+from checkmill.sources.kafka.connection import KafkaConnection, client_settings
 from checkmill.targets.channels.base import DeliveryError, Draft, Parcel, Sender, Surroundings, lacking
 from checkmill.targets.payloads import ROWS_LEFT_OUT, Payload, Record
 
@@ -67,6 +67,7 @@ class Kafka(Sender):
 
     def _settings(self, around: Surroundings) -> dict[str, str]:
         connection = around.connections[self.connection]
+        assert isinstance(connection, KafkaConnection)
         servers = {"bootstrap.servers": ",".join(connection.servers)}
         return servers | client_settings((*connection.parameters, *self.options))
 

@@ -7,9 +7,9 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator
 
+from checkmill.filesystems import local_path
 from checkmill.model import Text
 from checkmill.settings import Settings
-from checkmill.sources.paths import local_path
 from checkmill.targets.attachments import Attachment, fitted
 from checkmill.targets.channels.base import Body, Draft, Sender, Surroundings
 from checkmill.targets.payloads import ROWS_LEFT_OUT, Payload

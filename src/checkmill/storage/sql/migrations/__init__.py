@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from checkmill.storage.sql.databases.base import Database
+from checkmill.databases.base import Database
 
 # Alembic keeps the running migration in module globals.
 _ONE_AT_A_TIME = threading.Lock()

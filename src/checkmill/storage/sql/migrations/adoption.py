@@ -6,9 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from checkmill.storage.sql.databases.base import Database, quoted
-from checkmill.storage.sql.databases.connector import DatabaseError
-from checkmill.storage.sql.databases.types import Timestamp
+from checkmill.databases.base import Database, quoted
+from checkmill.databases.connector import DatabaseError
+from checkmill.databases.types import Timestamp
 
 _DATES = ("reference_date", "execution_date")
 # For a required column that an old table lacks, or in which it has NULL.

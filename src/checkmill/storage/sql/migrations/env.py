@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from checkmill.storage.sql.databases.base import quoted
+from checkmill.databases.base import quoted
 from checkmill.storage.sql.schema import VERSION_TABLE
 
 migration = context.config.attributes["migration"]

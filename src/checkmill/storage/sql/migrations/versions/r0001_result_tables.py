@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from checkmill.storage.sql.databases.base import Database, quoted
+from checkmill.databases.base import Database, quoted
 from checkmill.storage.sql.doubles import has_result
 from checkmill.storage.sql.migrations import Migration, adoption
 

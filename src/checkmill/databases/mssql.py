@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import mssql
 
-from checkmill.storage.sql.databases.address import Address, Translation, choice, seconds, switch, text
-from checkmill.storage.sql.databases.base import Database
-from checkmill.storage.sql.databases.connector import LOCK_SECONDS, Connector, ServerConnector
-from checkmill.storage.sql.databases.types import ID_LENGTH, Timestamp
+from checkmill.databases.address import Address, Translation, choice, seconds, switch, text
+from checkmill.databases.base import Database
+from checkmill.databases.connector import LOCK_SECONDS, Connector, ServerConnector
+from checkmill.databases.types import ID_LENGTH, Timestamp
 
 _DEADLOCK = 1205
 _COLLATION = "Latin1_General_100_BIN2"

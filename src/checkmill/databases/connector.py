@@ -11,9 +11,7 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from checkmill.errors import CheckmillError, missing_extra
-from checkmill.secrets import MASK, SECRET_NAME
-from checkmill.storage.sql.databases.address import (
+from checkmill.databases.address import (
     Address,
     AddressError,
     Translation,
@@ -21,6 +19,8 @@ from checkmill.storage.sql.databases.address import (
     parse_address,
     text,
 )
+from checkmill.errors import CheckmillError, missing_extra
+from checkmill.secrets import MASK, SECRET_NAME
 
 CONNECT_SECONDS = 30
 LOCK_SECONDS = 300

@@ -9,9 +9,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from checkmill.sources.paths import local_path
-from checkmill.storage.sql.databases.base import Database
-from checkmill.storage.sql.databases.connector import (
+from checkmill.databases.base import Database
+from checkmill.databases.connector import (
     FILE_REMEDY,
     LOCK_SECONDS,
     Connector,
@@ -19,6 +18,7 @@ from checkmill.storage.sql.databases.connector import (
     Login,
     explained_file_errors,
 )
+from checkmill.filesystems import local_path
 
 _log = logging.getLogger(__name__)
 

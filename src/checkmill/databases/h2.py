@@ -9,9 +9,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from checkmill.storage.sql.databases.address import AddressError, parse_address, split_parameters
-from checkmill.storage.sql.databases.base import Database
-from checkmill.storage.sql.databases.connector import (
+from checkmill.databases.address import AddressError, parse_address, split_parameters
+from checkmill.databases.base import Database
+from checkmill.databases.connector import (
     CONNECT_SECONDS,
     LOCK_SECONDS,
     Connector,
@@ -19,8 +19,8 @@ from checkmill.storage.sql.databases.connector import (
     connected_within,
     explained_file_errors,
 )
-from checkmill.storage.sql.databases.h2_driver import error_code, start_java
-from checkmill.storage.sql.databases.types import Timestamp
+from checkmill.databases.h2_driver import error_code, start_java
+from checkmill.databases.types import Timestamp
 
 _DEADLOCK, _FILE_IN_USE, _CLOSING, _CONCURRENT_UPDATE = 40001, 90020, 90098, 90131
 _FILE = re.compile(r"file:|[/.~]|[A-Za-z]:[/\\]|[^/:@]+\Z")
@@ -96,6 +96,6 @@ class H2(Database):
             yield
 
 
-sa.dialects.registry.register("h2", "checkmill.storage.sql.databases.h2_driver", "H2Dialect")
+sa.dialects.registry.register("h2", "checkmill.databases.h2_driver", "H2Dialect")
 
 DATABASE = H2

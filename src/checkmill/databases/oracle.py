@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import oracle
 
-from checkmill.storage.sql.databases.address import Address, AddressError, Translation, seconds, switch, text
-from checkmill.storage.sql.databases.base import Database
-from checkmill.storage.sql.databases.connector import ServerConnector
-from checkmill.storage.sql.databases.types import Timestamp
+from checkmill.databases.address import Address, AddressError, Translation, seconds, switch, text
+from checkmill.databases.base import Database
+from checkmill.databases.connector import ServerConnector
+from checkmill.databases.types import Timestamp
 
 # A deadlock; a snapshot that is as old as a table's definition; a snapshot that cannot be served.
 _CONFLICTS = ("ORA-00060", "ORA-01466", "ORA-08176")

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql import compiler
 
-from checkmill.storage.sql.databases.connector import DatabaseError
+from checkmill.databases.connector import DatabaseError
 
 _DEBIAN_JAR = "/usr/share/java/h2.jar"
 _DUPLICATE_KEY = 23505

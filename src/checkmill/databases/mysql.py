@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from checkmill.storage.sql.databases.address import Address, AddressError, Translation, choice, seconds, switch, text
-from checkmill.storage.sql.databases.base import Database
-from checkmill.storage.sql.databases.connector import LOCK_SECONDS, Connector, DatabaseError, ServerConnector
-from checkmill.storage.sql.databases.types import Timestamp
+from checkmill.databases.address import Address, AddressError, Translation, choice, seconds, switch, text
+from checkmill.databases.base import Database
+from checkmill.databases.connector import LOCK_SECONDS, Connector, DatabaseError, ServerConnector
+from checkmill.databases.types import Timestamp
 
 _DEADLOCK = 1213
 _SSL_MODES = {

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from pydantic import Field, field_validator
 
-from checkmill.model import Entry, Pairs, Text, as_mapping
+from checkmill.model import Text, as_mapping
+from checkmill.sources.entries import Connection
 
 _RENAMED = {
     "max.request.size": "message.max.bytes",
@@ -38,9 +39,8 @@ def _login(jaas: str) -> Mapping[str, str]:
     return {"sasl.username": options["username"], "sasl.password": options["password"]}
 
 
-class KafkaConnection(Entry):
+class KafkaConnection(Connection):
     servers: tuple[Text, ...] = Field(min_length=1)
-    parameters: Pairs = Field((), repr=False)
 
     @field_validator("parameters")
     @classmethod

@@ -1,17 +1,15 @@
 """Load a delimited file into DuckDB: directly if it is ordinary, and otherwise through the tokenizer."""
 
 import logging
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from uuid import uuid4
 
 from sqlglot import exp
 
 from checkmill.engines.cells import only_if, present
-from checkmill.engines.duckdb.conversions import Converter
-from checkmill.engines.duckdb.csv_reader import field_name, read_in_place, read_spooled
-from checkmill.engines.duckdb.session import Session
-from checkmill.engines.protocol import Primitives
+from checkmill.engines.duckdb.files.conversions import Converter
+from checkmill.engines.duckdb.files.csv_reader import field_name, read_in_place, read_spooled
+from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.scan import Scan
 from checkmill.errors import DataError
 from checkmill.sources.delimited.columns import columns_by_position
@@ -26,9 +24,9 @@ from checkmill.sources.delimited.layout import find_layout
 from checkmill.sources.delimited.rows import GO_ON, Rows, column_at, spool_rows
 from checkmill.sources.delimited.spelling import doubt_about_numbers, explain_misfit
 from checkmill.sources.entries import Schema
-from checkmill.syntax.sql import Expr, any_of, call, column, identifier, literal, named, select, sql
+from checkmill.syntax.sql import Expr, any_of, call, column, literal, named, select, sql
 from checkmill.syntax.types import STRING, Column
-from checkmill.wording import counted, did_you_mean
+from checkmill.wording import counted
 
 _log = logging.getLogger(__name__)
 
@@ -37,19 +35,13 @@ _MISFITS = "misfits"
 
 
 class DelimitedTable:
-    def __init__(
-        self,
-        session: Session,
-        primitives: Primitives,
-        source: DelimitedSource,
-        path: Path,
-        schema: Schema | None,
-        case_sensitive: bool,
-    ) -> None:
-        self._session, self._primitives, self._source_id = session, primitives, source.id
+    is_partial = False
+
+    def __init__(self, workspace: Workspace, source: DelimitedSource, path: Path, schema: Schema | None) -> None:
+        self._workspace, self._session, self._primitives = workspace, workspace.session, workspace.primitives
+        self._source_id, self._notify, case_sensitive = source.id, workspace.notify, workspace.case_sensitive
         self._options, self._has_schema = source.read_options, schema is not None
-        for name in source.unknown_options:
-            self._notify(f"the option {name} has no effect on the DuckDB engine{did_you_mean(name, OPTION_NAMES)}")
+        workspace.warn_of_options(source.unknown_options, OPTION_NAMES)
         self._layout = find_layout(path, source, schema, self._notify)
         self._columns = columns_by_position(self._layout, schema, case_sensitive)
         self.columns = tuple(self._columns.values())
@@ -57,38 +49,36 @@ class DelimitedTable:
             self._notify(f"column {position + 1} of {path} has no name in the header, and is not read")
         self._warn_of_idle_formats()
 
-    def load(self, table: exp.Table, wanted: Set[str]) -> None:
-        kept = {position: each for position, each in self._columns.items() if each.sql_name in wanted}
+    def read(self, wanted: Sequence[Column]) -> Expr:
+        kept = {position: each for position, each in self._columns.items() if each in wanted}
         # The stored columns are named by position, so that no header can clash with them or hide `rowid`.
-        stored = exp.Table(this=identifier(f"{table.name} as stored"))
-        rows = self._store(stored, kept)
+        stored, rows = self._store(kept)
         for notice in rows.account():
             self._notify(notice)
         self._settle_misfits(stored, rows)
         if not self._has_schema:
             self._warn_of_spelling(rows, kept)
         outputs = [named(column(field_name(position)), each.sql_name) for position, each in kept.items()]
-        self._session.fetch(exp.Create(this=table, kind="VIEW", expression=select(outputs or [literal(1)], stored)))
+        return select(outputs or [literal(1)], stored)
 
-    def _store(self, stored: exp.Table, kept: Mapping[int, Column]) -> Rows:
-        def create(fields: Expr) -> None:
-            self._session.fetch(exp.Create(this=stored, kind="TABLE", expression=self._typed(fields, kept)))
+    def _store(self, kept: Mapping[int, Column]) -> tuple[exp.Table, Rows]:
+        def create(fields: Expr) -> exp.Table:
+            return self._workspace.store(self._typed(fields, kept))
 
         if fields := read_in_place(self._layout):
             try:
-                create(fields)
-                return Rows(self._layout, self._layout.dialects[0], self._options.mode)
+                return create(fields), Rows(self._layout, self._layout.dialects[0], self._options.mode)
             except DataError as error:
                 _log.debug("Source '%s' is left to the tokenizer: %s", self._source_id, error)
         positions = [position for position, each in self._columns.items() if position in kept or each.type != STRING]
-        spool = self._session.scratch / f"{uuid4().hex}.csv"
+        spool = self._workspace.new_path(".csv")
         try:
             rows = spool_rows(self._layout, self._options.mode, positions, spool)
-            if not rows.is_cut_short:
-                create(read_spooled(spool, positions, rows.longest_spooled))
+            if rows.is_cut_short:
+                rows.account()  # it raises, naming the row
+            return create(read_spooled(spool, positions, rows.longest_spooled)), rows
         finally:
             spool.unlink(missing_ok=True)
-        return rows
 
     def _typed(self, fields: Expr, kept: Mapping[int, Column]) -> Expr:
         scan = Scan(fields, ())
@@ -154,6 +144,3 @@ class DelimitedTable:
         ):
             if is_set and all(each.type.kind != kind for each in self.columns):
                 self._notify(f"the option {kind}Format has no effect, since no schema declares a {kind} column")
-
-    def _notify(self, notice: str) -> None:
-        _log.warning("Source '%s': %s", self._source_id, notice)

@@ -5,7 +5,7 @@ A module is named for its `dbType`, and gives its subclass of `Database` as `DAT
 
 from importlib import import_module
 
-from checkmill.storage.sql.databases.base import Database
+from checkmill.databases.base import Database
 
 
 def database_for(db_type: str, schema: str | None) -> Database:

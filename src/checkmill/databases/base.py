@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from checkmill.storage.sql.databases.connector import Connector, DatabaseError
-from checkmill.storage.sql.databases.types import ID_LENGTH, ColumnType
+from checkmill.databases.connector import Connector, DatabaseError
+from checkmill.databases.types import ID_LENGTH, ColumnType
 
 
 class Database:

@@ -1,0 +1,51 @@
+"""Which reader opens each kind of source. Each loads its libraries only when chosen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from checkmill.engines.duckdb.columns import describe
+from checkmill.engines.duckdb.workspace import Reader, Workspace
+from checkmill.sources.entries import FileSource, Source, SourceContext
+from checkmill.sources.iceberg.entries import IcebergSource
+from checkmill.sources.kafka.entry import KafkaSource
+from checkmill.sources.tables.entries import TableSource
+from checkmill.syntax.sql import Expr
+from checkmill.syntax.types import Column
+
+
+@dataclass(frozen=True)
+class QueryReader:
+    """For rows that can be queried where they are."""
+
+    columns: tuple[Column, ...]
+    rows: Expr
+    is_partial: bool = False
+
+    def read(self, wanted: Sequence[Column]) -> Expr:
+        return self.rows
+
+
+def open_reader(workspace: Workspace, source: Source, context: SourceContext) -> Reader:
+    if isinstance(source, FileSource):
+        from checkmill.engines.duckdb.files.reader import open_files
+
+        return open_files(workspace, source, context)
+    if isinstance(source, TableSource):
+        from checkmill.engines.duckdb.tables import open_table
+
+        return open_table(workspace, source, context)
+    if isinstance(source, IcebergSource):
+        from checkmill.engines.duckdb.iceberg import open_iceberg
+
+        return open_iceberg(workspace, source, context)
+    assert isinstance(source, KafkaSource)
+    from checkmill.engines.duckdb.kafka import open_topics
+
+    return open_topics(workspace, source, context)
+
+
+def open_frame(workspace: Workspace, frame: object) -> Reader:
+    from checkmill.sources.frames import ArrowFrame
+
+    arrow = ArrowFrame(frame)
+    return QueryReader(*describe(workspace.session, workspace.register(arrow), arrow.names))

@@ -1,0 +1,1 @@
+"""Files as a job file describes them, and finding them."""

@@ -1,0 +1,1 @@
+"""JSON, Avro and XML records, in files and in messages."""
