@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.databases import *  # noqa: E402, F403
 from tests.support.project import Project  # noqa: E402
 from tests.support.s3 import s3_server, s3_url  # noqa: E402, F401
 
