@@ -51,3 +51,13 @@ def test_top_n_of_nothing(measure):
 
 def test_top_n_masks_a_sensitive_column(measure):
     assert ranks(measure("topN", ["secret"], source={"sensitiveColumns": ["A"]})) == [("TOP_N_1", "***", 1)]
+
+
+@pytest.mark.parametrize("bits", [8, 64])
+def test_integers_are_told_apart_at_the_ends_of_their_range_and_around_zero(measure, bits):
+    top = 2 ** (bits - 1)
+    values = [-top, -top + 1, -33, -32, -31, -1, 0, 1, 31, 32, 33, top - 2, top - 1]
+    cells = pa.array([*values, None, top - 1, -1, -top, None], getattr(pa, f"int{bits}")())
+    assert measure("distinctValues", cells).value == len(values)
+    repeats = measure("duplicateValues", cells)
+    assert (repeats.value, [row["a"] for row in repeats.rows]) == (3, [str(top - 1), "-1", str(-top)])

@@ -44,6 +44,12 @@ class SparkPrimitives:
     def quantile(self, number, share):
         return call("percentile", number, cast(repr(share), ColumnType("double")))
 
+    def least(self, number, limit):
+        return None
+
+    def fingerprint(self, value):
+        return call("xxhash64", value)
+
     def position(self):
         return call("monotonically_increasing_id")
 

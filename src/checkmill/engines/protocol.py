@@ -48,6 +48,12 @@ class Primitives(Protocol):
     def quantile(self, number: Expr, share: float) -> Expr:
         """The aggregate of doubles, interpolated at rank `share * (n - 1)`."""
 
+    def least(self, number: Expr, limit: int) -> Expr | None:
+        """The aggregate that lists the smallest numbers. None if the engine has none that keeps only so many."""
+
+    def fingerprint(self, value: Expr) -> Expr:
+        """A 64-bit hash, equal for values that group together. It need not be null for a null."""
+
     def position(self) -> Expr:
         """A number that grows in the order of the source's rows."""
 

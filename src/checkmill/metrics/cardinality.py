@@ -22,6 +22,7 @@ from checkmill.metrics.definition import (
     subject,
 )
 from checkmill.syntax.sql import Expr, any_of, record
+from checkmill.syntax.types import WHOLE_BITS
 
 
 @metric("distinctValues")
@@ -30,9 +31,7 @@ class DistinctValues(Definition):
 
     def measure(self, inputs: Inputs) -> Measure:
         key = _key(inputs)
-        return Measure(
-            [Distinct(key)], int, missing(key), f"{subject(inputs.names, 'at least one of')} to have a value"
-        )
+        return Measure([key], int, missing(key.value), f"{subject(inputs.names, 'at least one of')} to have a value")
 
 
 @metric("approximateDistinctValues")
@@ -50,7 +49,7 @@ class DuplicateValues(Definition):
     def measure(self, inputs: Inputs) -> Measure:
         key = _key(inputs)
         return Measure(
-            needs=[count(key), Distinct(key)],
+            needs=[count(key.value), key],
             finish=lambda occurrences, distinct: occurrences - distinct,
             in_error=Repeats(key),
             expectation=f"{subject(inputs.names, 'the combination of')} not to repeat an earlier row",
@@ -69,7 +68,7 @@ class SequenceCompleteness(Definition):
             return distinct / (Fraction(int(greatest) - int(least), self.increment) + 1) if distinct else None
 
         whole = inputs.cell.whole
-        needs = (Distinct(whole), aggregate("min", whole), aggregate("max", whole))
+        needs = (Distinct(whole, inputs.cell.type.kind in WHOLE_BITS), aggregate("min", whole), aggregate("max", whole))
         return Measure(needs, finish, missing(whole), f"{subject(inputs.names)} to be a number")
 
 
@@ -102,9 +101,9 @@ def _comparable(cell: Cell) -> Expr:
     return cell.text if cell.type.children else cell.value
 
 
-def _key(inputs: Inputs) -> Expr:
+def _key(inputs: Inputs) -> Distinct:
     """The cells as one value, which is null when they all are."""
     values = [_comparable(cell) for cell in inputs.cells]
     if len(values) == 1:
-        return values[0]
-    return inputs.share(only_if(any_of([present(value) for value in values]), record(values)))
+        return Distinct(values[0], inputs.cell.type.kind in WHOLE_BITS)
+    return Distinct(inputs.share(only_if(any_of([present(value) for value in values]), record(values))), False)

@@ -7,10 +7,10 @@ from pydantic import Field, PlainSerializer, ValidationInfo, field_validator
 
 from checkmill.engines.cells import Cell, Comparison, compare, missing, only_if, present
 from checkmill.metrics.definition import (
+    Count,
     Definition,
     Inputs,
     Measure,
-    count_if,
     count_rows,
     metric,
     negation,
@@ -46,7 +46,7 @@ class CellCount(Definition):
     def measure(self, inputs: Inputs) -> Measure:
         met = [inputs.holds(self.condition(cell, inputs)) for cell in inputs.cells]
         return Measure(
-            needs=[count_if(each) for each in met],
+            needs=[Count(each) for each in met],
             finish=lambda *counts: sum(counts),
             in_error=any_of(met) if inputs.reversed else negation(all_of(met)),
             expectation=f"{subject(inputs.names)} {'not to' if inputs.reversed else 'to'} {self.phrase}",

@@ -9,7 +9,9 @@ from fractions import Fraction
 from functools import partial
 from typing import ClassVar, TypeVar
 
-from checkmill.engines.cells import Cell, only_if
+from sqlglot import exp
+
+from checkmill.engines.cells import Cell
 from checkmill.engines.protocol import Aggregate, Primitives
 from checkmill.model import Model
 from checkmill.syntax.sql import Expr, call, literal, sql
@@ -44,7 +46,14 @@ class Inputs:
 
     def holds(self, condition: Expr) -> Expr:
         """The condition with null, which comes of an unusable cell, taken as false."""
-        return self.share(sql("coalesce($condition, false)", condition=condition))
+        return exp.Coalesce(this=self.share(condition), expressions=[exp.false()])
+
+
+@dataclass(frozen=True)
+class Count:
+    """Asks for the number of rows where the condition is true."""
+
+    condition: Expr
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,8 @@ class Distinct:
     """Asks for the number of distinct values that are not null."""
 
     value: Expr
+    is_integer: bool
+    """Of at most 64 bits."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,7 @@ class Commonest:
 class Repeats:
     """In error: each occurrence of a value past its first. The metric's result is their number."""
 
-    value: Expr
+    of: Distinct
 
 
 @dataclass(frozen=True)
@@ -76,7 +87,7 @@ class Rank:
     value: str | None
 
 
-Need = Aggregate | Distinct | Commonest
+Need = Aggregate | Count | Distinct | Commonest
 
 
 @dataclass(frozen=True)
@@ -126,10 +137,6 @@ def aggregate(function: str, value: Expr) -> Aggregate:
 def count(value: Expr) -> Aggregate:
     """Of the rows where the value is not null."""
     return aggregate("count", value)
-
-
-def count_if(condition: Expr) -> Aggregate:
-    return count(only_if(condition, literal(1)))
 
 
 def count_rows() -> Aggregate:

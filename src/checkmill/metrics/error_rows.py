@@ -5,25 +5,14 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from checkmill.engines.cells import present
 from checkmill.engines.protocol import Engine
-from checkmill.engines.scan import Scan
 from checkmill.metrics.definition import Repeats
-from checkmill.metrics.planner import PlannedMetric
-from checkmill.syntax.sql import Expr, any_of, column, literal, named, sql
+from checkmill.metrics.planner import PlannedMetric, Planner
+from checkmill.syntax.sql import Expr, any_of, literal
 
 # A query with a limit ends early only if errors are common. Metrics with few enough share one full scan.
 _RARE_UP_TO_LIMITS = 3
 _MOST_SHARED_CELLS = 3_000_000
-
-_REPEATS = """
-select $texts from (
-    select occurrences.*, row_number() over (partition by occurrences."key" order by "position") as "occurrence"
-    from $occurrences as occurrences
-    join (select "key" from $keys group by "key" having count(*) > 1 order by "key" limit $limit) as repeated
-    on occurrences."key" is not distinct from repeated."key"
-) where "occurrence" > 1 order by "position" limit $limit
-"""
 
 Cells = tuple[str | None, ...]
 
@@ -32,11 +21,13 @@ Cells = tuple[str | None, ...]
 class Failing:
     metric: PlannedMetric
     count: int
+    marks: Sequence[int] | None
+    """Of its repeats, if they came with their number."""
 
 
 class ErrorRowFetcher:
-    def __init__(self, engine: Engine, scan: Scan, limit: int) -> None:
-        self._engine, self._scan, self._limit = engine, scan, limit
+    def __init__(self, engine: Engine, planner: Planner, limit: int) -> None:
+        self._engine, self._scan, self._grouping, self._limit = engine, planner.scan, planner.grouping, limit
 
     def batches(self, failing: Sequence[Failing]) -> Iterator[list[Failing]]:
         """The metrics, one list for each query."""
@@ -77,13 +68,7 @@ class ErrorRowFetcher:
             query = self._scan.select(texts, in_error)
             query.set("limit", exp.Limit(expression=literal(limit)))
             return query
-        key, counted = named(in_error.value, "key"), present(in_error.value)
-        position = named(self._scan.share(self._engine.primitives.position()), "position")
-        cells = [named(text, f"text{number}") for number, text in enumerate(texts)]
-        return sql(
-            _REPEATS,
-            texts=[column(cell.alias) for cell in cells],
-            occurrences=exp.Subquery(this=self._scan.select([key, position, *cells], counted)),
-            keys=exp.Subquery(this=self._scan.select([key], counted)),
-            limit=limit,
-        )
+        marks = failing.marks
+        if marks is None:
+            marks = [mark for (mark,) in self._engine.fetch(self._grouping.marks_of_repeats(in_error.of, limit))]
+        return self._grouping.repeats(in_error.of, marks, texts, limit)

@@ -1,57 +1,61 @@
 """Turn the metrics of one source into as few queries as pay off."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlglot import exp
 
-from checkmill.engines.cells import Cell, only_if, present
-from checkmill.engines.protocol import Aggregate, Primitives
+from checkmill.engines.cells import Cell, only_if
+from checkmill.engines.protocol import Primitives
 from checkmill.engines.relation import Located, Relation
 from checkmill.engines.scan import Scan
 from checkmill.metrics.definition import (
     Commonest,
+    Count,
     Distinct,
     Inputs,
     Measure,
     Need,
     Repeats,
     RunFacts,
-    count_if,
 )
 from checkmill.metrics.entries import RegularMetric
+from checkmill.metrics.grouping import Grouping
 from checkmill.secrets import MASK
-from checkmill.syntax.sql import Expr, all_of, literal, named, sql
+from checkmill.syntax.sql import Expr, all_of, call, literal
+
+Question = Expr | Distinct | Commonest
+"""An aggregate, which joins the source's fused scan, or a grouping. Metrics that need one value ask equal questions."""
 
 
 @dataclass(frozen=True)
-class Question:
-    """One value that a metric needs. Metrics that need the same value ask equal questions."""
+class Reading:
+    """How the answers to some questions give what a metric needs."""
 
-    sql: Expr
-    """An aggregate, which joins the source's fused scan, or a whole query of its own."""
-    is_ranking: bool = False
+    questions: tuple[Question, ...]
+    combine: Callable[..., Any] = lambda answer: answer
 
-    @property
-    def is_fused(self) -> bool:
-        return not isinstance(self.sql, exp.Query)
+    def of(self, answers: Mapping[Question, Any]) -> Any:
+        return self.combine(*(answers[question] for question in self.questions))
 
 
 @dataclass(frozen=True)
 class PlannedMetric:
     entry: RegularMetric
     measure: Measure
-    questions: Sequence[Question]
+    readings: Sequence[Reading]
     """One for each of the measure's needs."""
-    error_count: Question | None
+    error_count: Reading | None
     in_error: Expr | Repeats | None
     row_data: dict[str, Expr]
     """The text of each cell of an error row."""
     is_sensitive: bool
 
     @property
-    def all_questions(self) -> list[Question]:
-        return [*self.questions, self.error_count] if self.error_count else list(self.questions)
+    def questions(self) -> list[Question]:
+        readings = [*self.readings, self.error_count] if self.error_count else self.readings
+        return [question for reading in readings for question in reading.questions]
 
 
 class Planner:
@@ -67,6 +71,7 @@ class Planner:
         self._primitives, self._run = primitives, run
         self._cells: dict[Located, Cell] = {}
         self.scan = Scan(relation.rows, [column.sql_name for column in relation.columns])
+        self.grouping = Grouping(self.scan, primitives)
         self.columns_used: set[str] = set()
 
     def plan(self, entry: RegularMetric) -> PlannedMetric:
@@ -77,46 +82,33 @@ class Planner:
         measure = entry.params.measure(inputs)
         seen = self.scan.share(self._primitives.condition(entry.filter, self._relation)) if entry.filter else None
 
-        def filtered(value: Expr) -> Expr:
-            return only_if(seen, value) if seen else value
-
         in_error, error_count = measure.in_error, None
         if isinstance(in_error, Repeats):
-            in_error = Repeats(filtered(in_error.value))
+            in_error = Repeats(replace(in_error.of, value=_where(seen, in_error.of.value)))
         elif in_error is not None:
-            error_count = self._question(count_if(in_error), filtered)
+            error_count = _reading(Count(in_error), seen)
             in_error = all_of([seen, in_error]) if seen else in_error
         row_data = self._row_data([*self._key_fields, *entry.columns])
         reads = [*(cell.value for cell in cells), *row_data.values(), *([seen] if seen else [])]
         self.columns_used |= self.scan.source_columns(reads)
-        questions = [self._question(need, filtered) for need in measure.needs]
+        readings = [_reading(need, seen) for need in measure.needs]
         is_sensitive = any(self._is_sensitive(column) for column in located)
-        return PlannedMetric(entry, measure, questions, error_count, in_error, row_data, is_sensitive)
+        return PlannedMetric(entry, measure, readings, error_count, in_error, row_data, is_sensitive)
 
     def batches(self, metrics: Iterable[PlannedMetric]) -> list[list[Question]]:
         """The metrics' questions, one list for each query."""
-        questions = dict.fromkeys(question for metric in metrics for question in metric.all_questions)
-        fused = [question for question in questions if question.is_fused]
-        alone = [[question] for question in questions if not question.is_fused]
+        questions = dict.fromkeys(question for metric in metrics for question in metric.questions)
+        fused: list[Question] = [question for question in questions if isinstance(question, Expr)]
+        alone: list[list[Question]] = [[question] for question in questions if not isinstance(question, Expr)]
         return [fused, *alone] if fused else alone
 
-    def query(self, batch: Sequence[Question]) -> Expr:
-        return self.scan.select([question.sql for question in batch]) if batch[0].is_fused else batch[0].sql
-
-    def _question(self, need: Need, filtered: Callable[[Expr], Expr]) -> Question:
-        value = filtered(need.value)
-        if isinstance(need, Aggregate):
-            return Question(need.call(value))
-        # Grouping runs alone: fused with other aggregates it is several times slower, and cannot spill as well.
-        outputs = [named(value, "value")]
-        if isinstance(need, Commonest):
-            outputs.append(named(need.label, "label"))
-        rows = exp.Subquery(this=self.scan.select(outputs, present(value)))
-        if isinstance(need, Distinct):
-            return Question(sql('select count(*) from (select "value" from $rows group by "value")', rows=rows))
-        ranking = """select max("label"), count(*) from $rows
-            group by "value" order by count(*) desc, "value" limit $limit"""
-        return Question(sql(ranking, rows=rows, limit=need.limit), is_ranking=True)
+    def query(self, batch: Sequence[Question], most_marks: int = 0) -> Expr:
+        """For `most_marks`, see `Grouping.distinct`."""
+        if isinstance(batch[0], Distinct):
+            return self.grouping.distinct(batch[0], most_marks)
+        if isinstance(batch[0], Commonest):
+            return self.grouping.ranking(batch[0])
+        return self.scan.select([question for question in batch if isinstance(question, Expr)])
 
     def _cell(self, column: Located) -> Cell:
         if column not in self._cells:
@@ -134,3 +126,38 @@ class Planner:
             name: literal(MASK) if self._is_sensitive(column) else self._cell(column).text
             for column, name in first_names.items()
         }
+
+
+def _where(seen: Expr | None, value: Expr) -> Expr:
+    return only_if(seen, value) if seen else value
+
+
+def _reading(need: Need, seen: Expr | None) -> Reading:
+    """`seen` is true for the rows that pass the metric's filter."""
+    if isinstance(need, Count):
+        return _counting(need.condition, seen)
+    value = _where(seen, need.value)
+    if isinstance(need, Distinct):
+        return Reading((replace(need, value=value),), lambda rows: int(rows[0][0]))
+    if isinstance(need, Commonest):
+        return Reading((replace(need, value=value),))
+    decode = need.decode
+    return Reading((need.call(value),), lambda answer: decode(answer) if decode and answer is not None else answer)
+
+
+def _counting(condition: Expr, seen: Expr | None) -> Reading:
+    """Counting a bare condition is several times faster than with `coalesce`, and gives its opposite by subtraction."""
+
+    def rows_where(*conditions: Expr | None) -> Expr:
+        given = [each for each in conditions if each]
+        return call("count_if", all_of(given)) if given else call("count", 1)
+
+    if isinstance(condition, exp.Not) and (met := _inside_holds(condition.this)):
+        return Reading((rows_where(seen), rows_where(seen, met)), lambda rows, good: (rows or 0) - (good or 0))
+    return Reading((rows_where(seen, _inside_holds(condition) or condition),), lambda rows: rows or 0)
+
+
+def _inside_holds(condition: Expr) -> Expr | None:
+    """What `Inputs.holds` was given, if it made this condition."""
+    is_holds = isinstance(condition, exp.Coalesce) and condition.expressions == [exp.false()]
+    return condition.this if is_holds else None

@@ -4,10 +4,11 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from checkmill.engines.catalog import OpenSource
-from checkmill.engines.protocol import Aggregate, Engine
+from checkmill.engines.protocol import Engine
 from checkmill.errors import DataError
 from checkmill.metrics.definition import Number, Repeats, RunFacts
 from checkmill.metrics.entries import RegularMetric
@@ -73,26 +74,29 @@ class SourceMetrics:
 
     def compute(self, error_limit: int) -> None:
         answers: dict[Question, Any] = {}
+        repeating = [metric.in_error.of for metric in self._planned if isinstance(metric.in_error, Repeats)]
         for batch in self._planner.batches(self._planned):
-            answers.update(_isolating_failures(batch, self._ask))
+            most_marks = error_limit if batch[0] in repeating else 0
+            answers.update(_isolating_failures(batch, partial(self._ask, most_marks)))
         failing = []
         for metric in self._planned:
-            failures = [answers[each] for each in metric.all_questions if isinstance(answers[each], DataError)]
+            failures = [answers[each] for each in metric.questions if isinstance(answers[each], DataError)]
             if failures:
                 self._break(metric.entry, failures[0])
                 continue
             records = _finish(metric, answers)
             self._measured.records += records
             if records[0].error_count and error_limit:
-                failing.append(Failing(metric, records[0].error_count))
-        fetcher = ErrorRowFetcher(self._engine, self._planner.scan, error_limit)
+                failing.append(Failing(metric, records[0].error_count, _marks(metric, answers)))
+        fetcher = ErrorRowFetcher(self._engine, self._planner, error_limit)
         for group in fetcher.batches(failing):
             for each, rows in _isolating_failures(group, fetcher.fetch):
                 self._add_error_rows(each.metric, rows)
 
-    def _ask(self, batch: Sequence[Question]) -> Sequence[Any]:
-        rows = self._engine.fetch(self._planner.query(batch))
-        return [rows] if batch[0].is_ranking else rows[0]
+    def _ask(self, most_marks: int, batch: Sequence[Question]) -> Sequence[Any]:
+        """A value for each aggregate, or the rows of a grouping."""
+        rows = self._engine.fetch(self._planner.query(batch, most_marks))
+        return rows[0] if isinstance(batch[0], Expr) else [rows]
 
     def _break(self, entry: RegularMetric, error: DataError) -> None:
         _log.debug("Metric '%s' failed", entry.id, exc_info=error)
@@ -135,15 +139,16 @@ def _isolating_failures(
             yield from _isolating_failures(batch[len(batch) // 2 :], ask)
 
 
+def _marks(metric: PlannedMetric, answers: dict[Question, Any]) -> Sequence[int] | None:
+    if not isinstance(metric.in_error, Repeats):
+        return None
+    ((_, *marks),) = answers[metric.in_error.of]
+    return marks[0] if marks else None
+
+
 def _finish(metric: PlannedMetric, answers: dict[Question, Any]) -> list[MetricResult]:
-    values = [
-        need.decode(answers[question])
-        if isinstance(need, Aggregate) and need.decode and answers[question] is not None
-        else answers[question]
-        for need, question in zip(metric.measure.needs, metric.questions, strict=True)
-    ]
-    result = metric.measure.finish(*values)
-    error_count = answers[metric.error_count] if metric.error_count else 0
+    result = metric.measure.finish(*(reading.of(answers) for reading in metric.readings))
+    error_count = metric.error_count.of(answers) if metric.error_count else 0
     if not isinstance(result, Sequence):
         number = _to_double(result)
         return [_record(metric.entry, number, int(number) if isinstance(metric.in_error, Repeats) else error_count)]

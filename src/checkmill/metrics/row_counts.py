@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import Field, ValidationInfo, field_validator
 
 from checkmill.engines.cells import DOUBLE, compare, only_if, present
-from checkmill.metrics.definition import Definition, Inputs, Measure, count_if, metric, subject
+from checkmill.metrics.definition import Count, Definition, Inputs, Measure, metric, subject
 from checkmill.model import PatternField
 from checkmill.syntax.dates import DEFAULT_CELL_PATTERN
 from checkmill.syntax.sql import Expr, all_of, call, cast, sql
@@ -30,7 +30,7 @@ class RowCondition(Definition):
         met = inputs.share(self.condition(inputs))
         verb = "to be usable and not to" if inputs.reversed else "to"
         return Measure(
-            needs=[count_if(met)],
+            needs=[Count(met)],
             finish=int,
             in_error=sql("coalesce($met = $reversed, true)", met=met, reversed=inputs.reversed),
             expectation=f"{subject(inputs.names, '')} {verb} {self.phrase}",

@@ -10,6 +10,7 @@ from pydantic import Field
 from checkmill.engines.cells import missing, only_if, present
 from checkmill.engines.protocol import Aggregate
 from checkmill.metrics.definition import (
+    Count,
     Definition,
     Inputs,
     Measure,
@@ -17,7 +18,6 @@ from checkmill.metrics.definition import (
     Number,
     aggregate,
     count,
-    count_if,
     count_rows,
     metric,
     ratio,
@@ -169,7 +169,7 @@ class GetPercentile(Ranked):
 
     def measure(self, inputs: Inputs) -> Measure:
         cell = inputs.cell
-        return _of_numbers(inputs, [count_if(cell.number_is("<=", self.target)), count(cell.number)], ratio)
+        return _of_numbers(inputs, [Count(cell.number_is("<=", self.target)), count(cell.number)], ratio)
 
 
 @metric("covariance")

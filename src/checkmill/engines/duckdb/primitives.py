@@ -35,6 +35,7 @@ create macro floating_text(x) as case
         split_part(abs(x)::varchar, 'e', 2),
         trim(replace(split_part(abs(x)::varchar, 'e', 1), '.', ''), '0')) end;
 """
+_LONGEST_HEAP = 999_999  # of min(value, n)
 _SAFE_DIGITS = 26  # a trillion such numbers add up within DuckDB's 38 digits
 
 
@@ -83,6 +84,12 @@ class DuckDBPrimitives:
 
     def quantile(self, number: Expr, share: float) -> Expr:
         return call("quantile_cont", number, cast(repr(share), ColumnType("double")))
+
+    def least(self, number: Expr, limit: int) -> Expr | None:
+        return call("min", number, limit) if limit <= _LONGEST_HEAP else None
+
+    def fingerprint(self, value: Expr) -> Expr:
+        return call("hash", value)
 
     def position(self) -> Expr:
         return sql("row_number() over ()")

@@ -1,0 +1,74 @@
+"""Queries that group a source's rows by a value.
+
+Each runs alone: fused with other aggregates, grouping is several times slower and cannot spill as well.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from checkmill.engines.cells import present
+from checkmill.engines.protocol import Primitives
+from checkmill.engines.scan import Scan
+from checkmill.metrics.definition import Commonest, Distinct
+from checkmill.syntax.sql import Expr, call, column, named, sql
+
+# Neighbouring integers share a group, each as one bit. Dense ids then make 32 times fewer groups.
+_NEIGHBOURS = 32
+_BITMAPS = """
+select "value" >> 5 as "mark", $kinds as "kinds", count(*) as "times" from $rows group by "value" >> 5
+"""
+_VALUES = 'select $mark as "mark", 1 as "kinds", count(*) as "times" from $rows group by "value"'
+_RANKING = 'select max("label"), count(*) from $rows group by "value" order by count(*) desc, "value" limit $limit'
+_REPEATS = """
+select $texts from (
+    select *, row_number() over (partition by "key" order by "position") as "occurrence"
+    from (select *, $position as "position" from (select * from $candidates limit $enough))
+) where "occurrence" > 1 order by "position" limit $limit
+"""
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Each group has a mark, which is a whole number. The marks of the groups with repeats lead to their rows."""
+
+    scan: Scan
+    primitives: Primitives
+
+    def ranking(self, need: Commonest) -> Expr:
+        rows = self.scan.select([named(need.value, "value"), named(need.label, "label")], present(need.value))
+        return sql(_RANKING, rows=exp.Subquery(this=rows), limit=need.limit)
+
+    def distinct(self, need: Distinct, most_marks: int) -> Expr:
+        """The number of values; then, if the engine can give them at no cost, a list of marks of repeats."""
+        outputs = [sql('coalesce(sum("kinds"), 0)')]
+        repeated = sql('case when "times" > "kinds" then "mark" end')
+        if most_marks and (marks := self.primitives.least(repeated, most_marks)):
+            outputs.append(marks)
+        return sql("select $outputs from $groups", outputs=outputs, groups=self._groups(need))
+
+    def marks_of_repeats(self, need: Distinct, limit: int) -> Expr:
+        query = 'select "mark" from $groups where "times" > "kinds" order by "mark" limit $limit'
+        return sql(query, groups=self._groups(need), limit=limit)
+
+    def repeats(self, need: Distinct, marks: Sequence[int], texts: Sequence[Expr], limit: int) -> Expr:
+        """The texts of each occurrence past the first of a value with one of these marks."""
+        mark = sql("$value >> 5", value=need.value) if need.is_integer else self.primitives.fingerprint(need.value)
+        marked = sql("$present and $mark in ($marks)", present=present(need.value), mark=mark, marks=marks)
+        cells = [named(text, f"text{number}") for number, text in enumerate(texts)]
+        return sql(
+            _REPEATS,
+            texts=[column(cell.alias) for cell in cells],
+            position=self.primitives.position(),
+            candidates=exp.Subquery(this=self.scan.select([named(need.value, "key"), *cells], marked)),
+            enough=len(marks) * _NEIGHBOURS + limit,
+            limit=limit,
+        )
+
+    def _groups(self, need: Distinct) -> Expr:
+        rows = exp.Subquery(this=self.scan.select([named(need.value, "value")], present(need.value)))
+        if not need.is_integer:
+            return exp.Subquery(this=sql(_VALUES, rows=rows, mark=self.primitives.fingerprint(column("value"))))
+        bit = sql('cast(1 as bigint) << cast("value" & 31 as int)')
+        return exp.Subquery(this=sql(_BITMAPS, rows=rows, kinds=call("bit_count", call("bit_or", bit))))
