@@ -1,10 +1,13 @@
 """Where and how rows are saved, by a virtual source or by a file target."""
 
 import re
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from checkmill.filesystems import open_folder
 from checkmill.model import Model, Text, one_of
 
 
@@ -32,9 +35,25 @@ class FileOutput(Model):
         own = re.sub(r"\W", "", "_".join([job_id, content, *dates]))
         return self.model_copy(update={"path": f"{self.path.rstrip('/')}/{own}"})
 
+    def publish(self, parts: Sequence[bytes | Path]) -> None:
+        """Make these the part files of the folder at `path`."""
+        folder = open_folder(self.path)
+        names = [f"part-{number:05}.{self.extension}" for number in range(len(parts))]
+        for name, part in zip(names, parts, strict=True):
+            folder.put(name, part if isinstance(part, bytes) else part.read_bytes())
+        # Coarse date formats give a rerun the folder of the run before it.
+        for name in folder.files():
+            if name not in names and re.fullmatch(rf"part-[0-9]{{5}}\.{self.extension}", name):
+                folder.delete(name)
+
+    @property
+    def special(self) -> tuple[str, ...]:
+        """The characters for which a delimited field is quoted."""
+        return (*self.delimiter, self.quote, self.escape, "\n", "\r")
+
     def field(self, text: str) -> str:
         """Of a delimited file."""
-        if not any(special in text for special in (*self.delimiter, self.quote, self.escape, "\n", "\r")):
+        if not any(mark in text for mark in self.special):
             return text
         if self.escape != self.quote:
             text = text.replace(self.escape, self.escape * 2)

@@ -1,7 +1,6 @@
 """Unified records as files, in a folder for each run."""
 
 import io
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -47,18 +46,9 @@ class File(Writer):
 
     def write(self, payload: Payload, around: Surroundings) -> None:
         job_id, *dates = payload.heading.values()
-        own = re.sub(r"\W", "", "_".join([job_id, payload.kind, *dates]))
-        folder, rows = open_folder(self.save.path), flat_rows(payload)
-        parts = around.settings.enablers.output_repartition
-        extension = self.save.extension
-        names = [f"part-{part:05}.{extension}" for part in range(parts)]
-        for part, name in enumerate(names):
-            share = rows[len(rows) * part // parts : len(rows) * (part + 1) // parts]
-            folder.put(f"{own}/{name}", _content(self.save, share))
-        # Coarse date formats give a rerun the folder of the run before it.
-        for name in folder.files(own):
-            if name not in names and re.fullmatch(rf"part-[0-9]{{5}}\.{extension}", name):
-                folder.delete(f"{own}/{name}")
+        rows, parts = flat_rows(payload), around.settings.enablers.output_repartition
+        shares = [rows[len(rows) * part // parts : len(rows) * (part + 1) // parts] for part in range(parts)]
+        self.save.for_run(job_id, payload.kind, *dates).publish([_content(self.save, share) for share in shares])
 
 
 def _columnar(write: Callable[[Any, io.BytesIO], None], rows: Sequence[Row]) -> bytes:
