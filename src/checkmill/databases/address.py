@@ -43,7 +43,7 @@ class Address:
 
 def parse_address(url: str) -> Address:
     if re.match(r"\s*(jdbc:|[\w+]+://)", url, re.IGNORECASE):
-        raise AddressError(f"leave the protocol out, since dbType gives it; {_FORM}")
+        raise AddressError(f"leave the protocol out, since the type of database gives it; {_FORM}")
     place, parameters = split_parameters(url.strip())
     if "@" in place:
         raise AddressError(f"give the login in username and password, not before an @; {_FORM}")

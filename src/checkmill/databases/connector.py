@@ -40,6 +40,8 @@ class Login:
     url: str = field(repr=False)
     username: str | None = None
     password: str | None = field(default=None, repr=False)
+    parameters: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """As those of the URL, over which they win."""
 
 
 class Connector(ABC):
@@ -75,7 +77,7 @@ class Connector(ABC):
             cause = getattr(error, "orig", error)
             kind = ConflictError if self.is_conflict(cause) else DatabaseError
             # A driver's own error may quote a login or a row, so it stays out of tracebacks.
-            raise kind(self._without_secrets(self.explain(cause))) from None
+            raise kind(self.without_secrets(self.explain(cause))) from None
 
     @cached_property
     def engine(self) -> sa.Engine:
@@ -97,7 +99,7 @@ class Connector(ABC):
     def is_conflict(self, error: BaseException) -> bool:
         return False
 
-    def _without_secrets(self, message: str) -> str:
+    def without_secrets(self, message: str) -> str:
         for name, value in self.arguments.items():
             if value and SECRET_NAME.search(name):
                 message = message.replace(value.decode() if isinstance(value, bytes) else value, MASK)
@@ -114,9 +116,9 @@ class ServerConnector(Connector):
         if address.sid and not self.has_sids:
             raise AddressError("a / must come between the port and the database")
         known = {"user": text("user"), "password": text("password"), **self.parameters}
-        given = driver_arguments(address.parameters, known)
+        given = driver_arguments({**address.parameters, **login.parameters}, known)
         given |= {name: value for name, value in (("user", login.username), ("password", login.password)) if value}
-        self._deadline = given.setdefault("connect_timeout", CONNECT_SECONDS)
+        self.deadline = given.setdefault("connect_timeout", CONNECT_SECONDS)
         self.name = str(address)
         self.arguments = {name: value for name, value in self.complete(address, given).items() if value is not None}
 
@@ -125,7 +127,7 @@ class ServerConnector(Connector):
         """All the driver's arguments, from those that the parameters and the login gave."""
 
     def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
-        return connected_within(self._deadline, lambda: dialect.connect(**{**defaults, **self.arguments}))
+        return connected_within(self.deadline, lambda: dialect.connect(**{**defaults, **self.arguments}))
 
 
 @contextmanager

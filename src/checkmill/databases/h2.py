@@ -31,34 +31,34 @@ class H2Connector(Connector):
 
     def __init__(self, login: Login) -> None:
         place, parameters = split_parameters(login.url.strip())
-        self._file: Path | None = None
+        self.file: Path | None = None
         if _FILE.match(place):
             self.name = place
             path = Path(re.sub("^file:(//)?", "", place).removesuffix(".mv.db")).expanduser().absolute()
-            self._file, self._url = Path(f"{path}.mv.db"), f"jdbc:h2:file:{path}"
+            self.file, self.url = Path(f"{path}.mv.db"), f"jdbc:h2:file:{path}"
         else:
             address = parse_address(place)
             if not address.database or ";" in address.database:
                 raise AddressError("write it as host:port/database, or as the path of a file")
-            self.name, self._url = str(address), f"jdbc:h2:tcp://{address}"
+            self.name, self.url = str(address), f"jdbc:h2:tcp://{address}"
         # The driver is the JDBC one, so it takes the parameters as they are.
-        self.arguments = {name.upper(): value for name, value in parameters.items()}
+        self.arguments = {name.upper(): value for name, value in (parameters | dict(login.parameters)).items()}
         given = {"USER": login.username, "PASSWORD": login.password}
         self.arguments |= {name: value for name, value in given.items() if value}
 
     def exists(self) -> bool:
         with explained_file_errors():
-            return self._file is None or self._file.exists()
+            return self.file is None or self.file.exists()
 
     def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
         start_java()
-        if not self._file:
-            return connected_within(CONNECT_SECONDS, lambda: dialect.connect(self._url, self.arguments))
+        if not self.file:
+            return connected_within(CONNECT_SECONDS, lambda: dialect.connect(self.url, self.arguments))
         # One process at a time can have the file open.
         deadline = time.monotonic() + LOCK_SECONDS
         while True:
             try:
-                return dialect.connect(self._url, self.arguments)
+                return dialect.connect(self.url, self.arguments)
             except dialect.loaded_dbapi.Error as error:
                 if error_code(error) not in (_FILE_IN_USE, _CLOSING) or time.monotonic() > deadline:
                     raise

@@ -1,36 +1,100 @@
-"""Database connections and table sources as a job file describes them."""
+"""Table sources as a job file describes them."""
 
-from typing import Annotated, ClassVar
+import re
+from typing import Annotated, Self
 
-from pydantic import Field, SecretStr
+from pydantic import ValidationInfo, field_validator, model_validator
 
-from checkmill.model import Text, refers_to
-from checkmill.sources.entries import Connection, Source
+from checkmill.model import Pairs, Text, as_mapping, refers_to, scope_of
+from checkmill.sources.entries import Source
+from checkmill.sources.tables import connections
+from checkmill.sources.tables.conditions import NEEDS_ENABLER, check_condition
+from checkmill.sources.tables.connections import DatabaseConnection, JdbcConnection
+from checkmill.sources.tables.names import parse_name
+from checkmill.sources.tables.options import ReadOptions, read_options
+from checkmill.sources.tables.selection import Selection
 
+__all__ = ["DATABASE_CONNECTIONS", "DatabaseConnection", "GreenplumSource", "JdbcConnection", "TableSource"]
 
-class DatabaseConnection(Connection):
-    db_type: ClassVar[str]
-    url: Text = Field(repr=False)
-    username: str | None = None
-    password: SecretStr | None = None
-    schema_name: Text | None = Field(None, alias="schema")
-
-
-class JdbcConnection(DatabaseConnection):
-    db_type = "jdbc"
-    needs_spark = True
-    driver: Text | None = None
-
-
-DATABASE_CONNECTIONS: dict[str, type[DatabaseConnection]] = {"jdbc": JdbcConnection}
+DATABASE_CONNECTIONS: dict[str, type[DatabaseConnection]] = {
+    model.db_type: model
+    for model in (
+        connections.PostgresConnection,
+        connections.GreenplumConnection,
+        connections.MySQLConnection,
+        connections.MSSQLConnection,
+        connections.OracleConnection,
+        connections.ClickHouseConnection,
+        connections.H2Connection,
+        connections.SQLiteConnection,
+        connections.SQLAlchemyConnection,
+        JdbcConnection,
+    )
+}
+# Spark's JDBC reader, or H2 behind it, runs the values of these.
+_SQL_OPTIONS = ("dbtable", "query", "preparequery", "sessioninitstatement", "init", "url")
 
 
 class TableSource(Source):
-    connection: Annotated[str, refers_to("connection")]
+    connection: Annotated[str, refers_to("connection", *DATABASE_CONNECTIONS)]
     table: Text | None = None
     query: Text | None = None
     where: Text | None = None
 
+    @field_validator("table")
+    @classmethod
+    def _check_table(cls, table: str | None) -> str | None:
+        if table is not None:
+            parse_name(table)
+        return table
+
+    @field_validator("query")
+    @classmethod
+    def _check_query(cls, query: str | None, info: ValidationInfo) -> str | None:
+        if query is None:
+            return None
+        if not scope_of(info).allows_sql_queries:
+            raise ValueError(f"a query {NEEDS_ENABLER}; a table with a where does not")
+        if "\0" in query or not (body := re.sub(r"(?<![\s;])[\s;]+\Z", "", query).strip()):
+            raise ValueError("a query cannot be empty, or hold a NUL character")
+        return body
+
+    @field_validator("where")
+    @classmethod
+    def _check_where(cls, where: str | None, info: ValidationInfo) -> str | None:
+        scope = scope_of(info)
+        kind = scope.kinds.get("connection", {}).get(info.data.get("connection", ""), "")
+        if where is not None:
+            lexicon = DATABASE_CONNECTIONS.get(kind, DatabaseConnection).lexicon
+            check_condition(where, lexicon, allows_queries=scope.allows_sql_queries)
+        return where
+
+    @field_validator("options")
+    @classmethod
+    def _check_options(cls, options: Pairs, info: ValidationInfo) -> Pairs:
+        for name in as_mapping(options):
+            if name.lower() in _SQL_OPTIONS and not scope_of(info).allows_sql_queries:
+                raise ValueError(f"the option {name} {NEEDS_ENABLER}")
+        read_options(as_mapping(options))
+        return options
+
+    @model_validator(mode="after")
+    def _check_subject(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise ValueError("give either table or query")
+        return self
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return read_options(as_mapping(self.options))
+
+    def selection(self, connection: DatabaseConnection) -> Selection:
+        """What to ask the database for."""
+        name = parse_name(self.table) if self.table else ()
+        if len(name) == 1 and connection.schema_name and connection.db_type != "sqlite":
+            name = (*parse_name(connection.schema_name), *name)
+        return Selection(name, self.query, self.where, connection.dialect, connection.fold)
+
 
 class GreenplumSource(TableSource):
-    pass
+    connection: Annotated[str, refers_to("connection", "greenplum", "postgres")]

@@ -1,0 +1,44 @@
+"""The statements that read a table source."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from checkmill.sources.tables.names import Folding, Part
+from checkmill.syntax.sql import Expr, all_of, identifier, select
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A table or a query, and a condition that has been checked. Both of the latter are the database's own SQL."""
+
+    name: tuple[Part, ...]
+    """From the schema down; empty for a query."""
+    query: str | None
+    where: str | None
+    dialect: str
+    fold: Folding
+
+    @property
+    def qualified_table(self) -> str:
+        """With its schema, and quoted. Empty for a query."""
+        return ".".join(self._render(part.identifier(self.fold)) for part in self.name)
+
+    def column(self, name: str) -> str:
+        return self._render(identifier(name))
+
+    def statement(self, outputs: Sequence[str] = ("*",), *, with_rows: bool = True) -> str:
+        """`outputs` are fixed SQL around quoted columns."""
+        rows: Expr = exp.Table(this=exp.Var(this=self.qualified_table))
+        if self.query:
+            # The line break ends a comment on the query's last line.
+            rows = exp.Subquery(this=exp.Var(this=f"{self.query}\n"), alias=exp.TableAlias(this=exp.var("q")))
+        conditions: list[Expr] = [exp.Paren(this=exp.Var(this=self.where))] if self.where else []
+        if not with_rows:
+            conditions.append(exp.convert(1).eq(0))
+        where = all_of(conditions) if conditions else None
+        return self._render(select([exp.Var(this=output) for output in outputs], rows, where))
+
+    def _render(self, node: Expr) -> str:
+        return node.sql(self.dialect)
