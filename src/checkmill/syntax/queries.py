@@ -1,0 +1,66 @@
+"""A read-only statement in Spark SQL, over tables of given names."""
+
+from collections.abc import Collection, Iterator
+
+from sqlglot import exp
+from sqlglot.tokenizer_core import TokenType
+
+from checkmill.syntax import expressions
+from checkmill.syntax.expressions import Expression, check_nodes, check_tokens, kind_of
+from checkmill.syntax.parsing import parse, place, place_of, tokenize
+from checkmill.syntax.sql import Expr
+from checkmill.wording import did_you_mean, listing, printable
+
+_ALLOWED = (
+    *(expressions.AGGREGATE, expressions.WINDOW, expressions.TIME_WINDOW, expressions.GENERATOR),
+    *(expressions.STAR, expressions.ALIAS, expressions.SUBQUERY),
+)
+
+
+class Query(Expression):
+    """Its text has no closing semicolon."""
+
+
+def parse_query(text: str) -> Query:
+    tokens = tokenize(text, "query")
+    while len(tokens) > 1 and tokens[-1].token_type == TokenType.SEMICOLON:
+        text = text[: tokens.pop().start]
+    for token in tokens:
+        if token.token_type == TokenType.SEMICOLON:
+            raise ValueError(f"a query is one statement, but ';' ends it {place(text, token.start)}")
+    check_tokens(text, tokens, "a query")
+    tree = parse(text, tokens, "query")
+    if not isinstance(tree, exp.Query):
+        raise ValueError(f"a query is one read-only SELECT, and this starts with '{printable(tokens[0].text[:40])}'")
+    for select in tree.find_all(exp.Select):
+        if not select.expressions:
+            raise ValueError(f"a SELECT has no columns{place_of(text, select)}")
+    for lateral in tree.find_all(exp.Lateral):
+        if kind_of(lateral.this) not in (expressions.GENERATOR, expressions.SUBQUERY):
+            raise ValueError(f"LATERAL takes a generator or a subquery{place_of(text, lateral)}")
+    check_nodes(text, tree, "a query", _ALLOWED)
+    return Query(text, tree)
+
+
+def check_tables(query: Query, known: Collection[str]) -> None:
+    """Any other name could be a table of Spark's catalog, or a file."""
+    for table in _outside_tables(query.tree, frozenset(name.lower() for name in known)):
+        name = ".".join(part.name for part in table.parts)
+        hint = f"; write `{name}` in backticks" if name in known else did_you_mean(name, known)
+        where = place_of(query.text, table)
+        raise ValueError(f"'{printable(name)}'{where} is not one of the parentSources: {listing(known)}{hint}")
+
+
+def _outside_tables(node: Expr, visible: frozenset[str]) -> Iterator[exp.Table]:
+    definitions = node.args.get("with_")
+    for definition in definitions.expressions if definitions else ():
+        with_it = visible | {definition.alias.lower()}
+        yield from _outside_tables(definition.this, with_it if definitions and definitions.recursive else visible)
+        visible = with_it
+    if isinstance(node, exp.Table) and not isinstance(node.parent, exp.JoinHint):
+        is_named = isinstance(node.this, exp.Identifier) and node.name.lower() in visible
+        if len(node.parts) != 1 or not (is_named or kind_of(node.this) == expressions.GENERATOR):
+            yield node
+    for child in node.iter_expressions():
+        if child is not definitions:
+            yield from _outside_tables(child, visible)
