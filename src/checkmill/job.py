@@ -19,7 +19,7 @@ from checkmill.metrics.past import Past, read_past
 from checkmill.results import ErrorRow, JobState, MetricResult, RunResult, Status, first_by_id
 from checkmill.secrets import masked
 from checkmill.storage.backends import open_store
-from checkmill.storage.protocol import Store
+from checkmill.storage.protocol import LedgerChange, Store
 from checkmill.storage.rows import result_set
 from checkmill.targets.dispatch import Dispatch
 from checkmill.version import CONFIG_API_VERSION, __version__
@@ -44,14 +44,23 @@ class Runner:
             self._open = stack.pop_all()
 
     def run(
-        self, setup: Setup, frames: Mapping[str, object], *, replace_complete: bool, errors_wanted: int | None = None
+        self,
+        setup: Setup,
+        frames: Mapping[str, object],
+        *,
+        replace_complete: bool,
+        errors_wanted: int | None = None,
+        deliver: bool = True,
     ) -> RunResult:
         """Failures become the result's `problems`.
 
         `errors_wanted` is the most error rows of a metric that the caller will read. Others may still need more.
+        Without `deliver`, the targets, the outbox and the state of the alerts are left alone.
         """
         result = evaluate(setup, self._catalog, frames, self.store, _error_limit(setup, errors_wanted), self._progress)
-        return _save_and_deliver(result, self.store, setup, replace_complete, self._progress)
+        if deliver:
+            return _save_and_deliver(result, self.store, setup, replace_complete, self._progress)
+        return _save(result, self.store, setup, replace_complete, None)[0] if self.store else result
 
     def close(self) -> None:
         self._open.close()
@@ -158,8 +167,9 @@ def _plan(setup: Setup, catalog: Catalog) -> RegularMetrics:
 def _read_past(setup: Setup, history: History | None) -> Past:
     if history is None:
         return Past(setup.reference_date)
+    job = setup.job
     try:
-        return read_past(history, setup.job.id, setup.reference_date, windows(setup.job), ranked_metrics(setup.job))
+        return read_past(history, job.id, setup.reference_date, list(windows(job)), ranked_metrics(job))
     except StorageError as error:
         return Past(setup.reference_date, failure=str(error))
 
@@ -177,20 +187,28 @@ def _causes_of_broken(records: Iterable[MetricResult]) -> Iterator[ErrorRow]:
             )
 
 
+def _save(
+    result: RunResult, store: Store, setup: Setup, replace_complete: bool, change: LedgerChange | None
+) -> tuple[RunResult, bool]:
+    """The result as it now stands, and whether `change` was committed."""
+    results = result_set(result, setup.job.config, setup.settings)
+    try:
+        saved = store.save(results, replace=replace_complete, change=change)
+    except StorageError as error:
+        return replace(result, problems=(*result.problems, f"The results were not saved. {error}")), False
+    if not saved:
+        _log.warning("This run is incomplete, so the complete results of its date are kept; see --replace")
+    return replace(result, saved=saved), True
+
+
 def _save_and_deliver(
     result: RunResult, store: Store | None, setup: Setup, replace_complete: bool, progress: Progress
 ) -> RunResult:
     if store:
         progress("Saving the results")
         dispatch = Dispatch(result, setup.job.targets, setup.surroundings)
-        results = result_set(result, setup.job.config, setup.settings)
-        try:
-            saved = store.save(results, replace=replace_complete, change=dispatch.queue)
-        except StorageError as error:
-            result = replace(result, problems=(*result.problems, f"The results were not saved. {error}"))
-        else:
-            if not saved:
-                _log.warning("This run is incomplete, so the complete results of its date are kept; see --replace")
-            return replace(result, saved=saved, deliveries=tuple(dispatch.deliver(store, progress)))
+        result, is_queued = _save(result, store, setup, replace_complete, dispatch.queue)
+        if is_queued:
+            return replace(result, deliveries=tuple(dispatch.deliver(store, progress)))
     dispatch = Dispatch(result, setup.job.targets, setup.surroundings)
     return replace(result, deliveries=tuple(dispatch.deliver_unkept(store, progress)))

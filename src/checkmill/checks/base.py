@@ -64,6 +64,9 @@ class MetricCheck(Check):
             message = f"{found}; expected {self.expectation(evidence)}"
         except UndefinedError as undefined:
             passed, message = None, f"Expected {self.expectation(evidence)}, but {undefined}"
+        return self._verdict(evidence, passed, message, **self.bounds(evidence))
+
+    def _verdict(self, evidence: Evidence, passed: bool | None, message: str, **bounds: float | None) -> CheckResult:
         base, *compared = self.metric_ids or ("",)
         return self._result(
             passed,
@@ -71,9 +74,15 @@ class MetricCheck(Check):
             source_id=sources_beneath(evidence.metrics[metric_id] for metric_id in self.metric_ids),
             base_metric=base,
             compared_metric=tuple(compared),
-            **{
-                name: bound
-                for name, bound in self.bounds(evidence).items()
-                if bound is not None and not math.isnan(bound)
-            },
+            **{name: bound for name, bound in bounds.items() if bound is not None and not math.isnan(bound)},
         )
+
+
+class TrendCheck(MetricCheck):
+    """It needs a storage."""
+
+    metric: str
+
+    @property
+    def metric_ids(self) -> tuple[str, ...]:
+        return (self.metric,)

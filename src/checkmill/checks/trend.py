@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from checkmill.checks.base import Evidence, MetricCheck
+from checkmill.checks.anomaly.check import Anomaly
+from checkmill.checks.base import Evidence, TrendCheck
 from checkmill.metrics.composed import value_of
 from checkmill.metrics.past import Window
 from checkmill.metrics.trends import NumberMetricRef, mean
@@ -16,14 +17,6 @@ from checkmill.syntax.formulas import UndefinedError
 from checkmill.wording import counted, show_number
 
 Threshold = Annotated[float, Field(ge=0)]
-
-
-class TrendCheck(MetricCheck):
-    metric: str
-
-    @property
-    def metric_ids(self) -> tuple[str, ...]:
-        return (self.metric,)
 
 
 class AverageBound(TrendCheck, Window):
@@ -139,4 +132,4 @@ class TopNRank(TrendCheck):
         return {"compared_threshold": self.threshold}
 
 
-TREND_CHECKS = (AverageBoundFull, AverageBoundLower, AverageBoundUpper, AverageBoundRange, TopNRank)
+TREND_CHECKS = (AverageBoundFull, AverageBoundLower, AverageBoundUpper, AverageBoundRange, TopNRank, Anomaly)

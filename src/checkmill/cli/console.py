@@ -4,10 +4,13 @@ import io
 import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from enum import IntEnum
 from pathlib import Path
+from time import monotonic
 from typing import TextIO
 
 from checkmill.wording import printable
@@ -15,6 +18,10 @@ from checkmill.wording import printable
 _log = logging.getLogger("checkmill")
 
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;33"}
+_ERASE_LINE = "\r\x1b[2K"
+_SECONDS_BETWEEN_LINES = 10
+
+_bar_is_drawn = threading.Event()
 
 
 class ExitCode(IntEnum):
@@ -47,6 +54,9 @@ def styled(text: str, style: str, stream: TextIO) -> str:
 def say(text: str, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     try:
+        if _bar_is_drawn.is_set():  # it is drawn again below the text
+            sys.stderr.write(_ERASE_LINE)
+            sys.stderr.flush()
         stream.write(f"{text}\n")
         stream.flush()
     except OSError as error:
@@ -80,6 +90,60 @@ class _LogLines(logging.Handler):
 def start_logging(level: int) -> None:
     _log.setLevel(level)
     _log.addHandler(_LogLines())
+
+
+def warn_only_once() -> None:
+    """For a command that runs a job many times, and would repeat each of its warnings."""
+    seen: set[str] = set()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        known = record.getMessage() in seen
+        seen.add(record.getMessage())
+        return not known
+
+    for handler in _log.handlers:
+        handler.addFilter(is_news)
+
+
+@contextmanager
+def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
+    """Gives a function to call with the name of each item that is done. A log gets a line now and then instead.
+
+    Rich's bar would take over standard output to keep it off the bar's line.
+    """
+    started = last_line = monotonic()
+    done, is_drawn = 0, is_lively(sys.stderr)
+
+    def draw(text: str) -> None:
+        width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+        cells = max(min(width - len(text) - 1, 30), 0)
+        filled = cells * done // max(total, 1)
+        sys.stderr.write(_ERASE_LINE + f"{'#' * filled}{'.' * (cells - filled)} {text}"[:width])
+        sys.stderr.flush()
+
+    def advance(name: str) -> None:
+        nonlocal done, last_line
+        done, now = done + 1, monotonic()
+        left = timedelta(seconds=round((now - started) * (total - done) / done))
+        text = f"{done:,} of {total:,} done ({name}), {left} left"
+        if is_drawn:
+            draw(text)
+        elif now - last_line >= _SECONDS_BETWEEN_LINES and _log.isEnabledFor(logging.WARNING):
+            last_line = now
+            say(text, sys.stderr)
+
+    if not is_drawn:
+        yield advance
+        return
+    _bar_is_drawn.set()
+    try:
+        draw(f"0 of {total:,} done")
+        yield advance
+    finally:
+        _bar_is_drawn.clear()
+        sys.stderr.write(_ERASE_LINE)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Write the files that `--json` and `--junit` name."""
+"""Write the files that options such as `--json` name."""
 
 import os
 import shutil
@@ -15,9 +15,14 @@ from checkmill.results import compact_json
 
 def json_lines(records: Iterable[object]) -> Iterator[str]:
     """One JSON array, with a record on each line."""
+    return json_array(map(compact_json, records))
+
+
+def json_array(texts: Iterable[str]) -> Iterator[str]:
+    """The same, of records that are JSON already."""
     yield "["
-    for index, record in enumerate(records):
-        yield f"{',' if index else ''}\n{compact_json(record)}"
+    for index, text in enumerate(texts):
+        yield f"{',' if index else ''}\n{text}"
     yield "\n]\n"
 
 
@@ -42,6 +47,11 @@ def stream_named(destination: str) -> TextIO | None:
             if destination != os.devnull and os.path.samestat(Path(destination).stat(), os.fstat(stream.fileno())):
                 return stream
     return None
+
+
+def report_stream(destinations: Mapping[str, str]) -> TextIO:
+    """Where a report for a person goes: standard output, unless one of these takes it."""
+    return sys.stderr if sys.stdout in map(stream_named, destinations.values()) else sys.stdout
 
 
 def write_output(destination: str, pieces: Iterable[str]) -> None:

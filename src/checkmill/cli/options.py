@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
@@ -56,6 +57,8 @@ Variables = Annotated[
 Verbosity = Annotated[
     str, typer.Option("-v", "--verbosity", metavar="LEVEL", help="Log level: debug, info, warning or error.")
 ]
+JsonFile = Annotated[str | None, typer.Option("--json", metavar="FILE", help="Write JSON; - is standard output.")]
+HtmlFile = Annotated[str | None, typer.Option("--html", metavar="FILE", help="Write a self-contained page.")]
 
 
 def set_verbosity(name: str) -> None:
@@ -66,6 +69,12 @@ def set_verbosity(name: str) -> None:
 
 def file_names(given: Sequence[str] | None) -> list[str] | None:
     return None if given is None else [name.strip() for each in given for name in each.split(",") if name.strip()]
+
+
+def job_files(given: Sequence[str] | None) -> list[str]:
+    if not given:
+        raise ConfigError("name the job with -j FILE; `checkmill init` writes an example")
+    return file_names(given) or []
 
 
 def variables_of(given: Sequence[str] | None) -> dict[str, str]:
@@ -89,6 +98,15 @@ def parsed(option: str, text: str, parse: Callable[[str], _T]) -> _T:
     try:
         return parse(text)
     except ValueError as error:
+        raise ConfigError(f"{option}: {error}") from None
+
+
+def date_of(option: str, text: str, settings: "Settings") -> datetime:
+    from checkmill.config.variables import reference_date_from
+
+    try:
+        return reference_date_from(text, datetime.now(), settings.date_time_options)
+    except ConfigError as error:
         raise ConfigError(f"{option}: {error}") from None
 
 

@@ -35,12 +35,16 @@ def terminal_report(run: RunResult, setup: "Setup", stream: TextIO, show_rows: b
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
+def status_label(status: Status, stream: TextIO) -> str:
+    return styled(*_LABELS[status], stream)
+
+
 def _failures(run: RunResult, samples: Samples, stream: TextIO) -> Iterator[list[str]]:
     for check in sorted((each for each in run.checks if not each.passed), key=lambda each: not each.is_critical):
         title = styled(check.check_id, "bold", stream) + (" (critical)" if check.is_critical else "")
         title += f": {printable(check.description)}" if check.description else ""
         details = [printable(check.message), *samples.lines(check)]
-        yield [f"{styled(*_LABELS[check.status], stream)}  {title}", *(_INDENT + line for line in details)]
+        yield [f"{status_label(check.status, stream)}  {title}", *(_INDENT + line for line in details)]
 
 
 def _successes(run: RunResult, stream: TextIO) -> Iterator[str]:
@@ -48,7 +52,7 @@ def _successes(run: RunResult, stream: TextIO) -> Iterator[str]:
     width = min(max((len(check.check_id) for check in passed), default=0), 32)
     for check in passed:
         message = styled(printable(check.message), "dim", stream)
-        yield f"{styled(*_LABELS[check.status], stream)}  {check.check_id:<{width}}  {message}"
+        yield f"{status_label(check.status, stream)}  {check.check_id:<{width}}  {message}"
 
 
 def _metrics(run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:

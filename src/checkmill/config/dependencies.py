@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from checkmill.checks.trend import AverageBound, TopNRank, TrendCheck
+from checkmill.checks.anomaly.check import Anomaly
+from checkmill.checks.base import TrendCheck
+from checkmill.checks.trend import AverageBound, TopNRank
 from checkmill.config.job import Job
 from checkmill.history import MetricKind
-from checkmill.metrics.past import Window
+from checkmill.metrics.past import Lookback
 from checkmill.sources.entries import ALL_ROWS, SourceContext
 from checkmill.sources.virtual import FilterSource, VirtualSource
 from checkmill.syntax.expressions import Condition
@@ -14,14 +16,14 @@ from checkmill.syntax.expressions import Condition
 _MOST_FILTERS = 1000
 
 
-def windows(job: Job) -> Iterator[tuple[str, MetricKind, Window]]:
+def windows(job: Job) -> Iterator[tuple[str, MetricKind, Lookback]]:
     """Each window over the history, with the id and kind of the metric that it looks at."""
     kinds: dict[str, MetricKind] = {metric.id: "composed" for metric in job.composed_metrics}
     kinds.update((metric.id, "trend") for metric in job.trend_metrics)
     for metric in job.trend_metrics:
         yield metric.lookup_metric, kinds.get(metric.lookup_metric, "regular"), metric
     for check in job.checks:
-        if isinstance(check, AverageBound):
+        if isinstance(check, AverageBound | Anomaly):
             yield check.metric, kinds.get(check.metric, "regular"), check
 
 

@@ -1,9 +1,9 @@
 """Windows over a job's stored results, all read from the storage together."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Protocol
 
 from pydantic import ValidationInfo, field_validator
 
@@ -15,6 +15,16 @@ from checkmill.wording import counted
 
 _MOST_RECORDS = 1_000_000
 _EARLIEST = datetime(1, 1, 2, tzinfo=UTC)
+
+
+class Lookback(Protocol):
+    """Whatever reads a metric's earlier results."""
+
+    def reach(self, reference_date: datetime) -> tuple[int, datetime | None]:
+        """The number of latest results, or the date from which, that it needs."""
+
+    def depth(self, points: Sequence[Point]) -> int:
+        """The number of latest results that it needs, now that it has seen those within its reach."""
 
 
 class Window(Model):
@@ -40,11 +50,13 @@ class Window(Model):
         return duration
 
     def reach(self, reference_date: datetime) -> tuple[int, datetime | None]:
-        """The number of latest results, or the date from which, that the window needs."""
         if isinstance(self.window_size, Duration):
             return 0, self._span(reference_date)[0]
         assert isinstance(self.window_offset, int)
         return self.window_size + self.window_offset, None
+
+    def depth(self, points: Sequence[Point]) -> int:
+        return 0
 
     def select(self, points: Sequence[Point], reference_date: datetime) -> Sequence[Point]:
         if isinstance(self.window_size, Duration):
@@ -73,10 +85,14 @@ class Past:
     failure: str | None = None
     """Why the history could not be read."""
 
+    def results(self, metric_id: str) -> Sequence[Point]:
+        """All that were read, oldest first."""
+        self._require_read()
+        return self.series[metric_id]
+
     def window(self, metric_id: str, window: Window, fewest: int = 1) -> Sequence[Point]:
         """Raises `UndefinedError` if there is too little history."""
-        self._require_read()
-        points = window.select(self.series[metric_id], self.reference_date)
+        points = window.select(self.results(metric_id), self.reference_date)
         if len(points) < fewest:
             needed = counted(fewest, "earlier result")
             raise UndefinedError(f"the window needs at least {needed} of {metric_id} and has {len(points) or 'none'}")
@@ -97,7 +113,7 @@ def read_past(
     history: History,
     job_id: str,
     reference_date: datetime,
-    windows: Iterable[tuple[str, MetricKind, Window]],
+    windows: Sequence[tuple[str, MetricKind, Lookback]],
     ranked: Sequence[str],
 ) -> Past:
     """`windows` has each window with the id and kind of its metric; `ranked` has ids of `topN` metrics."""
@@ -106,8 +122,12 @@ def read_past(
         (count, since), other = window.reach(reference_date), reaches.get(metric_id, Reach(kind))
         earliest = min((date for date in (since, other.since) if date), default=None)
         reaches[metric_id] = Reach(kind, max(count, other.count), earliest)
-    return Past(
-        reference_date,
-        history.series(job_id, reference_date, reaches) if reaches else {},
-        history.previous_ranks(job_id, reference_date, set(ranked)) if ranked else {},
-    )
+    series = dict(history.series(job_id, reference_date, reaches)) if reaches else {}
+    deeper: dict[str, Reach] = {}
+    for metric_id, _, window in windows:
+        points, reach = series[metric_id], deeper.get(metric_id, reaches[metric_id])
+        if len(points) >= reaches[metric_id].count and (depth := window.depth(points)) > reach.count:
+            deeper[metric_id] = replace(reach, count=depth)
+    if deeper:
+        series.update(history.series(job_id, reference_date, deeper))
+    return Past(reference_date, series, history.previous_ranks(job_id, reference_date, set(ranked)) if ranked else {})

@@ -1,0 +1,1 @@
+"""The `anomaly` check. Only `check` is imported at start-up; the rest needs NumPy."""

@@ -1,0 +1,126 @@
+"""Choose the model that would have forecast a series best, and put a range around its next forecast."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from checkmill.checks.anomaly.cycles import cycles, usual_step
+from checkmill.checks.anomaly.forecast import INCIDENT, Forecast, Pace, Peers, forecast, pattern, spread
+from checkmill.checks.anomaly.scales import Floats, Scale, Series, quantile
+from checkmill.history import Point
+from checkmill.syntax.durations import Duration
+
+_PACES = (Pace(0.3, 0), Pace(0.08, 0), Pace(0.9, 0), Pace(0.6, 0.2))
+_MEMORIES = (7, 3)
+_FEWEST_WITH_PEERS = 10
+_RECENT = 21
+_WORTH_A_CHANGE = 0.95
+
+
+class Range(NamedTuple):
+    lower: float
+    upper: float
+    basis: str
+    """The end of a sentence that says what the range goes by."""
+
+
+@dataclass(frozen=True)
+class _Model:
+    scale: Scale
+    peers: Peers | None = None
+    memory: int = _MEMORIES[0]
+    pace: Pace = _PACES[0]
+
+
+@dataclass(frozen=True)
+class _Fit:
+    model: _Model
+    forecast: Forecast
+    errors: Floats
+    floor: float
+    """The size of an error that is always noise."""
+
+
+def expected_ranges(points: Sequence[Point], date: datetime, season: str | Duration, deviations: float) -> list[Range]:
+    """The range for `date`; just after a change of level, also the range at the level before. Results are finite."""
+    dates = [*(point.reference_date for point in points), date]
+    seconds = [each.timestamp() for each in dates]
+    step = usual_step(seconds[:-1])
+    steps = (np.array(seconds) - seconds[-1]) / step
+    all_peers = [peers for peers in map(Peers, cycles(dates, step, season)) if _can_forecast(peers)]
+    with np.errstate(all="ignore"):
+        series = Series(np.array([point.result for point in points], dtype=float))
+        fit = _best_fit(series, steps, all_peers if all_peers and season != "auto" else [None, *all_peers])
+        # The level may have wandered while the job did not run.
+        missed = max(-steps[-2] - 1, 0)
+        margin = _margin(fit, deviations) * (1 + missed * fit.model.pace.level**2) ** 0.5
+        basis = f" with {fit.model.peers.name}" if fit.model.peers else ""
+        centres = ((fit.forecast.expected[-1], basis), (fit.forecast.former, f"{basis}, at its former level"))
+        ranges = []
+        for centre, words in centres:
+            if centre is not None:
+                lower, middle, upper = fit.model.scale.back(centre + np.array([-margin, 0, margin])).tolist()
+                least = 2 * series.grain
+                ranges.append(Range(*series.bounds(min(lower, middle - least), max(upper, middle + least)), words))
+    return ranges
+
+
+def _can_forecast(peers: Peers) -> bool:
+    sizes = np.bincount(peers.phases[:-1], minlength=peers.count)
+    return bool(sizes[peers.phases[-1]] and sizes[sizes > 1].sum() >= _FEWEST_WITH_PEERS)
+
+
+def _best_fit(series: Series, steps: Floats, all_peers: Sequence[Peers | None]) -> _Fit:
+    """One choice at a time, which takes a tenth of the fits that all their combinations would."""
+    middle = quantile(series.values, 0.5)
+
+    @cache
+    def prepared(scale: Scale, peers: Peers | None, memory: int) -> tuple[Floats, Floats, float]:
+        values = scale.forward(series.values)
+        low, high = scale.forward(np.array([middle, middle + 2 * series.grain])).tolist()
+        return values, pattern(values, steps, peers, memory), max(high - low, 1e-13)
+
+    @cache
+    def fitted(model: _Model) -> _Fit:
+        values, added, floor = prepared(model.scale, model.peers, model.memory)
+        made = forecast(values, added, model.pace, floor)
+        return _Fit(model, made, values - made.expected[:-1], floor)
+
+    def best(models: Sequence[_Model]) -> _Model:
+        return _least_wrong([fitted(each) for each in models]).model
+
+    scales = series.scales()
+    model = best([_Model(scales[0], peers) for peers in all_peers])
+    model = best([replace(model, scale=scale) for scale in scales])
+    if model.peers:
+        model = best([replace(model, memory=memory) for memory in _MEMORIES])
+    return fitted(best([replace(model, pace=pace) for pace in _PACES]))
+
+
+def _least_wrong(fits: Sequence[_Fit]) -> _Fit:
+    """By squared errors, with one price for any incident. A later fit must be clearly better than an earlier one."""
+    errors = np.abs([fit.errors for fit in fits])
+    errors = errors[:, ~np.isnan(errors).any(axis=0)]
+    price = max(INCIDENT * min(spread(each, fits[0].floor) for each in errors), 2 * fits[0].floor)
+    losses = (np.minimum(errors, price) ** 2).sum(axis=1) + 1e-24
+    best = 0
+    for index, loss in enumerate(losses):
+        if loss < _WORTH_A_CHANGE * losses[best]:
+            best = index
+    return fits[best]
+
+
+def _margin(fit: _Fit, deviations: float) -> float:
+    known = ~np.isnan(fit.errors)
+    errors, peers = fit.errors[known], fit.model.peers
+    # Noise may have grown of late, or be greater where the series is as high or low as it should be now.
+    likeness = np.abs(fit.forecast.expected[:-1][known] - fit.forecast.expected[-1])
+    alike = np.argsort(likeness, kind="stable")[: max(_RECENT, len(errors) // 8)]
+    deviation = max(spread(each, fit.floor) for each in (errors, errors[-_RECENT:], errors[alike]))
+    # Few errors tell the deviation poorly. This is the start of the series for Student's quantile.
+    freedom = max(len(errors) - (len(set(peers.phases[:-1][known].tolist())) if peers else 1), 1)
+    return deviation * deviations * (1 + (deviations**2 + 1) / (4 * freedom))

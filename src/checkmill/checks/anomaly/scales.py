@@ -1,0 +1,81 @@
+"""What kind of numbers a series holds, and the scales on which its noise may be even."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_SLIGHT = 0.01
+_SMALL_COUNT = 10
+_FARTHEST = 1e50
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A Box-Cox transformation. It keeps the size of a typical error, so that fits on different scales compare."""
+
+    forward: Callable[[Floats], Floats]
+    back: Callable[[Floats], Floats]
+
+
+class Series:
+    """`values` are the results in a unit near their size. Shares near 1 are held as their distance from 1."""
+
+    def __init__(self, results: Floats) -> None:
+        self._is_whole = bool((results == np.round(results)).all())
+        self._is_signed = bool(results.min() < 0)
+        self._is_share = not self._is_whole and not self._is_signed and bool(results.max() <= 1)
+        self._is_mirrored = self._is_share and quantile(results, 0.5) > 0.5
+        held = 1 - results if self._is_mirrored else results
+        self._unit = quantile(np.abs(held), 0.75) or float(np.abs(held).max()) or 1.0
+        self.values: Floats = np.clip(held / self._unit, -_FARTHEST, _FARTHEST)
+        self.grain = self._grain(results) / self._unit
+
+    def scales(self) -> list[Scale]:
+        """The likeliest first."""
+        plain = Scale(lambda values: values, lambda values: values)
+        if self._is_signed:
+            return [plain]
+        positive = self.values[self.values > 0]
+        least, low, high = (quantile(self.values, share) for share in (0, 0.1, 0.9))
+        is_sparse = low == 0 or (self._is_whole and low * self._unit < _SMALL_COUNT)
+        # Anscombe's 3/8 of a count evens out the noise of small counts.
+        count = 1 / self._unit if self._is_whole else float(positive.min()) if len(positive) and not least else 0
+        shift = 3 / 8 * count
+        typical = float(np.exp(np.log(np.clip(self.values, low, high) + (shift if is_sparse else 0)).mean())) or 1.0
+        stretch = 2 * typical**0.5
+        root = Scale(
+            lambda values: stretch * np.sqrt(values + shift),
+            lambda values: np.maximum(values / stretch, 0) ** 2 - shift,
+        )
+        log = Scale(
+            lambda values: typical * np.log(np.maximum(values, low / 1000)), lambda values: np.exp(values / typical)
+        )
+        return [root] if is_sparse else [log, root, plain]
+
+    def bounds(self, lower: float, upper: float) -> tuple[float, float]:
+        """A range of `values` as a range of results."""
+        slack = 1e-12 * max(abs(lower), abs(upper), 1e-3)  # for the rounding on the way to a scale and back
+        lower, upper = (lower - slack) * self._unit, (upper + slack) * self._unit
+        if self._is_mirrored:
+            lower, upper = 1 - upper - 1e-15, 1 - lower + 1e-15
+        if self._is_whole:
+            lower, upper = sorted((float(np.ceil(lower)), float(np.floor(upper))))
+        if not self._is_signed:
+            lower, upper = max(0.0, lower), max(0.0, upper)
+        return (min(lower, 1.0), min(upper, 1.0)) if self._is_share else (lower + 0.0, upper + 0.0)
+
+    def _grain(self, results: Floats) -> float:
+        """The usual size of its slight moves. A series that mostly stands still has no other measure of its noise."""
+        moves = np.abs(np.diff(results))
+        size = 1.0 if self._is_share else quantile(np.abs(results), 0.5)
+        slight = moves[(moves > 0) & (moves <= max(_SLIGHT * size, self._is_whole))]
+        return quantile(slight, 0.5) if len(slight) else 0.0
+
+
+def quantile(values: Floats, share: float) -> float:
+    """One of the values. NumPy's own is many times slower on so few."""
+    return float(np.sort(values)[int(share * (len(values) - 1) + 0.5)])

@@ -1,0 +1,223 @@
+"""What `run`, `backfill` and `stream` share: their options, their output files and their exit codes."""
+
+import inspect
+import logging
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+from functools import cached_property, wraps
+from typing import IO, TYPE_CHECKING, Annotated, Any, TextIO
+
+import typer
+
+from checkmill.cli import options
+from checkmill.cli.console import ExitCode, complain, say
+from checkmill.cli.files import check_destinations, json_array, report_stream, write_output
+from checkmill.cli.junit import junit_report
+from checkmill.cli.samples import ROWS_FOR_SAMPLES
+from checkmill.cli.terminal import undelivered_lines
+from checkmill.errors import CheckmillError
+from checkmill.results import RunResult, compact_json
+from checkmill.wording import printable
+
+if TYPE_CHECKING:
+    from checkmill.config.loading import Setup
+
+_log = logging.getLogger(__name__)
+
+_WORST_FIRST = (ExitCode.COULD_NOT_RUN, ExitCode.TOLERANCE_VIOLATED, ExitCode.NOT_DELIVERED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    job_config: options.JobFiles = None
+    app_config: options.SettingsFiles = None
+    migrate: Annotated[bool, typer.Option("-m", "--migrate", help="Create or upgrade the storage first.")] = False
+    extra_vars: options.Variables = None
+    verbosity: options.Verbosity = "warning"
+    engine: Annotated[str | None, typer.Option(metavar="NAME", help="auto, duckdb or spark.")] = None
+    fail_on: Annotated[
+        str | None, typer.Option(metavar="WHICH", help="Failed checks that give exit code 1: none, critical or all.")
+    ] = None
+    json: options.JsonFile = None
+    junit: Annotated[str | None, typer.Option(metavar="FILE", help="Write a JUnit report.")] = None
+    html: options.HtmlFile = None
+    show_rows: Annotated[
+        bool, typer.Option("--show-rows", help="Put sample error rows in piped output, --junit and --html.")
+    ] = False
+    replace: Annotated[bool, typer.Option("--replace", help="Let an incomplete run replace a complete one.")] = False
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the SQL and the targets. Scan, save and send nothing.")
+    ] = False
+    local: Annotated[bool, typer.Option("-l", "--local", help="Run on Spark with a local master.")] = False
+    shared: Annotated[bool, typer.Option("-s", "--shared", help="Run in the active Spark session.")] = False
+
+    def load(self, date: str | datetime | None) -> "Setup":
+        from checkmill.config.loading import load
+        from checkmill.engines.choice import EngineRequest
+
+        return load(
+            options.job_files(self.job_config),
+            options.file_names(self.app_config),
+            date,
+            options.variables_of(self.extra_vars),
+            engine=EngineRequest(self.engine, self.local, self.shared),
+        )
+
+    @property
+    def outputs(self) -> dict[str, str]:
+        """The files to write, by option."""
+        named = {"--json": self.json, "--junit": self.junit, "--html": self.html}
+        return {option: name for option, name in named.items() if name is not None}
+
+    @property
+    def errors_wanted(self) -> int | None:
+        """The most error rows of a metric that the outputs show."""
+        return None if self.json else ROWS_FOR_SAMPLES
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command all of `RunOptions` besides its own. It receives them together, as its first argument."""
+    shared = inspect.signature(RunOptions).parameters.values()
+    _, *own = (each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(command).parameters.values())
+
+    @wraps(command)
+    def invoke(**arguments: Any) -> None:
+        given = RunOptions(**{field.name: arguments.pop(field.name) for field in fields(RunOptions)})
+        options.set_verbosity(given.verbosity)
+        command(given, **arguments)
+
+    invoke.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    invoke.__annotations__ = {each.name: each.annotation for each in (*own, *shared)}
+    return invoke
+
+
+class Outcome:
+    """Takes a command's runs, one by one, to its output files and its exit code."""
+
+    def __init__(self, given: RunOptions, setup: "Setup") -> None:
+        """Raises `ConfigError` for an option that cannot be followed."""
+        from checkmill.model import choose
+        from checkmill.settings import TOLERANCES
+
+        tolerance = setup.settings.enablers.check_failure_tolerance if given.fail_on is None else given.fail_on
+        self._tolerance = options.parsed("--fail-on", tolerance, lambda text: choose(text, TOLERANCES))
+        in_use = [*options.job_files(given.job_config), *(options.file_names(given.app_config) or ())]
+        check_destinations(given.outputs, [*in_use, *setup.local_files])
+        self._given, self._dates = given, setup.settings.date_time_options
+        self._codes: set[ExitCode] = set()
+        self._runs: list[RunResult] = []
+        self._unwritable: str | None = None
+
+    @property
+    def stream(self) -> TextIO:
+        """For the report to a person."""
+        return report_stream(self._given.outputs)
+
+    def add(self, run: RunResult, prefix: str = "") -> None:
+        """Tell of the run's problems, each after `prefix`, and keep what the output files need of it."""
+        for problem in run.problems:
+            self.add_problem(prefix + problem)
+        for line in undelivered_lines(run.deliveries):
+            complain(prefix + line)
+            self._codes.add(ExitCode.NOT_DELIVERED)
+        failed = [check for check in run.checks if not check.passed]
+        if self._tolerance != "none" and any(check.is_critical or self._tolerance == "all" for check in failed):
+            self._codes.add(ExitCode.TOLERANCE_VIOLATED)
+        if self._given.json:
+            self._spool_records(run)
+        if self._given.junit or self._given.html:
+            self._runs.append(_with_samples_only(run))
+
+    def add_problem(self, problem: str) -> None:
+        complain(problem)
+        self._codes.add(ExitCode.COULD_NOT_RUN)
+
+    def finish(self) -> typer.Exit:
+        """Write the output files. The answer is for the command to raise."""
+        contents = {"--json": self._json, "--junit": self._junit, "--html": self._html}
+        for option, destination in self._given.outputs.items():
+            try:
+                write_output(destination, contents[option]())
+            except CheckmillError as error:
+                self.add_problem(str(error))
+        return typer.Exit(next((code for code in _WORST_FIRST if code in self._codes), ExitCode.OK))
+
+    @cached_property
+    def _spool(self) -> IO[str]:
+        """JSON records wait on disk, since the error rows of many runs may not fit in memory."""
+        return tempfile.SpooledTemporaryFile(2**24, "w+", encoding="utf-8", errors="replace", newline="\n")
+
+    def _spool_records(self, run: RunResult) -> None:
+        from checkmill.targets.unified import unified_records
+
+        try:
+            for record in unified_records(run, self._dates):
+                self._spool.write(f"{compact_json(record)}\n")
+        except OSError as error:
+            self._unwritable = f"{self._given.json} cannot be written: {error.strerror} in the temporary folder"
+
+    def _json(self) -> Iterator[str]:
+        if self._unwritable:
+            raise CheckmillError(self._unwritable)
+        with self._spool as spool:
+            spool.seek(0)
+            yield from json_array(line.removesuffix("\n") for line in spool)
+
+    def _junit(self) -> Iterator[str]:
+        from xml.etree.ElementTree import Element, fromstring, indent, tostring
+
+        reports = [junit_report(run, self._given.show_rows) for run in self._runs]
+        if len(reports) == 1:
+            yield reports[0]
+            return
+        root = Element("testsuites")
+        for run, report in zip(self._runs, reports, strict=True):
+            (suite,) = fromstring(report)
+            # Readers tell cases apart by class and name.
+            name = printable(f"{run.job_id} {self._dates.reference_date_format.format(run.reference_date)}")
+            suite.set("name", name)
+            suite.attrib.pop("time")
+            for case in suite.iter("testcase"):
+                case.set("classname", name)
+            root.append(suite)
+        for total in ("tests", "failures", "errors", "skipped"):
+            root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))
+        indent(root)
+        yield f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+    def _html(self) -> Iterator[str]:
+        from checkmill.report import pages_of_runs
+
+        yield pages_of_runs(self._runs, self._dates.time_zone, self._given.show_rows)
+
+
+def _with_samples_only(run: RunResult) -> RunResult:
+    seen: Counter[str] = Counter()
+    kept = []
+    for error in run.errors:
+        seen[error.metric_id] += 1
+        if seen[error.metric_id] <= ROWS_FOR_SAMPLES:
+            kept.append(error)
+    return replace(run, errors=tuple(kept))
+
+
+def print_plan(given: RunOptions, setup: "Setup") -> typer.Exit:
+    """For `--dry-run`. The answer is for the command to raise."""
+    from checkmill.job import explain
+
+    if given.outputs:
+        _log.warning("--dry-run has no results, so it writes no %s file", " or ".join(given.outputs))
+    queries, problems = explain(setup)
+    for source_id, query in queries:
+        lines = "\n".join(printable(line) for line in query.split("\n"))
+        say(f"-- Source {source_id}\n{lines};\n")
+    say("-- A metric that finds rows in error then fetches them.")
+    say(f"-- Storage: {printable(setup.settings.storage_label)}")
+    say("\n".join(printable(f"-- Target: {target}") for target in setup.job.targets) or "-- Targets: none")
+    say("-- Dry run: nothing was scanned, saved or sent.")
+    for problem in problems:
+        complain(problem)
+    return typer.Exit(ExitCode.COULD_NOT_RUN if problems else ExitCode.OK)
