@@ -1,17 +1,42 @@
 """A Kafka source as a job file describes it."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Self
 
-from checkmill.model import SchemaRef, Text, one_of, refers_to
+from pydantic import AfterValidator, field_validator, model_validator
+
+from checkmill.model import Pairs, SchemaRef, Text, as_mapping, choose, one_of, refers_to
 from checkmill.sources.entries import Source
+from checkmill.sources.kafka.connection import client_settings
+from checkmill.sources.kafka.positions import EARLIEST, LATEST, parse_offsets, parse_topics
+from checkmill.syntax.regex import parse_regex
 
 Format = Annotated[str, one_of("string", "binary", "json", "xml", "avro")]
+FORMATS_WITH_SCHEMA = ("json", "xml", "avro")
+_DATA_LOSS = "failondataloss"
+
+
+def _accepted_by(parse: Callable[[Any], object]) -> AfterValidator:
+    """The value stays as it was written, since Spark takes the same spelling."""
+
+    def validate(given: Any) -> Any:
+        parse(given)
+        return given
+
+    return AfterValidator(validate)
+
+
+def _fails_on_data_loss(options: tuple[str, ...]) -> bool:
+    given = {name.lower(): value.strip() for name, value in as_mapping(options).items()}
+    return choose(given.get(_DATA_LOSS, "true"), ("true", "false")) == "true"
 
 
 class KafkaSource(Source):
+    is_endless: ClassVar[bool] = False
+
     connection: Annotated[str, refers_to("connection", "kafka")]
-    topics: tuple[Text, ...] = ()
-    topic_pattern: Text | None = None
+    topics: Annotated[tuple[Text, ...], _accepted_by(parse_topics)] = ()
+    topic_pattern: Annotated[Text, _accepted_by(parse_regex)] | None = None
     starting_offsets: Text = "earliest"
     ending_offsets: Text = "latest"
     key_format: Format = "string"
@@ -19,3 +44,40 @@ class KafkaSource(Source):
     key_schema: SchemaRef | None = None
     value_schema: SchemaRef | None = None
     subtract_schema_id: bool = False
+    options: Annotated[Pairs, _accepted_by(client_settings), _accepted_by(_fails_on_data_loss)] = ()
+
+    @field_validator("starting_offsets")
+    @classmethod
+    def _starts_before_the_end(cls, text: str) -> str:
+        if parse_offsets(text) == LATEST and not cls.is_endless:
+            raise ValueError("a batch that starts at the latest offsets would read nothing")
+        return text
+
+    @field_validator("ending_offsets")
+    @classmethod
+    def _ends_after_the_start(cls, text: str) -> str:
+        if parse_offsets(text) == EARLIEST:
+            raise ValueError("a batch that ends at the earliest offsets would read nothing")
+        return text
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if bool(self.topics) == bool(self.topic_pattern):
+            raise ValueError("give either topics or topicPattern")
+        for part, (format_name, schema_id) in self.parts.items():
+            if format_name in FORMATS_WITH_SCHEMA and not schema_id:
+                raise ValueError(f"the {part}Format {format_name} needs a {part}Schema")
+        return self
+
+    @property
+    def parts(self) -> dict[str, tuple[str, str | None]]:
+        """The format and the schema's id of the key and of the value."""
+        return {"key": (self.key_format, self.key_schema), "value": (self.value_format, self.value_schema)}
+
+    @property
+    def fails_on_data_loss(self) -> bool:
+        return _fails_on_data_loss(self.options)
+
+    @property
+    def client_options(self) -> tuple[str, ...]:
+        return tuple(pair for pair in self.options if pair.partition("=")[0].strip().lower() != _DATA_LOSS)

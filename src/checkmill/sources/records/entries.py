@@ -1,32 +1,160 @@
 """Files of records, and Avro schemas, as a job file describes them."""
 
-from pydantic import Field
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
-from checkmill.model import Pairs, Text
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from checkmill.errors import DataError
+from checkmill.filesystems import FolderError, local_path, open_folder
+from checkmill.model import Pairs, Text, as_mapping, choose
+from checkmill.sources.delimited.charsets import codec_name
+from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST, PERMISSIVE, ReadOptions
 from checkmill.sources.entries import FileSource, PathText, Schema
+from checkmill.sources.records.avro_types import AvroType, parse_avro
+from checkmill.sources.records.registry_access import access_from
+from checkmill.syntax.dates import date_pattern
+from checkmill.syntax.types import Column
+
+JSON_OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "mode": ("mode", lambda text: choose(text.strip(), (FAILFAST, PERMISSIVE, DROPMALFORMED))),
+    "multiLine": ("multi_line", lambda text: choose(text.strip(), ("true", "false")) == "true"),
+    "encoding": ("encoding", codec_name),
+    "charset": ("encoding", codec_name),
+    "dateFormat": ("date_format", date_pattern),
+    "timestampFormat": ("timestamp_format", date_pattern),
+}
+
+
+def _json_options(pairs: tuple[str, ...]) -> ReadOptions:
+    given, settings = {name.lower(): text for name, text in as_mapping(pairs).items()}, {}
+    for name, (field, parse) in JSON_OPTIONS.items():
+        if name.lower() in given:
+            try:
+                settings[field] = parse(given[name.lower()])
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}") from None
+    return replace(ReadOptions(multi_line=False), **settings)
 
 
 class JsonSource(FileSource):
-    pass
+    @field_validator("options")
+    @classmethod
+    def _can_be_read(cls, options: tuple[str, ...]) -> tuple[str, ...]:
+        _json_options(options)
+        return options
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return _json_options(self.options)
+
+    @property
+    def unknown_options(self) -> list[str]:
+        known = {name.lower() for name in JSON_OPTIONS}
+        return [name for name in as_mapping(self.options) if name.lower() not in known]
 
 
 class AvroSource(FileSource):
     pass
 
 
-class AvroSchema(Schema):
+class SchemaInAvro(Schema):
+    """It is kept outside the job file, and fetched when first needed. Each property may raise `DataError`."""
+
+    validate_defaults: bool = False
+
+    @property
+    def avro_text(self) -> str:
+        """Its JSON, complete in itself."""
+        return self._loaded[0]
+
+    @property
+    def avro_type(self) -> AvroType:
+        return self._loaded[1]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.avro_type.as_record().column_type.children
+
+    def _fetch(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def _loaded(self) -> tuple[str, AvroType]:
+        if isinstance(self._outcome, str):
+            raise DataError(self._outcome)
+        return self._outcome
+
+    @cached_property
+    def _outcome(self) -> tuple[str, AvroType] | str:
+        """A failure is kept too, so that the sources that share a schema do not each wait for it."""
+        try:
+            text = self._fetch()
+            return text, parse_avro(json.loads(text), validate_defaults=self.validate_defaults)
+        except DataError as error:
+            return f"the schema '{self.id}' cannot be had: {error}"
+        except (ValueError, RecursionError) as error:
+            flaw = "is not JSON" if isinstance(error, json.JSONDecodeError) else "cannot be used"
+            return f"the Avro schema '{self.id}' {flaw}: {error}"
+
+
+class AvroSchema(SchemaInAvro):
     path: PathText = Field(alias="schema")
-    validate_defaults: bool = False
+
+    def _fetch(self) -> str:
+        folder, _, name = self.path.rpartition("/")
+        try:
+            is_remote = "://" in folder and not folder.lower().startswith("file:")
+            content = open_folder(folder).read(name) if is_remote else local_path(self.path).read_bytes()
+        except FolderError as error:
+            raise DataError(str(error)) from error
+        except OSError as error:
+            raise DataError(f"{self.path} cannot be read: {error.strerror}") from error
+        if content is None:
+            raise DataError(f"there is no file {self.path}")
+        return content.decode(json.detect_encoding(content))
 
 
-class RegistrySchema(Schema):
-    base_urls: tuple[Text, ...] = Field(min_length=1)
-    schema_id: int | None = None
+def _check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.path:
+            return url
+    except ValueError:
+        pass  # its words may quote a password
+    raise ValueError("expected a URL such as https://host:8081, with any login in it percent-encoded")
+
+
+class RegistrySchema(SchemaInAvro):
+    base_urls: tuple[Annotated[str, AfterValidator(_check_url)], ...] = Field(min_length=1, repr=False)
+    schema_id: int | None = Field(None, ge=0)
     schema_subject: Text | None = None
-    version: int | None = None
-    validate_defaults: bool = False
+    version: int | None = Field(None, ge=-1)
     properties: Pairs = Field((), repr=False)
     headers: Pairs = Field((), repr=False)
-    connection_timeout_ms: int = Field(60_000, ge=1)
+    connection_timeout_ms: int = Field(60_000, ge=1, le=86_400_000)
     retry_attempts: int = Field(3, ge=0)
-    retry_interval_ms: int = Field(5000, ge=0)
+    retry_interval_ms: int = Field(5000, ge=0, le=86_400_000)
+
+    @field_validator("properties")
+    @classmethod
+    def _can_be_translated(cls, properties: tuple[str, ...]) -> tuple[str, ...]:
+        access_from(properties)
+        return properties
+
+    @model_validator(mode="after")
+    def _names_one_schema(self) -> Self:
+        if (self.schema_id is None) == (self.schema_subject is None):
+            raise ValueError("give either schemaId or schemaSubject")
+        if self.version is not None and self.schema_subject is None:
+            raise ValueError("a version belongs to a schemaSubject, not to a schemaId")
+        return self
+
+    def _fetch(self) -> str:
+        from checkmill.sources.records.registry import fetch_schema
+
+        return fetch_schema(self)
