@@ -1,5 +1,6 @@
 """The `checkmill` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ class _Stopped(BaseException):
 
 
 def main() -> NoReturn:
+    gc.set_threshold(200_000)  # imports make many objects and no garbage, and collecting took a fifth of a short run
     received: list[int] = []
 
     def stop(number: int, frame: FrameType | None) -> None:
@@ -34,6 +36,7 @@ def main() -> NoReturn:
         cause = "Ctrl-C" if received[0] == signal.SIGINT else "SIGTERM"
         sys.stderr.write(f"Stopped by {cause}. A save is all or nothing, so stored history is intact.\n")
         code = 128 + received[0]
+    gc.freeze()  # spares the collections of the interpreter's shutdown
     sys.exit(code)
 
 
