@@ -10,8 +10,9 @@ import pytest
 
 import checkmill
 from checkmill.history import Point, Reach
+from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.ledger import AlertState, Ledger
-from checkmill.storage.tables import TABLES
+from checkmill.storage.tables import CHECKS, JOB_STATE, REGULAR_METRICS, TABLES
 from tests.storage.sets import comparable, day, full_set, make_set, message, metrics_set, queue
 
 MILLISECOND = timedelta(milliseconds=1)
@@ -123,7 +124,19 @@ def test_awkward_values_survive(store):
         "results_check": [{"base_metric": "", "lower_bound": -math.inf, "upper_bound": math.inf, "is_critical": True}],
         "results_metric_error": [{"row_data": '{"a":"\\u0000' + "😀" * 100_000 + '"}'}],
     }
-    assert_holds(store, *saved(store, make_set(day(1), rows)))
+    (results,) = saved(store, make_set(day(1), rows))
+    assert_holds(store, results)
+    (excerpt,) = store.excerpts(Span(), [Part(table) for table in TABLES])
+    executed = {"execution_date": results.run.execution_date}
+    whole = {name: [row | executed for row in rows] for name, rows in excerpt.rows.items()}
+    assert comparable(replace(excerpt, rows=whole)) == comparable(results)
+    (excerpt,) = store.excerpts(
+        Span(["job"]), [Part(REGULAR_METRICS, ("result",), ("metric_id", ["n2"])), Part(CHECKS, ("upper_bound",))]
+    )
+    assert excerpt.rows == {
+        REGULAR_METRICS.name: [{"metric_id": "n2", "metric_name": "x", "result": -math.inf, "additional_result": None}],
+        CHECKS.name: [{"check_id": "x", "upper_bound": math.inf}],
+    }
 
 
 def test_job_ids_stay_distinct(store, place):
@@ -172,6 +185,41 @@ def test_windows_at_their_edges(store):
         "M": [Point(day(6), -1)],
     }
     assert found.keys() == reaches.keys()
+
+
+def test_reading_across_jobs(store):
+    def judged(number, job, *statuses, load="Success", **keys):
+        checks = [{"check_id": f"c{n}", "base_metric": f"m{n}", "status": each} for n, each in enumerate(statuses)]
+        rows = {"results_check": checks, "results_check_load": [{"status": load}], "job_state": [{}]}
+        return make_set(day(number), rows, job, **keys)
+
+    def failed(*span):
+        return {job: [(each.run.reference_date.day, each.failed) for each in runs] for job, runs in tallies(*span)}
+
+    def tallies(*span):
+        return store.tallies(Span(*span)).items()
+
+    def excerpts(span, only=None):
+        found = store.excerpts(span, [Part(CHECKS, ("status",), only), Part(JOB_STATE, ("config",))])
+        assert all(each.rows["job_state"] == [{"config": '{"a":"1"}'}] for each in found if each.job_id == "a")
+        return [(each.job_id, each.run.reference_date.day, each.rows["results_check"]) for each in found]
+
+    assert (failed(), excerpts(Span()), store.outboxes()) == ({}, [], {})
+    broken = judged(3, "a", "Error", "Failure", load="Failure", complete=False)
+    saved(store, broken, judged(1, "a", "Success"), judged(2, "a", "Failure"), make_set(day(2), {}, "A"))
+    store.change_ledger("no_runs", lambda ledger: queue("a")(queue("z")(ledger)))
+
+    assert failed() == {"A": [(2, None)], "a": [(1, 0), (2, 1), (3, 3)]}
+    assert [runs[-1].run for _, runs in tallies(["a"])] == [broken.run]
+    assert failed(None, None, None, 2) == {"A": [(2, None)], "a": [(2, 1), (3, 3)]}
+    assert failed(["a", "absent"], None, day(2), 1) == failed(["a"], day(2), day(3) - MILLISECOND) == {"a": [(2, 1)]}
+    assert failed(None, day(2) + MILLISECOND) == {"a": [(3, 3)]}
+    assert failed([]) == {}
+    first, second = ({"check_id": f"c{n}", "status": "Failure"} for n in (0, 1))
+    assert excerpts(Span(end=day(2), latest=1)) == [("A", 2, []), ("a", 2, [first])]
+    assert excerpts(Span(["a"], latest=2), ("base_metric", ["m1", "M0"])) == [("a", 2, []), ("a", 3, [second])]
+    assert excerpts(Span(["a"], day(2), day(2)), ("check_id", [])) == [("a", 2, [])]
+    assert store.outboxes() == {"no_runs": [message("z"), message("a")]}
 
 
 def test_the_previous_ranks(store):

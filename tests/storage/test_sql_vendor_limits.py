@@ -14,10 +14,12 @@ from pymssql import _mssql
 from checkmill.databases import database_for
 from checkmill.databases.connector import Login
 from checkmill.history import Reach
+from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.sql.codec import decode, encode
 from checkmill.storage.sql.ddl import sql_ddl
 from checkmill.storage.sql.schema import REVISIONS, Schema
 from checkmill.storage.sql.store import SQLStore
+from checkmill.storage.tables import TABLES
 from tests.storage.sets import comparable, day, full_set, make_set, queue
 
 
@@ -45,6 +47,10 @@ def statements_of(db_type):
     store.series("job", day(9), dict.fromkeys(many, Reach("regular", 3, day(1))))
     store.previous_ranks("job", day(9), many[:300])
     store.delete("job", [day(number) for number in range(2500)], errors_only=False)
+    connection.execute.return_value.__iter__ = lambda _: iter([("job", day(1), day(1), True, None)])
+    for latest in (None, 1, 30):
+        store.tallies(Span(many[:50], day(1), day(9), latest))
+        store.excerpts(Span(latest=latest), [Part(table) for table in TABLES])
     for statement, *_ in (call.args for call in connection.execute.call_args_list):
         options = {"render_postcompile": not isinstance(statement, sa.Insert)}
         yield statement.compile(dialect=connector.engine.dialect, compile_kwargs=options)
@@ -78,9 +84,7 @@ def test_sql_server_statements():
     for compiled in statements_of("mssql"):
         assert len(compiled.params) < 2100
         # A subquery may be ordered only together with TOP.
-        assert str(compiled).count("ORDER BY") == str(compiled).count("SELECT TOP 3") + str(compiled).count(
-            "SELECT TOP 1"
-        )
+        assert str(compiled).count("ORDER BY") == len(re.findall(r"SELECT TOP [13]|OVER \(", str(compiled)))
     dialect = connector_for("mssql").engine.dialect
     assert dialect.insertmanyvalues_max_parameters < 2100
     assert dialect.insertmanyvalues_page_size <= 1000

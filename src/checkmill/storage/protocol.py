@@ -1,11 +1,12 @@
 """What a storage backend does. Every expected failure is a `StorageError` that holds no secret."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Protocol
 
 from checkmill.history import History
-from checkmill.storage.ledger import Ledger
+from checkmill.storage.excerpts import Part, Span, Tally
+from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.rows import ResultSet, StoredRun
 
 MIGRATE_HINT = "add -m to the run, or run: checkmill storage migrate -a SETTINGS"
@@ -44,6 +45,18 @@ class Store(History, Protocol):
 
     def load(self, job_id: str, reference_date: datetime) -> ResultSet | None:
         """The whole set, with a list for each of the seven tables. Rows are in no particular order."""
+
+    def excerpts(self, span: Span, parts: Sequence[Part]) -> Sequence[ResultSet]:
+        """These runs, by job and then oldest first, each with only these parts: at most one for a table.
+
+        On a database, neither this nor the next two make more queries for more jobs or runs.
+        """
+
+    def tallies(self, span: Span) -> Mapping[str, Sequence[Tally]]:
+        """For each job that has any of these runs, oldest first."""
+
+    def outboxes(self) -> Mapping[str, Sequence[Message]]:
+        """For each job that has undelivered messages, oldest first."""
 
     def delete(self, job_id: str, reference_dates: Collection[datetime], *, errors_only: bool) -> None:
         """Remove these runs, each all or nothing, or only their error rows. The ledger stays."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 from checkmill.errors import StorageError
+from checkmill.storage.excerpts import Part
 from checkmill.storage.files.entries import Entry
 from checkmill.storage.files.index import Index, Link, links_from_json, links_to_json
 from checkmill.storage.files.layout import Layout, Stamp
@@ -95,12 +96,15 @@ class JobFiles:
             raise _MissingFileError(self.path(name))
         return data
 
-    def results(self, entry: Entry) -> ResultSet:
+    def results(self, entry: Entry, parts: Sequence[Part] | None = None) -> ResultSet:
+        """Whole, unless parts are named."""
         from checkmill.storage.files import parquet
 
         name = archive_name(entry.stamp)
         try:
-            return ResultSet(self.id, entry.run, parquet.archived_rows(self.read(name)))
+            data = self.read(name)
+            rows = parquet.archived_rows(data) if parts is None else parquet.archived_parts(data, parts)
+            return ResultSet(self.id, entry.run, rows)
         except parquet.UNREADABLE:
             raise damaged(self.path(name)) from None
 

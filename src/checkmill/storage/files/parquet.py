@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from checkmill.storage.excerpts import Part
 from checkmill.storage.files.layout import from_millis, to_millis
 from checkmill.storage.rows import ResultSet, Row
 from checkmill.storage.tables import RUN_COLUMNS, TABLES, Column, Kind, Table
@@ -58,8 +59,21 @@ def archived_rows(data: bytes) -> dict[str, Sequence[Row]]:
         return {table.name: rows_of(table, read_parquet(zipped.read(f"{table.name}.parquet"))) for table in TABLES}
 
 
-def read_parquet(data: bytes) -> Any:
-    return pq.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="ms").read(use_threads=False)
+def archived_parts(data: bytes, parts: Sequence[Part]) -> dict[str, Sequence[Row]]:
+    def rows(part: Part, file: bytes) -> Sequence[Row]:
+        column, values = part.only or (part.names[0], ())
+        found = read_parquet(file, list({*part.names, column}))
+        if part.only:
+            wanted = set(values)
+            found = found.filter(pa.array([value in wanted for value in found[column].to_pylist()], pa.bool_()))
+        return list(found.select(part.names).to_pylist())
+
+    with zipfile.ZipFile(io.BytesIO(data)) as zipped:
+        return {part.table.name: rows(part, zipped.read(f"{part.table.name}.parquet")) for part in parts}
+
+
+def read_parquet(data: bytes, columns: list[str] | None = None) -> Any:
+    return pq.ParquetFile(pa.BufferReader(data), coerce_int96_timestamp_unit="ms").read(columns, use_threads=False)
 
 
 def rows_of(table: Table, data: Any) -> list[Row]:

@@ -11,14 +11,16 @@ from datetime import datetime, tzinfo
 from checkmill.errors import StorageError
 from checkmill.filesystems import FolderError
 from checkmill.history import Point, Reach
+from checkmill.storage.excerpts import STATUSES, Part, Span, Tally, tally_of
 from checkmill.storage.files import migration
 from checkmill.storage.files.commit import Change, Draft, commit
 from checkmill.storage.files.entries import ranks_key, result_key
+from checkmill.storage.files.excerpts import job_excerpts
 from checkmill.storage.files.job import HEAD, Head, JobFiles, Snapshot
 from checkmill.storage.files.layout import Site, from_millis, to_millis
 from checkmill.storage.files.publishing import publish, remove_all_garbage, save_again
 from checkmill.storage.files.windows import latest_values
-from checkmill.storage.ledger import Ledger
+from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.protocol import LedgerChange
 from checkmill.storage.rows import ResultSet, StoredRun
 from checkmill.storage.tables import METRIC_ERRORS
@@ -82,13 +84,7 @@ class FileStore:
         return {each: [value for _, ranks in found[ranks_key(each)] for value in ranks] for each in metric_ids}
 
     def jobs(self) -> Sequence[str]:
-        with self._reporting():
-            migration.require_current(self._site, writing=False)
-            layout = self._site.layout
-            names = [f"{layout.state}/jobs/{job}/{HEAD}" for job in layout.folder.folders(f"{layout.state}/jobs")]
-            return sorted(
-                Head.decode(found.data, name).job_id for name in names if (found := layout.folder.read_tagged(name))
-            )
+        return sorted(head.job_id for head in self._heads())
 
     def runs(self, job_id: str) -> Sequence[StoredRun]:
         with self._job(job_id) as job:
@@ -101,6 +97,22 @@ class FileStore:
 
         with self._job(job_id) as job:
             return job.reading(read)
+
+    def excerpts(self, span: Span, parts: Sequence[Part]) -> Sequence[ResultSet]:
+        found = []
+        for job_id in self.jobs() if span.jobs is None else sorted(set(span.jobs)):
+            with self._job(job_id) as job:
+                found += job_excerpts(job, span, parts)
+        return found
+
+    def tallies(self, span: Span) -> Mapping[str, Sequence[Tally]]:
+        found: dict[str, list[Tally]] = {}
+        for results in self.excerpts(span, STATUSES):
+            found.setdefault(results.job_id, []).append(tally_of(results))
+        return found
+
+    def outboxes(self) -> Mapping[str, Sequence[Message]]:
+        return {head.job_id: list(head.ledger.messages) for head in self._heads() if head.ledger.messages}
 
     def delete(self, job_id: str, reference_dates: Collection[datetime], *, errors_only: bool) -> None:
         dates = sorted(set(map(to_millis, reference_dates)))
@@ -149,6 +161,13 @@ class FileStore:
 
     def close(self) -> None:
         """Nothing stays open between calls."""
+
+    def _heads(self) -> list[Head]:
+        with self._reporting():
+            migration.require_current(self._site, writing=False)
+            layout = self._site.layout
+            names = [f"{layout.state}/jobs/{job}/{HEAD}" for job in layout.folder.folders(f"{layout.state}/jobs")]
+            return [Head.decode(found.data, name) for name in names if (found := layout.folder.read_tagged(name))]
 
     @contextmanager
     def _job(self, job_id: str, *, writing: bool = False) -> Iterator[JobFiles]:

@@ -46,16 +46,19 @@ def _encode_table(database: Database, table: Table, rows: Sequence[Row], exact: 
 
 
 def decode(database: Database, rows: Mapping[str, Sequence[Row]], exact_values: str | None) -> None:
-    """In place."""
+    """In place. Tables, and columns other than their keys, may be left out."""
     exact: dict[tuple[str, ...], Row] = {}
     for table_name, key, name, text in json.loads(exact_values or "[]"):
         exact.setdefault((table_name, *key), {})[name] = text and float(text)
-    for table in TABLES:
+    for table in (each for each in TABLES if rows.get(each.name)):
         # An adopted table may allow NULL where ours does not.
-        blanks = {each.name: _BLANKS[each.kind] for each in table.columns if each.kind in _BLANKS and not each.nullable}
+        required = (each for each in table.columns if not each.nullable and each.name in rows[table.name][0])
+        blanks = [(each.name, _BLANKS[each.kind]) for each in required if each.kind in _BLANKS]
         for row in rows[table.name]:
-            row.update({name: blank for name, blank in blanks.items() if row[name] is None})
-            if exact:
-                row.update(exact.get((table.name, *(row[name] for name in table.key)), {}))
-            if "result" in row:
+            for name, blank in blanks:
+                if row[name] is None:
+                    row[name] = blank
+            if exact and (values := exact.get((table.name, *(row[name] for name in table.key)))):
+                row.update({name: value for name, value in values.items() if name in row})
+            if row.get("result", 0) is None:
                 row["result"], row["additional_result"] = read_result(database, row["result"], row["additional_result"])

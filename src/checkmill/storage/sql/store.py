@@ -16,10 +16,12 @@ from checkmill.databases.base import Database
 from checkmill.databases.connector import ConflictError, Connector, DatabaseError
 from checkmill.errors import StorageError
 from checkmill.history import Point, Reach
-from checkmill.storage.ledger import Ledger
+from checkmill.storage.excerpts import Part, Span, Tally
+from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.protocol import MIGRATE_HINT, LedgerChange
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.sql.codec import decode, encode
+from checkmill.storage.sql.excerpts import Excerpts, outboxes
 from checkmill.storage.sql.jobs import Job
 from checkmill.storage.sql.schema import REVISIONS, Schema
 from checkmill.storage.sql.windows import Windows
@@ -101,6 +103,17 @@ class SQLStore:
             return ResultSet(job_id, StoredRun(run.reference_date, run.execution_date, run.is_complete), rows)
 
         return self._transaction(load)
+
+    def excerpts(self, span: Span, parts: Sequence[Part]) -> Sequence[ResultSet]:
+        read = partial(Excerpts(self._database, self._schema, span).sets, parts=parts)
+        jobs = list(span.jobs or ())
+        return self._reading(jobs[0], read) if len(jobs) == 1 else self._transaction(read)
+
+    def tallies(self, span: Span) -> Mapping[str, Sequence[Tally]]:
+        return self._transaction(Excerpts(self._database, self._schema, span).tallies)
+
+    def outboxes(self) -> Mapping[str, Sequence[Message]]:
+        return self._transaction(partial(outboxes, schema=self._schema))
 
     def delete(self, job_id: str, reference_dates: Collection[datetime], *, errors_only: bool) -> None:
         results = self._schema.results

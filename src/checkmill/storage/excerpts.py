@@ -1,0 +1,63 @@
+"""What the history tools ask of a store: a few columns of many runs, of any number of jobs."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from checkmill.results import Status
+from checkmill.storage.rows import ResultSet, Row, StoredRun
+from checkmill.storage.tables import CHECKS, LOAD_CHECKS, Table
+
+CHECK_TABLES = (LOAD_CHECKS, CHECKS)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The runs from `start` to `end`, both included; of those, each job's `latest` few."""
+
+    jobs: Collection[str] | None = None
+    """At most 1,000, which is what Oracle takes in a list. None is every job."""
+    start: datetime | None = None
+    end: datetime | None = None
+    latest: int | None = None
+
+    def holds(self, date: datetime) -> bool:
+        return (self.start is None or self.start <= date) and (self.end is None or date <= self.end)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some columns and rows of a table."""
+
+    table: Table
+    columns: tuple[str, ...] | None = None
+    """Besides the table's key. None is all of them."""
+    only: tuple[str, Collection[str]] | None = None
+    """An id column, and at most 1,000 values, of which a row must have one."""
+
+    @property
+    def names(self) -> list[str]:
+        if self.columns is None:
+            return [column.name for column in self.table.columns]
+        # Some databases keep an infinite result in its note.
+        note = ("additional_result",) if "result" in self.columns else ()
+        return list(dict.fromkeys((*self.table.key, *self.columns, *note)))
+
+
+@dataclass(frozen=True)
+class Tally:
+    run: StoredRun
+    failed: int | None
+    """The checks, load checks too, that did not succeed. None if the run has no checks."""
+
+
+STATUSES = tuple(Part(table, ("status",)) for table in CHECK_TABLES)
+
+
+def tally_of(results: ResultSet) -> Tally:
+    return Tally(results.run, count_failed(row for table in CHECK_TABLES for row in results.rows[table.name]))
+
+
+def count_failed(checks: Iterable[Row]) -> int | None:
+    failed = [check["status"] != Status.SUCCESS for check in checks]
+    return sum(failed) if failed else None
