@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from sqlglot import exp
 
-from checkmill.engines.duckdb.conditions import translate_condition
-from checkmill.engines.duckdb.conditions.functions import FUNCTIONS
-from checkmill.engines.duckdb.conditions.translator import Translator
+from checkmill.engines.duckdb.expressions import translate_condition
+from checkmill.engines.duckdb.expressions.functions import FUNCTIONS
+from checkmill.engines.duckdb.expressions.translator import Translator
 from checkmill.engines.duckdb.files.parquet import open_parquet
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
 from checkmill.engines.duckdb.session import Session

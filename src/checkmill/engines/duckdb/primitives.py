@@ -5,7 +5,7 @@ from functools import partial
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.conditions import translate_condition
+from checkmill.engines.duckdb.expressions import translate_condition
 from checkmill.engines.duckdb.regexes import Regexes
 from checkmill.engines.duckdb.session import Session
 from checkmill.engines.protocol import Aggregate

@@ -4,8 +4,8 @@ import re
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.conditions.casts import convert
-from checkmill.engines.duckdb.conditions.values import (
+from checkmill.engines.duckdb.expressions.casts import convert
+from checkmill.engines.duckdb.expressions.values import (
     DATE,
     TIMESTAMP,
     Scope,

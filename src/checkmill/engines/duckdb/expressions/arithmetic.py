@@ -1,8 +1,8 @@
 """Arithmetic in which whole numbers wrap, decimals overflow to null, and division by zero gives null."""
 
-from checkmill.engines.duckdb.conditions.casts import convert, wrapped
-from checkmill.engines.duckdb.conditions.coercion import NARROWER, as_decimal, operand_types, wider
-from checkmill.engines.duckdb.conditions.values import (
+from checkmill.engines.duckdb.expressions.casts import convert, wrapped
+from checkmill.engines.duckdb.expressions.coercion import NARROWER, as_decimal, operand_types, wider
+from checkmill.engines.duckdb.expressions.values import (
     DOUBLE,
     LONG,
     MAX_DIGITS,

@@ -1,7 +1,7 @@
 """Spark SQL, with ANSI mode off, as DuckDB SQL that gives the same answers. The rest is refused by name."""
 
-from checkmill.engines.duckdb.conditions.coercion import implicit
-from checkmill.engines.duckdb.conditions.translator import Translator
+from checkmill.engines.duckdb.expressions.coercion import implicit
+from checkmill.engines.duckdb.expressions.translator import Translator
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.relation import Relation
 from checkmill.errors import DataError

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.conditions.values import (
+from checkmill.engines.duckdb.expressions.values import (
     DOUBLE,
     INTEGER,
     LONG,

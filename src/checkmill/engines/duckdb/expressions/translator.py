@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlglot import ErrorLevel, exp
 
-from checkmill.engines.duckdb.conditions import logic
-from checkmill.engines.duckdb.conditions.casts import convert
-from checkmill.engines.duckdb.conditions.coercion import implicit
-from checkmill.engines.duckdb.conditions.dates import shift
-from checkmill.engines.duckdb.conditions.functions import apply
-from checkmill.engines.duckdb.conditions.literals import named_type, number
-from checkmill.engines.duckdb.conditions.values import (
+from checkmill.engines.duckdb.expressions import logic
+from checkmill.engines.duckdb.expressions.casts import convert
+from checkmill.engines.duckdb.expressions.coercion import implicit
+from checkmill.engines.duckdb.expressions.dates import shift
+from checkmill.engines.duckdb.expressions.functions import apply
+from checkmill.engines.duckdb.expressions.literals import named_type, number
+from checkmill.engines.duckdb.expressions.values import (
     BOOLEAN,
     DATE,
     VOID,

@@ -1,8 +1,8 @@
 """Arrays and maps."""
 
-from checkmill.engines.duckdb.conditions.casts import convert
-from checkmill.engines.duckdb.conditions.coercion import implicit, require_ordered, unified, wider
-from checkmill.engines.duckdb.conditions.values import (
+from checkmill.engines.duckdb.expressions.casts import convert
+from checkmill.engines.duckdb.expressions.coercion import implicit, require_ordered, unified, wider
+from checkmill.engines.duckdb.expressions.values import (
     BOOLEAN,
     INTEGER,
     VOID,

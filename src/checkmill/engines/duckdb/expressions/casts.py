@@ -1,8 +1,8 @@
 """Spark's `cast`, which wraps or saturates where a number does not fit, and `try_cast`, which gives null."""
 
-from checkmill.engines.duckdb.conditions.literals import holds
-from checkmill.engines.duckdb.conditions.reading import read_text
-from checkmill.engines.duckdb.conditions.values import (
+from checkmill.engines.duckdb.expressions.literals import holds
+from checkmill.engines.duckdb.expressions.reading import read_text
+from checkmill.engines.duckdb.expressions.values import (
     BOOLEAN,
     DATE,
     DOUBLE,

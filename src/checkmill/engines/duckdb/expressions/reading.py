@@ -5,7 +5,7 @@ from functools import cache
 
 import duckdb
 
-from checkmill.engines.duckdb.conditions.values import DATE, INTEGER, TODAY, Scope, Typed, unsupported
+from checkmill.engines.duckdb.expressions.values import DATE, INTEGER, TODAY, Scope, Typed, unsupported
 from checkmill.syntax.sql import Expr, call, cast, sql
 from checkmill.syntax.types import STRING, WHOLE_BITS, ColumnType
 

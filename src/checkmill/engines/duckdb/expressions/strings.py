@@ -3,8 +3,8 @@
 import re
 from functools import cache
 
-from checkmill.engines.duckdb.conditions.casts import convert
-from checkmill.engines.duckdb.conditions.values import (
+from checkmill.engines.duckdb.expressions.casts import convert
+from checkmill.engines.duckdb.expressions.values import (
     BOOLEAN,
     Scope,
     Typed,

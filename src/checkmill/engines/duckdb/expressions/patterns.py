@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 from checkmill.engines.cells import Cell
-from checkmill.engines.duckdb.conditions.casts import convert
-from checkmill.engines.duckdb.conditions.values import (
+from checkmill.engines.duckdb.expressions.casts import convert
+from checkmill.engines.duckdb.expressions.values import (
     DATE,
     LONG,
     NOW,

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from checkmill.engines.duckdb.conditions import arithmetic, containers, dates, logic, patterns, strings
-from checkmill.engines.duckdb.conditions.casts import convert
-from checkmill.engines.duckdb.conditions.coercion import implicit
-from checkmill.engines.duckdb.conditions.values import (
+from checkmill.engines.duckdb.expressions import arithmetic, containers, dates, logic, patterns, strings
+from checkmill.engines.duckdb.expressions.casts import convert
+from checkmill.engines.duckdb.expressions.coercion import implicit
+from checkmill.engines.duckdb.expressions.values import (
     BOOLEAN,
     DATE,
     INTEGER,

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.conditions.coercion import comparable, require_ordered, unified
-from checkmill.engines.duckdb.conditions.values import BOOLEAN, Scope, Typed
+from checkmill.engines.duckdb.expressions.coercion import comparable, require_ordered, unified
+from checkmill.engines.duckdb.expressions.values import BOOLEAN, Scope, Typed
 from checkmill.syntax.sql import Expr, call, sql
 
 _EQUALITIES = ("=", "<>", "is not distinct from")
