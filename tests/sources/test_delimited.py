@@ -16,7 +16,8 @@ from checkmill.errors import DataError
 from checkmill.model import Scope
 from checkmill.settings import Settings
 from checkmill.sources.delimited.entry import DelimitedSource
-from checkmill.sources.entries import Schema
+from checkmill.sources.entries import SourceContext
+from checkmill.sources.schemas import DelimitedSchema
 from checkmill.syntax.sql import cast, column, select
 from checkmill.syntax.types import STRING
 
@@ -39,8 +40,8 @@ def read(tmp_path_factory):
             context=Scope({"schema": {"s": "delimited"}}),
         )
         fields = [{"name": name, "type": kind} for name, kind in (types or {}).items()]
-        schema = types and Schema.model_validate({"id": "s", "kind": "delimited", "schema": fields})
-        relation = engine.open_file(source, schema)
+        schema = types and DelimitedSchema.model_validate({"id": "s", "kind": "delimited", "schema": fields})
+        relation = engine.open_source(source, SourceContext({"s": schema}, {}))
         engine.load(relation, {each.sql_name for each in relation.columns})
         outputs = [
             cast(column(each.sql_name), STRING) if each.type.kind == "timestamp" else column(each.sql_name)
@@ -158,7 +159,7 @@ def test_keys_and_options(read, content, options, keys, rows):
         ('a,"b\n1,2\n', "line 1: field 2 of the header opens a quote"),
         (b"a,b\n" + b"1,2\n" * 300 + b"3,\xe9\n", "line 302 is not valid UTF-8; .* option encoding"),
         ("a,b\n1,2\n".encode("utf-16-le"), "set the option encoding"),
-        (gzip.compress(b"a\n1\n", mtime=0), "is a gzip file"),
+        (gzip.compress(gzip.compress(b"a\n1\n", mtime=0), mtime=0), "is compressed twice"),
         (b"PK\x03\x04....[Content_Types].xml", "is an Excel workbook"),
         (b"PAR1\x15\x04", "is a Parquet file"),
     ],

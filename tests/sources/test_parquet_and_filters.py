@@ -36,7 +36,7 @@ def test_a_path_is_only_a_path(project, name):
 
 @pytest.mark.parametrize(
     ("path", "message"),
-    [("orders.csv", "is not a whole Parquet file"), (".", "a folder is not supported yet"), ("*.csv", "a glob is not")],
+    [("orders.csv", "is not a whole Parquet file"), (".", "app.conf is not a whole"), ("*.pq", "no file matches")],
 )
 def test_what_cannot_be_read_is_named(path, message):
     (problem,) = run({"rows": ("rowCount", "data")}, path).problems

@@ -4,19 +4,35 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from checkmill.filesystems.folder import Folder, FolderError, Tagged, UnknownOutcomeError
+from checkmill.filesystems.folder import FileInfo, Folder, FolderError, Tagged, UnknownOutcomeError
 from checkmill.filesystems.local import LocalFolder
 
-__all__ = ["Folder", "FolderError", "Tagged", "UnknownOutcomeError", "local_path", "open_folder"]
+__all__ = [
+    "FileInfo",
+    "Folder",
+    "FolderError",
+    "Tagged",
+    "UnknownOutcomeError",
+    "is_remote",
+    "local_path",
+    "open_folder",
+]
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]+):(?://([^/]*)|(?=/))(.*)", re.IGNORECASE | re.DOTALL)
+_THIS_HOST = ("", "localhost")
 
 
 def local_path(text: str) -> Path:
-    for prefix in ("file://localhost/", "file:///", "file:/"):
-        if text.lower().startswith(prefix):
-            return Path(text[len(prefix) - 1 :])
+    """A `file:` URL is decoded. Any other text is a path as it stands."""
+    found = _URL.fullmatch(text)
+    if found and found[1].lower() == "file" and (found[2] or "").lower() in _THIS_HOST:
+        return Path(unquote(found[3] or "/"))
     return Path(text)
+
+
+def is_remote(text: str) -> bool:
+    found = _URL.fullmatch(text)
+    return found is not None and found[1].lower() != "file"
 
 
 def open_folder(url: str) -> Folder:
@@ -26,9 +42,9 @@ def open_folder(url: str) -> Folder:
         return LocalFolder(Path(url))
     scheme, host, path = found[1].lower(), found[2] or "", found[3]
     if scheme == "file":
-        if host not in ("", "localhost"):
+        if host.lower() not in _THIS_HOST:
             raise FolderError("A file URL names no host; write file:///absolute/path, or just the path")
-        return LocalFolder(Path(unquote(path)))
+        return LocalFolder(local_path(url))
     if scheme in ("s3", "s3a"):
         if not re.fullmatch(r"[\w.-]+", host):
             raise FolderError(f"An S3 URL is {scheme}://bucket/folder; keys and the endpoint go in AWS_* variables")

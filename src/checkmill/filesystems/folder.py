@@ -1,5 +1,6 @@
 """What every file system offers. Names are relative to the folder, with `/` between their parts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,6 +20,20 @@ class Tagged:
     data: bytes
     tag: str
     """Identifies this content to `swap`."""
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    name: str
+    size: int
+    modified: float
+    """In seconds since 1970."""
+    tag: str = ""
+    """Identifies this content, where the file system can."""
+
+
+Keeps = Callable[[str, bool], bool]
+"""Given a name and whether it is a folder's. It keeps no file in a folder that it does not keep."""
 
 
 class Folder(Protocol):
@@ -49,6 +64,15 @@ class Folder(Protocol):
 
     def folders(self, folder: str = "") -> list[str]:
         """The folders directly inside, sorted."""
+
+    def info(self, name: str) -> FileInfo | None:
+        """None for a folder, or for nothing."""
+
+    def walk(self, keeps: Keeps, prefix: str = "") -> list[FileInfo]:
+        """The files that it keeps, at any depth and in any order. All their names are known to start with `prefix`."""
+
+    def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
+        """Fewer bytes, or an error, if the file has changed."""
 
     def read_tagged(self, name: str) -> Tagged | None:
         """Read what `swap` wrote. On HDFS that is not a plain file, so `read` cannot."""

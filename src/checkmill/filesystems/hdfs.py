@@ -14,7 +14,7 @@ from typing import Any
 
 from pyarrow import fs
 
-from checkmill.filesystems.folder import FolderError, Tagged
+from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged
 
 _POINTER = "at."
 
@@ -83,6 +83,29 @@ class HdfsFolder:
     def folders(self, folder: str = "") -> list[str]:
         return self._list(folder, fs.FileType.Directory)
 
+    def info(self, name: str) -> FileInfo | None:
+        with self._trying("read", name) as path:
+            entry = self._fs.get_file_info(path)
+            return _info(name, entry) if entry.is_file else None
+
+    def walk(self, keeps: Keeps, prefix: str = "") -> list[FileInfo]:
+        files, folders = [], [""]
+        for folder in folders:
+            with self._trying("list", folder) as path:
+                if not folder and self._fs.get_file_info(path).type != fs.FileType.Directory:
+                    break
+                for entry in self._fs.get_file_info(fs.FileSelector(path)):
+                    name = folder + entry.base_name
+                    if entry.is_file and keeps(name, False):
+                        files.append(_info(name, entry))
+                    elif not entry.is_file and keeps(name, True):
+                        folders.append(f"{name}/")
+        return files
+
+    def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
+        with self._trying("read", file.name) as path, self._fs.open_input_file(path) as content:
+            return bytes(content.read_at(end - start, start))
+
     def read_tagged(self, name: str) -> Tagged | None:
         for _ in range(200):
             for entry in self._list(name, fs.FileType.File):
@@ -150,6 +173,10 @@ class HdfsFolder:
             yield self._path(name)
         except (OSError, ValueError) as error:
             raise FolderError(f"Cannot {verb} {self._server}{self._path(name)}: {error}") from error
+
+
+def _info(name: str, entry: Any) -> FileInfo:
+    return FileInfo(name, entry.size, entry.mtime_ns / 1e9)
 
 
 def _beside(name: str) -> str:

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
+import stat
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from checkmill.filesystems.folder import FolderError, Tagged
+from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged
 
 _LOCK_SECONDS = 120
 
@@ -61,6 +62,20 @@ class LocalFolder:
             return sorted(child.name for child in path.iterdir() if child.is_dir())
         return []
 
+    def info(self, name: str) -> FileInfo | None:
+        with self._trying("read", name) as path, suppress(FileNotFoundError, NotADirectoryError):
+            status = path.stat()
+            return None if stat.S_ISDIR(status.st_mode) else _info(name, status)
+        return None
+
+    def walk(self, keeps: Keeps, prefix: str = "") -> list[FileInfo]:
+        return list(self._walk("", keeps, ())) if self._root.is_dir() else []
+
+    def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
+        with self._trying("read", file.name) as path, path.open("rb") as content:
+            content.seek(start)
+            return content.read(end - start)
+
     def read_tagged(self, name: str) -> Tagged | None:
         data = self.read(name)
         return None if data is None else Tagged(data, hashlib.sha256(data).hexdigest())
@@ -73,6 +88,21 @@ class LocalFolder:
             _replace(path, data, path.with_name(f".{path.name}.tmp"))
             return True
 
+    def _walk(self, folder: str, keeps: Keeps, above: tuple[os.stat_result, ...]) -> Iterator[FileInfo]:
+        with self._trying("list", folder) as path, os.scandir(path) as listed:
+            own = path.stat()
+            if any(os.path.samestat(own, other) for other in above):
+                raise OSError("it is a link to a folder that it lies in")
+            entries = [(folder + entry.name, entry.is_dir()) for entry in listed]
+        for name, is_folder in entries:
+            if not keeps(name, is_folder):
+                continue
+            if is_folder:
+                yield from self._walk(f"{name}/", keeps, (*above, own))
+            else:
+                with self._trying("read", name) as path:
+                    yield _info(name, path.stat())
+
     @contextmanager
     def _trying(self, verb: str, name: str) -> Iterator[Path]:
         path = self._root / name
@@ -80,6 +110,12 @@ class LocalFolder:
             yield path
         except (OSError, ValueError) as error:
             raise FolderError(f"Cannot {verb} {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _info(name: str, status: os.stat_result) -> FileInfo:
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError("it is a pipe or a device; save its content to a file first")
+    return FileInfo(name, status.st_size, status.st_mtime)
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from checkmill.errors import missing_extra
-from checkmill.filesystems.folder import FolderError, Tagged, UnknownOutcomeError
+from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged, UnknownOutcomeError
 from checkmill.secrets import masked_url
 
 try:
@@ -17,10 +17,14 @@ except ImportError:
     raise FolderError(missing_extra("S3", "s3")) from None
 
 _ATTEMPTS = 4
+_WRITING = {"connect_timeout": 10, "read_timeout": 60}
+# A source that does not answer holds up the others, and nothing is lost by giving it up.
+_READING = {"connect_timeout": 5, "read_timeout": 10, "max_pool_connections": 32}
 _MISSING = ("NoSuchKey", "404")
 _CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 _BROKEN_BODY = (exceptions.ResponseStreamingError, exceptions.IncompleteReadError, exceptions.ReadTimeoutError)
 _KEY_FAULTS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "AuthorizationHeaderMalformed")
+_FORBIDDEN = "403"  # the answer to HEAD has no body to say more
 
 
 class S3Folder:
@@ -66,22 +70,35 @@ class S3Folder:
     def folders(self, folder: str = "") -> list[str]:
         return sorted(name.rstrip("/") for name in self._list(folder, "CommonPrefixes", "Prefix", Delimiter="/"))
 
+    def info(self, name: str) -> FileInfo | None:
+        with self._trying("read", name) as where:
+            head = _head(self._reader, where) if where["Key"] else None
+        return FileInfo(name, head["ContentLength"], head["LastModified"].timestamp(), head["ETag"]) if head else None
+
+    def walk(self, keeps: Keeps, prefix: str = "") -> list[FileInfo]:
+        with self._trying("list", "") as where:
+            root = where["Key"] and where["Key"] + "/"
+            pages = self._reader.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=root + prefix)
+            items = ((item["Key"].removeprefix(root), item) for page in pages for item in page.get("Contents", ()))
+            return [
+                FileInfo(name, item["Size"], item["LastModified"].timestamp(), item["ETag"])
+                for name, item in items
+                if name and not name.endswith("/") and keeps(name, False)
+            ]
+
+    def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
+        with self._trying("read", file.name) as where:
+            found = _get(self._reader, where | {"Range": f"bytes={start}-{end - 1}"})
+        return found.data if found.tag == file.tag else b""
+
     def read_tagged(self, name: str) -> Tagged | None:
         with self._trying("read", name) as where:
-            attempts = 0
-            while True:
-                try:
-                    answer = self._client.get_object(**where)
-                except exceptions.ClientError as error:
-                    if _code(error) in _MISSING:
-                        return None
-                    raise
-                try:
-                    return Tagged(answer["Body"].read(), answer["ETag"])
-                except _BROKEN_BODY:  # boto3 retries a request, but not the reading of its body
-                    attempts += 1
-                    if attempts == _ATTEMPTS:
-                        raise
+            try:
+                return _get(self._client, where)
+            except exceptions.ClientError as error:
+                if _code(error) in _MISSING:
+                    return None
+                raise
 
     def swap(self, name: str, data: bytes, tag: str | None) -> bool:
         with self._trying("write", name) as where:
@@ -100,17 +117,16 @@ class S3Folder:
 
     @cached_property
     def _client(self) -> Any:
-        retries = {"mode": "standard", "total_max_attempts": _ATTEMPTS}
-        return boto3.Session().client("s3", config=Config(connect_timeout=10, read_timeout=60, retries=retries))
+        return _connect(_WRITING)
+
+    @cached_property
+    def _reader(self) -> Any:
+        return _connect(_READING)
 
     def _tag(self, name: str) -> str | None:
         with self._trying("read", name) as where:
-            try:
-                return str(self._client.head_object(**where)["ETag"])
-            except exceptions.ClientError as error:
-                if _code(error) in _MISSING:
-                    return None
-                raise
+            head = _head(self._client, where)
+        return str(head["ETag"]) if head else None
 
     def _list(self, folder: str, section: str, field: str, **options: str) -> list[str]:
         with self._trying("list", folder) as where:
@@ -134,6 +150,32 @@ class S3Folder:
             raise FolderError(f"Cannot {verb} {self._url(name)}: {_cause(error)}") from None
 
 
+def _connect(limits: dict[str, int]) -> Any:
+    retries = {"mode": "standard", "total_max_attempts": _ATTEMPTS}
+    return boto3.Session().client("s3", config=Config(**limits, retries=retries))
+
+
+def _head(client: Any, where: dict[str, str]) -> Any:
+    try:
+        return client.head_object(**where)
+    except exceptions.ClientError as error:
+        if _code(error) in _MISSING:
+            return None
+        raise
+
+
+def _get(client: Any, request: dict[str, str]) -> Tagged:
+    attempts = 0
+    while True:
+        answer = client.get_object(**request)
+        try:
+            return Tagged(answer["Body"].read(), answer["ETag"])
+        except _BROKEN_BODY:  # boto3 retries a request, but not the reading of its body
+            attempts += 1
+            if attempts == _ATTEMPTS:
+                raise
+
+
 def _code(error: Any) -> str:
     return str(error.response.get("Error", {}).get("Code"))
 
@@ -146,6 +188,8 @@ def _cause(error: Any) -> str:
         return f"a credential has a character that HTTP forbids; {advice}"
     if not isinstance(error, exceptions.ClientError):
         return masked_url(str(error))
+    if _code(error) == _FORBIDDEN:
+        return f"access is denied (403); {advice}, and the bucket's policy"
     if _code(error) in _KEY_FAULTS:
         return f"{_code(error)}; {advice}"
     return f"{_code(error)}: {error.response.get('Error', {}).get('Message')}"

@@ -1,10 +1,13 @@
 """Schemas whose columns the job file lists."""
 
+import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
+from checkmill.errors import DataError
 from checkmill.model import Model, Text, parsed_by
 from checkmill.sources.entries import Schema
 from checkmill.syntax.types import Column, ColumnType, parse_type
@@ -32,12 +35,31 @@ class DelimitedSchema(Schema):
 
 
 class FixedColumn(SchemaColumn):
-    width: int = Field(ge=1)
+    width: int = Field(ge=1, lt=10**8)
 
 
 class FixedFullSchema(DelimitedSchema):
     fields: tuple[FixedColumn, ...] = Field(alias="schema", min_length=1)
 
 
+def _name_and_width(given: object) -> dict[str, str]:
+    if not isinstance(given, str) or not (found := re.fullmatch(r"(.*\S)\s*:\s*0*([1-9][0-9]{0,7})\s*", given)):
+        raise ValueError('expected "name:width" with a width of at least 1, as in "country:2"')
+    return {"name": found[1].strip(), "type": "string", "width": found[2]}
+
+
 class FixedShortSchema(FixedFullSchema):
     """Each column is written `name:width`, and holds text."""
+
+    fields: tuple[Annotated[FixedColumn, BeforeValidator(_name_and_width)], ...] = Field(alias="schema", min_length=1)
+
+
+def without_columns(schema: Schema, is_left_out: Callable[[str], bool]) -> Schema:
+    """The very same schema, if it has none of them."""
+    kept = [SchemaColumn.model_construct(name=each.name, type=each.type) for each in schema.columns]
+    kept = [each for each in kept if not is_left_out(each.name)]
+    if len(kept) == len(schema.columns):
+        return schema
+    if not kept:
+        raise DataError(f"the schema '{schema.id}' has no column besides those of the partition folders")
+    return DelimitedSchema.model_construct(id=schema.id, kind="delimited", fields=tuple(kept))

@@ -1,13 +1,13 @@
-"""A delimited file as a job file describes it."""
+"""A delimited or fixed-width file as a job file describes it."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
-from checkmill.model import choose
+from checkmill.model import as_mapping, choose
 from checkmill.sources.delimited.charsets import codec_name
 from checkmill.sources.entries import FileSource
 from checkmill.syntax.dates import ISO_DATE, ISO_TIMESTAMP, DatePattern, date_pattern
@@ -26,6 +26,8 @@ class ReadOptions:
     skip_rows: int | None = None
     comment: str = ""
     multi_line: bool = True
+    trim: bool = True
+    """Whether the spaces that pad a fixed-width field are dropped."""
     mode: str = FAILFAST
     null_value: str = ""
     decimal_separator: str = "."
@@ -55,6 +57,10 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _switch(text: str) -> bool:
+    return choose(text.strip(), ("true", "false")) == "true"
+
+
 def _decimal_separator(text: str) -> str:
     if text.strip() not in (".", ","):
         raise ValueError(f"'{text}' is neither '.' nor ','")
@@ -70,14 +76,15 @@ _OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "charset": ("encoding", codec_name),
     "skipRows": ("skip_rows", _count),
     "comment": ("comment", _character),
-    "multiLine": ("multi_line", lambda text: choose(text.strip(), ("true", "false")) == "true"),
+    "multiLine": ("multi_line", _switch),
+    "trim": ("trim", _switch),
     "mode": ("mode", lambda text: choose(text.strip(), (FAILFAST, PERMISSIVE, DROPMALFORMED))),
     "nullValue": ("null_value", str),
     "decimalSeparator": ("decimal_separator", _decimal_separator),
     "dateFormat": ("date_format", date_pattern),
     "timestampFormat": ("timestamp_format", date_pattern),
 }
-OPTION_NAMES = tuple(_OPTIONS)
+_FOR_DELIMITED = ("delimiter", "sep", "quote", "escape", "multiLine")
 _BY_FOLDED_NAME = {name.lower(): option for name, option in _OPTIONS.items()}
 
 
@@ -101,12 +108,38 @@ def _check_option(pair: str) -> str:
     return pair
 
 
-class DelimitedSource(FileSource):
+class TextSource(FileSource):
+    option_names: ClassVar[tuple[str, ...]] = tuple(name for name in _OPTIONS if name not in _FOR_DELIMITED)
+    options: tuple[Annotated[str, AfterValidator(_check_option)], ...] = ()
+
+    @model_validator(mode="after")
+    def _options_agree(self) -> Self:
+        self._with_options({})
+        return self
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return self._with_options({})
+
+    @property
+    def unknown_options(self) -> list[str]:
+        known = {name.lower() for name in self.option_names}
+        return [name for name in as_mapping(self.options) if name.lower() not in known]
+
+    def _with_options(self, given: dict[str, Any]) -> ReadOptions:
+        for pair in self.options:
+            for field, value in _setting(pair).items():
+                if given.setdefault(field, value) != value:
+                    raise ValueError(f"the option {pair.partition('=')[0]} contradicts another key or option")
+        return replace(ReadOptions(), **given)
+
+
+class DelimitedSource(TextSource):
+    option_names = tuple(name for name in _OPTIONS if name != "trim")
     header: bool = Field(False, validate_default=True)
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
     quote: Annotated[str, AfterValidator(_character)] | None = None
     escape: Annotated[str, AfterValidator(_character)] | None = None
-    options: tuple[Annotated[str, AfterValidator(_check_option)], ...] = ()
 
     @field_validator("header")
     @classmethod
@@ -127,13 +160,4 @@ class DelimitedSource(FileSource):
     @property
     def read_options(self) -> ReadOptions:
         keys = {"delimiter": self.delimiter, "quote": self.quote, "escape": self.escape}
-        given: dict[str, Any] = {key: value for key, value in keys.items() if value is not None}
-        for pair in self.options:
-            for field, value in _setting(pair).items():
-                if given.setdefault(field, value) != value:
-                    raise ValueError(f"the option {pair.partition('=')[0]} contradicts another key or option")
-        return replace(ReadOptions(), **given)
-
-    @property
-    def unknown_options(self) -> list[str]:
-        return [pair.partition("=")[0].strip() for pair in self.options if not _setting(pair)]
+        return self._with_options({key: value for key, value in keys.items() if value is not None})

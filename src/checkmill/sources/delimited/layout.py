@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Set
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import DelimitedSource, ReadOptions
@@ -12,6 +11,7 @@ from checkmill.sources.delimited.text import TextFile, open_text
 from checkmill.sources.delimited.titles import Heading, find_heading, names_are
 from checkmill.sources.delimited.tokenizer import Dialect, Flaw, Record, Tokenizer, first_of
 from checkmill.sources.entries import Schema
+from checkmill.sources.files.datafile import DataFile
 from checkmill.wording import counted, printable
 
 _USUAL_DELIMITERS = (",", ";", "\t", "|")
@@ -27,6 +27,11 @@ class Layout:
     lines_above_rows: int
     names: tuple[str, ...]
     """One for each field, from the header or else the schema."""
+
+    @property
+    def has_doubtful_blanks(self) -> bool:
+        """Whether an empty line could be meant as a row."""
+        return len(self.names) == 1 or bool(self.dialects[0].widths)
 
 
 @dataclass(frozen=True)
@@ -62,9 +67,11 @@ class _Reading:
         return self.heading.is_certain and self.agreement >= 0.5, self.agreement, not self.heading.index
 
 
-def find_layout(path: Path, source: DelimitedSource, schema: Schema | None, notify: Callable[[str], None]) -> Layout:
-    options = source.read_options
-    file = open_text(path, options.encoding)
+def find_layout(
+    data: DataFile, source: DelimitedSource, schema: Schema | None, notify: Callable[[str], None]
+) -> Layout:
+    options, path = source.read_options, data.name
+    file = open_text(data, options.encoding)
     if not options.encoding and file.encoding != "utf-8":
         notify(f"{path} is read as {file.encoding.upper()}, as its byte order mark says")
     if hinted := _hinted_delimiter(file, options):
@@ -151,7 +158,7 @@ def _likeliest(readings: list[_Reading], declared: Set[str], file: TextFile) -> 
     choices = " or ".join(map(_shown, rivals if len(rivals) > 1 else [",", *rivals]))
     line = best.top.line
     titles = "" if best.heading.is_certain else f", and skipRows={line - 1} if line {line} is the header"
-    raise DataError(f"the delimiter of {file.path} could be {choices}; set the source's delimiter{titles}")
+    raise DataError(f"the delimiter of {file.name} could be {choices}; set the source's delimiter{titles}")
 
 
 def _account_for_titles(reading: _Reading, file: TextFile, notify: Callable[[str], None]) -> None:

@@ -1,7 +1,7 @@
-"""The rows of a delimited file, each of the right width, and an account of those that were not."""
+"""The rows of a text file, each of the right width, and an account of those that were not."""
 
 import csv
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from itertools import islice
@@ -20,15 +20,15 @@ class Rows:
     """One pass over the file. Under FAILFAST it ends at the first malformed row."""
 
     def __init__(self, layout: Layout, dialect: Dialect, mode: str) -> None:
-        self._layout, self._dialect, self._mode = layout, dialect, mode
+        self.layout, self._dialect, self._mode = layout, dialect, mode
         self._first_malformed: Record | None = None
         self._malformed = self._empty_lines = 0
         self.longest_spooled = 0
         """In characters."""
 
     def __iter__(self) -> Iterator[Record]:
-        width = len(self._layout.names)
-        with closing(self._layout.file.lines(self._layout.lines_above_rows)) as lines:
+        width = len(self.layout.names)
+        with closing(self.layout.file.lines(self.layout.lines_above_rows)) as lines:
             for record in Tokenizer(lines, self._dialect):
                 if len(record.fields) == width and not record.flaw:
                     yield record
@@ -42,16 +42,15 @@ class Rows:
                     if self._mode != DROPMALFORMED:
                         yield record._replace(fields=(record.fields + [""] * width)[:width])
 
-    @cached_property
-    def first_records(self) -> list[Record]:
-        return list(first_of(self._again()))
+    def sample(self, position: int, null_value: str) -> list[str]:
+        """The first values of a field that are not null."""
+        values = (record.fields[position] for record in self._first_records)
+        return [value for value in values if value not in ("", null_value)]
 
-    def pick(self, indexes: Set[int]) -> dict[int, Record]:
-        numbered = enumerate(islice(self._again(), max(indexes) + 1))
-        picked = {index: record for index, record in numbered if index in indexes}
-        if len(picked) < len(indexes):
-            raise DataError(f"{self._layout.file.path} changed while it was being read")
-        return picked
+    def pick(self, index: int) -> Record:
+        if record := next(islice(self._again(), index, None), None):
+            return record
+        raise DataError(f"{self.layout.file.name} changed while it was being read")
 
     def spool(self, positions: Sequence[int], target: Path) -> None:
         """Write a line to be skipped, then these fields of each row and one more, so that none is empty."""
@@ -63,7 +62,7 @@ class Rows:
                 self.longest_spooled = max(sizes, default=0)
         except OSError as error:
             raise DataError(
-                f"no working copy of {self._layout.file.path} can be written ({error.strerror}); "
+                f"no working copy of {self.layout.file.name} can be written ({error.strerror}); "
                 "set engine.tempDirectory"
             ) from error
 
@@ -76,31 +75,44 @@ class Rows:
     def is_cut_short(self) -> bool:
         return self._mode == FAILFAST and self._malformed > 0
 
-    def account(self) -> list[str]:
-        """Notices of what the pass left out or patched. Raises if it stopped short."""
+    @staticmethod
+    def account(passes: Sequence["Rows"]) -> list[str]:
+        """Notices of what the passes over a source's files left out or patched. Raises if one stopped short."""
         notices = []
-        if self._first_malformed:
-            fault = self._fault(self._first_malformed)
-            if self.is_cut_short:
-                raise DataError(f"{fault}. {GO_ON}")
-            outcome = "dropped" if self._mode == DROPMALFORMED else "kept, cut or filled with nulls to fit"
-            notices.append(f"{counted(self._malformed, 'malformed row')} {outcome}. The first: {fault}")
-        if self._empty_lines and len(self._layout.names) == 1:
-            notices.append(
-                f"{counted(self._empty_lines, 'blank line')} of {self._layout.file.path} skipped; "
-                'in a file of one column they may be meant as nulls, which are written ""'
+        if damaged := [(each, each._first_malformed) for each in passes if each._first_malformed]:
+            first, record = damaged[0]
+            if first.is_cut_short:
+                raise DataError(f"{first._fault(record)}. {GO_ON}")
+            outcome = "dropped" if first._mode == DROPMALFORMED else "kept, cut or filled with nulls to fit"
+            count = sum(each._malformed for each in passes)
+            notices.append(f"{counted(count, 'malformed row')} {outcome}. The first: {first._fault(record)}")
+        if gappy := [each for each in passes if each._empty_lines and each.layout.has_doubtful_blanks]:
+            layout, count = gappy[0].layout, sum(each._empty_lines for each in gappy)
+            files = layout.file.name + (f" and {counted(len(gappy) - 1, 'more file')}" if gappy[1:] else "")
+            doubt = (
+                "a row of nulls is written as spaces"
+                if layout.dialects[0].widths
+                else 'in a file of one column they may be meant as nulls, which are written ""'
             )
+            notices.append(f"{counted(count, 'blank line')} of {files} skipped; {doubt}")
         return notices
 
+    @cached_property
+    def _first_records(self) -> list[Record]:
+        return list(first_of(self._again()))
+
     def _again(self) -> "Rows":
-        return Rows(self._layout, self._dialect, self._mode)
+        return Rows(self.layout, self._dialect, self._mode)
 
     def _fault(self, record: Record) -> str:
-        names, header, at = self._layout.names, self._layout.header, self._layout.file.at
+        names, header, at = self.layout.names, self.layout.header, self.layout.file.at
         if record.flaw:
             position, flaw = record.flaw
             remedy = 'check quote and escape (quote = "" reads quotes as ordinary text)'
-            if flaw is Flaw.UNCLOSED and not self._dialect.multi_line:
+            if flaw is Flaw.OVERLONG:
+                remedy = f"the schema's widths add up to {sum(self._dialect.widths)}: check them, or add a column"
+                remedy += ", or set the option skipRows if this is a title" if record.line <= 3 else ""
+            elif flaw is Flaw.UNCLOSED and not self._dialect.multi_line:
                 remedy = "if it goes on in the next line, remove the option multiLine=false"
             return f"{at(record.line_of(position))}, {column_at(names, position)} {flaw.value}; {remedy}"
         found, width = len(record.fields), len(names)
@@ -115,7 +127,7 @@ class Rows:
         )
         if any(field != field.lstrip() and field.lstrip()[:1] == self._dialect.quote for field in record.fields):
             return f"{fault}; a quote only opens a field if no space stands before it"
-        if record.line <= self._layout.lines_above_rows + 3:
+        if record.line <= self.layout.lines_above_rows + 3:
             return f"{fault}; check the delimiter, and the option skipRows if the file starts with a title"
         return fault
 

@@ -3,13 +3,12 @@
 import codecs
 import io
 import re
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-from checkmill.errors import DataError, not_built
+from checkmill.errors import DataError
+from checkmill.sources.files.datafile import DataFile
 
 LONGEST_ROW = 32_000_000
 """In characters. It bounds the memory that a quote which is never closed can take."""
@@ -25,36 +24,34 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_UNPACK = f"{not_built('reading compressed text')}; unpack it first"
 _EXPORT = "it has to be saved as CSV first"
 _OTHER_FORMATS = (
-    (rb"\x1f\x8b", "a gzip file", _UNPACK),
-    (rb"\x28\xb5\x2f\xfd", "a zstd file", _UNPACK),
-    (rb"BZh[1-9]1AY&SY", "a bzip2 file", _UNPACK),
-    (rb"\xfd7zXZ\0", "an xz file", _UNPACK),
+    (rb"\x1f\x8b|\x28\xb5\x2f\xfd", "compressed twice", "it has to be unpacked once first"),
+    (rb".{257}ustar[\0 ]", "a tar archive", "it has to be unpacked first"),
     (rb"PK\x03\x04.*(?:\[Content_Types\]\.xml|xl/)", "an Excel workbook (xlsx)", _EXPORT),
     (rb"\xd0\xcf\x11\xe0", "an Excel workbook (xls)", _EXPORT),
     (rb"PK(?:\x03\x04|\x05\x06)", "a zip archive", "it has to be unpacked first"),
     (rb"PAR1[\x15\x19]", "a Parquet file", "the source's kind has to be parquet"),
-    (rb"Obj\x01", "an Avro file", not_built("reading Avro")),
+    (rb"Obj\x01", "an Avro file", "the source's kind has to be avro"),
+    (rb"ORC[^\n\r]{0,8}[\0-\x08]|ORC\n[\0-\x1f]\n", "an ORC file", "the source's kind has to be orc"),
 )
 
 
 @dataclass(frozen=True)
 class TextFile:
-    path: Path
+    data: DataFile
     encoding: str
     mark: bytes
     """The byte order mark that it starts with, if any."""
 
+    @property
+    def name(self) -> str:
+        return self.data.name
+
     def lines(self, skip: int = 0) -> Generator[tuple[int, str]]:
         """Each line with its number and its line break, which is LF, CRLF or CR."""
-        with (
-            reading(self.path),
-            self.path.open("rb") as raw,
-            io.TextIOWrapper(raw, self.encoding, _MARK_UNDECODED, newline="") as file,
-        ):
-            raw.seek(len(self.mark))
+        with self.data.open() as raw, io.TextIOWrapper(raw, self.encoding, _MARK_UNDECODED, newline="") as file:
+            raw.read(len(self.mark))
             for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW), ""), 1):
                 if len(line) == LONGEST_ROW:
                     raise DataError(f"{self.at(number)} is longer than {LONGEST_ROW:,} characters")
@@ -68,34 +65,28 @@ class TextFile:
                 yield number, line
 
     def at(self, line: int) -> str:
-        return f"{self.path}, line {line}"
+        return f"{self.name}, line {line}"
 
 
-def open_text(path: Path, encoding: str | None) -> TextFile:
-    with reading(path), path.open("rb") as file:
+def open_text(data: DataFile, encoding: str | None) -> TextFile:
+    with data.open() as file:
         start = file.read(4096)
     for magic, what, remedy in _OTHER_FORMATS:
         if re.match(magic, start, re.DOTALL):
-            raise DataError(f"{path} is {what}, and {remedy}")
+            raise DataError(f"{data.name} is {what}, and {remedy}")
     for mark, marked in _BYTE_ORDER_MARKS.items():
         if start.startswith(mark):
             if encoding and not marked.startswith(encoding):
                 raise DataError(
-                    f"{path} starts with the byte order mark of {marked.upper()}, "
+                    f"{data.name} starts with the byte order mark of {marked.upper()}, "
                     f"but the option encoding says {encoding.upper()}; remove that option"
                 )
-            return TextFile(path, marked, mark)
+            return TextFile(data, marked, mark)
     if encoding in ("utf-16", "utf-32"):
         encoding += "-le" if start[1::2].count(0) > start[::2].count(0) else "-be"
     # Every second byte of Latin text in UTF-16 is zero, which is valid UTF-8 too.
     if not encoding and start.count(0) > len(start) // 5:
-        raise DataError(f"{path} is not UTF-8 text; if it is text, set the option encoding, as in encoding=UTF-16LE")
-    return TextFile(path, encoding or "utf-8", b"")
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}") from error
+        raise DataError(
+            f"{data.name} is not UTF-8 text; if it is text, set the option encoding, as in encoding=UTF-16LE"
+        )
+    return TextFile(data, encoding or "utf-8", b"")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from checkmill.sources.delimited.text import LONGEST_ROW
@@ -23,11 +24,16 @@ class Dialect:
     """Inside quotes, it escapes a quote or itself. Empty if quotes are only ever doubled."""
     comment: str
     multi_line: bool
+    widths: tuple[int, ...] = ()
+    """If there are any, they part the fields, and no delimiter or quote does."""
+    padding: str = ""
+    """What is dropped from both ends of a field of fixed width."""
 
 
 class Flaw(Enum):
     UNCLOSED = "opens a quote that is not closed"
     STRAY = "has text after its closing quote"
+    OVERLONG = "has text after it"
 
 
 class Record(NamedTuple):
@@ -36,7 +42,7 @@ class Record(NamedTuple):
     fields: list[str]
     """None at all for an empty line. A field with a flaw is kept as it is written."""
     flaw: tuple[int, Flaw] | None = None
-    """The first field whose quotes are wrong."""
+    """The first field that is written wrongly."""
 
     @property
     def is_blank(self) -> bool:
@@ -57,6 +63,18 @@ class Tokenizer:
         self._escaped = re.compile(f"{quote}({quote})|{escape}([{quote}{escape}])")
 
     def __iter__(self) -> Iterator[Record]:
+        return self._fixed_records() if self._dialect.widths else self._delimited_records()
+
+    def _fixed_records(self) -> Iterator[Record]:
+        cuts = [slice(*edges) for edges in pairwise(accumulate(self._dialect.widths, initial=0))]
+        end, padding = cuts[-1].stop, self._dialect.padding
+        for line in self._lines:
+            if not self._is_comment(line):
+                number, text = line[0], line[1].rstrip("\r\n")
+                flaw = (len(cuts) - 1, Flaw.OVERLONG) if text[end:].strip(" ") else None
+                yield Record(number, number, [text[cut].strip(padding) for cut in cuts] if text else [], flaw)
+
+    def _delimited_records(self) -> Iterator[Record]:
         delimiter, quote, comment = self._dialect.delimiter, self._dialect.quote, self._dialect.comment
         for number, text in self._lines:
             if comment and text.startswith(comment):

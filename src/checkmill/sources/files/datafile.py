@@ -1,12 +1,101 @@
-"""One file of a source."""
+"""One file of a source. Nothing of it is fetched or unpacked until it is asked for."""
 
-from dataclasses import dataclass
+import io
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from checkmill.errors import DataError
+from checkmill.sources.files.compression import MAGIC_SIZE, Unpacked, codec_of
+from checkmill.sources.files.remote import Range, RemoteCopy, RemoteReader, in_parallel
+from checkmill.sources.paths import FoundFile
+
+_Result = TypeVar("_Result")
 
 
-@dataclass(frozen=True)
 class DataFile:
-    name: str
-    """Its path or URL, for messages."""
-    path: Path
-    """A local file with its content, unpacked if it was compressed."""
+    def __init__(self, found: FoundFile, new_path: Callable[[], Path]) -> None:
+        """`new_path` names a scratch file, which its caller removes in the end."""
+        self.name = found.name
+        """Its path or URL, for messages."""
+        self.size, self.partition, self.is_remote = found.info.size, found.partition, found.is_remote
+        self._found, self._new_path = found, new_path
+        self._remote: RemoteCopy | None = None
+        self._unpacked: Path | None = None
+
+    @property
+    def path(self) -> Path:
+        """A local file with its content, unpacked if it was compressed."""
+        return self.unpack()
+
+    def unpack(self) -> Path:
+        if self._unpacked:
+            return self._unpacked
+        stored = self.with_ranges([(0, self.size)])
+        with self.open_stored() as file:
+            if not codec_of(file.read(MAGIC_SIZE)):
+                return stored
+        with self.open() as content, self._copying(), (target := self._new_path()).open("wb") as copy:
+            shutil.copyfileobj(content, copy, 1 << 20)
+        self._unpacked = target
+        return target
+
+    def discard_unpacked(self) -> None:
+        """Free the disk. `path` would unpack it again."""
+        if self._unpacked:
+            self._unpacked.unlink()
+            self._unpacked = None
+
+    def with_ranges(self, ranges: Iterable[Range]) -> Path:
+        """A local file in which at least these ranges are as stored."""
+        if not self.is_remote:
+            return Path(self.name)
+        with self._copying():
+            self._copy.fetch(ranges)
+        return self._copy.path
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """Its content, unpacked, to be read from the start."""
+        with self.open_stored() as stored:
+            codec = codec_of(stored.read(MAGIC_SIZE))
+            stored.seek(0)
+            if not codec:
+                yield io.BufferedReader(stored)
+                return
+            raw = io.FileIO(self._unpacked) if self._unpacked else Unpacked(stored, codec, self.name)
+            with io.BufferedReader(raw) as content:
+                yield content
+
+    @contextmanager
+    def open_stored(self) -> Iterator[io.FileIO]:
+        try:
+            with RemoteReader(self._copy) if self.is_remote else io.FileIO(self.name) as file:
+                yield file
+        except OSError as error:
+            raise DataError(f"{self.name} cannot be read: {error.strerror or error}") from error
+
+    @property
+    def _copy(self) -> RemoteCopy:
+        self._remote = self._remote or RemoteCopy(self._found, self._new_path())
+        return self._remote
+
+    @contextmanager
+    def _copying(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise DataError(
+                f"no working copy of {self.name} can be written ({error.strerror}); set engine.tempDirectory"
+            ) from error
+
+
+def for_each(files: Sequence[DataFile], action: Callable[[DataFile], _Result]) -> list[_Result]:
+    """Remote files are taken several at a time, since each is mostly waited for."""
+    return in_parallel(action, files) if files and files[0].is_remote else [action(file) for file in files]
+
+
+def fetch_whole(files: Sequence[DataFile]) -> None:
+    for_each(files, lambda file: file.with_ranges([(0, file.size)]))

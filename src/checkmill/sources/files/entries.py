@@ -1,8 +1,11 @@
 """File sources that have no keys of their own."""
 
+from typing import Annotated
+
 from pydantic import Field
 
-from checkmill.model import SchemaRef
+from checkmill.model import refers_to
+from checkmill.sources.delimited.entry import TextSource
 from checkmill.sources.entries import FileSource
 
 
@@ -14,5 +17,5 @@ class OrcSource(FileSource):
     pass
 
 
-class FixedSource(FileSource):
-    schema_id: SchemaRef = Field(alias="schema")
+class FixedSource(TextSource):
+    schema_id: Annotated[str, refers_to("schema", "fixedFull", "fixedShort")] = Field(alias="schema")

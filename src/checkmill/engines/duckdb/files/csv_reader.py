@@ -1,75 +1,85 @@
 """DuckDB's own reader of delimited files, and when it can be trusted to agree with the tokenizer."""
 
 import codecs
-import glob
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import islice
-from pathlib import Path
+from itertools import accumulate, islice
 
 from sqlglot import exp
 
+from checkmill.engines.duckdb.files.scans import FILE
 from checkmill.sources.delimited.layout import Layout
-from checkmill.sources.delimited.text import reading
 from checkmill.sources.delimited.tokenizer import Dialect, Tokenizer
-from checkmill.syntax.sql import Expr, literal, sql
+from checkmill.sources.files.matching import field_name
+from checkmill.syntax.sql import Expr, call, column, literal, named, select, sql
 
 _CHUNK = 1 << 20
 _USUAL_LINE_SIZE = 2_000_000
 _LONE_CR = re.compile(rb"\r(?!\n)")
 _SPOOLED = Dialect(",", '"', "", "", multi_line=True)
+_WHOLE_LINES = Dialect("\x01", "", "", "", multi_line=False)
 
 
-def field_name(position: int) -> str:
-    return f"field{position}"
+def is_plain(layout: Layout) -> bool:
+    """False if DuckDB might misread the file. Whatever else is wrong with it makes DuckDB fail."""
+    return _is_simple(layout) and _starts_plainly(layout) and _goes_on_plainly(layout)
 
 
-def read_in_place(layout: Layout) -> Expr | None:
-    """The file's rows as text, unless DuckDB might misread them. Whatever else is wrong makes it fail."""
-    if not (_is_simple(layout) and _starts_plainly(layout) and _goes_on_plainly(layout)):
-        return None
-    names = map(field_name, range(len(layout.names)))
-    return _read_csv(layout.file.path, layout.dialects[0], names, layout.lines_above_rows, _USUAL_LINE_SIZE, True)
+def read_in_place(paths: Expr, layout: Layout) -> Expr:
+    """The rows, as text, of plain files that are all laid out like this."""
+    dialect, skip = layout.dialects[0], layout.lines_above_rows
+    if dialect.widths:
+        return _cut(_read_csv(paths, _WHOLE_LINES, ["line"], skip, _USUAL_LINE_SIZE, True), dialect)
+    return _read_csv(paths, dialect, map(field_name, range(len(layout.names))), skip, _USUAL_LINE_SIZE, True)
 
 
-def read_spooled(path: Path, positions: Iterable[int], longest_row: int) -> Expr:
+def read_spooled(paths: Expr, positions: Iterable[int], longest_row: int) -> Expr:
     """On one thread, since several have to guess where rows start."""
     line_size = max(longest_row * 4, _USUAL_LINE_SIZE)
-    return _read_csv(path, _SPOOLED, [*map(field_name, positions), "filler"], 1, line_size, False)
+    return _read_csv(paths, _SPOOLED, [*map(field_name, positions), "filler"], 1, line_size, False)
 
 
-def _read_csv(path: Path, dialect: Dialect, names: Iterable[str], skip: int, line_size: int, parallel: bool) -> Expr:
+def _read_csv(paths: Expr, dialect: Dialect, names: Iterable[str], skip: int, line_size: int, parallel: bool) -> Expr:
+    fields = [exp.PropertyEQ(this=literal(name), expression=literal("text")) for name in names]
     # No unquoted field is a line feed. With the default `nullstr`, one empty field too many would pass.
-    return exp.Table(
-        this=sql(
-            """read_csv($path, columns = $columns, delim = $delimiter, quote = $quote, escape = $quote,
-                skip = $skip, max_line_size = $line_size, buffer_size = $buffer_size, parallel = $parallel,
-                nullstr = chr(10), allow_quoted_nulls = false, header = false, auto_detect = false,
-                strict_mode = true, comment = '', compression = 'none', hive_partitioning = false)""",
-            path=glob.escape(str(path.absolute())),
-            columns=exp.Struct(
-                expressions=[exp.PropertyEQ(this=literal(name), expression=literal("text")) for name in names]
-            ),
-            delimiter=dialect.delimiter,
-            quote=dialect.quote,
-            skip=skip,
-            line_size=line_size,
-            buffer_size=line_size * 4,
-            parallel=parallel,
-        )
+    scan = sql(
+        """read_csv($paths, columns = $columns, delim = $delimiter, quote = $quote, escape = $quote,
+            skip = $skip, max_line_size = $line_size, buffer_size = $buffer_size, parallel = $parallel,
+            nullstr = chr(10), allow_quoted_nulls = false, header = false, auto_detect = false,
+            strict_mode = true, comment = '', compression = 'none', hive_partitioning = false)""",
+        paths=paths,
+        columns=exp.Struct(expressions=fields),
+        delimiter=dialect.delimiter,
+        quote=dialect.quote,
+        skip=skip,
+        line_size=line_size,
+        buffer_size=line_size * 4,
+        parallel=parallel,
     )
+    return select([exp.Star(), named(sql("cast(file_index as usmallint)"), FILE)], exp.Table(this=scan))
+
+
+def _cut(lines: Expr, dialect: Dialect) -> Expr:
+    line, starts = column("line"), accumulate(dialect.widths, initial=1)
+    fields = [call("substring", line, start, width) for start, width in zip(starts, dialect.widths, strict=False)]
+    fields = [call("trim", each, dialect.padding) if dialect.padding else each for each in fields]
+    fits = sql(
+        "case when strlen($line) <= $width or length($text) <= $width then true else error('too long') end",
+        line=line,
+        text=call("rtrim", line, " "),
+        width=sum(dialect.widths),
+    )
+    return select([*(named(each, field_name(n)) for n, each in enumerate(fields)), column(FILE)], lines, fits)
 
 
 def _is_simple(layout: Layout) -> bool:
-    dialect, path = layout.dialects[0], str(layout.file.path.absolute())
+    dialect = layout.dialects[0]
     return (
         layout.file.encoding == "utf-8"
         and not dialect.comment
-        and re.fullmatch(r"[\x01-\x1f!-\[\]-~]", dialect.delimiter) is not None
+        and bool(dialect.widths or re.fullmatch(r"[\x01-\x1f!-\[\]-~]", dialect.delimiter))
         and dialect.quote in ("", '"', "'")
-        and path.isprintable()
-        and not ("\\" in path and glob.escape(path) != path)
     )
 
 
@@ -94,7 +104,7 @@ def _goes_on_plainly(layout: Layout) -> bool:
     dialect = layout.dialects[0]
     quote, delimiter = dialect.quote.encode(), re.escape(dialect.delimiter.encode())
     forbidden = [dialect.escape.encode(), b"" if dialect.multi_line else quote]
-    if len(layout.names) == 1:  # blank lines have to be counted
+    if layout.has_doubtful_blanks:  # they have to be counted
         forbidden += [b"\n\n", b"\n\r"]
     # DuckDB drops a space before an opening quote, and any after a closing one.
     spaced = re.compile(rb"%b(?: +(?:[%b%b\r\n]|$)|(?<=[%b\r\n] %b))" % (quote, quote, delimiter, delimiter, quote))
@@ -112,8 +122,9 @@ def _goes_on_plainly(layout: Layout) -> bool:
 
 def _chunks(layout: Layout) -> Iterator[bytes]:
     """Whole lines, with the line feed before them. A line too long for DuckDB may be cut."""
-    with reading(layout.file.path), layout.file.path.open("rb") as file:
-        file.seek(len(layout.file.mark))
+    layout.file.data.unpack()  # once, for this and for DuckDB
+    with layout.file.data.open() as file:
+        file.read(len(layout.file.mark))
         while chunk := file.read(_CHUNK):
             yield b"".join((b"\n", chunk, file.readline(_USUAL_LINE_SIZE)))
 

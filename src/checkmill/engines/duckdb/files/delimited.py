@@ -1,140 +1,72 @@
-"""Load a delimited file into DuckDB: directly if it is ordinary, and otherwise through the tokenizer."""
+"""Load delimited and fixed-width files into DuckDB: directly if they are ordinary, otherwise through the tokenizer."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
-from sqlglot import exp
-
-from checkmill.engines.cells import only_if, present
+from checkmill.engines.cells import only_if
 from checkmill.engines.duckdb.files.conversions import Converter
-from checkmill.engines.duckdb.files.csv_reader import field_name, read_in_place, read_spooled
+from checkmill.engines.duckdb.files.csv_reader import is_plain, read_in_place, read_spooled
+from checkmill.engines.duckdb.files.formats import Labels
+from checkmill.engines.duckdb.files.misfits import MISFITS, Loaded, settle_misfits
+from checkmill.engines.duckdb.files.scans import FILE, conformed, path_list, stacked
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.scan import Scan
 from checkmill.errors import DataError
-from checkmill.sources.delimited.columns import columns_by_position
-from checkmill.sources.delimited.entry import (
-    DROPMALFORMED,
-    FAILFAST,
-    OPTION_NAMES,
-    DelimitedSource,
-    ReadOptions,
-)
-from checkmill.sources.delimited.layout import find_layout
-from checkmill.sources.delimited.rows import GO_ON, Rows, column_at, spool_rows
-from checkmill.sources.delimited.spelling import doubt_about_numbers, explain_misfit
+from checkmill.sources.delimited.entry import ReadOptions, TextSource
+from checkmill.sources.delimited.folder import TextShape, text_shapes
+from checkmill.sources.delimited.layout import Layout
+from checkmill.sources.delimited.rows import Rows, column_at, spool_rows
+from checkmill.sources.delimited.spelling import doubt_about_numbers
 from checkmill.sources.entries import Schema
+from checkmill.sources.files.datafile import DataFile, fetch_whole
+from checkmill.sources.files.matching import Matching, field_name
 from checkmill.syntax.sql import Expr, any_of, call, column, literal, named, select, sql
 from checkmill.syntax.types import STRING, Column
-from checkmill.wording import counted
 
 _log = logging.getLogger(__name__)
 
-_MISFITS = "misfits"
-"""A column of the stored table: null, or a list of the fields of that row that do not fit their types."""
+# One query reads a batch of files. Its size bounds the working copies on disk, and what one bad file slows down.
+_BATCH_FILES, _BATCH_BYTES = 250, 128 << 20
 
 
-class DelimitedTable:
-    is_partial = False
-
-    def __init__(self, workspace: Workspace, source: DelimitedSource, path: Path, schema: Schema | None) -> None:
-        self._workspace, self._session, self._primitives = workspace, workspace.session, workspace.primitives
-        self._source_id, self._notify, case_sensitive = source.id, workspace.notify, workspace.case_sensitive
-        self._options, self._has_schema = source.read_options, schema is not None
-        workspace.warn_of_options(source.unknown_options, OPTION_NAMES)
-        self._layout = find_layout(path, source, schema, self._notify)
-        self._columns = columns_by_position(self._layout, schema, case_sensitive)
-        self.columns = tuple(self._columns.values())
-        for position in sorted(set(range(len(self._layout.names))) - self._columns.keys()):
-            self._notify(f"column {position + 1} of {path} has no name in the header, and is not read")
+class TextFormat:
+    def __init__(
+        self, workspace: Workspace, source: TextSource, files: Sequence[DataFile], schema: Schema | None
+    ) -> None:
+        self._workspace, self._options, self._has_schema = workspace, source.read_options, schema is not None
+        workspace.warn_of_options(source.unknown_options, source.option_names)
+        self._shapes = text_shapes(files, source, schema, workspace.case_sensitive, workspace.notify)
+        self._matching = Matching(self._shapes, schema, workspace.case_sensitive, workspace.notify)
+        self.columns = self._matching.columns
         self._warn_of_idle_formats()
 
-    def read(self, wanted: Sequence[Column]) -> Expr:
-        kept = {position: each for position, each in self._columns.items() if each in wanted}
-        # The stored columns are named by position, so that no header can clash with them or hide `rowid`.
-        stored, rows = self._store(kept)
-        for notice in rows.account():
-            self._notify(notice)
-        self._settle_misfits(stored, rows)
+    def read(self, wanted: Sequence[Column], labels: Labels) -> Expr:
+        everything: list[Loaded] = []
+        queries = []
+        for shape in self._shapes:
+            used = {self._matching.own(shape, each) for each in wanted}
+            kept = {position: each for position, each in shape.by_position.items() if each in used}
+            loader = _Loader(self._workspace, self._options, self._has_schema, shape.by_position, kept)
+            for loaded in (each for batch in _batches(shape.layouts) for each in loader.load(batch)):
+                files = [rows.layout.file.data for rows in loaded.passes]
+                outputs = [*conformed(self._matching, shape, wanted), *labels(files, loaded.file_number)]
+                queries.append(select(outputs or [literal(1)], loaded.table))
+                everything.append(loaded)
+        for notice in Rows.account([rows for loaded in everything for rows in loaded.passes]):
+            self._workspace.notify(notice)
+        settle_misfits(self._workspace, everything, self._options)
         if not self._has_schema:
-            self._warn_of_spelling(rows, kept)
-        outputs = [named(column(field_name(position)), each.sql_name) for position, each in kept.items()]
-        return select(outputs or [literal(1)], stored)
+            self._warn_of_spelling(everything[0].passes[0], self._shapes[0], wanted)
+        return stacked(queries)
 
-    def _store(self, kept: Mapping[int, Column]) -> tuple[exp.Table, Rows]:
-        def create(fields: Expr) -> exp.Table:
-            return self._workspace.store(self._typed(fields, kept))
-
-        if fields := read_in_place(self._layout):
-            try:
-                return create(fields), Rows(self._layout, self._layout.dialects[0], self._options.mode)
-            except DataError as error:
-                _log.debug("Source '%s' is left to the tokenizer: %s", self._source_id, error)
-        positions = [position for position, each in self._columns.items() if position in kept or each.type != STRING]
-        spool = self._workspace.new_path(".csv")
-        try:
-            rows = spool_rows(self._layout, self._options.mode, positions, spool)
-            if rows.is_cut_short:
-                rows.account()  # it raises, naming the row
-            return create(read_spooled(spool, positions, rows.longest_spooled)), rows
-        finally:
-            spool.unlink(missing_ok=True)
-
-    def _typed(self, fields: Expr, kept: Mapping[int, Column]) -> Expr:
-        scan = Scan(fields, ())
-        convert = Converter(self._options, self._primitives, scan)
-        outputs, failures = [], {}
-        for position, each in self._columns.items():
-            text = convert.text(column(field_name(position)))
-            value = convert.declared(text, each.type) if self._has_schema else convert.undeclared(text)
-            if position in kept:
-                outputs.append(named(value, field_name(position)))
-            if each.type != STRING:
-                failures[position] = scan.share(sql("$value is null and $text is not null", value=value, text=text))
-        positions = [only_if(failed, literal(position)) for position, failed in failures.items()]
-        misfits = only_if(any_of(list(failures.values())), call("list_value", *positions))
-        return scan.select([*outputs, named(misfits, _MISFITS)] if failures else outputs or [literal(True)])
-
-    def _settle_misfits(self, stored: exp.Table, rows: Rows) -> None:
-        if all(each.type == STRING for each in self.columns):
-            return
-        has_misfit = present(column(_MISFITS))
-        tallies = self._session.fetch(
-            sql(
-                """select min(row_index), place, count(*)
-                from (select rowid as row_index, unnest($misfits) as place from $stored)
-                where place is not null group by place order by 1, 2""",
-                misfits=column(_MISFITS),
-                stored=stored.this,
-            )
-        )
-        if not tallies:
-            return
-        mode = self._options.mode
-        tallies = tallies[:1] if mode == FAILFAST else tallies
-        records = rows.pick({row for row, _, _ in tallies})
-        for row, position, count in tallies:
-            column_type, record = self._columns[position].type, records[row]
-            reason = explain_misfit(record.fields[position], self._sample(rows, position), column_type, self._options)
-            place = f"{self._layout.file.at(record.line_of(position))}, {column_at(self._layout.names, position)}"
-            fault = f"{place} does not fit the type {column_type}: {reason}"
-            if mode == FAILFAST:
-                others = f" The column has {counted(count - 1, 'more such value')}." if count > 1 else ""
-                raise DataError(f"{fault}.{others} {GO_ON}")
-            outcome = "refused" if mode == DROPMALFORMED else "read as null"
-            self._notify(f"{counted(count, 'value')} of a column {outcome}. The first: {fault}")
-        if mode == DROPMALFORMED:
-            [(dropped,)] = self._session.fetch(exp.Delete(this=stored, where=exp.Where(this=has_misfit)))
-            self._notify(f"{counted(dropped, 'row')} dropped for values that do not fit their types")
-
-    def _sample(self, rows: Rows, position: int) -> list[str]:
-        values = (record.fields[position] for record in rows.first_records)
-        return [value for value in values if value not in ("", self._options.null_value)]
-
-    def _warn_of_spelling(self, rows: Rows, kept: Mapping[int, Column]) -> None:
-        for position in kept:
-            if doubt := doubt_about_numbers(self._sample(rows, position), self._options.decimal_separator):
-                self._notify(f"{self._layout.file.path}, {column_at(self._layout.names, position)}: {doubt}")
+    def _warn_of_spelling(self, rows: Rows, shape: TextShape, wanted: Sequence[Column]) -> None:
+        used = {self._matching.own(shape, each) for each in wanted}
+        for position in (position for position, each in shape.by_position.items() if each in used):
+            sample = rows.sample(position, self._options.null_value)
+            if doubt := doubt_about_numbers(sample, self._options.decimal_separator):
+                self._workspace.notify(f"{rows.layout.file.name}, {column_at(rows.layout.names, position)}: {doubt}")
 
     def _warn_of_idle_formats(self) -> None:
         given, default = self._options, ReadOptions()
@@ -143,4 +75,78 @@ class DelimitedTable:
             ("timestamp", given.timestamp_format != default.timestamp_format),
         ):
             if is_set and all(each.type.kind != kind for each in self.columns):
-                self._notify(f"the option {kind}Format has no effect, since no schema declares a {kind} column")
+                self._workspace.notify(
+                    f"the option {kind}Format has no effect, since no schema declares a {kind} column"
+                )
+
+
+@dataclass(frozen=True)
+class _Loader:
+    """For files that are laid out alike."""
+
+    workspace: Workspace
+    options: ReadOptions
+    has_schema: bool
+    columns: Mapping[int, Column]
+    kept: Mapping[int, Column]
+
+    def load(self, batch: Sequence[Layout]) -> Iterator[Loaded]:
+        fetch_whole([layout.file.data for layout in batch])
+        for plain, layouts in groupby(batch, is_plain):
+            yield from self._in_place([*layouts]) if plain else [self._tokenized([*layouts])]
+        for layout in batch:
+            layout.file.data.discard_unpacked()
+
+    def _in_place(self, layouts: Sequence[Layout]) -> list[Loaded]:
+        fields = read_in_place(path_list(self.workspace, (each.file.data.path for each in layouts)), layouts[0])
+        try:
+            return [self._store(fields, [Rows(each, each.dialects[0], self.options.mode) for each in layouts])]
+        except DataError as error:
+            _log.debug("Source '%s' is left to the tokenizer: %s", self.workspace.source_id, error)
+        # Large files get a chance of their own, since the tokenizer is several times slower.
+        if len(layouts) > 1 and sum(each.file.data.size for each in layouts) > len(layouts) * 100_000:
+            return [loaded for each in layouts for loaded in self._in_place([each])]
+        return [self._tokenized(layouts)]
+
+    def _tokenized(self, layouts: Sequence[Layout]) -> Loaded:
+        positions = [place for place, each in self.columns.items() if place in self.kept or each.type != STRING]
+        spools, passes = [self.workspace.new_path(".csv") for _ in layouts], []
+        try:
+            for layout, spool in zip(layouts, spools, strict=True):
+                passes.append(spool_rows(layout, self.options.mode, positions, spool))
+                if passes[-1].is_cut_short:
+                    Rows.account(passes[-1:])  # it raises, naming the row
+            longest = max(rows.longest_spooled for rows in passes)
+            return self._store(read_spooled(path_list(self.workspace, spools), positions, longest), passes)
+        finally:
+            for spool in spools:
+                spool.unlink(missing_ok=True)
+
+    def _store(self, fields: Expr, passes: Sequence[Rows]) -> Loaded:
+        """The stored columns are named by position, so that no header can clash with them or hide `rowid`."""
+        scan = Scan(fields, ())
+        convert = Converter(self.options, self.workspace.primitives, scan)
+        outputs, failures = [column(FILE)] if len(passes) > 1 else [], {}
+        for position, each in self.columns.items():
+            text = convert.text(column(field_name(position)))
+            value = convert.declared(text, each.type) if self.has_schema else convert.undeclared(text)
+            if position in self.kept:
+                outputs.append(named(value, field_name(position)))
+            if each.type != STRING:
+                failures[position] = scan.share(sql("$value is null and $text is not null", value=value, text=text))
+        positions = [only_if(failed, literal(position)) for position, failed in failures.items()]
+        misfits = only_if(any_of(list(failures.values())), call("list_value", *positions))
+        query = scan.select([*outputs, named(misfits, MISFITS)] if failures else outputs or [literal(True)])
+        return Loaded(self.workspace.store(query), passes, self.columns)
+
+
+def _batches(layouts: Sequence[Layout]) -> Iterator[list[Layout]]:
+    batch: list[Layout] = []
+    size = 0
+    for layout in layouts:
+        if batch and (len(batch) == _BATCH_FILES or size + layout.file.data.size > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(layout)
+        size += layout.file.data.size
+    yield batch

@@ -1,79 +1,179 @@
-"""Read a Parquet file where it lies."""
+"""Read Parquet files where they lie. Of remote ones, only the footer and the wanted columns are fetched."""
 
 import glob
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from sqlglot import exp
 
 from checkmill.engines.duckdb.columns import describe
+from checkmill.engines.duckdb.files.formats import Labels
+from checkmill.engines.duckdb.files.scans import FILE, conformed, path_list, stacked
 from checkmill.engines.duckdb.session import Session
+from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.relation import Relation
 from checkmill.errors import DataError
 from checkmill.sources.entries import Schema
-from checkmill.syntax.sql import cast, named, select, sql
-from checkmill.syntax.types import WHOLE_BITS, ColumnType
+from checkmill.sources.files.datafile import DataFile, for_each
+from checkmill.sources.files.matching import Matching, Shape, field_name
+from checkmill.sources.files.remote import SMALL, Range
+from checkmill.syntax.sql import Expr, call, column, identifier, literal, named, select, sql
+from checkmill.syntax.types import Column, ColumnType
+
+_Result = TypeVar("_Result")
+
+_SIGNATURES = """select md5(cast(list(node order by place) as text)) from (
+        select file_name, row_number() over () as place,
+            row(name, type, type_length, repetition_type, num_children, converted_type, scale, precision, logical_type)
+                as node
+        from parquet_schema($paths)
+    ) group by file_name order by min(place)"""
+_NODES = "select name, type, precision, num_children from parquet_schema($paths)"
+_CHUNKS = """select column_id, least(nullif(dictionary_page_offset, 0), nullif(data_page_offset, 0)),
+        total_compressed_size, bloom_filter_offset, bloom_filter_length,
+        column_index_offset, column_index_length, offset_index_offset, offset_index_length
+    from parquet_metadata($paths)"""
+_SLACK = 100  # early writers left a dictionary's header out of a chunk's size
+_QUOTED_PATH = re.compile(r""" (?:file )?(?:'.*'|".*")""")
 
 
-def open_parquet(session: Session, path: Path, schema: Schema | None, case_sensitive: bool) -> Relation:
-    pattern = glob.escape(str(path.absolute()))
-    try:
-        nodes = session.fetch(
-            sql("select name, type, precision, num_children from parquet_schema($path)", path=pattern)
+class _Field(NamedTuple):
+    name: str
+    physical_type: str | None
+    precision: int
+    """The greatest of any decimal in it."""
+    leaves: range
+    """The numbers of its chunks in each row group."""
+
+
+class ParquetFormat:
+    def __init__(self, workspace: Workspace, files: Sequence[DataFile], schema: Schema | None) -> None:
+        self._workspace, self._session = workspace, workspace.session
+        self._paths = dict(zip(files, for_each(files, _with_footer), strict=True))
+        alike: dict[str, list[DataFile]] = {}
+        for file, (signature,) in zip(files, self._signatures(files), strict=True):
+            alike.setdefault(signature, []).append(file)
+        self._fields = dict(self._examine(each) for each in alike.values())
+        self._matching = Matching(list(self._fields), schema, workspace.case_sensitive, workspace.notify)
+        self.columns = self._matching.columns
+        self._used: dict[Shape, list[Column]] = {}
+
+    def read(self, wanted: Sequence[Column], labels: Labels) -> Expr:
+        queries = []
+        for shape, fields in self._fields.items():
+            used = self._used[shape] = [own for each in wanted if (own := self._matching.own(shape, each))]
+            if shape.files[0].is_remote:
+                self._fetch(shape.files, {leaf for own in used for leaf in fields[shape.columns.index(own)].leaves})
+            outputs = [*conformed(self._matching, shape, wanted), *labels(shape.files, column(FILE))]
+            queries.append(select(outputs or [literal(1)], self._describe(shape.files, fields)[1]))
+        return stacked(queries)
+
+    def check_pages(self) -> None:
+        """Raises if a column that was read is damaged. DuckDB's own error, in the midst of a query, names no file."""
+        for shape, used in self._used.items():
+            for own in used:
+
+                def scan(files: Sequence[DataFile], own: Column = own, shape: Shape = shape) -> object:
+                    rows = self._describe(files, self._fields[shape])[1]
+                    return self._session.fetch(select([call("max", call("hash", column(own.sql_name)))], rows))
+
+                _blaming(shape.files, scan, f"is damaged in its column '{own.name}'")
+
+    def _signatures(self, files: Sequence[DataFile]) -> list[tuple[Any, ...]]:
+        return self._ask(_SIGNATURES, files) if len(files) > 1 else [("",)]
+
+    def _examine(self, files: Sequence[DataFile]) -> tuple[Shape, list[_Field]]:
+        nodes = self._ask(_NODES, files[:1])
+        fields = list(_top_level(iter(nodes[1:])))
+        columns, _ = _blaming(files[:1], lambda first: self._describe(first, fields), "cannot be read")
+        # DuckDB would read these as doubles.
+        columns = tuple(
+            replace(each, type=ColumnType("other"), refusal="it holds decimals of more than 38 digits")
+            if field.precision > 38
+            else each
+            for each, field in zip(columns, fields, strict=True)
         )
-        top = list(_top_level(iter(nodes[1:])))
+        return Shape(columns, files), fields
+
+    def _describe(self, files: Sequence[DataFile], fields: Sequence[_Field]) -> tuple[tuple[Column, ...], Expr]:
         # Parquet's statistics leave out NaN, so without `can_have_nan` a filter would skip such rows.
-        rows = exp.Table(this=sql("read_parquet($path, hive_partitioning = false, can_have_nan = true)", path=pattern))
-        in_utc = {name for name, physical_type, _ in top if physical_type == "INT96"}
-        columns, typed_rows = describe(session, rows, [name for name, _, _ in top], in_utc)
+        scan = sql("read_parquet($paths, hive_partitioning = false, can_have_nan = true)", paths=self._list(files))
+        names = [identifier(field_name(position)) for position in range(len(fields))]
+        table = exp.Table(this=scan, alias=exp.TableAlias(this=identifier("files"), columns=names))
+        rows = select([exp.Star(), named(column("file_index"), FILE)], table)
+        in_utc = {field.name for field in fields if field.physical_type == "INT96"}
+        return describe(self._session, rows, [field.name for field in fields], in_utc)
+
+    def _fetch(self, files: Sequence[DataFile], leaves: Set[int]) -> None:
+        ranges = {file: list(self._ranges(file, leaves)) for file in files if leaves and file.size > SMALL}
+        for_each(list(ranges), lambda file: file.with_ranges(ranges[file]))
+        for file in ranges:  # under its old name, DuckDB might remember the gaps
+            link = self._workspace.new_path()
+            link.hardlink_to(self._paths[file])
+            self._paths[file] = link
+
+    def _ranges(self, file: DataFile, leaves: Set[int]) -> Iterator[Range]:
+        for leaf, start, size, *indexes in self._ask(_CHUNKS, [file]):
+            if leaf in leaves and start is not None:
+                yield start, start + size + _SLACK
+                # DuckDB looks at these to skip rows.
+                for offset, length in zip(indexes[::2], indexes[1::2], strict=True):
+                    if offset:
+                        yield offset, offset + length if length else file.size
+
+    def _ask(self, template: str, files: Sequence[DataFile]) -> list[tuple[Any, ...]]:
+        def ask(some: Sequence[DataFile]) -> list[tuple[Any, ...]]:
+            return self._session.fetch(sql(template, paths=self._list(some)))
+
+        return _blaming(files, ask, "is not a whole Parquet file")
+
+    def _list(self, files: Sequence[DataFile]) -> Expr:
+        return path_list(self._workspace, map(self._paths.__getitem__, files))
+
+
+def open_parquet(session: Session, path: Path, schema: None, case_sensitive: bool) -> Relation:
+    """One local file as it is, outside any source."""
+    scan = sql("read_parquet($path, hive_partitioning = false, can_have_nan = true)", path=glob.escape(str(path)))
+    nodes = session.fetch(sql(_NODES, paths=glob.escape(str(path))))
+    fields = list(_top_level(iter(nodes[1:])))
+    in_utc = {field.name for field in fields if field.physical_type == "INT96"}
+    return Relation(*describe(session, exp.Table(this=scan), [field.name for field in fields], in_utc), case_sensitive)
+
+
+def _blaming(files: Sequence[DataFile], action: Callable[[Sequence[DataFile]], _Result], fault: str) -> _Result:
+    """If it fails, the files are halved until the one at fault stands alone."""
+    try:
+        return action(files)
     except DataError as error:
-        raise DataError(f"{path} is not a whole Parquet file: {error}") from error
-    # DuckDB would read these as doubles.
-    too_wide = {name for name, _, precision in top if precision > 38}
-    columns = tuple(
-        replace(each, type=ColumnType("other"), refusal="it holds decimals of more than 38 digits")
-        if each.name in too_wide
-        else each
-        for each in columns
-    )
-    relation = Relation(columns, typed_rows, case_sensitive)
-    return _with_schema(relation, schema, path) if schema else relation
+        if len(files) == 1:
+            with files[0].open_stored():  # raises a plainer error if the file is gone or forbidden
+                raise DataError(f"{files[0].name} {fault}: {_QUOTED_PATH.sub('', str(error)).rstrip(': ')}") from error
+        _blaming(files[: len(files) // 2], action, fault)
+        _blaming(files[len(files) // 2 :], action, fault)
+        raise
 
 
-def _top_level(nodes: Iterator[tuple[Any, ...]]) -> Iterator[tuple[str, str | None, int]]:
-    """Each column's name, physical type and greatest decimal precision, from the schema's nodes, depth first."""
+def _with_footer(file: DataFile) -> Path:
+    path = file.with_ranges([(file.size - SMALL, file.size)])
+    if file.is_remote and file.size > SMALL:
+        with file.open_stored() as stored:
+            stored.seek(-8, 2)
+            length, magic = stored.read(4), stored.read(4)
+        if magic == b"PAR1":
+            file.with_ranges([(file.size - 8 - int.from_bytes(length, "little"), file.size)])
+    return path
+
+
+def _top_level(nodes: Iterator[tuple[Any, ...]]) -> Iterator[_Field]:
+    """From the schema's nodes, depth first."""
+    leaves = 0
     for name, physical_type, precision, children in nodes:
-        widest, below = precision or 0, children or 0
+        first, widest, below = leaves, precision or 0, children or 0
+        leaves += not children
         while below:
             _, _, precision, children = next(nodes)
-            widest, below = max(widest, precision or 0), below + (children or 0) - 1
-        yield name, physical_type, widest
-
-
-def _with_schema(relation: Relation, schema: Schema, path: Path) -> Relation:
-    """The declared columns. A type may be widened; any other conversion could change values."""
-    columns, outputs = [], []
-    for number, declared in enumerate(schema.columns):
-        try:
-            found = relation.locate(declared.name)
-        except DataError as error:
-            raise DataError(f"{path} does not fit the schema '{schema.id}': {error}") from error
-        if found.type != declared.type and not _widens(found.type, declared.type):
-            raise DataError(
-                f"{path} holds '{declared.name}' as {found.type}, but the schema '{schema.id}' says {declared.type}"
-            )
-        columns.append(replace(declared, identifier=f"c{number}"))
-        outputs.append(
-            named(found.value if found.type == declared.type else cast(found.value, declared.type), f"c{number}")
-        )
-    return replace(relation, columns=tuple(columns), rows=select(outputs, relation.rows))
-
-
-def _widens(actual: ColumnType, declared: ColumnType) -> bool:
-    if actual.kind in WHOLE_BITS and declared.kind in WHOLE_BITS:
-        return WHOLE_BITS[actual.kind] <= WHOLE_BITS[declared.kind]
-    if actual.kind == declared.kind == "decimal":
-        return actual.scale <= declared.scale <= declared.precision - actual.precision + actual.scale
-    return declared.kind == "double" and actual.kind in ("byte", "short", "integer", "float")
+            widest, below, leaves = max(widest, precision or 0), below + (children or 0) - 1, leaves + (not children)
+        yield _Field(name, physical_type, widest, range(first, leaves))
