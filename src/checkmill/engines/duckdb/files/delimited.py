@@ -92,8 +92,9 @@ class _Loader:
 
     def load(self, batch: Sequence[Layout]) -> Iterator[Loaded]:
         fetch_whole([layout.file.data for layout in batch])
-        for plain, layouts in groupby(batch, is_plain):
-            yield from self._in_place([*layouts]) if plain else [self._tokenized([*layouts])]
+        for plain, group in groupby(batch, is_plain):
+            layouts = list(group)
+            yield from self._in_place(layouts) if plain else [self._tokenized(layouts)]
         for layout in batch:
             layout.file.data.discard_unpacked()
 

@@ -8,7 +8,7 @@ from checkmill.syntax.sql import Expr
 from checkmill.syntax.types import Column
 
 Labels = Callable[[Sequence[DataFile], Expr], list[Expr]]
-"""The partition columns, as outputs, for rows of these files. The value says which one a row is from, counting from 0."""
+"""The partition columns, as outputs, for rows of these files. The value is a row's file, counting from 0."""
 
 
 class Format(Protocol):
