@@ -1,7 +1,150 @@
 """`checkmill history`."""
 
-from checkmill.errors import ConfigError, not_built
+import csv
+import io
+import math
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from checkmill.cli import options
+from checkmill.cli.console import say, styled
+from checkmill.cli.files import json_lines, write_output
+from checkmill.cli.samples import aligned
+from checkmill.errors import ConfigError
+from checkmill.wording import counted, listing, show_number
+
+if TYPE_CHECKING:
+    from checkmill.report.listings import Listing
+    from checkmill.settings import Settings
+
+_SHOWN_BY_DEFAULT = 30
+_WIDEST_CELL = 128
+_SPARK_WIDTH = 72
+_BARS = "▁▂▃▄▅▆▇█"
+_STYLES = {"failed": "red", "incomplete": "yellow", "error": "yellow"}
+
+Start = Annotated[str | None, typer.Option("--from", metavar="DATE", help="The first reference date.")]
+End = Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last reference date; a day is taken whole.")]
 
 
-def history() -> None:
-    raise ConfigError(not_built("the command 'history'"))
+def history(
+    job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="Show this job's runs.")] = None,
+    metric: Annotated[str | None, typer.Argument(metavar="[METRIC]", help="Show this metric's values.")] = None,
+    app_config: options.SettingsFiles = None,
+    start: Start = None,
+    end: End = None,
+    last: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=2**31 - 1, help="Only the latest runs. Default: 30 in a table with no --from."
+        ),
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    extra_vars: options.Variables = None,
+    verbosity: options.Verbosity = "warning",
+) -> None:
+    """Show the stored jobs with their last status, a job's runs, or a metric's values."""
+    from checkmill.report import listings
+    from checkmill.report.reader import Reader
+    from checkmill.storage.backends import open_store
+    from checkmill.storage.excerpts import Span
+
+    options.set_verbosity(verbosity)
+    if json and as_csv:
+        raise ConfigError("give either --json or --csv")
+    settings = options.settings_of(app_config, extra_vars)
+    span = Span(None if job is None else [job], *period_of(start, end, settings), last)
+    is_cut = job is not None and not (last or start or json or as_csv)
+    with closing(open_store(settings)) as store:
+        reader = Reader(store, settings)
+        reader.require_jobs(span.jobs or ())
+        shown = replace(span, latest=_SHOWN_BY_DEFAULT) if is_cut else span
+        if job is None:
+            found = listings.jobs(reader, span)
+        else:
+            found = listings.runs(reader, shown) if metric is None else listings.values(reader, shown, metric)
+        stored = sum(span.holds(run.reference_date) for run in store.runs(job)) if job and is_cut else 0
+    if json:
+        write_output("-", json_lines(found.for_programs(settings.date_time_options.time_zone)))
+    elif as_csv:
+        write_output("-", [_csv(found, settings)])
+    else:
+        say(
+            "\n".join(_table(found, settings))
+            if found.records
+            else "No runs are stored" + " for this period" * bool(start or end) + "."
+        )
+        if stored > _SHOWN_BY_DEFAULT:
+            say(f"The latest {_SHOWN_BY_DEFAULT} of {counted(stored, 'run')}; --last N or --from DATE shows more.")
+
+
+def period_of(start: str | None, end: str | None, settings: "Settings") -> tuple[datetime | None, datetime | None]:
+    from checkmill.report.dates import parse_period
+
+    try:
+        return parse_period(start, end, settings.date_time_options)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _csv(found: "Listing", settings: "Settings") -> str:
+    from checkmill.targets.attachments import _cell
+
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(found.columns)
+    for record in found.records:
+        cells = found.plain(record, settings.date_time_options.time_zone)
+        # A number that JSON spells as text, such as -Infinity, is no formula.
+        writer.writerow(
+            cells[name] if isinstance(value, float) else _cell(cells[name]) for name, value in record.items()
+        )
+    return text.getvalue()
+
+
+def _table(found: "Listing", settings: "Settings") -> Iterator[str]:
+    from checkmill.report.dates import show_date
+
+    def text(name: str, value: object) -> str:
+        if isinstance(value, datetime):
+            moment = value.replace(microsecond=0) if name == "executionDate" else value
+            return show_date(moment, settings.date_time_options.time_zone)
+        if isinstance(value, list):
+            return listing(value, 5)
+        return show_number(value) if isinstance(value, float) else "" if value is None else str(value)
+
+    if "value" in found.columns:
+        yield from _sparkline([record["value"] for record in found.records])
+    names = [name for name in found.columns if any(text(name, record[name]) for record in found.records)]
+    rows = [[text(name, record[name]) for name in names] for record in found.records]
+    header, *lines = aligned([[found.columns[name] for name in names], *rows], _WIDEST_CELL)
+    yield styled(header, "bold", sys.stdout)
+    for line, record in zip(lines, found.records, strict=True):
+        yield styled(line, _STYLES[record["status"]], sys.stdout) if record["status"] in _STYLES else line
+
+
+def _sparkline(values: Sequence[float]) -> list[str]:
+    """Where values share a bar, it shows the one furthest from the median."""
+    numbers = sorted(filter(math.isfinite, values))
+    if not numbers:
+        return []
+    low, median, high = numbers[0], numbers[len(numbers) // 2], numbers[-1]
+    size = -(-len(values) // _SPARK_WIDTH)
+
+    def bar(group: Sequence[float]) -> str:
+        value = max((each for each in group if not math.isnan(each)), key=lambda each: abs(each - median), default=None)
+        if value is None:
+            return " "
+        reach = high / 2 - low / 2
+        share = (value / 2 - low / 2) / reach if reach else 0.5 if value == low else value - low
+        return _BARS[round(min(max(share, 0), 1) * (len(_BARS) - 1))]
+
+    bars = "".join(bar(values[start : start + size]) for start in range(0, len(values), size))
+    return [bars, f"lowest {show_number(low)}, median {show_number(median)}, highest {show_number(high)}", ""]

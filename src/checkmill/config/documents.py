@@ -6,9 +6,10 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import hocon
 
@@ -29,10 +30,17 @@ _MOST_UNSET = 50
 _HARMLESS_SUBSTITUTIONS = 10
 
 
-class Document:
-    """The job or the settings, from files or from a mapping."""
+@dataclass(frozen=True)
+class Posted:
+    """HOCON that came over the network. It can include nothing."""
 
-    def __init__(self, given: Given, root: str) -> None:
+    content: bytes
+
+
+class Document:
+    """The job or the settings, from files, from a mapping or from a request."""
+
+    def __init__(self, given: Given | Posted, root: str) -> None:
         self.root = root
         self.unset: dict[str, str] = {}
         """After `resolve`: the fault of each variable that has no value."""
@@ -44,7 +52,11 @@ class Document:
         self._files: list[tuple[str, hocon.Config]] = []
         self._mapping = given if isinstance(given, Mapping) else None
         self.name = f"the {root} mapping"
-        if not isinstance(given, Mapping):
+        self._is_posted = isinstance(given, Posted)
+        if isinstance(given, Posted):
+            self.name = "the body"
+            self._files.append((self.name, self._parse(self.name, self._decoded(self.name, given.content))))
+        elif not isinstance(given, Mapping):
             names = [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
             self.name = ", ".join(names)
             self._parse_all(names)
@@ -98,7 +110,9 @@ class Document:
         faults = [] if names else [f"no file is given for {self.root}"]
         for name in names:
             try:
-                self._files.append((name, self._parse(name)))
+                self._files.append((name, self._parse(name, self._read(name))))
+            except FileNotFoundError:
+                faults.append(f"{name}: there is no such file")
             except ConfigError as error:
                 faults += error.faults
         if faults:
@@ -108,17 +122,16 @@ class Document:
             if stem not in found:
                 _log.warning("%s: the included file %s does not exist, and is left out", self.name, stem)
 
-    def _parse(self, name: str) -> hocon.Config:
+    def _parse(self, name: str, text: str) -> hocon.Config:
         try:
             return hocon.parse(
-                self._read(name),
+                text,
                 base_dir=str(Path(name).absolute().parent),
                 env=self._variables,
-                read_file=self._read,
+                read_file=_refuse_include if self._is_posted else self._read,
+                package_resolver=_refuse_include if self._is_posted else None,
                 resolve_substitutions=False,
             )
-        except FileNotFoundError:
-            raise ConfigError(f"{name}: there is no such file") from None
         except hocon.ParseError as error:
             raise ConfigError(self._syntax_fault(name, error)) from None
         except (hocon.ResolveError, hocon.ConfigError) as error:
@@ -133,6 +146,9 @@ class Document:
             raise
         except (OSError, ValueError) as error:
             raise ConfigError(f"{name}: it cannot be read: {getattr(error, 'strerror', error)}") from None
+        return self._decoded(name, content)
+
+    def _decoded(self, name: str, content: bytes) -> str:
         self._room -= len(content)
         if self._room < 0:
             raise ConfigError(f"{name}: {TOO_LARGE}")
@@ -148,7 +164,7 @@ class Document:
         if "nested too deeply" in str(error):
             return f"{name}: {TOO_DEEP}"
         # The parser does not say whether the fault is in this file or in one that it includes.
-        for candidate, text in reversed(self._texts.items()):
+        for candidate, text in reversed(self._texts.items()) if len(self._texts) > 1 else ():
             try:
                 hocon.parse(text, read_file=lambda _: "", resolve_substitutions=False)
             except hocon.ParseError as own:
@@ -174,9 +190,9 @@ class Document:
                 where = f"{self._file_with(error.path)}, line {error.line}"
                 if not str(error).startswith("could not resolve") or error.path in self._variables:
                     raise ConfigError(*self.unset.values(), f"{where}: {error}") from None
-                hint = (
-                    did_you_mean(error.path, self._variables)
-                    or f"; pass -e {error.path}=VALUE, or set it in the environment"
+                remedy = f"; pass -e {error.path}=VALUE, or set it in the environment"
+                hint = did_you_mean(error.path, self._variables) or (
+                    "; name it in extra-vars" if self._is_posted else remedy
                 )
                 self.unset[error.path] = f"{where}: ${{{error.path}}} has no value{hint}"
                 self._variables[error.path] = UNSET
@@ -185,6 +201,10 @@ class Document:
 
     def _file_with(self, variable: str) -> str:
         return next((name for name, text in self._texts.items() if variable in _SUBSTITUTION.findall(text)), self.name)
+
+
+def _refuse_include(*_: object) -> NoReturn:
+    raise ConfigError("the body: an include cannot be followed here; put the included text in its place")
 
 
 def _unwrap(value: object) -> object:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from checkmill.config.documents import Document, Given
 from checkmill.config.faults import Faults
@@ -98,6 +98,22 @@ def load_settings(given: Given | None, variables: Mapping[str, str]) -> Settings
     return settings
 
 
+def resolve_job(
+    document: Document, variables: Mapping[str, str], reference_date: datetime, faults: Faults
+) -> tuple[Any, dict[str, str]]:
+    """The `jobConfig` section, and the values of its `dateVariables`."""
+    tree = document.resolve(variables)
+    if not isinstance(listed := lookup(tree, "dateVariables"), list):
+        return tree, {}
+    # Their faults are reported with the rest of the job's.
+    valid = [Faults(document).validate(DateVariable, each, ()) for each in listed]
+    dates = render_date_variables(valid, reference_date, faults)
+    tree = document.resolve({**variables, **dates})
+    for each in listed:
+        document.unset.pop(str(lookup(each, "name")), None)
+    return tree, dates
+
+
 def _load_job(
     given: Given,
     variables: Mapping[str, str],
@@ -108,15 +124,8 @@ def _load_job(
 ) -> Job:
     document = Document(given, "jobConfig")
     faults = Faults(document)
-    tree = document.resolve({**os.environ, **variables})
-    if isinstance(listed := lookup(tree, "dateVariables"), list):
-        # Their faults are reported with the rest of the job's.
-        valid = [Faults(document).validate(DateVariable, each, ()) for each in listed]
-        variables = {**variables, **render_date_variables(valid, reference_date, faults)}
-        tree = document.resolve({**os.environ, **variables})
-        for each in listed:
-            document.unset.pop(str(lookup(each, "name")), None)
-    document.warn_of_hidden(variables)
+    tree, dates = resolve_job(document, {**os.environ, **variables}, reference_date, faults)
+    document.warn_of_hidden({**variables, **dates})
     document.warn_of_strays([*JOB_KEYS, *(() if has_settings else ("appConfig",))])
     job = build_job(tree, frames, settings, faults)
     if document.unset or not job:

@@ -1,0 +1,48 @@
+"""The page of a backtest: each check as it is now written, beside what was stored."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+from typing import Any
+
+from checkmill.report.charts import Chart
+from checkmill.report.links import FileLinks
+from checkmill.report.pages import Pages, reading
+from checkmill.report.rendering import document
+from checkmill.report.runs import verdict
+from checkmill.report.timeline import Timeline
+from checkmill.results import Replay
+
+_WORDS = {"passed": "passed", "failed": "failed", "error": "could not be judged", None: "no result"}
+
+
+def backtest_page(job_id: str, replays: Sequence[Replay], zone: tzinfo) -> str:
+    dates = {each.reference_date.timestamp(): each.reference_date for each in replays}
+    moments = sorted(dates)
+    timeline = Timeline([dates[moment] for moment in moments], zone)
+    by_check: dict[str, dict[float, Replay]] = {}
+    for replay in replays:
+        by_check.setdefault(replay.check.check_id, {})[replay.reference_date.timestamp()] = replay
+    checks = [_compared(timeline, [own.get(moment) for moment in moments]) for own in by_check.values()]
+    checks.sort(key=lambda each: (-each["changed"], -each["failures"]))
+    page = Pages(zone, FileLinks(()), False).page(
+        ("backtest", job_id), dates=[dates[moment] for moment in moments], timeline=timeline, checks=checks
+    )
+    return document(f"Backtest of {job_id}", [page])
+
+
+def _compared(timeline: Timeline, replays: Sequence[Replay | None]) -> dict[str, Any]:
+    now = [each and verdict(each.check.status) for each in replays]
+    then = [verdict(each.stored_status) if each and each.stored_status else None for each in replays]
+    rows = [(each, *states) for each, *states in zip(replays, now, then, strict=True) if each]
+    return {
+        "check": rows[-1][0].check,
+        "failures": now.count("failed"),
+        "errors": now.count("error"),
+        "stored_failures": then.count("failed"),
+        "changed": sum(1 for _, new, old in rows if old and new != old),
+        "listed": [(each, new, old) for each, new, old in rows if new != "passed" or old not in ("passed", None)],
+        "now": timeline.cells(now),
+        "then": timeline.cells(then),
+        "tips": timeline.tips(f"Now: {_WORDS[new]}\nStored: {_WORDS[old]}" for new, old in zip(now, then, strict=True)),
+        "chart": Chart(timeline, [each and reading(each.value, [vars(each.check)]) for each in replays]),
+    }

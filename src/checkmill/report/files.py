@@ -1,0 +1,151 @@
+"""Pages as one file that needs no server, no network and no script."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from functools import partial
+
+from markupsafe import Markup
+
+from checkmill.report.changes import config_changes, shown_config
+from checkmill.report.links import KINDS, FileLinks
+from checkmill.report.pages import Changes, Pages
+from checkmill.report.reader import WHOLE, ErrorRows, JobSummary, Reader
+from checkmill.report.rendering import document
+from checkmill.report.runs import Run, outcome
+from checkmill.results import RunResult
+from checkmill.settings import Settings
+from checkmill.storage.excerpts import Span
+from checkmill.wording import counted
+
+MOST_RUNS = 400
+"""Of each job, unless a first date is given."""
+_ROOM = 12_000_000
+"""Characters for the pages of checks, metrics and runs together. A browser opens that much in about a second."""
+_ROWS_OF_A_METRIC, _ROWS_OF_A_LONE_RUN, _ROWS_OF_A_RUN = 5, 100, 1000
+
+
+@dataclass(frozen=True)
+class Report:
+    html: str
+    jobs: int
+    runs: int
+    notes: Sequence[str]
+    """Of all that was left out."""
+
+
+def report_of(reader: Reader, span: Span, show_rows: bool, progress: Callable[[str], None]) -> Report:
+    pages = Pages(reader.settings.date_time_options.time_zone, FileLinks(), show_rows)
+    jobs = reader.with_recent(reader.summaries(span), span)
+    shown: list[Markup] = []
+    notes: list[str] = []
+    count = 0
+    for job in jobs:
+        progress(f"Reading {job.job_id}")
+        runs, job_pages, job_notes = _stored_job(reader, span, job, pages, _ROOM // len(jobs))
+        count += runs
+        shown += job_pages
+        notes += (f"{job.job_id}: {note}" for note in job_notes)
+    overview = pages.jobs(jobs, jobs)
+    is_one_job = len(jobs) == 1 and shown
+    html = document(
+        jobs[0].job_id if is_one_job else "All jobs", [*shown, overview] if is_one_job else [overview, *shown]
+    )
+    return Report(html, len(jobs), count, notes)
+
+
+def pages_of_runs(results: Sequence[RunResult], zone: tzinfo, show_rows: bool) -> str:
+    """Of one job. A single run is one page; more have the job's page first."""
+    by_date = {result.reference_date.timestamp(): result for result in results}
+    runs = [Run.from_result(by_date[moment]) for moment in sorted(by_date)]
+
+    def errors(run: Run) -> ErrorRows | None:
+        most = _ROWS_OF_A_METRIC if len(runs) > 1 else _ROWS_OF_A_LONE_RUN
+        return _own_errors(by_date[run.date.timestamp()], most) if show_rows else None
+
+    if not runs:
+        return document("No runs", [Pages(zone, FileLinks(()), show_rows).jobs((), ())])
+    if len(runs) == 1:
+        page = Pages(zone, FileLinks(()), show_rows).run(runs[0], (None, None), errors(runs[0]))
+        return document(runs[0].job_id, [page])
+    pages = Pages(zone, FileLinks(set(KINDS) - {"jobs"}), show_rows)
+    details, notes = _fitted(list(_details(pages, runs, {}, errors, None)), _ROOM)
+    return document(runs[0].job_id, [pages.job(runs, {}, (), notes=notes), *details])
+
+
+def _stored_job(
+    reader: Reader, span: Span, job: JobSummary, pages: Pages, room: int
+) -> tuple[int, list[Markup], list[str]]:
+    dates = [run.reference_date for run in reader.store.runs(job.job_id) if span.holds(run.reference_date)]
+    cut = 0 if span.start else max(len(dates) - MOST_RUNS, 0)
+    runs = reader.runs(replace(span, jobs=[job.job_id], start=dates[cut]), WHOLE) if dates else []
+    if not runs:
+        return 0, [], []
+
+    def errors(run: Run) -> ErrorRows | None:
+        return (
+            reader.error_rows(run.job_id, run.date, slice(_ROWS_OF_A_RUN), _ROWS_OF_A_METRIC)
+            if pages.show_rows
+            else None
+        )
+
+    changes = config_changes(runs, reader.settings)
+    details, notes = _fitted(list(_details(pages, runs, changes, errors, reader.settings)), room)
+    if cut:
+        notes.append(f"Left out: {counted(cut, 'earlier run')}. Choose the period with --from and --to.")
+    return len(runs), [pages.job(runs, changes, job.messages, notes=notes), *details], notes
+
+
+def _details(
+    pages: Pages,
+    runs: Sequence[Run],
+    changes: Changes,
+    errors: Callable[[Run], ErrorRows | None],
+    settings: Settings | None,
+) -> Iterator[Callable[[], Markup]]:
+    """A job's pages, each yet to be made, those that matter most first."""
+
+    def run_page(index: int) -> Markup:
+        run = runs[index]
+        neighbours = (runs[index - 1].date if index else None, runs[index + 1].date if index + 1 < len(runs) else None)
+        is_new = run.date in changes or run is runs[-1]
+        config = shown_config(run.state.get("config"), settings) if settings and is_new else None
+        return pages.run(run, neighbours, errors(run), changes.get(run.date, ()), config)
+
+    failures = Counter(check_id for run in runs for check_id in run.failing)
+    failing = runs[-1].failing
+    check_ids = sorted(
+        {each for run in runs for each in run.checks}, key=lambda each: (each not in failing, -failures[each], each)
+    )
+    earlier = sorted(range(len(runs) - 1), key=lambda index: (outcome(runs[index].tally) == "passed", -index))
+    yield partial(run_page, len(runs) - 1)
+    yield from (partial(pages.check, runs, check_id) for check_id in check_ids)
+    yield from (
+        partial(pages.metric, runs, metric_id) for metric_id in sorted({each for run in runs for each in run.metrics})
+    )
+    yield from (partial(run_page, index) for index in earlier)
+
+
+def _fitted(makers: Sequence[Callable[[], Markup]], room: int) -> tuple[list[Markup], list[str]]:
+    made: list[Markup] = []
+    for make in makers:
+        if room <= 0:
+            left_out = counted(len(makers) - len(made), "page")
+            return made, [
+                f"Left out to keep the file small: {left_out}. Report on fewer jobs or dates, or use checkmill serve."
+            ]
+        made.append(make())
+        room -= len(made[-1])
+    return made, []
+
+
+def _own_errors(result: RunResult, most_of_a_metric: int) -> ErrorRows:
+    counts: Counter[str] = Counter()
+    rows = []
+    for error in sorted(result.errors, key=lambda error: error.metric_id):
+        counts[error.metric_id] += 1
+        if counts[error.metric_id] <= most_of_a_metric:
+            rows.append({"metric_id": error.metric_id, "message": error.message, "row_data": error.row_data})
+    exact = {metric_id: metric.error_count for metric_id, metric in result.metrics.items() if metric.error_count}
+    return ErrorRows(rows, {metric_id: exact.get(metric_id, count) for metric_id, count in counts.items()})

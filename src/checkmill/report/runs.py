@@ -1,0 +1,129 @@
+"""A run as the history tools see it, whether it comes from a store or has just been made."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Self
+
+from checkmill.results import RunResult, Status
+from checkmill.storage.excerpts import CHECK_TABLES, Tally, count_failed
+from checkmill.storage.rows import ResultSet, Row, StoredRun
+from checkmill.storage.tables import COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS
+
+METRIC_TABLES = (REGULAR_METRICS, COMPOSED_METRICS, TREND_METRICS)
+
+
+@dataclass(frozen=True)
+class Run:
+    """Its rows have only the columns that were read."""
+
+    job_id: str
+    stored: StoredRun
+    checks: Mapping[str, Row]
+    metrics: Mapping[str, Sequence[Row]]
+    """A row for each rank of a `topN`, in order."""
+    state: Row = field(default_factory=dict)
+    problems: Sequence[str] = ()
+    """No store keeps them."""
+
+    @classmethod
+    def from_store(cls, results: ResultSet) -> Self:
+        checks = (row for table in CHECK_TABLES for row in results.rows.get(table.name, ()))
+        metrics = (row for table in METRIC_TABLES for row in results.rows.get(table.name, ()))
+        state = next(iter(results.rows.get(JOB_STATE.name, ())), {})
+        return cls(results.job_id, results.run, _by_check(checks), _by_metric(metrics), state)
+
+    @classmethod
+    def from_result(cls, result: RunResult) -> Self:
+        # Runs of one process share their job file, so there is no change of configuration to find.
+        state = {"config": json.dumps({"jobDescription": result.job_state.config.get("jobDescription")})}
+        skipped = (f"{check_id} was skipped for lack of a storage." for check_id in result.skipped_checks)
+        return cls(
+            result.job_id,
+            StoredRun(result.reference_date, result.execution_date, result.complete),
+            _by_check(map(vars, result.checks)),
+            _by_metric(map(vars, result.metric_records)),
+            state,
+            (*result.problems, *skipped),
+        )
+
+    @property
+    def date(self) -> datetime:
+        return self.stored.reference_date
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.stored, count_failed(self.checks.values()))
+
+    @property
+    def failing(self) -> list[str]:
+        return sorted(check_id for check_id, check in self.checks.items() if check["status"] != Status.SUCCESS)
+
+    @property
+    def description(self) -> str | None:
+        description = as_object(self.state.get("config")).get("jobDescription")
+        return None if description is None else str(description)
+
+    def value(self, metric_id: str | None) -> float:
+        """NaN if the run has no such metric."""
+        ranks = self.metrics.get(metric_id or "")
+        return ranks[0]["result"] if ranks else math.nan
+
+
+def outcome(tally: Tally) -> str:
+    if not tally.run.complete:
+        return "incomplete"
+    return "unchecked" if tally.failed is None else "failed" if tally.failed else "passed"
+
+
+def verdict(status: str | None) -> str:
+    """An adopted store may hold any status, and none but `Success` passes."""
+    return "passed" if status == Status.SUCCESS else "failed" if status == Status.FAILURE else "error"
+
+
+def as_list(value: str | Sequence[str] | None) -> list[str]:
+    """A stored list is a JSON array, or in Checkita's older stores `[a,b]` or a bare name."""
+    if not isinstance(value, str):
+        return list(value or ())
+    if not (value.startswith("[") and value.endswith("]")):
+        return [value] if value else []
+    try:
+        return [str(item) for item in json.loads(value)]
+    except (ValueError, RecursionError):
+        return [name.strip() for name in value[1:-1].split(",")]
+
+
+def as_object(value: str | Mapping[str, Any] | None) -> Mapping[str, Any]:
+    """Empty for anything but an object. JSON has no NaN, so one that was stored is read as text."""
+    try:
+        found = json.loads(value, parse_constant=str) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return {}
+    return found if isinstance(found, Mapping) else {}
+
+
+def rank_of(metric: Row) -> int:
+    """0 for anything but a rank of a `topN`."""
+    name, _, rank = metric.get("metric_name", "").rpartition("_")
+    return int(rank) if name == "TOP_N" and rank.isdecimal() else 0
+
+
+def _by_check(rows: Iterable[Row]) -> dict[str, Row]:
+    found: dict[str, Row] = {}
+    for row in rows:
+        # Checkita lets a load check share its id with another check. The one that passed must not hide the other.
+        if row["check_id"] not in found or row["status"] != Status.SUCCESS:
+            found[row["check_id"]] = row
+    return found
+
+
+def _by_metric(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    found: dict[str, list[Row]] = {}
+    for row in rows:
+        found.setdefault(row["metric_id"], []).append(row)
+    for ranks in found.values():
+        if len(ranks) > 1:
+            ranks.sort(key=rank_of)
+    return found

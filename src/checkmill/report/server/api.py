@@ -1,0 +1,176 @@
+"""The storage's routes."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache, partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from checkmill.report.changes import shown_config
+from checkmill.report.dates import iso_date, parse_date, parse_period
+from checkmill.report.listings import json_value
+from checkmill.report.reader import RECENT_RUNS, STATE, WHOLE, Reader
+from checkmill.report.runs import Run, as_list, as_object, rank_of
+from checkmill.report.server.requests import Id, Page, PageNumber, known_parameters, reading_parameters, refusals
+from checkmill.secrets import masked
+from checkmill.storage import tables
+from checkmill.storage.excerpts import Part, Span
+from checkmill.storage.rows import ResultSet, Row
+
+JOBS_PER_PAGE, RECORDS_PER_PAGE = 50, 1000
+
+_LISTS = {
+    "regularMetrics": tables.REGULAR_METRICS,
+    "composedMetrics": tables.COMPOSED_METRICS,
+    "trendMetrics": tables.TREND_METRICS,
+    "loadChecks": tables.LOAD_CHECKS,
+    "checks": tables.CHECKS,
+}
+_DATE = "In referenceDateFormat or ISO 8601."
+_camel = cache(to_camel)
+
+Date = Annotated[str | None, Query(description=f"The reference date. {_DATE} Default: the latest.")]
+Records = list[dict[str, Any]]
+
+
+class _Shape(BaseModel):
+    """These only describe the answers, in the OpenAPI document."""
+
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class RunSummary(_Shape):
+    date: datetime
+    fail_count: int
+    complete: bool
+
+
+class JobSummary(_Shape):
+    job_id: str
+    job_description: str | None
+    last_run: datetime
+    results: list[RunSummary]
+
+
+class _Heading(_Shape):
+    job_id: str
+    reference_date: datetime
+    execution_date: datetime
+    complete: bool
+
+
+class JobState(_Heading):
+    config: dict[str, Any]
+    version_info: dict[str, Any]
+
+
+class JobResults(_Heading):
+    regular_metrics: Records
+    composed_metrics: Records
+    trend_metrics: Records
+    load_checks: Records
+    checks: Records
+    errors: Records
+
+
+def router(reader: Reader, show_rows: bool) -> APIRouter:
+    answers = refusals(_404="No such job, run or page.", _503="The storage cannot be used.")
+    routes = APIRouter(
+        prefix="/api/storage", tags=["storage"], dependencies=[Depends(known_parameters)], responses=answers
+    )
+    options = reader.settings.date_time_options
+    iso = partial(iso_date, zone=options.time_zone)
+
+    def one_run(job_id: str, date: str | None, parts: Sequence[Part]) -> tuple[ResultSet, dict[str, Any]]:
+        with reading_parameters():
+            moment = parse_date(_with_plus(date), options) if date else None
+        for results in reader.store.excerpts(Span([job_id], moment, moment, latest=1), parts):
+            run = results.run
+            dates = {"referenceDate": iso(run.reference_date), "executionDate": iso(run.execution_date)}
+            return results, {"jobId": job_id, **dates, "complete": run.complete}
+        raise HTTPException(404, f"The storage has no run of a job '{job_id}'" + (f" for {date}." if date else "."))
+
+    def record(table: tables.Table, row: Row) -> dict[str, Any]:
+        """As in the unified schema."""
+        found = {}
+        for column in (column for column in table.columns if row[column.name] is not None):
+            value = row[column.name]
+            if column.kind is tables.Kind.LIST:
+                value = masked(as_list(value)) if column.name == "metadata" else as_list(value)
+            elif column.kind is tables.Kind.OBJECT:
+                value = as_object(value)
+            found[_camel(column.name)] = json_value(value, options.time_zone)
+        return found
+
+    @routes.get("/jobs", response_model=list[JobSummary])
+    def list_jobs(
+        request: Request,
+        start: Annotated[
+            str | None, Query(alias="start-dt", description=f"{_DATE} Default: each job's last 30 runs.")
+        ] = None,
+        end: Annotated[str | None, Query(alias="end-dt", description=f"{_DATE} A day is taken whole.")] = None,
+        page: PageNumber = 1,
+    ) -> JSONResponse:
+        """The jobs that have runs in the period, by id, and how many checks did not succeed in each run."""
+        with reading_parameters():
+            first, last = parse_period(*(_with_plus(each) if each else None for each in (start, end)), options)
+        every, paging = (
+            reader.runs(Span(None, first, last, latest=1), [STATE]),
+            Page(request, "page", page, JOBS_PER_PAGE),
+        )
+        paging.require_within(len(every))
+        shown = every[paging.chosen]
+        tallies = reader.store.tallies(Span([run.job_id for run in shown], first, last, None if first else RECENT_RUNS))
+        written = cache(iso)  # jobs share their dates
+
+        def summary(run: Run) -> dict[str, Any]:
+            results = [
+                {"date": written(each.run.reference_date), "failCount": each.failed or 0, "complete": each.run.complete}
+                for each in tallies.get(run.job_id, ())
+            ]
+            return {
+                "jobId": run.job_id,
+                "jobDescription": run.description,
+                "lastRun": iso(run.date),
+                "results": results,
+            }
+
+        return JSONResponse(list(map(summary, shown)), headers=paging.headers(len(every)))
+
+    @routes.get("/jobs/{job_id:path}/state", response_model=JobState)
+    def job_state(job_id: Id, dt: Date = None) -> JSONResponse:
+        """The job's configuration in one run, with its secrets masked."""
+        results, heading = one_run(job_id, dt, [STATE])
+        if not (state := Run.from_store(results).state):
+            raise HTTPException(404, "This run has no stored state.")
+        config = shown_config(state["config"], reader.settings)
+        return JSONResponse(heading | {"config": config, "versionInfo": as_object(state["version_info"])})
+
+    @routes.get("/jobs/{job_id:path}/results", response_model=JobResults)
+    def job_results(request: Request, job_id: Id, dt: Date = None, page: PageNumber = 1) -> JSONResponse:
+        """One run's records. `errors` is empty unless the server was started with --show-rows."""
+        results, answer = one_run(job_id, dt, [part for part in WHOLE if part is not STATE])
+        paging = Page(request, "page", page, RECORDS_PER_PAGE)
+        errors = reader.error_rows(job_id, results.run.reference_date, paging.chosen) if show_rows else None
+        longest = max(*map(len, results.rows.values()), sum(errors.counts.values()) if errors else 0)
+        paging.require_within(longest)
+        for name, table in _LISTS.items():
+            rows = sorted(
+                results.rows[table.name],
+                key=lambda row: (row.get("metric_id") or row.get("check_id", ""), rank_of(row)),
+            )
+            answer[name] = [record(table, row) for row in rows[paging.chosen]]
+        answer["errors"] = [record(tables.METRIC_ERRORS, row) for row in errors.rows] if errors else []
+        return JSONResponse(answer, headers=paging.headers(longest))
+
+    return routes
+
+
+def _with_plus(date: str) -> str:
+    """In a URL that was not escaped, the + of an offset arrives as a space."""
+    return re.sub(r"(?<=T)([0-9:.]+) (?=[0-9]{2}:[0-9]{2}$)", r"\1+", date)

@@ -1,0 +1,84 @@
+"""Routes for machines that watch: Prometheus's text format, and a health check."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse, PlainTextResponse
+
+from checkmill.errors import StorageError
+from checkmill.report.reader import VALUES, Reader
+from checkmill.report.runs import Run, rank_of, verdict
+from checkmill.storage.excerpts import CHECK_TABLES, Part, Span
+from checkmill.storage.ledger import Message
+
+_PARTS = (*(Part(table, ("status", "is_critical")) for table in CHECK_TABLES), *VALUES)
+_STATUSES = {"passed": 0, "failed": 1, "error": 2}
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+Sample = tuple[Mapping[str, str], float]
+
+
+def router(reader: Reader) -> APIRouter:
+    routes = APIRouter(tags=["monitoring"], responses={503: {"description": "The storage cannot be used."}})
+
+    @routes.get("/metrics", response_class=PlainTextResponse)
+    def prometheus_metrics() -> PlainTextResponse:
+        """Each job's latest metric values, check statuses and run time, for Prometheus."""
+        lines = _exposition(reader.runs(Span(latest=1), _PARTS), reader.store.outboxes())
+        return PlainTextResponse("".join(lines), media_type="text/plain; version=0.0.4; charset=utf-8")
+
+    @routes.get("/healthz")
+    def health() -> JSONResponse:
+        """Whether the storage can be read. It needs no token, so it does not say why not."""
+        try:
+            reader.store.verify(writable=False)
+        except StorageError:
+            return JSONResponse({"status": "unavailable"}, 503)
+        return JSONResponse({"status": "ok"})
+
+    return routes
+
+
+def _exposition(runs: Sequence[Run], outboxes: Mapping[str, Sequence[Message]]) -> Iterator[str]:
+    """The job's label is `job_id`, since Prometheus sets `job` itself."""
+    values = (
+        ({"job_id": run.job_id, "metric_id": metric_id} | ({"rank": str(rank)} if rank else {}), row["result"])
+        for run in runs
+        for metric_id, rows in run.metrics.items()
+        for rank, row in {rank_of(row): row for row in rows}.items()
+    )
+    statuses = (
+        (
+            {"job_id": run.job_id, "check_id": check_id, "critical": str(bool(row["is_critical"])).lower()},
+            _STATUSES[verdict(row["status"])],
+        )
+        for run in runs
+        for check_id, row in run.checks.items()
+    )
+    yield from _gauge("metric_value", "A metric in the job's latest run.", values)
+    yield from _gauge("check_status", "A check in the job's latest run: 0 Success, 1 Failure, 2 Error.", statuses)
+    for name, meaning, numbers in (
+        ("run_reference_timestamp_seconds", "The latest reference date.", (run.date.timestamp() for run in runs)),
+        (
+            "run_execution_timestamp_seconds",
+            "When it was run.",
+            (run.stored.execution_date.timestamp() for run in runs),
+        ),
+        ("run_complete", "0 if a source or metric failed in that run.", (run.stored.complete for run in runs)),
+        ("run_failed_checks", "The checks that did not succeed in that run.", (len(run.failing) for run in runs)),
+    ):
+        yield from _gauge(name, meaning, zip(({"job_id": run.job_id} for run in runs), numbers, strict=True))
+    job_ids = sorted({*outboxes, *(run.job_id for run in runs)})
+    waiting = (({"job_id": job_id}, len(outboxes.get(job_id, ()))) for job_id in job_ids)
+    yield from _gauge("undelivered_messages", "Waiting and dead messages in the job's outbox.", waiting)
+
+
+def _gauge(name: str, meaning: str, samples: Iterable[Sample]) -> Iterator[str]:
+    yield f"# HELP checkmill_{name} {meaning}\n# TYPE checkmill_{name} gauge\n"
+    for labels, value in samples:
+        pairs = ",".join(f'{label}="{text.translate(_ESCAPES)}"' for label, text in labels.items())
+        number = (
+            repr(value + 0) if math.isfinite(value) else "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
+        )
+        yield f"checkmill_{name}{{{pairs}}} {number}\n"

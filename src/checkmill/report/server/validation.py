@@ -1,0 +1,85 @@
+"""Routes that validate posted HOCON."""
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
+
+from checkmill.config.posted import faults_of_job, faults_of_settings
+from checkmill.config.tree import LARGEST, TOO_LARGE
+from checkmill.report.server.requests import known_parameters, refusals
+from checkmill.results import storable
+
+Variables = Annotated[
+    list[str] | None,
+    Query(alias="extra-vars", description="Names of variables to treat as set, comma-separated or repeated."),
+]
+
+
+class Verdict(BaseModel):
+    valid: bool
+    faults: list[str]
+
+
+def router() -> APIRouter:
+    answers = refusals(_413="The body is larger than 16 MiB.") | {406: {"model": Verdict, "description": "Faults."}}
+    routes = APIRouter(
+        prefix="/api/validation", tags=["validation"], dependencies=[Depends(known_parameters)], responses=answers
+    )
+    body: dict[str, Any] = {
+        "requestBody": {"required": True, "content": {"text/plain": {"schema": {"type": "string"}}}}
+    }
+    # Parsing is slow and takes much memory. One at a time leaves the other routes their threads.
+    turn = asyncio.Lock()
+
+    async def judge(
+        request: Request, given: Sequence[str], find: Callable[[bytes, Mapping[str, str | None]], list[str]]
+    ) -> JSONResponse:
+        variables, content = _variables(given), await _body(request)
+        async with turn:
+            faults = await run_in_threadpool(find, content, variables)
+        return JSONResponse({"valid": not faults, "faults": list(map(storable, faults))}, 406 if faults else 200)
+
+    @routes.post("/app-config", response_model=Verdict, openapi_extra=body)
+    async def validate_settings(request: Request, extra_vars: Variables = None) -> JSONResponse:
+        """Includes, files and the server's environment are out of reach."""
+        return await judge(request, extra_vars or (), faults_of_settings)
+
+    @routes.post("/job-config", response_model=Verdict, openapi_extra=body)
+    async def validate_job(request: Request, extra_vars: Variables = None) -> JSONResponse:
+        """Includes, files and the server's environment are out of reach, and no settings are assumed."""
+        return await judge(request, extra_vars or (), faults_of_job)
+
+    return routes
+
+
+def _variables(given: Sequence[str]) -> dict[str, str | None]:
+    variables: dict[str, str | None] = {}
+    for piece in (piece for each in given if each for piece in each.split(",")):
+        name, has_value, value = piece.strip().partition("=")
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise HTTPException(400, "extra-vars takes names, or name=value pairs, as in extra-vars=region,limit=10")
+        variables[name] = value if has_value else None
+    return variables
+
+
+async def _body(request: Request) -> bytes:
+    """A chunked body declares no length, so it is counted as it comes."""
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > LARGEST:
+        raise HTTPException(413, TOO_LARGE)
+    content = bytearray()
+    try:
+        async for chunk in request.stream():
+            content += chunk
+            if len(content) > LARGEST:
+                raise HTTPException(413, TOO_LARGE)
+    except ClientDisconnect:
+        raise HTTPException(400, "the body was cut short") from None
+    return bytes(content)

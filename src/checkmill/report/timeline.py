@@ -1,0 +1,88 @@
+"""Runs side by side, with room left for those that are missing."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta, tzinfo
+from itertools import accumulate, groupby, pairwise
+from statistics import median_low
+
+from checkmill.report.dates import date_key
+
+_FEWEST_SLOTS = 12
+_LONGEST_GAP = 14
+_MOST_TICKS = 12
+_MOST_SEPARATE_CELLS = 100
+
+
+class Timeline:
+    """The drawings' x is the slot: a run takes one, and is one unit wide."""
+
+    def __init__(self, dates: Sequence[datetime], zone: tzinfo, fewest_slots: int = _FEWEST_SLOTS) -> None:
+        self._dates, self._zone = dates, zone
+        gaps = [later.timestamp() - earlier.timestamp() for earlier, later in pairwise(dates)]
+        step = median_low(gaps) if gaps else 1
+        steps = [min(max(round(gap / step), 1), _LONGEST_GAP) for gap in gaps]
+        if sum(steps) > 2 * len(steps) + _LONGEST_GAP:  # with no schedule, no run is missing
+            steps = [1] * len(steps)
+        self.slots = list(accumulate(steps, initial=0))[: len(dates)]
+        self.width = max(sum(steps) + 1, fewest_slots)
+
+    def percent(self, slot: float) -> str:
+        """Of the middle of a slot."""
+        return f"{100 * (slot + 0.5) / self.width:.2f}%"
+
+    def cells(self, states: Iterable[str | None]) -> dict[str, str]:
+        """For each state, a path of its cells, one unit high. Where they are narrow, neighbours are one shape."""
+        gap = 0.08 if self.width <= _MOST_SEPARATE_CELLS else 0
+        paths: dict[str, str] = {}
+        stretches = groupby(
+            enumerate(zip(self.slots, states, strict=True)),
+            lambda each: (each[1][1], each[0] if gap else each[1][0] - each[0]),
+        )
+        for (state, _), stretch in stretches:
+            if state:
+                slots = [slot for _, (slot, _) in stretch]
+                paths[state] = (
+                    paths.get(state, "") + f"M{slots[0] + gap:g} 0h{len(slots) - 2 * gap:g}v1H{slots[0] + gap:g}z"
+                )
+        return dict(sorted(paths.items(), key=lambda each: each[0] != "passed"))  # bad news is drawn on top
+
+    def bars(self, heights: Iterable[float]) -> str:
+        """A path of bars, of which the tallest may be one unit high."""
+        gap = 0.08 if self.width <= _MOST_SEPARATE_CELLS else 0
+        bars = ((slot, height) for slot, height in zip(self.slots, heights, strict=True) if height)
+        return "".join(f"M{slot + gap:g} 1v-{height:.3g}h{1 - 2 * gap:g}V1z" for slot, height in bars)
+
+    def tips(self, texts: Iterable[str]) -> list[tuple[str, str] | None]:
+        """For each slot: its run's key, and what to say of the run when it is pointed at."""
+        tips: list[tuple[str, str] | None] = [None] * self.width
+        for slot, date, text in zip(self.slots, self._dates, texts, strict=True):
+            tips[slot] = (date_key(date, self._zone), text)
+        return tips
+
+    @property
+    def ticks(self) -> list[tuple[str, str]]:
+        """The position and label of some runs: each the first of its year, month, day or minute."""
+        dates = [date.astimezone(self._zone) for date in self._dates]
+        length = dates[-1] - dates[0] if dates else timedelta()
+        label: Callable[[datetime], str] = next(each for least, each in _LABELS if length >= timedelta(days=least))
+        ticks: list[tuple[int, str]] = []
+        for text, group in groupby(zip(self.slots, dates, strict=True), lambda each: label(each[1])):
+            ticks.append((next(group)[0], text))
+        room = 0.85 * self.width / _MOST_TICKS
+        if len(ticks) > 1 and ticks[1][0] - ticks[0][0] < 0.8 * (ticks[-1][0] - ticks[1][0]) / max(len(ticks) - 2, 1):
+            del ticks[0]  # its period began before the first run
+        kept = ticks[:1]
+        for slot, text in ticks[1:]:
+            if slot - kept[-1][0] >= room:
+                kept.append((slot, text))
+        return [(self.percent(slot), text) for slot, text in kept]
+
+
+_LABELS: Sequence[tuple[int, Callable[[datetime], str]]] = (
+    (1500, lambda date: str(date.year)),
+    (400, lambda date: f"{date:%b %Y}"),
+    (100, lambda date: str(date.year) if date.month == 1 else f"{date:%b}"),
+    (3, lambda date: f"{date.day} {date:%b}"),
+    (0, lambda date: f"{date:%H:%M}" if date.hour or date.minute else f"{date.day} {date:%b}"),
+)
+"""By the least number of days that the runs span."""
