@@ -1,7 +1,158 @@
 """`checkmill backtest`."""
 
-from checkmill.errors import ConfigError, not_built
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from datetime import datetime
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, TextIO
+
+import typer
+
+from checkmill.cli import options
+from checkmill.cli.console import progress_bar, say, styled, warn_only_once
+from checkmill.cli.files import check_destinations, json_lines, report_stream, write_output
+from checkmill.cli.samples import aligned
+from checkmill.errors import CheckmillError, ConfigError
+from checkmill.results import Replay, Status
+from checkmill.wording import counted, did_you_mean, listing, printable, show_number
+
+if TYPE_CHECKING:
+    from checkmill.config.job import Job
+    from checkmill.config.loading import Setup
+
+_log = logging.getLogger(__name__)
+
+_ShowDate = Callable[[datetime], str]
 
 
-def backtest() -> None:
-    raise ConfigError(not_built("the command 'backtest'"))
+def backtest(
+    job_config: options.JobFiles = None,
+    app_config: options.SettingsFiles = None,
+    check: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Only these checks, comma-separated or repeated.")
+    ] = None,
+    first: Annotated[str | None, typer.Option("--from", metavar="DATE", help="The first reference date.")] = None,
+    last: Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last one, included.")] = None,
+    json: options.JsonFile = None,
+    html: options.HtmlFile = None,
+    extra_vars: options.Variables = None,
+    verbosity: options.Verbosity = "warning",
+) -> None:
+    """Replay a job's checks, as now written, over its stored metrics. Nothing is scanned, saved or sent."""
+    from checkmill.backtest import Backtest
+    from checkmill.config.loading import load
+    from checkmill.storage.backends import open_store
+
+    options.set_verbosity(verbosity)
+    warn_only_once()
+    job_files, settings_files = options.job_files(job_config), options.file_names(app_config)
+
+    def setup_on(date: datetime | None) -> "Setup":
+        return load(job_files, settings_files, date, options.variables_of(extra_vars))
+
+    setup = setup_on(None)
+    job, settings, dates = setup.job, setup.settings, setup.settings.date_time_options
+    check_ids = _chosen(job, options.file_names(check))
+    start = None if first is None else options.date_of("--from", first, settings)
+    end = None if last is None else options.date_of("--to", last, settings)
+    if start and end and end < start:
+        raise ConfigError("--to is before --from")
+    if not settings.storage:
+        raise ConfigError("a backtest replays stored metrics, and the settings have no storage")
+    outputs = {option: name for option, name in (("--json", json), ("--html", html)) if name is not None}
+    check_destinations(outputs, [*job_files, *(settings_files or ()), *setup.local_files])
+
+    replays: list[Replay] = []
+    with closing(open_store(settings)) as store:
+        store.verify(writable=False)
+        test = Backtest(store, job.id, lambda date: setup_on(date).job, set(check_ids))
+        runs = [run for run in test.runs if not end or run.reference_date.timestamp() <= end.timestamp()]
+        chosen = [run for run in runs if not start or start.timestamp() <= run.reference_date.timestamp()]
+        if not chosen:
+            where = "between these dates" if test.runs else f"in {settings.storage_label}"
+            raise CheckmillError(f"the job {job.id} has no run {where}; `checkmill backfill` stores past runs")
+        days = [run.reference_date.astimezone(dates.time_zone) for run in chosen]
+        with progress_bar(len(days)) as advance:
+            for day in days:
+                replays += test.replay(day)
+                advance(printable(dates.reference_date_format.format(day)))
+
+    for check_id, metrics in test.lacking.items():
+        lacks = listing(f"{metric_id} on {counted(count, 'date')}" for metric_id, count in metrics.items())
+        _log.warning("%s is not replayed where its metrics are not stored (%s); backfill them", check_id, lacks)
+    show, stream = dates.reference_date_format.format, report_stream(outputs)
+    title = f"Job {job.id}, {counted(len(days), 'stored run')} from {show(days[0])} to {show(days[-1])}"
+    by_check: dict[str, list[Replay]] = {check_id: [] for check_id in check_ids}
+    for replay in replays:
+        by_check[replay.check.check_id].append(replay)
+    sections = [[styled(printable(title), "bold", stream)]]
+    sections += [list(_check_lines(check_id, own, show, stream)) for check_id, own in by_check.items()]
+    is_out_of_order = any(earlier.execution_date > later.execution_date for earlier, later in pairwise(runs))
+    sections.append(list(_outcome(replays, [] if check else [each.id for each in job.load_checks], is_out_of_order)))
+    say("\n\n".join("\n".join(lines) for lines in sections), stream)
+    if json:
+        write_output(json, json_lines(_record(job.id, replay, show) for replay in replays))
+    if html:
+        from checkmill.report import backtest_page
+
+        write_output(html, [backtest_page(job.id, replays, dates.time_zone)])
+
+
+def _chosen(job: "Job", named: Sequence[str] | None) -> list[str]:
+    known = [check.id for check in job.checks]
+    faults = [
+        f"--check: {name} is a load check, which needs its source and cannot be replayed"
+        if any(name == check.id for check in job.load_checks)
+        else f"--check: the job has no check '{name}'{did_you_mean(name, known)}"
+        for name in named or ()
+        if name not in known
+    ]
+    if faults or not known:
+        raise ConfigError(*faults or [f"the job {job.id} has no check of a metric, and load checks cannot be replayed"])
+    return [check_id for check_id in known if not named or check_id in named]
+
+
+def _check_lines(check_id: str, replays: Sequence[Replay], show: _ShowDate, stream: TextIO) -> Iterator[str]:
+    name = styled(check_id, "bold", stream)
+    if not replays:
+        yield f"{name}: not replayed, since its metrics are not stored."
+        return
+    failed = sum(not each.check.passed for each in replays)
+    stored = [each.stored_status for each in replays if each.stored_status]
+    then = f"{sum(status is not Status.SUCCESS for status in stored):,} of {len(stored):,}" if stored else "none"
+    yield f"{name}: would fail on {failed:,} of {counted(len(replays), 'date')}; stored: {then}."
+    rows = [
+        (show(each.reference_date), each.check.status, each.stored_status or "-", each.check.message)
+        for each in replays
+        if not each.check.passed or each.stored_status not in (None, Status.SUCCESS)
+    ]
+    if rows:
+        yield from (f"  {line}" for line in aligned([("date", "now", "stored", ""), *rows], 400))
+
+
+def _outcome(replays: Sequence[Replay], load_checks: Sequence[str], is_out_of_order: bool) -> Iterator[str]:
+    compared = [each for each in replays if each.stored_status]
+    differing = sum(each.check.status is not each.stored_status for each in compared)
+    yield f"{differing:,} of {counted(len(compared), 'stored result')} would change. Nothing was saved or sent."
+    if differing and is_out_of_order:
+        yield "Some dates were run after later ones, so trend checks now see history that their runs did not."
+    if load_checks:
+        yield f"Load checks need their sources, so these are not replayed: {listing(load_checks)}."
+
+
+def _record(job_id: str, replay: Replay, show: _ShowDate) -> dict[str, object]:
+    check = replay.check
+    numbers = {"value": replay.value, "lowerBound": check.lower_bound, "upperBound": check.upper_bound}
+    return {
+        "jobId": job_id,
+        "referenceDate": show(replay.reference_date),
+        "checkId": check.check_id,
+        "checkName": check.check_name,
+        "status": check.status,
+        "storedStatus": replay.stored_status,
+        "baseMetric": check.base_metric,
+        **{name: each if each is None or math.isfinite(each) else show_number(each) for name, each in numbers.items()},
+        "message": check.message,
+    }

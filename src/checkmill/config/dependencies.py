@@ -1,10 +1,10 @@
 """What the entries of a valid job need from each other and from the history."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from checkmill.checks.anomaly.check import Anomaly
-from checkmill.checks.base import TrendCheck
+from checkmill.checks.base import MetricCheck, TrendCheck
 from checkmill.checks.trend import AverageBound, TopNRank
 from checkmill.config.job import Job
 from checkmill.history import MetricKind
@@ -31,18 +31,42 @@ def ranked_metrics(job: Job) -> list[str]:
     return [check.metric for check in job.checks if isinstance(check, TopNRank)]
 
 
+def inputs_of(job: Job) -> dict[str, tuple[str, ...]]:
+    """By composed or trend metric: the metrics that it names."""
+    inputs = {metric.id: metric.formula.metrics for metric in job.composed_metrics}
+    return inputs | {metric.id: (metric.lookup_metric,) for metric in job.trend_metrics}
+
+
+def needed_by(job: Job, checks: Sequence[MetricCheck]) -> Job:
+    """The job with only these checks, and only the metrics that they rest on."""
+    needed = _beneath([metric_id for check in checks for metric_id in check.metric_ids], inputs_of(job))
+    return replace(
+        job,
+        checks=checks,
+        regular_metrics=[metric for metric in job.regular_metrics if metric.id in needed],
+        trend_metrics=[metric for metric in job.trend_metrics if metric.id in needed],
+        composed_metrics=[metric for metric in job.composed_metrics if metric.id in needed],
+    )
+
+
+def _beneath(metric_ids: Sequence[str], inputs: Mapping[str, Sequence[str]]) -> Collection[str]:
+    """These metrics and all that they rest on, nearest first."""
+    found, waiting = dict.fromkeys(metric_ids), list(metric_ids)
+    for metric_id in waiting:
+        unseen = [each for each in inputs.get(metric_id, ()) if each not in found]
+        found.update(dict.fromkeys(unseen))
+        waiting += unseen
+    return found
+
+
 def sources_of_trends(job: Job) -> dict[str, tuple[str, ...]]:
     """By trend metric: the sources of the regular metrics beneath it."""
     sources = {metric.id: metric.source for metric in job.regular_metrics}
-    inputs = {metric.id: metric.formula.metrics for metric in job.composed_metrics}
-    inputs |= {metric.id: (metric.lookup_metric,) for metric in job.trend_metrics}
-    found = {}
-    for trend in job.trend_metrics:
-        beneath = [trend.id]
-        for metric_id in beneath:
-            beneath += [each for each in inputs.get(metric_id, ()) if each not in beneath]
-        found[trend.id] = tuple(dict.fromkeys(sources[each] for each in beneath if each in sources))
-    return found
+    inputs = inputs_of(job)
+    return {
+        trend.id: tuple(dict.fromkeys(sources[each] for each in _beneath([trend.id], inputs) if each in sources))
+        for trend in job.trend_metrics
+    }
 
 
 def source_contexts(job: Job) -> dict[str, SourceContext]:

@@ -17,6 +17,7 @@ INCIDENT = 4.0
 _RUNS_TO_ACCEPT = 3
 _RUNS_TO_RETURN = 7
 _LEVEL_WINDOW = 7
+_CYCLES_REMEMBERED = 5
 
 Indexes = NDArray[np.intp]
 
@@ -27,6 +28,14 @@ class Pace:
 
     level: float
     drift: float
+
+
+@dataclass(frozen=True)
+class Pattern:
+    added: Floats
+    """For each date, what growth and the cycle add to the level."""
+    lately: tuple[float, ...] = ()
+    """How far above that the last date's two latest peers were."""
 
 
 @dataclass(frozen=True)
@@ -74,22 +83,22 @@ def spread(errors: Floats, floor: float, trusted: float = 0.75) -> float:
     return deviation
 
 
-def pattern(values: Floats, steps: Floats, peers: Peers | None, memory: int) -> Floats:
-    """For each date, what growth and the cycle add to the level. `memory` is the number of cycles that count."""
+def pattern(values: Floats, steps: Floats, peers: Peers | None) -> Pattern:
     lag = max(min(_LEVEL_WINDOW, len(values) // 3), 1)
     growth = _slope(values, steps, peers.previous if peers else np.arange(len(values)) - lag) * steps
     if not peers:
-        return growth
+        return Pattern(growth)
     flat = values - growth[:-1]
     # A whole cycle's median is a rough level. Without the rough cycle, a short median follows the level closely.
     rough = flat - _cycle_medians(flat, peers.count)
-    nearest = peers.nearest(memory)
+    nearest = peers.nearest(_CYCLES_REMEMBERED)
     level = _running_median(flat - _medians(rough, np.c_[nearest, np.arange(len(steps))])[:-1])
-    return growth + _medians(flat - level, nearest)
+    cycle, latest = _medians(flat - level, nearest), nearest[-1][nearest[-1] >= 0][-2:]
+    return Pattern(growth + cycle, tuple((flat - level)[latest] - cycle[-1]))
 
 
 def forecast(values: Floats, added: Floats, pace: Pace, floor: float) -> Forecast:
-    """`added` is the pattern. The level ignores an incident, and jumps once a few results in a row agree."""
+    """The level ignores an incident, and jumps once a few results in a row agree."""
     known = np.flatnonzero(~np.isnan(added[:-1]))
     rest = (values - added[:-1])[known]
     gate = max(3 * spread(np.diff(rest), floor, trusted=0.5), floor)

@@ -1,6 +1,6 @@
 """Choose the model that would have forecast a series best, and put a range around its next forecast."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from checkmill.checks.anomaly.cycles import cycles, usual_step
-from checkmill.checks.anomaly.forecast import INCIDENT, Forecast, Pace, Peers, forecast, pattern, spread
+from checkmill.checks.anomaly.forecast import INCIDENT, Forecast, Pace, Pattern, Peers, forecast, pattern, spread
 from checkmill.checks.anomaly.scales import Floats, Scale, Series, quantile
 from checkmill.history import Point
 from checkmill.syntax.durations import Duration
 
 _PACES = (Pace(0.3, 0), Pace(0.08, 0), Pace(0.9, 0), Pace(0.6, 0.2))
-_MEMORIES = (7, 3)
 _FEWEST_WITH_PEERS = 10
 _RECENT = 21
 _WORTH_A_CHANGE = 0.95
+_MOST_DRAWN = 2.5
 
 
 class Range(NamedTuple):
@@ -32,13 +32,13 @@ class Range(NamedTuple):
 class _Model:
     scale: Scale
     peers: Peers | None = None
-    memory: int = _MEMORIES[0]
     pace: Pace = _PACES[0]
 
 
 @dataclass(frozen=True)
 class _Fit:
     model: _Model
+    pattern: Pattern
     forecast: Forecast
     errors: Floats
     floor: float
@@ -46,7 +46,7 @@ class _Fit:
 
 
 def expected_ranges(points: Sequence[Point], date: datetime, season: str | Duration, deviations: float) -> list[Range]:
-    """The range for `date`; just after a change of level, also the range at the level before. Results are finite."""
+    """The range for `date`, then any others that a recent change makes plausible. The results are finite."""
     dates = [*(point.reference_date for point in points), date]
     seconds = [each.timestamp() for each in dates]
     step = usual_step(seconds[:-1])
@@ -57,16 +57,23 @@ def expected_ranges(points: Sequence[Point], date: datetime, season: str | Durat
         fit = _best_fit(series, steps, all_peers if all_peers and season != "auto" else [None, *all_peers])
         # The level may have wandered while the job did not run.
         missed = max(-steps[-2] - 1, 0)
-        margin = _margin(fit, deviations) * (1 + missed * fit.model.pace.level**2) ** 0.5
-        basis = f" with {fit.model.peers.name}" if fit.model.peers else ""
-        centres = ((fit.forecast.expected[-1], basis), (fit.forecast.former, f"{basis}, at its former level"))
+        margin = _margin(fit, series, deviations) * (1 + missed * fit.model.pace.level**2) ** 0.5
+        basis, least = f" with {fit.model.peers.name}" if fit.model.peers else "", 2 * series.grain
         ranges = []
-        for centre, words in centres:
-            if centre is not None:
-                lower, middle, upper = fit.model.scale.back(centre + np.array([-margin, 0, margin])).tolist()
-                least = 2 * series.grain
-                ranges.append(Range(*series.bounds(min(lower, middle - least), max(upper, middle + least)), words))
+        for centre, words in _centres(fit, margin):
+            lower, middle, upper = fit.model.scale.back(centre + np.array([-margin, 0, margin])).tolist()
+            ranges.append(Range(*series.bounds(min(lower, middle - least), max(upper, middle + least)), basis + words))
     return ranges
+
+
+def _centres(fit: _Fit, margin: float) -> Iterator[tuple[float, str]]:
+    """A change that may yet prove an incident gives two narrow ranges, rather than one wide one."""
+    expected, lately = float(fit.forecast.expected[-1]), fit.pattern.lately
+    yield expected, ""
+    if fit.forecast.former is not None:
+        yield fit.forecast.former, ", at its former level"
+    if len(lately) == 2 and abs(lately[0] - lately[1]) <= margin and min(map(abs, lately)) > margin / 2:
+        yield expected + sum(lately) / 2, ", as in its last two cycles"
 
 
 def _can_forecast(peers: Peers) -> bool:
@@ -75,20 +82,20 @@ def _can_forecast(peers: Peers) -> bool:
 
 
 def _best_fit(series: Series, steps: Floats, all_peers: Sequence[Peers | None]) -> _Fit:
-    """One choice at a time, which takes a tenth of the fits that all their combinations would."""
+    """One choice at a time, which takes a quarter of the fits that all their combinations would."""
     middle = quantile(series.values, 0.5)
 
     @cache
-    def prepared(scale: Scale, peers: Peers | None, memory: int) -> tuple[Floats, Floats, float]:
+    def prepared(scale: Scale, peers: Peers | None) -> tuple[Floats, Pattern, float]:
         values = scale.forward(series.values)
         low, high = scale.forward(np.array([middle, middle + 2 * series.grain])).tolist()
-        return values, pattern(values, steps, peers, memory), max(high - low, 1e-13)
+        return values, pattern(values, steps, peers), max(high - low, 1e-13)
 
     @cache
     def fitted(model: _Model) -> _Fit:
-        values, added, floor = prepared(model.scale, model.peers, model.memory)
-        made = forecast(values, added, model.pace, floor)
-        return _Fit(model, made, values - made.expected[:-1], floor)
+        values, shape, floor = prepared(model.scale, model.peers)
+        made = forecast(values, shape.added, model.pace, floor)
+        return _Fit(model, shape, made, values - made.expected[:-1], floor)
 
     def best(models: Sequence[_Model]) -> _Model:
         return _least_wrong([fitted(each) for each in models]).model
@@ -96,8 +103,6 @@ def _best_fit(series: Series, steps: Floats, all_peers: Sequence[Peers | None]) 
     scales = series.scales()
     model = best([_Model(scales[0], peers) for peers in all_peers])
     model = best([replace(model, scale=scale) for scale in scales])
-    if model.peers:
-        model = best([replace(model, memory=memory) for memory in _MEMORIES])
     return fitted(best([replace(model, pace=pace) for pace in _PACES]))
 
 
@@ -114,13 +119,19 @@ def _least_wrong(fits: Sequence[_Fit]) -> _Fit:
     return fits[best]
 
 
-def _margin(fit: _Fit, deviations: float) -> float:
+def _margin(fit: _Fit, series: Series, deviations: float) -> float:
     known = ~np.isnan(fit.errors)
     errors, peers = fit.errors[known], fit.model.peers
     # Noise may have grown of late, or be greater where the series is as high or low as it should be now.
     likeness = np.abs(fit.forecast.expected[:-1][known] - fit.forecast.expected[-1])
     alike = np.argsort(likeness, kind="stable")[: max(_RECENT, len(errors) // 8)]
-    deviation = max(spread(each, fit.floor) for each in (errors, errors[-_RECENT:], errors[alike]))
+    deviation = max(spread(each, fit.floor, trusted=0.5) for each in (errors[-_RECENT:], errors[alike]))
+    deviation = max(deviation, spread(errors, fit.floor))
+    scale, centre = fit.model.scale, fit.forecast.expected[-1:]
+    expected = scale.back(centre)
+    usual, least = scale.forward(expected + series.likely_noise(float(expected[0]))) - scale.forward(expected)
+    # A quiet spell understates what real data does next, so a tiny deviation is drawn towards a usual one.
+    deviation = max(deviation, min((deviation * usual) ** 0.5, _MOST_DRAWN * deviation), least)
     # Few errors tell the deviation poorly. This is the start of the series for Student's quantile.
     freedom = max(len(errors) - (len(set(peers.phases[:-1][known].tolist())) if peers else 1), 1)
     return deviation * deviations * (1 + (deviations**2 + 1) / (4 * freedom))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 _SLIGHT = 0.01
+_USUAL_NOISE = 0.035
 _SMALL_COUNT = 10
 _FARTHEST = 1e50
 
@@ -55,6 +56,13 @@ class Series:
             lambda values: typical * np.log(np.maximum(values, low / 1000)), lambda values: np.exp(values / typical)
         )
         return [root] if is_sparse else [log, root, plain]
+
+    def likely_noise(self, value: float) -> Floats:
+        """Standard deviations at this value: a usual one for a quantity, and the least for a count that moves."""
+        if self._is_signed or value <= 0:
+            return np.zeros(2)
+        poisson = (value / self._unit) ** 0.5 if self._is_whole and self.grain else 0
+        return np.array([_USUAL_NOISE * value, poisson / 4])
 
     def bounds(self, lower: float, upper: float) -> tuple[float, float]:
         """A range of `values` as a range of results."""
