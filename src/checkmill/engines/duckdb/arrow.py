@@ -1,7 +1,9 @@
 """Rows that come as Arrow batches, spooled to disk so that they are read once and may outgrow memory."""
 
 import glob
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import tzinfo
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -9,8 +11,12 @@ from sqlglot import exp
 
 from checkmill.engines.duckdb.columns import describe
 from checkmill.engines.duckdb.workspace import Workspace
-from checkmill.syntax.sql import Expr, column, named, select, sql
+from checkmill.errors import DataError
+from checkmill.syntax.sql import Expr, call, column, named, select, sql
 from checkmill.syntax.types import Column
+from checkmill.syntax.zones import parse_zone
+
+_PLAIN = {"compression": "none", "use_dictionary": False, "write_statistics": False, "store_decimal_as_integer": True}
 
 
 def arrow_columns(workspace: Workspace, schema: pa.Schema) -> tuple[Column, ...]:
@@ -25,12 +31,40 @@ def spool(workspace: Workspace, wanted: Iterable[Column], schema: pa.Schema, bat
     return select(outputs, rows) if outputs else rows
 
 
+def empty_rows(count: int) -> Expr:
+    """For a source of which no column is wanted, and which can count its own rows."""
+    return exp.Table(this=call("range", count))
+
+
+def session_zone(workspace: Workspace) -> tzinfo:
+    """The zone of timestamps that have none."""
+    return parse_zone(workspace.session.fetch(sql("select current_setting('TimeZone')"))[0][0])
+
+
 def _spooled(
     workspace: Workspace, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> tuple[tuple[Column, ...], Expr]:
-    path = workspace.new_path(".parquet")
-    with parquet.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as file:
-        for batch in batches:
-            file.write_batch(batch)
+    with _writing():
+        path = workspace.new_path(".parquet")
+        file = parquet.ParquetWriter(path, schema, **_PLAIN)
+    try:
+        for batch in batches:  # its own errors are its caller's to explain
+            with _writing():
+                file.write_batch(batch)
+        with _writing():
+            file.close()
+    except BaseException:
+        with suppress(OSError, pa.ArrowException):
+            file.close()
+        path.unlink(missing_ok=True)  # other sources need the room
+        raise
     rows = sql("read_parquet($path, hive_partitioning = false, can_have_nan = true)", path=glob.escape(str(path)))
     return describe(workspace.session, exp.Table(this=rows), schema.names)
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"its rows cannot be kept on disk ({error}); make room, or set engine.tempDirectory") from error

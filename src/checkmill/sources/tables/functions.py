@@ -20,9 +20,9 @@ _NUMBERS = """
 _TEXT = """
     ascii bit_length btrim char_length character_length charindex chr concat concat_ws datalength empty endswith
     find_in_set hex initcap instr lcase left len length locate lower lpad ltrim match notempty octet_length overlay
-    patindex position regexp_(count|instr|like|match|replace|substr|contains) replace reverse right rpad rtrim split_part
+    patindex position regexp_(count|instr|like|match|replace|substr|contains) replace reverse right rpad rtrim
     starts_with startswith strpos substr substring substring_index to_char to_number translate trim ucase upper
-    md5 crc32 checksum hashtext ora_hash cityhash64 siphash64"""
+    split_part md5 crc32 checksum hashtext ora_hash cityhash64 siphash64"""
 _DATES = """
     add(date|time|_months|days|hours|minutes|months|weeks|years) age convert_tz curdate current_(date|time|timestamp)
     curtime date date_(add|bin|diff|format|part|sub|trunc) date(add|diff|fromparts|name|part|time|trunc) day dayname

@@ -1,0 +1,19 @@
+"""How each database describes its columns and sends its rows. A module gives its subclass of `Client` as `CLIENT`."""
+
+from importlib import import_module
+
+from checkmill.errors import DataError
+from checkmill.sources.tables.clients.base import Client, Request
+from checkmill.sources.tables.connections import DatabaseConnection
+
+_MODULES = {"greenplum": "postgres", "sqlalchemy": "generic"}
+
+
+def client_for(connection: DatabaseConnection, request: Request) -> Client:
+    if connection.needs_spark:
+        raise DataError(f"only Spark reads the {connection.db_type} connection '{connection.id}'; use --engine spark")
+    module = _MODULES.get(connection.db_type, connection.db_type)
+    if connection.db_type == "sqlalchemy" and connection.url.startswith(("sqlite:", "sqlite+pysqlite:")):
+        module = "sqlite"
+    kind: type[Client] = import_module(f"{__name__}.{module}").CLIENT
+    return kind(connection, request)

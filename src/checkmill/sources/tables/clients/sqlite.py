@@ -1,0 +1,133 @@
+"""SQLite. Any column may hold any value, so a column's type is settled by a pass over what it holds."""
+
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence, Set
+from contextlib import closing, contextmanager
+from dataclasses import replace
+
+from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError
+from checkmill.filesystems import local_path
+from checkmill.sources.tables import fields as f
+from checkmill.sources.tables.clients.base import Chunks, Client, Request, hiding_cells
+from checkmill.sources.tables.conditions import tokens
+from checkmill.sources.tables.connections import DatabaseConnection, SQLiteConnection
+from checkmill.sources.tables.fields import Field
+
+_DECIMAL = re.compile(r"(?:DECIMAL|NUMERIC)\s*\(\s*([1-9][0-9]?)\s*(?:,\s*([0-9]{1,2})\s*)?\)")
+_DAY = "date(substr({0}, 1, 10), '+0 days') = substr({0}, 1, 10)"
+_MOMENT = (
+    f"{_DAY} AND substr({{0}}, 11) GLOB '[ T][0-2][0-9]:*' AND substr({{0}}, 12, 2) < '24' AND time({{0}}) NOTNULL"
+)
+_ZONED = "({0} GLOB '*[0-9]Z' OR {0} GLOB '*[0-9][+-][0-9][0-9]:[0-9][0-9]')"
+_DATES = (
+    f"WHEN length({{0}}) = 10 AND {_DAY} THEN 'date' WHEN {_MOMENT} AND {_ZONED} THEN 'instant' "
+    f"WHEN {_MOMENT} AND length({{0}}) <= 26 AND substr({{0}}, 12) NOT GLOB '*[^0-9:.]*' THEN 'moment' "
+)
+_HUGE = f"WHEN typeof({{0}}) = 'integer' AND {{0}} NOT BETWEEN -{2**53} AND {2**53} THEN 'huge' "
+# The first that covers all of a column's sorts of value.
+_BY_SORTS = (
+    ({"flag"}, f.BOOLEAN),
+    ({"flag", "integer", "huge"}, f.LONG),
+    ({"flag", "integer", "real", "fitting"}, f.DOUBLE),
+    ({"date"}, f.DATE),
+    ({"date", "moment"}, f.WALL_CLOCK),
+    ({"instant"}, f.INSTANT),
+    ({"blob"}, f.BINARY),
+)
+# For a column that holds only nulls.
+_BY_WORD = {
+    "BOOL": f.BOOLEAN,
+    "INT": f.LONG,
+    "TIME": f.WALL_CLOCK,
+    "DATE": f.DATE,
+    "BLOB": f.BINARY,
+    **dict.fromkeys(("REAL", "FLOA", "DOUB", "NUM", "DEC"), f.DOUBLE),
+}
+
+
+class SQLiteClient(Client):
+    def __init__(self, connection: DatabaseConnection, request: Request) -> None:
+        super().__init__(connection, request)
+        self.name = connection.url
+        if not isinstance(connection, SQLiteConnection):
+            import sqlalchemy as sa
+
+            self.name = (sa.make_url(connection.url).database or "").removeprefix("file:")
+        self._path = local_path(self.name).absolute()
+        # SQLite takes an unknown name in double quotes for text, so a misspelt one would match no row in silence.
+        where = self.selection.where
+        for token in reversed(list(tokens(where or "", SQLiteConnection.lexicon, brackets_quote=True))):
+            if where and token.text.startswith('"'):
+                name = token.text[1:-1].replace('""', '"').replace("`", "``")
+                where = f"{where[: token.start]} `{name}` {where[token.start + len(token.text) :]}"
+        self.selection = replace(self.selection, where=where, dialect="mysql")
+
+    def describe(self) -> list[Field]:
+        with self._session() as driver:
+            driver.execute(self.probe)
+            # Only through a view does the driver tell the declared types of a query.
+            driver.execute(f"CREATE TEMP VIEW checkmill_probe AS {self.probe}")
+            declared = {name: sql.upper() for _, name, sql, *_ in driver.execute("PRAGMA table_info(checkmill_probe)")}
+        unsure = [name for name, sql in declared.items() if not re.search("CHAR|CLOB|TEXT", sql)]
+        with hiding_cells(), self._session() as driver:
+            survey = [Field(f.TEXT, _survey(declared[name]), name=name) for name in unsure]
+            found = dict(zip(unsure, driver.execute(self.statement(survey)).fetchone(), strict=True)) if unsure else {}
+        sorts = {name: set((found.get(name, "text") or "null").split(",")) - {"null"} for name in declared}
+        self._mixed = {name for name in unsure if declared[name] and sorts[name] - {"text"}}
+        return [_field(sql, sorts[name]).named(name) for name, sql in declared.items()]
+
+    def fetch(self, fields: Sequence[Field]) -> Chunks:
+        for field in fields:
+            if field.type == f.TEXT and field.name in self._mixed and not self._is_retyped(field):
+                self.request.notify(f"the column '{field.name}' holds values of several types, so it is read as text")
+        with self._session() as driver:
+            yield from self.chunks(driver.execute(self.statement(fields)).fetchmany)
+
+    def _is_retyped(self, field: Field) -> bool:
+        return field.name.lower() in map(str.lower, self.request.options.custom_types)
+
+    @contextmanager
+    def _session(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if not self._path.is_file():
+                raise DatabaseError(f"there is no file {self._path}")
+            with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", CONNECT_SECONDS, uri=True)) as driver:
+                self.stop = driver.interrupt
+                self.begin("sqlite", driver.execute)
+                yield driver
+        except (sqlite3.Error, OSError) as error:
+            raise DatabaseError(str(error)) from None
+
+
+def _survey(declared: str) -> str:
+    """SQL that lists the sorts of value in a column."""
+    special = ""
+    if digits := _digits(declared):
+        fits = f"round({{0}}, {digits[1]}) = {{0}} AND abs({{0}} + 0.0) < 1e{digits[0] - digits[1]}"
+        special = f"WHEN typeof({{0}}) = 'real' AND {fits} THEN 'fitting' "
+        special += f"WHEN typeof({{0}}) = 'integer' AND abs({{0}} + 0.0) < 1e{digits[0] - digits[1]} THEN 'fitting' "
+    elif "BOOL" in declared:
+        special = "WHEN typeof({0}) = 'integer' AND {0} IN (0, 1) THEN 'flag' "
+    elif "DATE" in declared or "TIMESTAMP" in declared:
+        special = f"WHEN typeof({{0}}) = 'text' THEN CASE {_DATES}ELSE 'text' END "
+    return f"group_concat(DISTINCT CASE {special}{_HUGE}ELSE typeof({{0}}) END)"
+
+
+def _digits(declared: str) -> tuple[int, int] | None:
+    found = _DECIMAL.fullmatch(declared)
+    precision, scale = (int(found[1]), int(found[2] or 0)) if found else (0, 1)
+    return (precision, scale) if scale <= precision <= f.MOST_DIGITS else None
+
+
+def _field(declared: str, sorts: Set[str]) -> Field:
+    if (digits := _digits(declared)) and sorts <= {"fitting"}:
+        return Field(f.decimal(*digits).type)
+    if not sorts:
+        return Field(next((type for word, type in _BY_WORD.items() if word in declared), f.TEXT))
+    if sorts == {"date"} and "TIME" in declared:
+        return Field(f.WALL_CLOCK)
+    return Field(next((type for covered, type in _BY_SORTS if sorts <= covered), f.TEXT))
+
+
+CLIENT = SQLiteClient

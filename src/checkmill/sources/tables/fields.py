@@ -1,0 +1,139 @@
+"""A database's columns as Arrow fields, and its values as Arrow arrays. No value changes without being counted."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from decimal import ROUND_HALF_UP, Context, Decimal
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from checkmill.syntax.types import ColumnType
+
+MOST_DIGITS = 38
+TEXT, BINARY, BOOLEAN, DATE = pa.string(), pa.binary(), pa.bool_(), pa.date32()
+BYTE, SHORT, INTEGER, LONG, FLOAT, DOUBLE = pa.int8(), pa.int16(), pa.int32(), pa.int64(), pa.float32(), pa.float64()
+WALL_CLOCK, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
+UNFIT = (pa.ArrowException, ArithmeticError, ValueError, TypeError)
+"""What `converted` raises for a value that the type cannot hold."""
+
+Values: TypeAlias = "pa.Array | Sequence[Any]"
+
+_BY_KIND = {
+    "string": TEXT,
+    "boolean": BOOLEAN,
+    "date": DATE,
+    "timestamp": WALL_CLOCK,
+    "float": FLOAT,
+    "double": DOUBLE,
+    "byte": BYTE,
+    "short": SHORT,
+    "integer": INTEGER,
+    "long": LONG,
+}
+
+
+@dataclass(frozen=True)
+class Repair:
+    """For values that the type cannot hold, where Spark too would go on."""
+
+    mend: Callable[[str], tuple[str | None, bool]]
+    """From a value's text to text that fits, and whether that is another value."""
+    outcome: str
+    """Completes "3 values of the column 'x' ..."."""
+
+
+@dataclass(frozen=True)
+class Field:
+    type: pa.DataType
+    fetch: str = "{0}"
+    """The database's SQL around the column."""
+    repair: Repair | None = None
+    name: str = ""
+
+    def named(self, name: str) -> "Field":
+        return replace(self, name=name)
+
+    def retyped(self, to: ColumnType) -> "Field":
+        if to.kind == "decimal":
+            return _rounded(to.precision, to.scale, self.fetch).named(self.name)
+        if _BY_KIND[to.kind] == self.type or (to.kind == "timestamp" and self.type == INSTANT):
+            return self
+        return replace(self, type=_BY_KIND[to.kind], repair=None)
+
+
+def decimal(precision: int | None, scale: int | None, fetch: str = "{0}", *, open_scale: int = 18) -> Field:
+    """The type that Spark gives a declared one. With no precision, any number is allowed."""
+    if not precision:
+        return _rounded(MOST_DIGITS, open_scale, fetch)
+    scale = scale or 0
+    precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
+    if precision > MOST_DIGITS:
+        return _rounded(MOST_DIGITS, min(scale, max(MOST_DIGITS - precision + scale, open_scale)), fetch)
+    return Field(pa.decimal128(precision, scale), fetch)
+
+
+def _rounded(precision: int, scale: int, fetch: str) -> Field:
+    unit, context = Decimal(1).scaleb(-scale), Context(prec=precision, rounding=ROUND_HALF_UP)
+
+    def mend(text: str) -> tuple[str, bool]:
+        number = Decimal(text)
+        nearest = number.quantize(unit, context=context)
+        return f"{nearest:f}", nearest != number
+
+    return Field(pa.decimal128(precision, scale), fetch, Repair(mend, f"had to be rounded to {scale} decimal places"))
+
+
+def converted(values: Values, to: pa.DataType, repair: Repair | None) -> tuple[pa.Array, int]:
+    """The array, and how many values were changed to fit it."""
+    if pa.types.is_list(to):
+        return _converted_lists(values, to, repair)
+    array = values if isinstance(values, pa.Array) else _gathered(values, to)
+    if pa.types.is_timestamp(array.type) and to not in (WALL_CLOCK, INSTANT, TEXT):
+        raise ValueError("Arrow would drop the time of day")
+    if pa.types.is_decimal(to):
+        array = array.cast(TEXT)  # from a double, Arrow rounds in silence
+    if repair is None:
+        return array.cast(to), 0
+    with suppress(pa.ArrowInvalid):
+        if not pa.types.is_decimal(to) or _all_fit(array, to):
+            return array.cast(to), 0
+    mended = [(None, False) if text is None else repair.mend(text) for text in array.to_pylist()]
+    return pa.array([text for text, _ in mended], TEXT).cast(to), sum(changed for _, changed in mended)
+
+
+def _all_fit(numbers: pa.Array, to: pa.DataType) -> bool:
+    """Arrow does not notice when text overflows its 128 bits."""
+    pattern = rf"^-?0*[0-9]{{0,{to.precision - to.scale}}}(\.[0-9]{{0,{to.scale}}})?$"
+    return not pc.match_substring_regex(numbers, pattern).false_count
+
+
+def _converted_lists(values: Values, to: pa.DataType, repair: Repair | None) -> tuple[pa.Array, int]:
+    if isinstance(values, pa.Array):
+        items, offsets, absent = values.values, values.offsets, values.is_null()
+    elif any(isinstance(value, str) for value in values):
+        raise TypeError("text is not a list")
+    else:
+        items = [item for value in values for item in value or ()]
+        offsets = pa.array([0, *accumulate(len(value or ()) for value in values)], INTEGER)
+        absent = pa.array([value is None for value in values], BOOLEAN)
+    items, changed = converted(items, to.value_type, repair)
+    return pa.ListArray.from_arrays(offsets, items, to, mask=absent), changed
+
+
+def _gathered(values: Sequence[Any], to: pa.DataType) -> pa.Array:
+    # Told the type, Arrow would cut 1.5 to 1. So it infers one, and a checked cast follows.
+    with suppress(*UNFIT):
+        return pa.array(values, TEXT if to == TEXT or pa.types.is_decimal(to) else None)
+    return pa.array([None if value is None else _text(value) for value in values], TEXT)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value).decode(errors="backslashreplace")
+    if isinstance(value, dict | list | bool):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return f"{value:f}" if isinstance(value, Decimal) else str(value)
