@@ -24,6 +24,7 @@ from checkmill.filesystems import local_path, open_folder
 from checkmill.sources.files.globs import Glob
 from checkmill.sources.paths import find_files, list_files
 from tests.support.files import content, reading, write
+from tests.test_docs import examples
 
 pytestmark = pytest.mark.usefixtures("project")
 read = pytest.fixture(scope="module")(reading)
@@ -413,3 +414,38 @@ def test_a_job_file_saved_on_windows(project):
     text = (project.path / "job.conf").read_text().replace("orders.csv", '"""orders.csv"""')
     (project.path / "job.conf").write_bytes(("\ufeff# Orders\n" + text).replace("\n", "\r\n").encode())
     assert checkmill.run("job.conf", {}).metrics["rows"].result == 3
+
+
+def test_files_without_a_header_are_each_read_with_their_own_delimiter(read, caplog):
+    write({"d/0": "1,x\n", "d/1": "2,x\n", "d/2": "3;x\n", "d/3": "a;b\n", "d/4": "4;x\n"})
+    rows = read("delimited", "d", schema=["a string", "b string"], header=False)[1:]
+    assert sorted(rows) == [("1", "x"), ("2", "x"), ("3", "x"), ("4", "x"), ("a", "b")]
+    assert "d/3, line 1 holds the schema's names" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["delimited", "parquet"])
+def test_messages_show_no_folder_of_a_sensitive_column(read, kind):
+    write({"d/Email=private/k=1/0": content(kind, {"a": [1]})})
+    assert read(kind, "d", sensitiveColumns=["email"], only=["Email"])[1:] == [("private",)]
+    write({"d/Email=private/k=1/1": b"\x1f\x8b" * 20})
+    with pytest.raises(DataError, match=r"^d/Email=\*\*\*/k=1/1 is not a whole [^/]*$"):
+        read(kind, "d", sensitiveColumns=["email"])
+
+
+def test_json_lies_in_partitions_and_is_compressed_like_the_rest(read):
+    write({"d/k=1/0": '{"a": 1}', "d/k=2/0": gzip.compress(b'{"b": "x", "a": 2}'), "d/k=3/0": "rubbish"})
+    assert read("json", "d", filters=["k < 3"]) == [("a long", "b string", "k integer"), (1, None, 1), (2, "x", 2)]
+    assert read("json", "d", filters=["k < 3"], schema=["k string", "a short"])[1:] == [("1", 1), ("2", 2)]
+
+
+def test_the_examples_of_the_manual(project):
+    write({f"lake/sales/day=2026-01-{n}/0": content("parquet", {"a": range(n)}) for n in (30, 31)})
+    write({"ledger.txt": "0042  10.50\n0043   2.25\n", "orders.csv": "day;amount\n31.01.2026;1,5\nNA;2\n"})
+    order = """
+        schemas = [{id = order, kind = delimited, schema = [{name = day, type = date}, {name = amount, type = double}]}]
+        metrics.regular.sumNumber = [{id = amount, source = orders, columns = [amount]}]"""
+    found = {}
+    for text in (*examples("docs/files.md", "hocon"), examples("docs/delimited-files.md", "hocon")[0] + order):
+        project.write("job.conf", f"jobConfig {{\njobId = example\n{text}\n}}")
+        found |= {name: record.result for name, record in checkmill.run("job.conf", {}).metrics.items()}
+    assert found == {"last_day": 31, "total": 12.75, "amount": 3.5}

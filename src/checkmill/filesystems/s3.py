@@ -72,7 +72,14 @@ class S3Folder:
 
     def info(self, name: str) -> FileInfo | None:
         with self._trying("read", name) as where:
-            head = _head(self._reader, where) if where["Key"] else None
+            try:
+                head = _head(self._reader, where) if where["Key"] else None
+            except exceptions.ClientError as error:
+                # A policy may allow what lies in a folder, and not the folder's own name.
+                inside = {"Bucket": self._bucket, "Prefix": where["Key"] + "/", "MaxKeys": 1}
+                if _code(error) != _FORBIDDEN or not self._reader.list_objects_v2(**inside).get("Contents"):
+                    raise
+                head = None
         return FileInfo(name, head["ContentLength"], head["LastModified"].timestamp(), head["ETag"]) if head else None
 
     def walk(self, keeps: Keeps, prefix: str = "") -> list[FileInfo]:

@@ -11,7 +11,7 @@ from checkmill.filesystems.local import LocalFolder
 from checkmill.model import as_mapping
 from checkmill.sources.entries import FileSource
 from checkmill.sources.files.globs import SPECIAL, Glob, alternatives
-from checkmill.sources.files.partitions import Partition, partition_of
+from checkmill.sources.files.partitions import Partition, masked_folders, partition_of
 from checkmill.wording import did_you_mean
 
 _BASE_PATH, _NAME_FILTER = "basepath", "pathglobfilter"
@@ -26,6 +26,11 @@ class FoundFile:
     info: FileInfo
     folder: Folder = field(compare=False, repr=False)
     """What `info` is relative to."""
+    sensitive: tuple[str, ...] = ()
+    """The source's sensitive columns, which folders may be named after."""
+
+    def masked(self, message: str) -> str:
+        return masked_folders(message, self.sensitive)
 
 
 def find_files(source: FileSource) -> list[FoundFile]:
@@ -45,7 +50,9 @@ def list_files(source: FileSource) -> list[FoundFile]:
         open_folder(source.path)  # refuses a URL that holds a secret, before any message shows it
         files = sorted(_matching(_plain(source.path)), key=lambda file: file.name)
     except FolderError as error:
-        raise DataError(str(error)) from error
+        raise DataError(masked_folders(str(error), source.sensitive_columns)) from None
+    if source.sensitive_columns:
+        files = [replace(file, sensitive=source.sensitive_columns) for file in files]
     if pattern := options.get(_NAME_FILTER):
         choices = alternatives(pattern.replace("[^", "[!"))
         files = [file for file in files if any(fnmatchcase(file.name.rpartition("/")[2], each) for each in choices)]
@@ -95,7 +102,7 @@ def _inside(base: str, folder: Folder, pattern: str, remote: bool) -> list[Found
 def _below(base: str, file: FoundFile) -> str:
     base, name = (text if is_remote(text) else Path(text).absolute().as_posix() for text in (base, file.name))
     if not name.startswith(start := base.rstrip("/") + "/"):
-        raise DataError(f"{file.name} does not lie in the folder that the option basePath names")
+        raise DataError(f"{file.masked(file.name)} does not lie in the folder that the option basePath names")
     return name.removeprefix(start)
 
 

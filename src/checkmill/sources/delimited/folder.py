@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 from checkmill.errors import DataError
 from checkmill.sources.delimited.columns import columns_by_position
@@ -11,6 +12,8 @@ from checkmill.sources.delimited.entry import DelimitedSource, TextSource
 from checkmill.sources.delimited.fixed import fixed_layout
 from checkmill.sources.delimited.layout import Layout, find_layout
 from checkmill.sources.delimited.text import TextFile, open_text
+from checkmill.sources.delimited.titles import names_are
+from checkmill.sources.delimited.tokenizer import Tokenizer
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile, for_each
 from checkmill.sources.files.matching import Shape
@@ -39,6 +42,35 @@ class _Notices:
     def __iter__(self) -> Iterator[str]:
         for first, *others in self._alike.values():
             yield first + (f" (likewise {counted(len(others), 'more file')})" if others else "")
+
+
+class _Guess(NamedTuple):
+    layout: Layout
+    notices: list[str]
+
+
+class _Guesses:
+    """Guessing takes longer than reading a small file, so one that starts like an earlier one is laid out like it."""
+
+    def __init__(self) -> None:
+        self.depths: set[int] = set()
+        """The lines on which headers have ended."""
+        self._by_start: dict[tuple[str, ...], _Guess] = {}
+        self._headless: _Guess | None = None
+
+    def add(self, guess: _Guess) -> _Guess:
+        layout = guess.layout
+        if layout.header:
+            self.depths.add(layout.lines_above_rows)
+            self._by_start[_start(layout.file, layout.lines_above_rows)] = guess
+        elif _starts_with_row(layout, _start(layout.file, 1)):
+            self._headless = guess
+        return guess
+
+    def fitting(self, start: tuple[str, ...]) -> _Guess | None:
+        if self._headless and _starts_with_row(self._headless.layout, start):
+            return self._headless
+        return next(filter(None, (self._by_start.get(start[: depth + 1]) for depth in self.depths)), None)
 
 
 def text_shapes(
@@ -72,31 +104,34 @@ def text_shapes(
 def _layouts(
     files: Sequence[DataFile], source: TextSource, schema: Schema | None, notices: _Notices
 ) -> Iterator[Layout]:
-    """A file that starts as an earlier one does, down to its header, needs no guess. An empty one is left out."""
-    options, empty = source.read_options, 0
-    known: dict[tuple[str, ...], tuple[Layout, list[str]]] = {}
+    """An empty file is left out, unless all are."""
+    options, empty, guesses = source.read_options, 0, _Guesses()
     for data in files:
         file, notify = open_text(data, options.encoding), notices.about(data)
-        depths = {len(start) - 1 for start in known}
-        start = _start(file, max(depths, default=1))
+        start = _start(file, max(guesses.depths, default=1))
         if len(start) == 1 and empty + 1 < len(files):
             empty += 1
             notify(f"{data.name} is empty")
-        elif not isinstance(source, DelimitedSource):
+        elif isinstance(source, DelimitedSource):
+            if not (guess := guesses.fitting(start)):
+                said: list[str] = []
+                guess = guesses.add(_Guess(find_layout(data, source, schema, said.append), said))
+            for notice in guess.notices:
+                notify(notice.replace(guess.layout.file.name, data.name))
+            yield replace(guess.layout, file=file)
+        else:
             assert isinstance(schema, FixedFullSchema)
             yield fixed_layout(file, options, schema, notify)
-        elif twin := next(filter(None, (known.get(start[: depth + 1]) for depth in depths)), None):
-            for notice in twin[1]:
-                notify(notice.replace(twin[0].file.name, data.name))
-            yield replace(twin[0], file=file)
-        else:
-            said: list[str] = []
-            layout = find_layout(data, source, schema, said.append)
-            for notice in said:
-                notify(notice)
-            if layout.header:
-                known[_start(file, layout.lines_above_rows)] = layout, said
-            yield layout
+
+
+def _starts_with_row(layout: Layout, start: tuple[str, ...]) -> bool:
+    """Whether a file's first line has all the fields of a layout that has no header."""
+    if layout.lines_above_rows or len(layout.names) == 1 or start[0] != layout.file.encoding:
+        return False
+    record = next(iter(Tokenizer(enumerate(start[1:2]), layout.dialects[0])), None)
+    if not record or record.flaw or len(record.fields) != len(layout.names):
+        return False
+    return not names_are(record, {name.strip().lower() for name in layout.names})
 
 
 def _start(file: TextFile, count: int) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 class DataFile:
     def __init__(self, found: FoundFile, new_path: Callable[[], Path]) -> None:
         """`new_path` names a scratch file, which its caller removes in the end."""
-        self.name = found.name
+        self.name = found.masked(found.name)
         """Its path or URL, for messages."""
         self.size, self.partition, self.is_remote = found.info.size, found.partition, found.is_remote
         self._found, self._new_path = found, new_path
@@ -51,7 +51,7 @@ class DataFile:
     def with_ranges(self, ranges: Iterable[Range]) -> Path:
         """A local file in which at least these ranges are as stored."""
         if not self.is_remote:
-            return Path(self.name)
+            return Path(self._found.name)
         with self._copying():
             self._copy.fetch(ranges)
         return self._copy.path
@@ -72,7 +72,7 @@ class DataFile:
     @contextmanager
     def open_stored(self) -> Iterator[io.FileIO]:
         try:
-            with RemoteReader(self._copy) if self.is_remote else io.FileIO(self.name) as file:
+            with RemoteReader(self._copy) if self.is_remote else io.FileIO(self._found.name) as file:
                 yield file
         except OSError as error:
             raise DataError(f"{self.name} cannot be read: {error.strerror or error}") from error

@@ -8,6 +8,7 @@ from datetime import datetime
 from urllib.parse import unquote_to_bytes
 
 from checkmill.errors import DataError
+from checkmill.secrets import MASK
 from checkmill.syntax.types import STRING, WHOLE_BITS, Column, ColumnType
 from checkmill.wording import listing
 
@@ -27,6 +28,16 @@ def partition_of(name: str) -> Partition:
     return tuple(
         (_unescaped(key), None if value in _NULLS else _unescaped(value)) for key, sign, value in pairs if key and sign
     )
+
+
+def masked_folders(message: str, sensitive: Iterable[str]) -> str:
+    """Without the values that its paths give these columns."""
+    hidden = {name.lower() for name in sensitive}
+
+    def mask(folder: re.Match[str]) -> str:
+        return f"{folder[1]}={MASK}" if _unescaped(folder[1]).lower() in hidden else folder[0]
+
+    return re.sub(r"(?<![^/])([^/=]+)=[^/]*", mask, message) if hidden else message
 
 
 def partition_columns(partitions: Mapping[Partition, str]) -> tuple[Column, ...]:

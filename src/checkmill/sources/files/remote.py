@@ -53,9 +53,9 @@ class RemoteCopy:
         try:
             data = self._file.folder.read_range(self._file.info, start, end)
         except FolderError as error:
-            raise DataError(str(error)) from error
+            raise DataError(self._file.masked(str(error))) from None
         if len(data) != end - start:
-            raise DataError(f"{self._file.name} changed while it was being read")
+            raise DataError(f"{self._file.masked(self._file.name)} changed while it was being read")
         with self.path.open("r+b") as copy:
             copy.seek(start)
             copy.write(data)

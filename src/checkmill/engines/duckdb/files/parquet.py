@@ -110,10 +110,6 @@ class ParquetFormat:
     def _fetch(self, files: Sequence[DataFile], leaves: Set[int]) -> None:
         ranges = {file: list(self._ranges(file, leaves)) for file in files if leaves and file.size > SMALL}
         for_each(list(ranges), lambda file: file.with_ranges(ranges[file]))
-        for file in ranges:  # under its old name, DuckDB might remember the gaps
-            link = self._workspace.new_path()
-            link.hardlink_to(self._paths[file])
-            self._paths[file] = link
 
     def _ranges(self, file: DataFile, leaves: Set[int]) -> Iterator[Range]:
         for leaf, start, size, *indexes in self._ask(_CHUNKS, [file]):

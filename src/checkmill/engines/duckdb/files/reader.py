@@ -38,9 +38,9 @@ class FileReader:
         needed = self._partitions.meeting(context.filters)
         kept = [file for file in found if file.partition in needed]
         self.is_partial, self._is_empty = len(kept) < len(found), not kept
-        if not kept:
-            workspace.notify(f"no partition meets the job's filters; the columns are those of {found[-1].name}")
         files = [DataFile(file, workspace.new_path) for file in kept or found[-1:]]
+        if not kept:
+            workspace.notify(f"no partition meets the job's filters; the columns are those of {files[0].name}")
         folders = Relation(self._partitions.columns, exp.null(), workspace.case_sensitive)
         in_files = schema
         if schema and folders.columns and not isinstance(source, FixedSource):
