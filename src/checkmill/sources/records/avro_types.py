@@ -5,6 +5,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from checkmill.sources.records.names import told_apart
 from checkmill.syntax.types import STRING, Column, ColumnType
 
 _PRIMITIVES = {
@@ -59,7 +60,7 @@ class AvroType:
         if self.logical:
             return ColumnType("date" if self.logical == "date" else "timestamp")
         if self.kind == "record":
-            children = tuple(Column(each.name, each.type.column_type) for each in self.fields)
+            children = told_apart([Column(each.name, each.type.column_type) for each in self.fields])
             return ColumnType("struct", children=children) if children else ColumnType("void")
         if self.kind == "array":
             return ColumnType("array", children=(Column("element", self.members[0].column_type),))

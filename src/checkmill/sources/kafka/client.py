@@ -1,0 +1,162 @@
+"""A client that only reads: it joins no group, commits no offset and creates no topic."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from checkmill.errors import DataError, missing_extra
+from checkmill.sources.kafka.connection import KafkaConnection, client_settings
+from checkmill.sources.kafka.positions import Partition
+
+try:
+    from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+except ImportError as missing:
+    raise DataError(missing_extra("reading Kafka", "kafka")) from missing
+
+_client_log = logging.getLogger(f"{__name__}.librdkafka")
+_client_log.propagate = False  # it repeats each failed attempt to connect
+_client_log.addHandler(logging.NullHandler())
+
+MESSAGES = pa.schema(
+    {
+        "key": pa.large_binary(),
+        "value": pa.large_binary(),
+        "timestamp": pa.timestamp("ms", "UTC"),
+        "topic": pa.string(),
+        "partition": pa.int32(),
+        "offset": pa.int64(),
+    }
+)
+_MOST_MESSAGES = 20_000
+_TIMEOUTS = ("default.api.timeout.ms", "kafkaConsumer.pollTimeoutMs")
+_DEFAULT_TIMEOUT_MS = "30000"
+_DEFAULTS = {"group.id": "checkmill", "client.id": "checkmill", "check.crcs": "true", "fetch.queue.backoff.ms": "10"}
+_FIXED = {
+    "enable.auto.commit": "false",
+    "enable.auto.offset.store": "false",
+    "allow.auto.create.topics": "false",
+    "enable.partition.eof": "true",
+}
+_RENAMED = {"fetch.max.wait.ms": "fetch.wait.max.ms"}
+_FOR_THE_USER_TO_MEND = ("AUTHENTICATION", "AUTHORIZATION", "_SSL")
+
+_T = TypeVar("_T")
+
+
+class Client:
+    """Each wait is short, so that Ctrl-C is noticed. Every failure is a `DataError`."""
+
+    def __init__(
+        self, connection: KafkaConnection, options: Sequence[str], skips_lost: bool, notify: Callable[[str], None]
+    ) -> None:
+        """With `skips_lost`, reading goes on from the earliest offset when messages were deleted before their turn."""
+        given = client_settings((*connection.parameters, *options))
+        given = {_RENAMED.get(name, name): value for name, value in given.items()}
+        timeout = [_DEFAULT_TIMEOUT_MS, *(given.pop(name) for name in _TIMEOUTS if name in given)][-1]
+        if not re.fullmatch("[1-9][0-9]{0,8}", timeout):
+            raise DataError(f"{' or '.join(_TIMEOUTS)} must be a number of milliseconds")
+        self.timeout_seconds, self._name = int(timeout) / 1000, f"Kafka at {', '.join(connection.servers)}"
+        fixed = _FIXED | {"auto.offset.reset": "earliest" if skips_lost else "error"}
+        for name in [name for name in fixed if given.get(name, fixed[name]).lower() != fixed[name]]:
+            notify(f"the Kafka setting {name} is ignored: the source's own keys say what is read, and nothing is kept")
+        self._troubles: dict[int, Any] = {}
+        settings = _DEFAULTS | {"bootstrap.servers": ",".join(connection.servers)} | given | fixed
+        self._consumer = self._connect(settings, given, notify)
+
+    def topics(self) -> dict[str, list[int]]:
+        """The partitions of each. Asking for one topic by name could make the broker create it."""
+        listed = self._patiently(lambda seconds: self._consumer.list_topics(timeout=seconds))
+        return {name: sorted(topic.partitions) for name, topic in listed.topics.items()}
+
+    def span(self, partition: Partition) -> tuple[int, int]:
+        """Its first offset, and the one after its last."""
+        asked = TopicPartition(*partition)
+        return self._patiently(lambda seconds: self._consumer.get_watermark_offsets(asked, timeout=seconds))
+
+    def start(self, offsets: Mapping[Partition, int]) -> None:
+        """Read these partitions too."""
+        self._consumer.incremental_assign([TopicPartition(*each, offset) for each, offset in offsets.items()])
+
+    def stop(self, partitions: Iterable[Partition]) -> None:
+        self._consumer.incremental_unassign([TopicPartition(*each) for each in partitions])
+
+    def poll(self, seconds: float = 0.1) -> tuple[pa.RecordBatch, dict[Partition, int]]:
+        """A batch of `MESSAGES`, and the partitions whose end was met, each with the offset of that end."""
+        try:
+            messages: list[Any] = self._consumer.consume(_MOST_MESSAGES, seconds)
+        except KafkaException as error:
+            raise self._refusal(error.args[0]) from None
+        ends = {}
+        if any(map(Message.error, messages)):
+            for event in filter(Message.error, messages):
+                partition, code = Partition(event.topic(), event.partition()), event.error().code()
+                if code == KafkaError._AUTO_OFFSET_RESET:
+                    raise DataError(f"messages of {partition} were deleted before they were read")
+                if code != KafkaError._PARTITION_EOF:
+                    raise self._refusal(event.error())
+                ends[partition] = event.offset()
+            messages = [each for each in messages if not each.error()]
+        self._raise_what_waiting_cannot_mend()
+        getters = (Message.key, Message.value, _timestamp, Message.topic, Message.partition, Message.offset)
+        arrays = [pa.array(list(map(get, messages)), kind) for get, kind in zip(getters, MESSAGES.types, strict=True)]
+        return pa.RecordBatch.from_arrays(arrays, schema=MESSAGES), ends
+
+    def silence(self) -> DataError:
+        """A timeout says little, so the client's own trouble is named where there is one."""
+        causes = [each.str() for code, each in self._troubles.items() if code != KafkaError._ALL_BROKERS_DOWN]
+        cause = f": {causes[-1]}" if causes else ""
+        return DataError(f"{self._name} did not answer within {self.timeout_seconds:g} seconds{cause}")
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._consumer.close()
+
+    def _connect(self, settings: dict[str, str], given: Iterable[str], notify: Callable[[str], None]) -> Any:
+        hooks: dict[str, Any] = {"error_cb": lambda each: self._troubles.update({each.code(): each})}
+        while True:
+            try:
+                return Consumer(settings | hooks | {"logger": _client_log})
+            except KafkaException as refusal:
+                reason = refusal.args[0].str()
+                named = [name for name in given if name in settings and name in re.findall(r"[\w.]*\w", reason)]
+                if not named or not re.search("No such configuration property|Java", reason):
+                    # Not its words, which may quote a value.
+                    faulty = ", ".join(named) or reason
+                    raise DataError(f"the Kafka client does not accept its settings: {faulty}") from None
+                notify(f"the option {named[0]} has no effect, since the Kafka client does not know it")
+                del settings[named[0]]
+
+    def _patiently(self, ask: Callable[[float], _T | None]) -> _T:
+        deadline, turn = time.monotonic() + self.timeout_seconds, 0.5
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(KafkaException):
+                if (answer := ask(min(turn, left))) is not None:
+                    return answer
+            self._hear_troubles()
+            turn = min(turn + 0.5, max(2, self.timeout_seconds / 10))
+        raise self.silence()
+
+    def _hear_troubles(self) -> None:
+        """The client reports them only when polled, which would take messages if any partition is being read."""
+        if self._consumer.assignment():
+            time.sleep(0.1)
+        else:
+            self.poll()
+
+    def _raise_what_waiting_cannot_mend(self) -> None:
+        for trouble in self._troubles.values():
+            if trouble.fatal() or any(word in trouble.name() for word in _FOR_THE_USER_TO_MEND):
+                raise self._refusal(trouble)
+
+    def _refusal(self, error: Any) -> DataError:
+        return DataError(f"{self._name} refused: {error.str()}")
+
+
+def _timestamp(message: Any) -> int | None:
+    kind, milliseconds = message.timestamp()
+    return milliseconds if kind and milliseconds != -1 else None

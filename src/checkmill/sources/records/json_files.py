@@ -1,0 +1,195 @@
+"""How a JSON file is laid out, and where in it each record stands. DuckDB does the parsing, unless it fails."""
+
+import io
+import json
+import re
+import shutil
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, Self, TextIO
+
+from checkmill.errors import DataError
+from checkmill.sources.delimited.entry import ReadOptions
+from checkmill.sources.delimited.text import LONGEST_ROW, open_text
+from checkmill.sources.files.datafile import DataFile
+
+_CHUNK = 1 << 20
+_SPACE = re.compile(r"[ \t\r\n]*")
+_LONE_CR = re.compile(rb"\r[^\r\n]")
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
+_NAME_ENCODING = "name the file's character set in the option encoding, as in encoding=windows-1252"
+
+Layout = Literal["newline_delimited", "array", "unstructured"]
+"""As DuckDB names them. The last is one object after another, each on any number of lines."""
+
+
+@dataclass(frozen=True)
+class JsonFile:
+    name: str
+    path: Path
+    """In UTF-8."""
+    layout: Layout
+    as_lines: Path | None = None
+    """The same records, one on each line."""
+
+    @property
+    def may_be_cut_short(self) -> bool:
+        """DuckDB takes an array that stops after a comma for a whole one."""
+        with _using(self.name), self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - 4096, 0))
+            return self.layout == "array" and not file.read().rstrip().endswith(b"]")
+
+    def rewritten(self, path: Path) -> Self:
+        """Raises `DataError` at a fault of syntax, after which nothing tells where the next record starts."""
+        with _using(self.name), path.open("wb") as file:
+            file.writelines(text.replace(b"\n", b" ") + b"\n" for _, text in self._records())
+        return replace(self, as_lines=path)
+
+    def explain(self, index: int, fault: str | None) -> str:
+        """Where a record stands, and its fault, which is worked out if none is given."""
+        with closing(self._records()) as records:
+            line, text = next(islice(records, index, None), (0, b""))
+        return f"{self.name}, line {line}: {fault or _flaw(text, self.layout)}"
+
+    def _records(self) -> Generator[tuple[int, bytes]]:
+        with _using(self.name), self.path.open("rb") as file:
+            if self.layout == "newline_delimited":
+                yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
+            else:
+                with io.TextIOWrapper(file, "utf-8", "surrogateescape") as text:
+                    yield from _Scanner(text, self.name).records()
+
+
+def open_json(file: DataFile, options: ReadOptions, new_path: Callable[[str], Path]) -> JsonFile:
+    path = _in_utf8(file, options.encoding, new_path)
+    with _using(file.name), path.open("rb") as content:
+        lines = (line for line in iter(lambda: content.readline(LONGEST_ROW), b"") if line.strip())
+        first = next(lines, b"").strip()
+        if first.startswith(b"["):
+            return JsonFile(file.name, path, "array")
+        goes_on = first.startswith(b"{") and not next(lines, b"{").startswith(b"{") and not _is_json(first)
+    return JsonFile(file.name, path, "unstructured" if goes_on or options.multi_line else "newline_delimited")
+
+
+def _in_utf8(file: DataFile, encoding: str | None, new_path: Callable[[str], Path]) -> Path:
+    text = open_text(file, encoding)
+    with _using(file.name), file.path.open("rb") as raw:
+        if text.encoding == "utf-8" and not text.mark and not _LONE_CR.search(raw.read(_CHUNK // 16)):
+            return file.path
+        raw.seek(len(text.mark))
+        path, errors = new_path(".json"), "surrogateescape" if text.encoding == "utf-8" else "strict"
+        with io.TextIOWrapper(raw, text.encoding, errors) as decoded, path.open("w", -1, "utf-8", errors) as copy:
+            try:
+                shutil.copyfileobj(decoded, copy, _CHUNK)
+            except UnicodeError:
+                raise DataError(f"{file.name} is not valid {text.encoding.upper()}; {_NAME_ENCODING}") from None
+    return path
+
+
+@contextmanager
+def _using(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"{name} cannot be read, or no working copy of it can be written: {error.strerror}") from error
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        _DECODER.decode(text.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _flaw(text: bytes, layout: Layout) -> str:
+    repeated = []
+
+    def note_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        repeated.extend(key for key, times in Counter(key for key, _ in pairs).items() if times > 1)
+        return dict(pairs)
+
+    try:
+        value = json.loads(text.decode().rstrip(), object_pairs_hook=note_repeats, parse_int=str)
+    except UnicodeDecodeError:
+        return f"the record is not valid UTF-8; {_NAME_ENCODING}"
+    except json.JSONDecodeError as error:
+        goes_on = layout == "newline_delimited" and (error.pos == len(error.doc) or error.msg == "Extra data")
+        hint = "; if the file does not hold one record on each line, set multiLine=true" if goes_on else ""
+        return f"the record is not valid JSON ({_in_words(error)}, at character {error.pos + 1}){hint}"
+    except RecursionError:
+        return "the record is nested too deeply"
+    if not isinstance(value, dict):
+        return "the record is not a JSON object"
+    return (
+        f"the record gives the key '{repeated[0]}' two values" if repeated else "the record has an invalid \\u escape"
+    )
+
+
+def _in_words(error: json.JSONDecodeError) -> str:
+    return re.sub(r"( starting)? at$", "", error.msg[0].lower() + error.msg[1:])
+
+
+class _Scanner:
+    """The values of a file that are at its top, or in arrays that are."""
+
+    def __init__(self, file: TextIO, name: str) -> None:
+        self._file, self._name = file, name
+        self._text, self._at, self._line = "", 0, 1
+
+    def records(self) -> Generator[tuple[int, bytes]]:
+        while start := self._peek():
+            if start != "[":
+                yield self._value()
+                continue
+            self._at += 1
+            if self._peek() != "]":
+                yield self._value()
+                while self._peek() == ",":
+                    self._at += 1
+                    yield self._value()
+            if self._peek() != "]":
+                raise self._failure("expecting ',' or ']'")
+            self._at += 1
+
+    def _peek(self) -> str:
+        """The next character that is not white space, or nothing at the end."""
+        while True:
+            space = _SPACE.match(self._text, self._at)
+            self._advance(space.end() if space else self._at)
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def _value(self) -> tuple[int, bytes]:
+        self._peek()
+        while True:
+            try:
+                _, end = _DECODER.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                if len(self._text) - self._at < LONGEST_ROW and self._read_more():
+                    continue
+                self._advance(error.pos)
+                raise self._failure(_in_words(error)) from None
+            except RecursionError:
+                raise self._failure("it is nested too deeply") from None
+            if end + 2 < len(self._text) or not self._read_more():  # a number may go on
+                found = self._line, self._text[self._at : end].encode(errors="surrogateescape")
+                self._advance(end)
+                return found
+
+    def _read_more(self) -> bool:
+        if more := self._file.read(max(_CHUNK, len(self._text) - self._at)):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+    def _advance(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _failure(self, reason: str) -> DataError:
+        line, fault = self._line, f"this is not valid JSON ({reason})" if self._peek() else "the file is cut short"
+        return DataError(f"{self._name}, line {line}: {fault}. No mode can tell where the next record starts")
