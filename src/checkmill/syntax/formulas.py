@@ -23,6 +23,10 @@ class UndefinedError(Exception):
     """The formula has no value. The message says why."""
 
 
+class TooDeepError(ValueError):
+    pass
+
+
 def _round_half_up(number: float) -> float:
     return math.floor(number) + (number - math.floor(number) >= 0.5)
 
@@ -148,7 +152,7 @@ class _Parser:
     def _nested(self) -> Iterator[None]:
         self._depth += 1
         if self._depth > DEEPEST:
-            raise ValueError(f"the formula is nested deeper than the limit of {DEEPEST}")
+            raise TooDeepError(f"the formula is nested deeper than the limit of {DEEPEST}")
         yield
         self._depth -= 1
 
