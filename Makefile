@@ -5,7 +5,8 @@ BIN := .venv/bin
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/flights/unpack.py
-	cd examples/flights && ../../$(BIN)/checkmill run -a application.conf -j job.conf -d 2013-02-08 -m --show-rows
+	cd examples/flights && ../../$(BIN)/checkmill backfill -a application.conf -j job.conf -m --from 2013-01-01 --to 2013-12-31
+	cd examples/flights && ../../$(BIN)/checkmill report -a application.conf --show-rows -o report.html
 
 test: .venv/dev-ready
 	$(BIN)/pytest -n 2 --dist loadgroup

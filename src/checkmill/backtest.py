@@ -43,7 +43,7 @@ class Backtest:
     def __init__(
         self, store: Store, job_id: str, job_on: Callable[[datetime], Job], check_ids: Collection[str]
     ) -> None:
-        """`job_on` gives the job as it reads on a date. It is given dates in the zone of those passed to `replay`."""
+        """`job_on` gives the job as it reads on a date."""
         self._store, self._job_id, self._job_on, self._check_ids = store, job_id, job_on, check_ids
         self.runs = store.runs(job_id)
         self.lacking: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -52,7 +52,7 @@ class Backtest:
         self._runs_derived = 0
 
     def replay(self, date: datetime) -> Iterator[Replay]:
-        """Dates must come in order."""
+        """`date` is that of a stored run, in the job's zone."""
         stored = self._store.load(self._job_id, date)
         if stored is None:  # pruned meanwhile
             return

@@ -61,7 +61,7 @@ def backfill(
     with closing(Runner(setup, migrate=given.migrate)) as runner:
         attempts = backfill(
             runner,
-            given.load,
+            given.dated(setup).on,
             dates,
             deliver=targets,
             skip_existing=skip_existing,

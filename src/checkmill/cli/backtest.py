@@ -20,7 +20,6 @@ from checkmill.wording import counted, did_you_mean, listing, printable, show_nu
 
 if TYPE_CHECKING:
     from checkmill.config.job import Job
-    from checkmill.config.loading import Setup
 
 _log = logging.getLogger(__name__)
 
@@ -43,16 +42,15 @@ def backtest(
     """Replay a job's checks, as now written, over its stored metrics. Nothing is scanned, saved or sent."""
     from checkmill.backtest import Backtest
     from checkmill.config.loading import load
+    from checkmill.config.redating import DatedJob
     from checkmill.storage.backends import open_store
 
     options.set_verbosity(verbosity)
     warn_only_once()
     job_files, settings_files = options.job_files(job_config), options.file_names(app_config)
-
-    def setup_on(date: datetime | None) -> "Setup":
-        return load(job_files, settings_files, date, options.variables_of(extra_vars))
-
-    setup = setup_on(None)
+    variables = options.variables_of(extra_vars)
+    setup = load(job_files, settings_files, None, variables)
+    dated = DatedJob(job_files, variables, setup)
     job, settings, dates = setup.job, setup.settings, setup.settings.date_time_options
     check_ids = _chosen(job, options.file_names(check))
     start = None if first is None else options.date_of("--from", first, settings)
@@ -67,7 +65,7 @@ def backtest(
     replays: list[Replay] = []
     with closing(open_store(settings)) as store:
         store.verify(writable=False)
-        test = Backtest(store, job.id, lambda date: setup_on(date).job, set(check_ids))
+        test = Backtest(store, job.id, lambda date: dated.on(date).job, set(check_ids))
         runs = [run for run in test.runs if not end or run.reference_date.timestamp() <= end.timestamp()]
         chosen = [run for run in runs if not start or start.timestamp() <= run.reference_date.timestamp()]
         if not chosen:

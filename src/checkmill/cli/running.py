@@ -6,7 +6,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from datetime import datetime
 from functools import cached_property, wraps
 from typing import IO, TYPE_CHECKING, Annotated, Any, TextIO
 
@@ -24,6 +23,7 @@ from checkmill.wording import printable
 
 if TYPE_CHECKING:
     from checkmill.config.loading import Setup
+    from checkmill.config.redating import DatedJob
 
 _log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class RunOptions:
     local: Annotated[bool, typer.Option("-l", "--local", help="Run on Spark with a local master.")] = False
     shared: Annotated[bool, typer.Option("-s", "--shared", help="Run in the active Spark session.")] = False
 
-    def load(self, date: str | datetime | None) -> "Setup":
+    def load(self, date: str | None) -> "Setup":
         from checkmill.config.loading import load
         from checkmill.engines.choice import EngineRequest
 
@@ -65,6 +65,12 @@ class RunOptions:
             options.variables_of(self.extra_vars),
             engine=EngineRequest(self.engine, self.local, self.shared),
         )
+
+    def dated(self, setup: "Setup") -> "DatedJob":
+        """The job that `load` gave as `setup`, for other dates."""
+        from checkmill.config.redating import DatedJob
+
+        return DatedJob(options.job_files(self.job_config), options.variables_of(self.extra_vars), setup)
 
     @property
     def outputs(self) -> dict[str, str]:

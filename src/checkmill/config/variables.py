@@ -29,6 +29,11 @@ class DateVariable(Model):
     offset: DurationField | None = None
 
 
+def built_in_variables(reference_date: datetime, now: datetime, options: DateTimeOptions) -> dict[str, str]:
+    texts = options.reference_date_format.format(reference_date), options.execution_date_format.format(now)
+    return dict(zip(BUILT_IN, texts, strict=True))
+
+
 def render_date_variables(
     variables: Sequence[DateVariable | None], reference_date: datetime, faults: Faults
 ) -> dict[str, str]:
