@@ -12,6 +12,7 @@ from sqlglot import exp
 from checkmill.engines.duckdb.expressions import translate_condition
 from checkmill.engines.duckdb.expressions.functions import FUNCTIONS
 from checkmill.engines.duckdb.expressions.translator import Translator
+from checkmill.engines.duckdb.expressions.values import Scope
 from checkmill.engines.duckdb.files.parquet import open_parquet
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
 from checkmill.engines.duckdb.session import Session
@@ -292,7 +293,7 @@ def spark_answers(spark, path):
 
 def evaluate(duck, text):
     session, relation, primitives = duck
-    value = Translator(relation, primitives).translate(parse_condition(text).tree).value
+    value = Translator(relation, Scope(relation, primitives)).translate(parse_condition(text).tree).value
     return [answer for (answer,) in session.fetch(select([value], relation.rows))]
 
 
@@ -387,10 +388,11 @@ def test_long_flat_conditions_run(duck):
     ("text", "construct"),
     [
         ("soundex(s) = 'A'", r"soundex\(\)"),
-        ("i & 1 = 1", "i & 1"),
+        ("i ^ 1 = 1", r"i \^ 1"),
+        ("i | 1 & 2 = 1", r"i \| 1 & 2"),
         ("s like any ('a', 'b')", "ANY"),
         ("(i, k) in ((1, 2))", r"\(i, k\)"),
-        ("exists(arr, e -> e > 1)", r"exists\(\)|e -> e"),
+        ("aggregate(arr, 0, (a, e) -> a + e) > 1", r"aggregate\(\)"),
         ("arr = arr", "comparison of array<integer>"),
         ("cast(s as binary) is null", "the type BINARY"),
         ("cast(t as timestamp_ntz) is null", "TIMESTAMP_NTZ"),
@@ -400,15 +402,18 @@ def test_long_flat_conditions_run(duck):
         ("d + interval '1 day 2 hours' > t", "one unit in each interval"),
         ("s || i + 1 = 'a'", r"\|\| before \+"),
         ("s rlike s", "not a text literal"),
-        ("size(split(s, 'a|b')) = 1", r"split\(\) at"),
+        ("size(split(s, 'a(?=b)')) = 1", r"split\(\) at"),
         ("size(split(s, ',*')) = 1", r"split\(\) at"),
         ("size(split(s, ',', 2)) = 1", "with 3 arguments"),
         ("round(x, -1) = 0", r"round\(\)"),
-        ("cast(m as decimal(38, 18)) * m > 1", "over 38 digits"),
+        ("cast(m as decimal(38, 18)) * cast(m as decimal(38, 18)) > 1", "over 38 digits"),
         ("to_date(s, 'yyyyMd') = d", "pattern 'yyyyMd'"),
         ("to_date(s, 'yyyy[-MM]') = d", "pattern"),
         ("date_format(t, 'yyyy Z') = s", "pattern 'yyyy Z'"),
-        ("array(1, 2)[0] = 1", "ARRAY"),
+        ("regexp_replace(s, 'a*', '') = s", r"regexp_replace\(\) at"),
+        ("regexp_extract(s, '(?i)(a)') = s", r"regexp_extract\(\) at"),
+        ("map(s, 1)['a'] = 1", r"map\(\) of"),
+        ("rand() < 0.5", r"rand\(\)"),
     ],
 )
 def test_what_duckdb_cannot_match_is_refused_by_name(duck, text, construct):
@@ -474,7 +479,7 @@ def test_a_function_runs_or_is_refused_for_every_type(duck, name):
         for rest in ("", ", k", ", 'yyyy'", ", null", ", k, k", ", s, s", ", d"):
             try:
                 tree = parse_condition(f"{name}({first}{rest}) is null").tree
-                values.append(Translator(relation, primitives).translate(tree).value)
+                values.append(Translator(relation, Scope(relation, primitives)).translate(tree).value)
             except (ValueError, DataError):
                 continue
     if values:

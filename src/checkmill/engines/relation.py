@@ -49,10 +49,7 @@ class Relation:
         """The column of exactly this name; failing that, `a.b` reaches into a struct."""
         found = self._search(self.columns, name)
         if found is None:
-            names = [candidate.name for candidate in self.columns]
-            if any(_LIKE_A_CELL.fullmatch(each) for each in names):  # and so perhaps personal
-                raise DataError(f"there is no column '{name}', and the header looks like a row of data")
-            raise DataError(f"there is no column '{name}' among {listing(names)}{did_you_mean(name, names)}")
+            raise missing_column(name, [candidate.name for candidate in self.columns])
         if found.refusal:
             raise DataError(f"the column '{name}' cannot be read: {found.refusal}")
         return found
@@ -81,6 +78,8 @@ class Relation:
         """The one of `columns` with this name."""
         matching = [candidate for candidate in columns if candidate.name == name]
         matching = matching or [candidate for candidate in columns if self.fold(candidate.name) == self.fold(name)]
+        if len(matching) > 1 and matching[0].name == matching[1].name:
+            raise DataError(f"{len(matching)} columns are called '{name}'; give them different names before a join")
         if len(matching) > 1:
             raise DataError(f"'{name}' could be any of the columns {listing(match.name for match in matching)}")
         return matching[0] if matching else None
@@ -93,3 +92,9 @@ class Relation:
             if outer and outer.type.kind == "struct" and (inner := self._search(outer.type.children, name[dot + 1 :])):
                 return Located((outer.sql_name, *inner.path), inner.type, inner.refusal)
         return None
+
+
+def missing_column(name: str, names: Sequence[str]) -> DataError:
+    if any(_LIKE_A_CELL.fullmatch(each) for each in names):  # and so perhaps personal
+        return DataError(f"there is no column '{name}', and the header looks like a row of data")
+    return DataError(f"there is no column '{name}' among {listing(names)}{did_you_mean(name, names)}")

@@ -32,11 +32,12 @@ _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET)
 _QUOTED = (TokenType.STRING, TokenType.RAW_STRING, TokenType.IDENTIFIER)
 _SIZED_TYPES = (TokenType.DECIMAL, TokenType.VARCHAR)
 # SQLGlot has rules of its own for calls of these names, and `array(a)[0]` would even lose `a`.
-_DISGUISED, _DISGUISE = ("any", "array", "list", "max_by", "min_by", "some", "transform"), "\0"
+_DISGUISED = re.compile("any|some|array|list|initcap|listagg|string_agg|m(ax|in)_by|percentile|transform", re.I)
+_DISGUISE = "\0"
 
 
 def tokenize(text: str, noun: str) -> list[Token]:
-    if found := re.search("[\ud800-\udfff]", text):
+    if found := re.search(f"[\ud800-\udfff]|{_DISGUISE}`", text):
         raise bad_syntax(text, noun, found.start(), found.end())
     try:
         tokens = Dialect.get_or_raise("spark").tokenize(text)
@@ -69,8 +70,8 @@ def parse(text: str, tokens: list[Token], noun: str, into: type[Expr] | None = N
             raise ValueError(f"'{printable(node.name)}' is not a number")
         if isinstance(node, exp.In) and not node.expressions and not node.args.get("query"):
             raise ValueError("IN needs a list of values in brackets")
-        if isinstance(node.this, str) and node.this.removesuffix(_DISGUISE).lower() in _DISGUISED:
-            node.set("this", node.this if node.is_string else node.this.removesuffix(_DISGUISE))
+        if isinstance(node.this, str) and not isinstance(node, exp.Literal | exp.RawString):
+            node.set("this", node.this.removesuffix(_DISGUISE))
         node.comments = None
         pending.extend((child, depth + _nests(node, child)) for child in node.iter_expressions())
     return tree
@@ -130,7 +131,7 @@ def _is_named_like_type(last_tokens: list[Token]) -> bool:
 def _needs_disguise(last_tokens: list[Token]) -> bool:
     if not last_tokens or last_tokens[0].token_type in (TokenType.LIKE, TokenType.ILIKE):
         return False
-    return last_tokens[-1].text.lower() in _DISGUISED and last_tokens[-1].token_type != TokenType.STRING
+    return bool(_DISGUISED.fullmatch(last_tokens[-1].text)) and last_tokens[-1].token_type != TokenType.STRING
 
 
 def _doubled_quote(text: str, before: Token, token: Token) -> bool:

@@ -8,9 +8,9 @@ from sqlglot import exp
 
 from checkmill.engines.duckdb.columns import native_type
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
-from checkmill.engines.duckdb.readers import QueryReader, open_frame, open_reader
+from checkmill.engines.duckdb.readers import open_frame, open_reader
 from checkmill.engines.duckdb.session import Session
-from checkmill.engines.duckdb.virtual import derive
+from checkmill.engines.duckdb.virtual import VirtualReader
 from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.engines.relation import Relation
 from checkmill.model import as_mapping
@@ -58,8 +58,7 @@ class DuckDBEngine:
     def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
         workspace = self._workspace(source.id)
         workspace.warn_of_options(as_mapping(source.options))
-        derived = derive(source, parents, self.primitives)
-        return self._add(source, QueryReader(derived.columns, derived.rows), workspace)
+        return self._add(source, VirtualReader(workspace, source, parents), workspace)
 
     def load(self, relation: Relation, wanted: Set[str]) -> None:
         view = self._views[relation.rows.name]

@@ -2,6 +2,7 @@
 
 from checkmill.engines.duckdb.expressions.coercion import implicit
 from checkmill.engines.duckdb.expressions.translator import Translator
+from checkmill.engines.duckdb.expressions.values import Scope
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.relation import Relation
 from checkmill.errors import DataError
@@ -10,7 +11,7 @@ from checkmill.syntax.sql import Expr
 
 
 def translate_condition(condition: Condition, relation: Relation, primitives: Primitives) -> Expr:
-    translator = Translator(relation, primitives)
+    translator = Translator(relation, Scope(relation, primitives))
     result = translator.translate(condition.tree)
     answer = implicit(translator.scope, result, "boolean")
     if answer is None:

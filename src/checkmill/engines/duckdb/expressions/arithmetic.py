@@ -1,5 +1,6 @@
 """Arithmetic in which whole numbers wrap, decimals overflow to null, and division by zero gives null."""
 
+from checkmill.engines.duckdb.expressions import decimals
 from checkmill.engines.duckdb.expressions.casts import convert, wrapped
 from checkmill.engines.duckdb.expressions.coercion import NARROWER, as_decimal, operand_types, wider
 from checkmill.engines.duckdb.expressions.values import (
@@ -13,7 +14,7 @@ from checkmill.engines.duckdb.expressions.values import (
 )
 from checkmill.errors import DataError
 from checkmill.syntax.sql import Expr, call, cast, sql
-from checkmill.syntax.types import STRING, WHOLE_BITS, ColumnType
+from checkmill.syntax.types import WHOLE_BITS, ColumnType
 
 _KEPT_SCALE = 6  # to stay within 38 digits, Spark cuts a fraction down to this length, and no further
 _TEMPLATES = {
@@ -58,6 +59,25 @@ def to_whole(function: str, scope: Scope, number: Typed) -> Typed:
     if own != LONG:
         number = Typed(call(function, convert(scope, number, DOUBLE).value), DOUBLE)
     return convert(scope, number, LONG)
+
+
+def positive_remainder(scope: Scope, number: Typed, divisor: Typed) -> Typed:
+    own = calculate("%", scope, number, divisor)
+    if own.type.kind == "decimal":
+        raise unsupported("pmod() of decimals")
+
+    def corrected(rest: Expr) -> Expr:
+        again = calculate("%", scope, calculate("+", scope, Typed(rest, own.type), divisor), divisor)
+        return sql("case when $rest < 0 then $again else $rest end", rest=rest, again=again.value)
+
+    return Typed(scope.let(own.value, corrected), own.type)
+
+
+def bitwise(template: str, scope: Scope, left: Typed, right: Typed) -> Typed:
+    common = wider(left.type, right.type)
+    if common.kind not in WHOLE_BITS:
+        raise DataError(f"a bitwise operator takes whole numbers, not {common}")
+    return Typed(sql(template, a=convert(scope, left, common).value, b=convert(scope, right, common).value), common)
 
 
 def round_half_up(scope: Scope, number: Typed, places: Typed | None = None) -> Typed:
@@ -108,35 +128,25 @@ def _on_decimals(operator: str, scope: Scope, left: Typed, right: Typed) -> Type
     else:
         needed = max(whole_a, whole_b) + scale + (operator in "+-")
     # Past 38 digits, Spark rounds a long fraction. A short one is kept, and overflow gives null.
-    keeps_scale = scale <= _KEPT_SCALE and (operator == "*" or (operator in "+-" and needed == MAX_DIGITS + 1))
-    if needed > MAX_DIGITS and not keeps_scale:
-        raise unsupported(f"{a} {operator} {b}, which needs over {MAX_DIGITS} digits,", NARROWER)
-    result = decimal(min(needed, MAX_DIGITS), scale)
+    dropped = max(min(needed - MAX_DIGITS, scale - _KEPT_SCALE), 0)
+    result = decimal(min(needed, MAX_DIGITS), scale - dropped)
     if operator == "/":
-        return Typed(_quotient(scope, left, right, result), result)
+        return Typed(decimals.quotient(scope, left, right, result), result)
+    if operator == "*" and 0 < dropped <= MAX_DIGITS // 2:
+        return Typed(decimals.rounded_product(scope, left, right, result), result)
+    if operator in "+-" and dropped and scale < MAX_DIGITS:
+        return Typed(
+            decimals.rounded_sum(scope, left, negate(scope, right) if operator == "-" else right, result), result
+        )
+    if dropped or (operator != "*" and needed > MAX_DIGITS + (operator in "+-")):
+        raise unsupported(f"{a} {operator} {b}, which needs over {MAX_DIGITS} digits,", NARROWER)
     if operator == "*":
         x, y = cast(left.value, decimal(MAX_DIGITS, a.scale)), cast(right.value, decimal(MAX_DIGITS, b.scale))
     else:
         x, y = cast(left.value, result), cast(right.value, result)
     if operator == "div":
-        return Typed(wrapped(_operation(operator, scope, _unscaled(x), _unscaled(y)), LONG), LONG)
+        return Typed(wrapped(_operation(operator, scope, decimals.unscaled(x), decimals.unscaled(y)), LONG), LONG)
     if operator == "%":
         result = decimal(max(min(whole_a, whole_b) + scale, 1), scale)
     value = _operation(operator, scope, x, y)
     return Typed(cast(call("try", value) if needed > MAX_DIGITS else value, result), result)
-
-
-def _quotient(scope: Scope, left: Typed, right: Typed, result: ColumnType) -> Expr:
-    """DuckDB would divide in doubles, so this divides whole numbers and rounds half up."""
-    units = scope.sql(
-        "case when $d <> 0 then (abs($n) * $shift + abs($d) // 2) // abs($d) * sign($n) * sign($d) end",
-        n=_unscaled(left.value),
-        d=_unscaled(right.value),
-        shift=sql("cast($n as hugeint)", n=str(10 ** (result.scale - left.type.scale + right.type.scale))),
-    )
-    unit = cast("0." + "1".zfill(result.scale), decimal(result.scale, result.scale))
-    return cast(sql("$units * $unit", units=cast(units, decimal(MAX_DIGITS, 0)), unit=unit), result)
-
-
-def _unscaled(value: Expr) -> Expr:
-    return sql("cast($digits as hugeint)", digits=call("replace", cast(value, STRING), ".", ""))

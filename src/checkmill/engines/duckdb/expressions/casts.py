@@ -44,6 +44,11 @@ def wrapped(wide: Expr, to: ColumnType) -> Expr:
 
 def _converted(scope: Scope, source: Typed, to: ColumnType, strict: bool) -> Expr | None:
     value, own = source.value, source.type
+    if own.kind == to.kind == "array" and not strict:
+        element, wanted = own.children[0].type, to.children[0].type
+        return call(
+            "list_transform", value, scope.function(lambda it: convert(scope, Typed(it, element), wanted).value)
+        )
     if not is_atomic(own) or not is_atomic(to):
         return None
     if own == STRING:

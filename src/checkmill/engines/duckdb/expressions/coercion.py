@@ -36,6 +36,7 @@ _PARAMETERS: dict[str, tuple[ColumnType, Callable[[ColumnType], bool]]] = {
     "number": (DOUBLE, lambda given: given == STRING),
     "date": (DATE, lambda given: given == STRING or given.is_temporal),
     "timestamp": (TIMESTAMP, lambda given: given == STRING or given.is_temporal),
+    "map": (VOID, lambda given: False),
     "array": (array_of(VOID), lambda given: False),
 }
 
@@ -48,7 +49,7 @@ def implicit(scope: Scope, argument: Typed, parameter: str) -> Typed | None:
     wanted, accepts = _PARAMETERS[parameter]
     if given.kind in ("binary", "other"):
         raise unsupported(f"a value of type {given}")
-    return convert(scope, argument, wanted) if given == VOID or accepts(given) else None
+    return convert(scope, argument, wanted) if given == VOID != wanted or accepts(given) else None
 
 
 def comparable(scope: Scope, left: Typed, right: Typed, *, equality: bool) -> tuple[Typed, Typed]:
@@ -95,6 +96,8 @@ def wider(first: ColumnType, second: ColumnType) -> ColumnType:
         return _wider_decimal(as_decimal(first), as_decimal(second))
     if is_numeric(first) and is_numeric(second):
         return DOUBLE
+    if first.kind == second.kind == "array":
+        return array_of(wider(first.children[0].type, second.children[0].type))
     if is_atomic(first) and is_atomic(second):
         raise DataError(f"{first} and {second} have no type in common; cast one of them")
     raise unsupported(f"a mix of {first} and {second}")
@@ -107,6 +110,14 @@ def as_decimal(exact: ColumnType) -> ColumnType:
 def require_ordered(column_type: ColumnType) -> None:
     if not is_atomic(column_type) and column_type != VOID:
         raise unsupported(f"a comparison of {column_type} values")
+
+
+def require_comparable(column_type: ColumnType) -> None:
+    """For grouping. Arrays and structs are equal in DuckDB when they are in Spark, though they sort differently."""
+    if column_type.kind in ("map", "other"):
+        raise unsupported(f"a grouping of {column_type} values")
+    for child in column_type.children:
+        require_comparable(child.type)
 
 
 def _wider_decimal(first: ColumnType, second: ColumnType) -> ColumnType:

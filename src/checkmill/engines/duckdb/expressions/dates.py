@@ -7,6 +7,7 @@ from sqlglot import exp
 from checkmill.engines.duckdb.expressions.casts import convert
 from checkmill.engines.duckdb.expressions.values import (
     DATE,
+    DOUBLE,
     TIMESTAMP,
     Scope,
     Typed,
@@ -47,6 +48,16 @@ def shift(scope: Scope, start: Typed, interval: exp.Interval, sign: int) -> Type
 
 def add_months(scope: Scope, day: Typed, months: Typed) -> Typed:
     return _moved(day, call("to_months", months.value))
+
+
+def months_between(scope: Scope, end: Typed, start: Typed) -> Typed:
+    """A month has 31 days. The time of day counts unless both are on the same day, or the last, of their months."""
+    template = """(year($a) - year($b)) * 12 + month($a) - month($b) + case
+        when day($a) = day($b) or (day($a) = day(last_day($a)) and day($b) = day(last_day($b))) then 0
+        else ((day($a) - day($b)) * 86400 + (hour($a) - hour($b)) * 3600 + (minute($a) - minute($b)) * 60
+            + second($a) - second($b)) / 2678400 end"""
+    months = scope.sql(template, a=end.value, b=start.value)
+    return Typed(sql("floor(cast($months as double) * 1e8 + 0.5) / 1e8", months=months), DOUBLE)
 
 
 def make_date(scope: Scope, year: Typed, month: Typed, day: Typed) -> Typed:

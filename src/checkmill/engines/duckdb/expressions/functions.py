@@ -1,15 +1,16 @@
 """Every function and operator that DuckDB may evaluate, with the parameters that it takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from checkmill.engines.duckdb.expressions import arithmetic, containers, dates, logic, patterns, strings
+from checkmill.engines.duckdb.expressions import arithmetic, containers, dates, extracting, logic, patterns, strings
 from checkmill.engines.duckdb.expressions.casts import convert
 from checkmill.engines.duckdb.expressions.coercion import implicit
 from checkmill.engines.duckdb.expressions.values import (
     BOOLEAN,
     DATE,
+    DOUBLE,
     INTEGER,
     NOW,
     TIMESTAMP,
@@ -53,6 +54,11 @@ def _replace(scope: Scope, text: Typed, old: Typed, new: Typed | None = None) ->
     return Typed(scope.sql("replace($a, $b, $c)", a=text.value, b=old.value, c=new.value if new else ""), STRING)
 
 
+def by_name(functions: Mapping[str, Function]) -> dict[str, Function]:
+    """A key may hold several names."""
+    return {name: function for names, function in functions.items() for name in names.split()}
+
+
 _BY_NAMES = {
     **{sign: Function("any any", partial(logic.compare, sign)) for sign in ("=", "<>", "<", "<=", ">", ">=")},
     "<=> equal_null": Function("any any", partial(logic.compare, "is not distinct from")),
@@ -80,6 +86,15 @@ _BY_NAMES = {
     "round": Function("number integer?", arithmetic.round_half_up),
     "floor": Function("number", partial(arithmetic.to_whole, "floor")),
     "ceil ceiling": Function("number", partial(arithmetic.to_whole, "ceil")),
+    "pmod": Function("number number", arithmetic.positive_remainder),
+    "sign signum": _template("double", DOUBLE, "case when isnan($a) then $a else cast(sign($a) as double) end"),
+    "sqrt": _template("double", DOUBLE, "case when $a < 0 then cast('nan' as double) else sqrt($a) end"),
+    "pow power": _template("double double", DOUBLE, "pow($a, $b)"),
+    "exp": _template("double", DOUBLE, "exp($a)"),
+    "ln log": _template("double", DOUBLE, "case when $a > 0 then ln($a) end"),
+    "log10": _template("double", DOUBLE, "case when $a > 0 then log10($a) end"),
+    "nanvl": _template("double double", DOUBLE, "case when isnan($a) then $b else $a end"),
+    **{sign: Function("any any", partial(arithmetic.bitwise, f"$a {sign} $b")) for sign in "&|"},
     # Text
     "like": Function("string string string?", strings.like),
     "ilike": Function("string string string?", strings.ilike),
@@ -99,7 +114,18 @@ _BY_NAMES = {
     "contains": _template("string string", BOOLEAN, "contains($a, $b)"),
     "instr": _template("string string", INTEGER, "cast(instr($a, $b) as int)"),
     **{name: Function("string integer string?", partial(strings.pad, name)) for name in ("lpad", "rpad")},
-    "split": Function("string string", strings.split),
+    "split": Function("string string", extracting.split),
+    "regexp_extract": Function("string string integer?", extracting.regexp_extract),
+    "regexp_replace": Function("string string string", extracting.regexp_replace),
+    "split_part": Function("string string integer", strings.split_part),
+    "substring_index": Function("string string integer", strings.substring_index),
+    "locate position": _template("string string", INTEGER, "cast(instr($b, $a) as int)"),
+    "translate": _template("string string string", STRING, "translate($a, $b, $c)"),
+    "repeat": _template("string integer", STRING, "repeat($a, $b)"),
+    "initcap": Function("string", strings.initcap),
+    "md5": _template("string", STRING, "md5($a)"),
+    "sha1 sha": _template("string", STRING, "sha1($a)"),
+    "sha2": Function("string integer", strings.sha2),
     # Dates
     "current_date curdate": Function("", lambda scope: Typed(TODAY, DATE)),
     "current_timestamp now": Function("", lambda scope: Typed(NOW, TIMESTAMP)),
@@ -118,29 +144,43 @@ _BY_NAMES = {
     "date_sub": _template("date days", DATE, "try($a + -$b)"),
     "datediff date_diff": _template("date date", INTEGER, "try_cast($a - $b as int)"),
     "add_months": Function("date integer", dates.add_months),
+    "months_between": Function("timestamp timestamp", dates.months_between),
     "last_day": _template("date", DATE, "try(last_day($a))"),
     "date_trunc": Function("string timestamp", dates.date_trunc),
     "trunc": Function("date string", dates.trunc),
-    # Arrays and maps
-    "array": Function("any any*", containers.array),
+    # Arrays, maps and structs
+    "array": Function("any*", containers.array),
+    "map": Function("any any any*", containers.make_map),
+    "named_struct": Function("string any any*", containers.named_struct),
+    "map_keys": Function("map", partial(containers.map_part, 0)),
+    "map_values": Function("map", partial(containers.map_part, 1)),
+    **{f"array_{end}": Function("array", partial(containers.array_extreme, end)) for end in ("min", "max")},
+    "sort_array": Function("array boolean?", containers.sort_array),
+    "array_distinct": Function("array", containers.array_distinct),
+    "array_join": Function("array string", containers.array_join),
     "size cardinality": Function("any", containers.size),
     "array_contains": Function("array any", containers.array_contains),
     "[]": Function("any any", containers.subscript),
     "element_at": Function("any any", containers.element_at),
 }
-FUNCTIONS = {name: function for names, function in _BY_NAMES.items() for name in names.split()}
+FUNCTIONS = by_name(_BY_NAMES)
 
 
 def apply(scope: Scope, name: str, arguments: Sequence[Typed]) -> Typed:
-    shown = f"{name}()" if name[:1].isalpha() else f"'{name}'"
     if name not in FUNCTIONS:
-        raise DataError(f"{unsupported(shown)}{did_you_mean(name, FUNCTIONS)}")
-    parameters = FUNCTIONS[name].parameters.split()
+        raise DataError(f"{unsupported(f'{name}()')}{did_you_mean(name, FUNCTIONS)}")
+    function = FUNCTIONS[name]
+    return replace(function.build(scope, *accepted(scope, name, function.parameters, arguments)), constant=None)
+
+
+def accepted(scope: Scope, name: str, signature: str, arguments: Sequence[Typed]) -> list[Typed]:
+    """The arguments in the types that these parameters take."""
+    shown, parameters = f"{name}()" if name[:1].isalpha() else f"'{name}'", signature.split()
     if parameters and parameters[-1].endswith("*"):
         parameters += parameters[-1:] * (len(arguments) - len(parameters))
     if not sum(parameter.isalpha() for parameter in parameters) <= len(arguments) <= len(parameters):
         raise unsupported(f"{shown} with {counted(len(arguments), 'argument')}")
-    accepted = []
+    taken = []
     for argument, parameter in zip(arguments, parameters, strict=False):
         kind = parameter.rstrip("?*")
         converted = implicit(scope, argument, kind)
@@ -148,5 +188,5 @@ def apply(scope: Scope, name: str, arguments: Sequence[Typed]) -> Typed:
             raise unsupported(f"{shown} of {argument.type}")
         if converted is None:
             raise DataError(f"{shown} takes {kind}, not {argument.type}")
-        accepted.append(converted)
-    return replace(FUNCTIONS[name].build(scope, *accepted), constant=None)
+        taken.append(converted)
+    return taken

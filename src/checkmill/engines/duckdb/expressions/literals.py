@@ -10,6 +10,7 @@ from checkmill.engines.duckdb.expressions.values import (
     LONG,
     MAX_DIGITS,
     Typed,
+    array_of,
     decimal,
     unsupported,
 )
@@ -63,6 +64,8 @@ def named_type(written: exp.DataType) -> ColumnType:
             return parse_type(f"decimal({', '.join(sizes if len(sizes) > 1 else [*sizes, '0'])})")
         except ValueError as error:
             raise DataError(str(error)) from None
+    if name == "ARRAY" and len(written.expressions) == 1:
+        return array_of(named_type(written.expressions[0]))
     if name not in _TYPE_NAMES:
         raise unsupported(f"the type {written.sql('spark')}")
     return ColumnType(_TYPE_NAMES[name])

@@ -20,8 +20,6 @@ from checkmill.syntax.types import STRING
 
 _CASED, _IGNORABLE = r"\p{Lu}\p{Ll}\p{Lt}", r"\p{Mn}'.:’"
 _FINAL_SIGMA = rf"([{_CASED}][{_IGNORABLE}]*)Σ([{_IGNORABLE}]*(?:[^{_CASED}{_IGNORABLE}]|$))"
-_ESCAPED = r"\\[!-/:-@\[-`{-~tnrdsw]"
-_SEPARATOR_PIECE = re.compile(rf"([^\\.^$|?*+()\[\]{{}}]|{_ESCAPED}|\[(?:[^\\\[\]&^-]|{_ESCAPED})+\])([+*?]?)")
 
 
 def lower(scope: Scope, text: Typed) -> Typed:
@@ -108,14 +106,36 @@ def concat_ws(scope: Scope, separator: Typed, *parts: Typed) -> Typed:
     return Typed(joined(separator.value), STRING)
 
 
-def split(scope: Scope, text: Typed, separator: Typed) -> Typed:
-    regex = constant_text(separator, "split() with a separator")
-    pieces = _SEPARATOR_PIECE.findall(regex)
-    # Java and RE2 split alike at such pieces, unless all of them may match nothing.
-    if "".join(map("".join, pieces)) != regex or all(repeat in ("*", "?") for _, repeat in pieces):
-        raise unsupported(f"split() at the regular expression '{regex}'")
-    widened = "".join(_with_vertical_tab(piece) + repeat for piece, repeat in pieces)
-    return Typed(call("string_split_regex", text.value, text_literal(widened)), array_of(STRING))
+def initcap(scope: Scope, text: Typed) -> Typed:
+    """A word starts after a space."""
+    word = scope.function(lambda each: sql("upper(left($word, 1)) || substring($word, 2)", word=each))
+    words = call("list_transform", call("string_split", lower(scope, text).value, " "), word)
+    return Typed(call("list_aggregate", words, "string_agg", " "), STRING)
+
+
+def substring_index(scope: Scope, text: Typed, separator: Typed, count: Typed) -> Typed:
+    mark = constant_text(separator, "substring_index() with a separator")
+    if len(mark) != 1 or not isinstance(count.constant, int) or not count.constant:
+        raise unsupported("substring_index() with anything but one character and a literal count other than 0")
+
+    def cut(parts: Expr) -> Expr:
+        first = sql("greatest(len($parts) + $count + 1, 1)", parts=parts, count=count.value)
+        ends = (1, count.value) if isinstance(count.constant, int) and count.constant > 0 else (first, -1)
+        return call("list_aggregate", call("list_slice", parts, *ends), "string_agg", separator.value)
+
+    return Typed(scope.let(call("string_split", text.value, separator.value), cut), STRING)
+
+
+def split_part(scope: Scope, text: Typed, separator: Typed, number: Typed) -> Typed:
+    if not constant_text(separator, "split_part() with a separator") or not number.constant:
+        raise unsupported("split_part() with an empty separator, or a part that is not a literal other than 0")
+    return Typed(call("split_part", text.value, separator.value, number.value), STRING)
+
+
+def sha2(scope: Scope, text: Typed, bits: Typed) -> Typed:
+    if bits.constant not in (0, 256):
+        raise unsupported("sha2() of any length but 256")
+    return Typed(call("sha256", text.value), STRING)
 
 
 def like(scope: Scope, text: Typed, pattern: Typed, escape: Typed | None = None) -> Typed:
@@ -145,13 +165,6 @@ def rlike(scope: Scope, text: Typed, pattern: Typed) -> Typed:
     except ValueError as error:
         raise DataError(str(error)) from None
     return Typed(scope.let(text.value, lambda same: scope.primitives.matches(same, regex, whole=False)), BOOLEAN)
-
-
-def _with_vertical_tab(piece: str) -> str:
-    """Java counts it as white space, and RE2 does not."""
-    if piece == r"\s":
-        return r"[\s\v]"
-    return piece[:-1] + r"\v]" if r"\s" in re.findall(r"\\.", piece) else piece
 
 
 @cache

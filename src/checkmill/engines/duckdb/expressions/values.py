@@ -1,13 +1,14 @@
 """Typed values, and the means to build SQL from them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import count, islice
 
 from sqlglot import exp
 
+from checkmill.engines.duckdb.columns import native_type
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.relation import Relation
 from checkmill.errors import DataError
@@ -15,7 +16,7 @@ from checkmill.syntax.sql import Expr, Value, call, cast, identifier, literal, s
 from checkmill.syntax.types import STRING, Column, ColumnType
 
 BOOLEAN, DATE, TIMESTAMP, VOID = (ColumnType(kind) for kind in ("boolean", "date", "timestamp", "void"))
-INTEGER, LONG, DOUBLE = (ColumnType(kind) for kind in ("integer", "long", "double"))
+BYTE, INTEGER, LONG, DOUBLE = (ColumnType(kind) for kind in ("byte", "integer", "long", "double"))
 MAX_DIGITS = 38
 NOW = call("now")  # DuckDB's current_date and current_timestamp would yield to columns of those names
 TODAY = cast(NOW, DATE)
@@ -45,16 +46,16 @@ class Scope:
         for name, value in values.items():
             if isinstance(value, Expr) and _is_costly(value) and len(re.findall(rf"\${name}\b", template)) > 1:
                 variable = identifier(next(self._names))
-                return call("invoke", _lambda(variable, self.sql(template, **values | {name: variable})), value)
+                return call("invoke", _lambda([variable], self.sql(template, **values | {name: variable})), value)
         return sql(template, **values)
 
     def let(self, value: Expr, body: Callable[[Expr], Expr]) -> Expr:
         """For a body that uses the value more than once."""
         return call("invoke", self.function(body), value) if _is_costly(value) else body(value)
 
-    def function(self, body: Callable[[Expr], Expr]) -> Expr:
-        variable = identifier(next(self._names))
-        return _lambda(variable, body(variable))
+    def function(self, body: Callable[..., Expr], count: int = 1) -> Expr:
+        variables = [identifier(name) for name in islice(self._names, count)]
+        return _lambda(variables, body(*variables))
 
 
 def unsupported(construct: str, instead: str = "") -> DataError:
@@ -78,6 +79,8 @@ def text_literal(text: str) -> Expr:
 def null_of(column_type: ColumnType) -> Typed:
     if column_type == TIMESTAMP:
         return Typed(sql("cast(null as timestamp)"), TIMESTAMP)
+    if column_type.children:
+        return Typed(exp.Cast(this=exp.null(), to=native_type(column_type)), column_type)
     return Typed(cast(None, column_type) if is_atomic(column_type) else exp.null(), column_type)
 
 
@@ -101,5 +104,5 @@ def _is_costly(value: Expr) -> bool:
     return any(True for _ in islice(value.walk(), _CHEAP_NODES, None))
 
 
-def _lambda(variable: Expr, body: Expr) -> Expr:
-    return exp.Lambda(this=body, expressions=[variable], colon=True)
+def _lambda(variables: Sequence[Expr], body: Expr) -> Expr:
+    return exp.Lambda(this=body, expressions=list(variables), colon=True)
