@@ -40,6 +40,7 @@ _FIXED = {
     "enable.auto.commit": "false",
     "enable.auto.offset.store": "false",
     "allow.auto.create.topics": "false",
+    "auto.offset.reset": "error",
     "enable.partition.eof": "true",
 }
 _RENAMED = {"fetch.max.wait.ms": "fetch.wait.max.ms"}
@@ -54,19 +55,19 @@ class Client:
     def __init__(
         self, connection: KafkaConnection, options: Sequence[str], skips_lost: bool, notify: Callable[[str], None]
     ) -> None:
-        """With `skips_lost`, reading goes on from the earliest offset when messages were deleted before their turn."""
+        """With `skips_lost`, reading goes on when messages were deleted before their turn."""
         given = client_settings((*connection.parameters, *options))
         given = {_RENAMED.get(name, name): value for name, value in given.items()}
         timeout = [_DEFAULT_TIMEOUT_MS, *(given.pop(name) for name in _TIMEOUTS if name in given)][-1]
         if not re.fullmatch("[1-9][0-9]{0,8}", timeout):
             raise DataError(f"{' or '.join(_TIMEOUTS)} must be a number of milliseconds")
         self.timeout_seconds, self._name = int(timeout) / 1000, f"Kafka at {', '.join(connection.servers)}"
-        fixed = _FIXED | {"auto.offset.reset": "earliest" if skips_lost else "error"}
-        for name in [name for name in fixed if given.get(name, fixed[name]).lower() != fixed[name]]:
+        self._skips_lost, self._notify = skips_lost, notify
+        for name in [name for name, value in _FIXED.items() if given.get(name, value).lower() != value]:
             notify(f"the Kafka setting {name} is ignored: the source's own keys say what is read, and nothing is kept")
         self._troubles: dict[int, Any] = {}
-        settings = _DEFAULTS | {"bootstrap.servers": ",".join(connection.servers)} | given | fixed
-        self._consumer = self._connect(settings, given, notify)
+        settings = _DEFAULTS | {"bootstrap.servers": ",".join(connection.servers)} | given | _FIXED
+        self._consumer = self._connect(settings, given)
 
     def topics(self) -> dict[str, list[int]]:
         """The partitions of each. Asking for one topic by name could make the broker create it."""
@@ -76,7 +77,8 @@ class Client:
     def span(self, partition: Partition) -> tuple[int, int]:
         """Its first offset, and the one after its last."""
         asked = TopicPartition(*partition)
-        return self._patiently(lambda seconds: self._consumer.get_watermark_offsets(asked, timeout=seconds))
+        low, high = self._patiently(lambda seconds: self._consumer.get_watermark_offsets(asked, timeout=seconds))
+        return low, high
 
     def start(self, offsets: Mapping[Partition, int]) -> None:
         """Read these partitions too."""
@@ -95,14 +97,22 @@ class Client:
         if any(map(Message.error, messages)):
             for event in filter(Message.error, messages):
                 partition, code = Partition(event.topic(), event.partition()), event.error().code()
-                if code == KafkaError._AUTO_OFFSET_RESET:
-                    raise DataError(f"messages of {partition} were deleted before they were read")
-                if code != KafkaError._PARTITION_EOF:
+                if code == KafkaError._PARTITION_EOF:
+                    ends[partition] = event.offset()
+                elif code == KafkaError._AUTO_OFFSET_RESET:
+                    self._skip_lost(partition, event.offset())
+                else:
                     raise self._refusal(event.error())
-                ends[partition] = event.offset()
             messages = [each for each in messages if not each.error()]
         self._raise_what_waiting_cannot_mend()
-        getters = (Message.key, Message.value, _timestamp, Message.topic, Message.partition, Message.offset)
+        getters: tuple[Any, ...] = (
+            Message.key,
+            Message.value,
+            _timestamp,
+            Message.topic,
+            Message.partition,
+            Message.offset,
+        )
         arrays = [pa.array(list(map(get, messages)), kind) for get, kind in zip(getters, MESSAGES.types, strict=True)]
         return pa.RecordBatch.from_arrays(arrays, schema=MESSAGES), ends
 
@@ -116,7 +126,7 @@ class Client:
         with suppress(KafkaException):
             self._consumer.close()
 
-    def _connect(self, settings: dict[str, str], given: Iterable[str], notify: Callable[[str], None]) -> Any:
+    def _connect(self, settings: dict[str, str], given: Iterable[str]) -> Any:
         hooks: dict[str, Any] = {"error_cb": lambda each: self._troubles.update({each.code(): each})}
         while True:
             try:
@@ -128,8 +138,18 @@ class Client:
                     # Not its words, which may quote a value.
                     faulty = ", ".join(named) or reason
                     raise DataError(f"the Kafka client does not accept its settings: {faulty}") from None
-                notify(f"the option {named[0]} has no effect, since the Kafka client does not know it")
+                self._notify(f"the option {named[0]} has no effect, since the Kafka client does not know it")
                 del settings[named[0]]
+
+    def _skip_lost(self, partition: Partition, offset: int) -> None:
+        low, high = self.span(partition)
+        resumed = min(max(offset, low), high)
+        loss = f"the messages of {partition} from offset {offset} were deleted before they were read"
+        if not self._skips_lost:
+            raise DataError(f"{loss}; to read what there is, set the option failOnDataLoss=false")
+        self._notify(f"{loss}; reading goes on at {resumed}")
+        self.stop([partition])
+        self.start({partition: resumed})
 
     def _patiently(self, ask: Callable[[float], _T | None]) -> _T:
         deadline, turn = time.monotonic() + self.timeout_seconds, 0.5

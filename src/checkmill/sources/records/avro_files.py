@@ -63,7 +63,8 @@ class AvroFile:
 
     def arrays(self, fitting: Fitting) -> Iterator[pa.Array]:
         """All its records, some thousands at a time."""
-        decode, records, size = decoder(AvroType("array", members=(self.type,))), [], 0
+        decode, size = decoder(AvroType("array", members=(self.type,))), 0
+        records: list[Any] = []
         with self._opened() as content:
             content.seek(self._start)
             end = self._path.stat().st_size

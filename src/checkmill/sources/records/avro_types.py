@@ -1,6 +1,6 @@
 """Avro schemas, and the column types that Spark gives them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -29,7 +29,7 @@ class AvroField:
     name: str
     type: "AvroType"
     aliases: tuple[str, ...] = ()
-    default: Any = None
+    default: Any = field(default=None, compare=False)
     """As it is written in the schema."""
 
 
@@ -196,7 +196,7 @@ def _annotated(base: AvroType, schema: dict[str, Any]) -> AvroType:
     """Avro's rule is that a logical type which is unknown or invalid is ignored."""
     logical, precision, scale = schema.get("logicalType"), schema.get("precision"), schema.get("scale", 0)
     if (logical, base.kind) == ("date", "int") or (logical in _TIMESTAMPS and base.kind == "long"):
-        return replace(base, logical=logical)
+        return replace(base, logical=str(logical))
     is_decimal = logical == "decimal" and base.kind in ("bytes", "fixed")
     if is_decimal and isinstance(precision, int) and isinstance(scale, int) and 0 <= scale <= precision > 0:
         return replace(base, logical="decimal", precision=precision, scale=scale)

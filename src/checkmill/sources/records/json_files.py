@@ -107,7 +107,7 @@ def _is_json(text: bytes) -> bool:
 
 
 def _flaw(text: bytes, layout: Layout) -> str:
-    repeated = []
+    repeated: list[str] = []
 
     def note_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         repeated.extend(key for key, times in Counter(key for key, _ in pairs).items() if times > 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import cache, partial
 
 from checkmill.engines.duckdb.arrow import spool
 from checkmill.engines.duckdb.kafka.decoding import Decoder
@@ -25,10 +26,12 @@ class _Topics:
     def __init__(self, workspace: Workspace, source: KafkaSource, context: SourceContext) -> None:
         connection = context.connections[source.connection]
         assert isinstance(connection, KafkaConnection)
-        self._workspace, self._settings = workspace, (connection, source.client_options, not source.fails_on_data_loss)
+        self._workspace = workspace
+        notify_once = cache(workspace.notify)
+        self._connect = partial(Client, connection, source.client_options, not source.fails_on_data_loss, notify_once)
         self._decoder = Decoder(workspace, source, context.schemas)
         self.columns = self._decoder.columns
-        with closing(Client(*self._settings, workspace.notify)) as client:
+        with closing(self._connect()) as client:
             self._ranges = offset_ranges(client, source, workspace.notify)
         self._spooled: Expr | None = None
         self._reported: set[str] = set()
@@ -36,7 +39,7 @@ class _Topics:
     def read(self, wanted: Sequence[Column]) -> Expr:
         decoder, parts = self._decoder, [each.name for each in wanted]
         if self._spooled is None:
-            with closing(Client(*self._settings, notify=lambda _: None)) as client:
+            with closing(self._connect()) as client:
                 batches = map(decoder.prepare, read_ranges(client, self._ranges))
                 self._spooled = spool(self._workspace, (), decoder.prepared_schema, batches)
         stored = self._workspace.store(decoder.decode(self._spooled, parts))
