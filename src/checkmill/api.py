@@ -32,9 +32,9 @@ def run(
         job: A file, files that merge with the later one winning, or the `jobConfig` section as a mapping.
         settings: Likewise for `appConfig`. With None, results go to `.checkmill/results.db`; with `{}`, nowhere.
         reference_date: A date, or text in `referenceDateFormat` or ISO 8601. The default is now.
-        sources: pandas, Polars or Arrow frames by source id. Each supplies a source or replaces one.
+        sources: pandas, Polars, Arrow or Spark frames by source id. Each supplies a source or replaces one.
         variables: Values for substitutions in the files.
-        engine: Overrides `engine.name` of the settings.
+        engine: Overrides `engine.name` of the settings. `spark` runs in the active session, if there is one.
         migrate: Create or upgrade the storage first.
         replace: Let an incomplete run replace a complete one of the same date.
 

@@ -3,11 +3,11 @@
 import logging
 import re
 from datetime import UTC, tzinfo
-from typing import Annotated
+from typing import Annotated, Any, Self
 
-from pydantic import Field, SecretStr, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator
 
-from checkmill.model import DurationField, Model, Pairs, PatternField, Text, one_of, parsed_by
+from checkmill.model import DurationField, Model, Pairs, PatternField, Text, as_mapping, one_of, parsed_by
 from checkmill.secrets import masked_url
 from checkmill.syntax.dates import date_pattern
 from checkmill.syntax.zones import parse_zone
@@ -150,6 +150,21 @@ class Settings(Model):
     mattermost: MattermostSettings | None = None
     encryption: EncryptionSettings | None = None
     streaming: StreamingSettings | None = None
+    _spark_session: Any = PrivateAttr(None)
+
+    @property
+    def spark_options(self) -> dict[str, str]:
+        return {key: value.strip() for key, value in as_mapping(self.default_spark_options).items()}
+
+    @property
+    def spark_session(self) -> Any:
+        """That of a Spark frame given to the API, which need not be the active one."""
+        return self._spark_session
+
+    def in_spark_session(self, session: Any) -> Self:
+        settings = self.model_copy()
+        settings._spark_session = session
+        return settings
 
     @property
     def storage_label(self) -> str:

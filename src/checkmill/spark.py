@@ -1,69 +1,144 @@
-"""The Spark session through which Hive is reached."""
+"""The process's Spark session, which the Spark engine, Hive storage and Hive targets share."""
 
+import atexit
+import logging
 import os
+import re
 import shutil
+import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from checkmill.errors import CheckmillError, missing_extra
 from checkmill.secrets import MASK, SECRET_NAME, masked_url
 from checkmill.settings import Settings
 
+_log = logging.getLogger(__name__)
+
 _STARTING = threading.Lock()
+_LONGEST_CAUSE = 700
+_WRAPPING = re.compile(
+    r"^(?:: |Caused by: |Job aborted due to stage failure: .*?executor \w+\): |\(?[\w.$]+\.\w+[:)] )+"
+)
+_TRIMMINGS = re.compile(r" SQLSTATE: \w+.*|; line \d+ pos \d+;?$|;$")
+_QUOTED_CELL = re.compile(
+    r"""\b(value|string|text|input|parsing|parse|convert|token|index)\b:? (?:["'`].*["'`]|\[.*\]|["'`\[].*)""", re.I
+)
 
 
 class SparkError(CheckmillError):
     """Spark cannot be started, or has no Hive catalog."""
 
 
-def hive_session(settings: Settings) -> Any:
+def spark_session(settings: Settings, feature: str = "The Spark engine", extra: str = "spark") -> Any:
     """The process's active session, untouched, or a new one. A start is slow, so it stays until the process ends."""
+    if settings.spark_session is not None:
+        return settings.spark_session
     try:
         from pyspark.errors import PySparkRuntimeError
         from pyspark.sql import SparkSession
     except ImportError:
-        raise SparkError(missing_extra("Hive", "hive")) from None
+        raise SparkError(missing_extra(feature, extra)) from None
 
     with _STARTING:
         try:
-            session = SparkSession.active()
+            return SparkSession.active()
         except PySparkRuntimeError:
-            session = _start(SparkSession.builder, settings)
-    if session.conf.get("spark.sql.catalogImplementation") == "in-memory":
-        raise SparkError("The active Spark session has no Hive catalog; build it with enableHiveSupport()")
+            return _start(SparkSession.builder, settings, feature)
+
+
+def hive_session(settings: Settings) -> Any:
+    session = spark_session(settings, "Hive", "hive")
+    require_hive(session)
     return session
 
 
-def spark_cause(error: Exception, settings: Settings) -> str:
-    """The first line of a failure in Spark, without the Java stack or a secret from the options."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+def require_hive(session: Any) -> None:
+    if session.conf.get("spark.sql.catalogImplementation") == "in-memory":
+        raise SparkError("The active Spark session has no Hive catalog; build it with enableHiveSupport()")
+
+
+def is_submitted() -> bool:
+    """Whether `spark-submit` started this process, and its JVM."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def is_spark_frame(frame: object) -> bool:
+    return any(
+        kind.__module__.startswith("pyspark.sql.") and kind.__name__ == "DataFrame" for kind in type(frame).mro()
+    )
+
+
+def spark_cause(error: Exception, settings: Settings, secrets: Iterable[str] = ()) -> str:
+    """A failure in Spark in one line, without the Java stack, a cell or a secret."""
+    text = str(error)
+    named = [value for key, value in settings.spark_options.items() if SECRET_NAME.search(key)]
+    for secret in sorted(filter(None, [*secrets, *named]), key=len, reverse=True):
+        text = text.replace(secret, MASK)
+    lines = [line.strip() for line in text.splitlines() if line.strip()] or [type(error).__name__]
     # Py4J's own first line names only the method that was called.
-    cause = lines[1].removeprefix(": ") if lines[0].startswith("An error occurred while") and lines[1:] else lines[0]
-    for key, value in _options(settings).items():
-        if value and SECRET_NAME.search(key):
-            cause = cause.replace(value, MASK)
-    return masked_url(cause)
+    first = lines[1] if lines[0].startswith("An error occurred while") and lines[1:] else lines[0]
+    root = [line for line in lines if line.startswith("Caused by: ")][-1:]
+    causes = [_TRIMMINGS.sub("", _WRAPPING.sub("", line)).strip() for line in (first, *root)]
+    if type(error).__name__ not in ("AnalysisException", "ParseException"):  # these two arise before any row is read
+        causes = [_QUOTED_CELL.sub(r"\1", cause) for cause in causes]
+    cause = causes[0] if causes[-1] in causes[0] else " ".join(causes)
+    return masked_url(cause)[:_LONGEST_CAUSE]
 
 
-def _options(settings: Settings) -> dict[str, str]:
-    pairs = (pair.partition("=") for pair in settings.default_spark_options)
-    return {key.strip(): value.strip() for key, _, value in pairs}
-
-
-def _start(builder: Any, settings: Settings) -> Any:
-    options = {"spark.ui.showConsoleProgress": "false", **_options(settings)}
-    is_remote = "SPARK_REMOTE" in os.environ or "spark.remote" in options
-    home = os.environ.get("JAVA_HOME")
-    if not is_remote and not shutil.which("java", path=f"{home}/bin" if home else None):
-        raise SparkError("Hive needs Java, which was not found; install Java 17 or later, or correct JAVA_HOME")
+def _start(builder: Any, settings: Settings, feature: str) -> Any:
+    given = settings.spark_options
+    options = {"spark.app.name": settings.application_name}
+    if "SPARK_REMOTE" not in os.environ and "spark.remote" not in given:
+        home = os.environ.get("JAVA_HOME")
+        if not is_submitted() and not shutil.which("java", path=f"{home}/bin" if home else None):
+            raise SparkError(
+                f"{feature} needs Java, which was not found; install Java 17 or later, or correct JAVA_HOME"
+            )
+        # Spark opens the metastore only when a table is named.
+        options |= {"spark.sql.catalogImplementation": "hive", "spark.ui.showConsoleProgress": "false"}
+        options |= {} if is_submitted() else _own_jvm_options(settings)
     try:
-        with _output_to_stderr():
-            return builder.appName(settings.application_name).enableHiveSupport().config(map=options).getOrCreate()
+        with _output_to_stderr(), _own_interrupt_handler():
+            session = builder.config(map=options | given).getOrCreate()
+    except ImportError as error:
+        raise SparkError(f"Spark Connect lacks a library ({error}); run: pip install 'pyspark[connect]'") from None
     except Exception as error:
         raise SparkError(f"Spark did not start: {spark_cause(error, settings)}") from None
+    atexit.register(_stop, session)
+    return session
+
+
+def _own_jvm_options(settings: Settings) -> dict[str, str]:
+    engine = settings.engine
+    options = {
+        # Spark logs the stack of each failure, with the cell that caused it.
+        "spark.log.level": "WARN" if _log.isEnabledFor(logging.DEBUG) else "OFF",
+        # Or a regex that overflows the stack would end the JVM, and with it every other metric.
+        "spark.executor.killOnFatalError.depth": "0",
+        "spark.driver.memory": engine.memory_limit and f"{engine.memory_limit >> 20}m",
+        "spark.local.dir": engine.temp_directory,
+    }
+    return {key: value for key, value in options.items() if isinstance(value, str)}
+
+
+def _stop(session: Any) -> None:
+    with suppress(Exception):  # its owner may have stopped it, or the JVM may be gone
+        session.stop()
+
+
+@contextmanager
+def _own_interrupt_handler() -> Iterator[None]:
+    """PySpark would put its own in place, for the rest of the process."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

@@ -1,15 +1,9 @@
-from contextlib import closing
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pytest
 
-from checkmill.config.loading import load
-from checkmill.engines.catalog import Catalog
-from checkmill.engines.choice import start_engine
-from checkmill.job import evaluate
-from checkmill.syntax.zones import zone_id
-from tests.support.spark_engine import SparkEngine
+import checkmill
 
 
 @dataclass
@@ -33,21 +27,13 @@ class Outcome:
         return [dict(error.row_data) for error in self.errors]
 
 
-@pytest.fixture(params=["duckdb", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))])
-def run_on(request, tmp_path):
+@pytest.fixture
+def run_on(engine_settings):
     """Run a job over Arrow tables, once on each engine."""
 
     def run(job, tables, settings=None):
-        setup = load({"jobId": "test", **job}, settings or {}, "2026-01-31T12:00:00", {}, tables)
-        if request.param == "spark":
-            zone = zone_id(setup.settings.date_time_options.time_zone)
-            engine = SparkEngine(request.getfixturevalue("spark"), tmp_path, zone)
-        else:
-            engine = start_engine(setup.settings)
-        with closing(engine):
-            return evaluate(
-                setup, Catalog(engine), tables, None, setup.settings.enablers.error_dump_size, lambda step: None
-            )
+        job, settings = {"jobId": "test", **job}, engine_settings | (settings or {})
+        return checkmill.run(job, settings, reference_date="2026-01-31T12:00:00", sources=tables)
 
     return run
 

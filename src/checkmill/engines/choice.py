@@ -1,13 +1,19 @@
 """Which engine runs a job."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from checkmill.engines.protocol import Engine
 from checkmill.errors import ConfigError
 from checkmill.model import choose
 from checkmill.settings import ENGINES, Settings
 from checkmill.sources.entries import Connection, Schema, Source
+from checkmill.spark import is_spark_frame, is_submitted
+from checkmill.wording import listing
+
+_PLACES = ("spark.master", "spark.remote")
 
 
 @dataclass(frozen=True)
@@ -24,18 +30,43 @@ def choose_engine(
     request: EngineRequest,
     entries: Sequence[Source | Schema],
     connections: Mapping[str, Connection],
-    frames: Mapping[str, object],
+    frames: Mapping[str, Any],
 ) -> Settings:
-    """The settings, with `engine.name` no longer `auto`."""
+    """The settings, with `engine.name` no longer `auto`, and with the Spark master or session that is to be used."""
     try:
         name = choose(request.name or settings.engine.name, ENGINES)
     except ValueError as error:
         raise ConfigError(f"the engine {error}") from None
-    engine = settings.engine.model_copy(update={"name": "duckdb" if name == "auto" else name})
-    return settings.model_copy(update={"engine": engine})
+    spark_frames = {source_id: frame for source_id, frame in frames.items() if is_spark_frame(frame)}
+    only_spark = [*(each.id for each in entries if _needs_spark(each, connections)), *spark_frames]
+    if name == "auto":
+        has_place = "SPARK_REMOTE" in os.environ or any(key in settings.spark_options for key in _PLACES)
+        name = "spark" if only_spark or request.shared or has_place or is_submitted() else "duckdb"
+    elif name == "duckdb" and only_spark:
+        raise ConfigError(f"only Spark reads {listing(only_spark)}, so the engine must be spark or auto, not duckdb")
+    options = _with_local_master(settings) if request.local else settings.default_spark_options
+    engine = settings.engine.model_copy(update={"name": name})
+    settings = settings.model_copy(update={"engine": engine, "default_spark_options": options})
+    return settings.in_spark_session(next(iter(spark_frames.values())).sparkSession) if spark_frames else settings
 
 
 def start_engine(settings: Settings) -> Engine:
+    if settings.engine.name == "spark":
+        from checkmill.engines.spark.engine import SparkEngine
+
+        return SparkEngine(settings)
     from checkmill.engines.duckdb.engine import DuckDBEngine
 
     return DuckDBEngine(settings)
+
+
+def _needs_spark(entry: Source | Schema, connections: Mapping[str, Connection]) -> bool:
+    connection = connections.get(getattr(entry, "connection", ""))
+    return entry.needs_spark or bool(connection and connection.needs_spark)
+
+
+def _with_local_master(settings: Settings) -> tuple[str, ...]:
+    master = settings.spark_options.get("spark.master", "")
+    master = master if master.startswith("local") else f"local[{settings.engine.threads or '*'}]"
+    others = [pair for pair in settings.default_spark_options if pair.partition("=")[0].strip() not in _PLACES]
+    return (*others, f"spark.master={master}")

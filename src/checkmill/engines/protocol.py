@@ -61,6 +61,10 @@ class Primitives(Protocol):
         """A user's Spark SQL, with Spark's meaning. Raises `DataError` where that cannot be had."""
 
 
+class Distributed:
+    """Marks the primitives of an engine where each query is a job for a cluster, and only sorting keeps order."""
+
+
 class Engine(Protocol):
     """Opening reads no more than a schema. Every expected failure is a `DataError`."""
 

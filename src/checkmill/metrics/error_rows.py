@@ -5,14 +5,23 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from checkmill.engines.protocol import Engine
+from checkmill.engines.cells import only_if
+from checkmill.engines.protocol import Distributed, Engine
 from checkmill.metrics.definition import Repeats
 from checkmill.metrics.planner import PlannedMetric, Planner
-from checkmill.syntax.sql import Expr, any_of, literal
+from checkmill.syntax.sql import Expr, all_of, any_of, call, identifier, literal, named, sql
 
 # A query with a limit ends early only if errors are common. Metrics with few enough share one full scan.
 _RARE_UP_TO_LIMITS = 3
 _MOST_SHARED_CELLS = 3_000_000
+# On a cluster all metrics share one scan, and their rows are ranked there. Past this many, a sample of them is.
+MOST_RANKED = 30_000
+_RANKED = """
+select "metric", "position", "cells" from (
+    select *, row_number() over (partition by "metric" order by "position") as "place" from $errors
+    where "cells" is not null
+) where "place" <= $limit
+"""
 
 Cells = tuple[str | None, ...]
 
@@ -28,21 +37,25 @@ class Failing:
 class ErrorRowFetcher:
     def __init__(self, engine: Engine, planner: Planner, limit: int) -> None:
         self._engine, self._scan, self._grouping, self._limit = engine, planner.scan, planner.grouping, limit
+        self._is_distributed = isinstance(engine.primitives, Distributed)
 
     def batches(self, failing: Sequence[Failing]) -> Iterator[list[Failing]]:
         """The metrics, one list for each query."""
         shared: list[Failing] = []
         rows = width = 0
         for each in failing:
-            if isinstance(each.metric.in_error, Repeats) or each.count > self._limit * _RARE_UP_TO_LIMITS:
+            is_common = each.count > self._limit * _RARE_UP_TO_LIMITS
+            if isinstance(each.metric.in_error, Repeats) or (is_common and not self._is_distributed):
                 yield [each]
                 continue
-            own_width = len(each.metric.row_data) + 1
-            if shared and (rows + each.count) * (width + own_width) > _MOST_SHARED_CELLS:
+            own_rows, own_width = each.count, len(each.metric.row_data) + 1
+            if self._is_distributed:  # a row then has only the cells of its own metric, and is counted as so many
+                own_rows, own_width, width = min(own_rows, self._limit) * own_width, 1, 0
+            if shared and (rows + own_rows) * (width + own_width) > _MOST_SHARED_CELLS:
                 yield shared
                 shared, rows, width = [], 0, 0
             shared.append(each)
-            rows, width = rows + each.count, width + own_width
+            rows, width = rows + own_rows, width + own_width
         if shared:
             yield shared
 
@@ -52,6 +65,8 @@ class ErrorRowFetcher:
         conditions = [metric.in_error for metric in metrics if isinstance(metric.in_error, Expr)]
         if len(metrics) == 1:
             return [[tuple(row) for row in self._engine.fetch(self._own_query(batch[0]))]]
+        if self._is_distributed:
+            return self._fetch_ranked(batch, conditions)
         texts = list(dict.fromkeys(text for metric in metrics for text in metric.row_data.values()))
         rows = self._engine.fetch(self._scan.select([*texts, *conditions], any_of(conditions)))
         found = []
@@ -59,6 +74,24 @@ class ErrorRowFetcher:
             places = [texts.index(text) for text in metric.row_data.values()]
             own = [row for row in rows if row[flag]][: self._limit]
             found.append([tuple([row[place] for place in places]) for row in own])
+        return found
+
+    def _fetch_ranked(self, batch: Sequence[Failing], conditions: Sequence[Expr]) -> list[list[Cells]]:
+        primitives = self._engine.primitives
+        position = self._scan.share(primitives.position())
+        lot = self._scan.share(primitives.fingerprint(position))
+        taken, cells = [], []
+        for each, condition in zip(batch, conditions, strict=True):
+            drawn = sql("abs($lot % $count) < $most", lot=lot, count=each.count, most=MOST_RANKED)
+            taken.append(all_of([drawn, condition]) if each.count > MOST_RANKED else condition)
+            cells.append(only_if(taken[-1], exp.Array(expressions=list(each.metric.row_data.values()))))
+        names = [identifier("metric"), identifier("cells")]
+        one_for_each = exp.Aliases(this=call("posexplode", exp.Array(expressions=cells)), expressions=names)
+        errors = self._scan.select([named(position, "position"), one_for_each], any_of(taken))
+        found: list[list[Cells]] = [[] for _ in batch]
+        ranked = self._engine.fetch(sql(_RANKED, errors=exp.Subquery(this=errors), limit=self._limit))
+        for metric, _, row in sorted(ranked, key=lambda each: each[1]):
+            found[metric].append(tuple(row))
         return found
 
     def _own_query(self, failing: Failing) -> Expr:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from checkmill.engines.cells import present
-from checkmill.engines.protocol import Primitives
+from checkmill.engines.protocol import Distributed, Primitives
 from checkmill.engines.scan import Scan
 from checkmill.metrics.definition import Commonest, Distinct
 from checkmill.syntax.sql import Expr, call, column, named, sql
@@ -21,10 +21,11 @@ select "value" >> 5 as "mark", $kinds as "kinds", count(*) as "times" from $rows
 """
 _VALUES = 'select $mark as "mark", 1 as "kinds", count(*) as "times" from $rows group by "value"'
 _RANKING = 'select max("label"), count(*) from $rows group by "value" order by count(*) desc, "value" limit $limit'
+_FIRST = 'select *, $position as "position" from (select * from $rows limit $enough)'
+_FIRST_IF_DISTRIBUTED = 'select * from (select *, $position as "position" from $rows) order by "position" limit $enough'
 _REPEATS = """
 select $texts from (
-    select *, row_number() over (partition by "key" order by "position") as "occurrence"
-    from (select *, $position as "position" from (select * from $candidates limit $enough))
+    select *, row_number() over (partition by "key" order by "position") as "occurrence" from $candidates
 ) where "occurrence" > 1 order by "position" limit $limit
 """
 
@@ -57,14 +58,14 @@ class Grouping:
         mark = sql("$value >> 5", value=need.value) if need.is_integer else self.primitives.fingerprint(need.value)
         marked = sql("$present and $mark in ($marks)", present=present(need.value), mark=mark, marks=marks)
         cells = [named(text, f"text{number}") for number, text in enumerate(texts)]
-        return sql(
-            _REPEATS,
-            texts=[column(cell.alias) for cell in cells],
+        candidates = sql(
+            _FIRST_IF_DISTRIBUTED if isinstance(self.primitives, Distributed) else _FIRST,
             position=self.primitives.position(),
-            candidates=exp.Subquery(this=self.scan.select([named(need.value, "key"), *cells], marked)),
+            rows=exp.Subquery(this=self.scan.select([named(need.value, "key"), *cells], marked)),
             enough=len(marks) * _NEIGHBOURS + limit,
-            limit=limit,
         )
+        names = [column(cell.alias) for cell in cells]
+        return sql(_REPEATS, texts=names, candidates=exp.Subquery(this=candidates), limit=limit)
 
     def _groups(self, need: Distinct) -> Expr:
         rows = exp.Subquery(this=self.scan.select([named(need.value, "value")], present(need.value)))

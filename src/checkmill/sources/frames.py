@@ -14,7 +14,7 @@ class ArrowFrame:
     def __init__(self, frame: object) -> None:
         try:
             table = _to_table(frame)
-            self._table = pa.table([_readable(column) for column in table.columns], names=table.column_names)
+            self.table = pa.table([_readable(column) for column in table.columns], names=table.column_names)
         except Exception as error:  # each library raises its own kinds
             raise DataError(f"a {type(frame).__name__} cannot be read as a table: {error}") from error
         if not table.num_columns:
@@ -22,10 +22,10 @@ class ArrowFrame:
         self.names: list[str] = table.column_names
 
     def __arrow_c_schema__(self) -> object:
-        return self._table.schema.__arrow_c_schema__()
+        return self.table.schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._table.__arrow_c_stream__(requested_schema)
+        return self.table.__arrow_c_stream__(requested_schema)
 
 
 def _to_table(frame: Any) -> Any:

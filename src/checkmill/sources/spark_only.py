@@ -1,6 +1,8 @@
 """Sources and schemas that only Spark reads."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from checkmill.model import Model, SchemaRef, Text
 from checkmill.sources.entries import ConditionField, PathText, Schema, Source
@@ -17,6 +19,12 @@ class HivePartition(Model):
     name: Text
     values: tuple[str, ...] = ()
     expr: ConditionField | None = None
+
+    @model_validator(mode="after")
+    def _selects_one_way(self) -> Self:
+        if bool(self.values) == (self.expr is not None):
+            raise ValueError("give either values or expr")
+        return self
 
 
 class HiveSource(Source):

@@ -1,0 +1,40 @@
+"""Write SQLGlot trees as Spark SQL."""
+
+import re
+from collections.abc import Sequence
+from string import Template
+
+from sqlglot import ErrorLevel, exp
+
+from checkmill.syntax.sql import Expr, Value, literal
+
+# SQLGlot would write \f, \v and \a, which Spark reads as letters.
+_AWKWARD = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_SPECIAL = re.compile(r"[\x00-\x1f'\\]")
+
+
+def render(node: Expr, *, pretty: bool = False) -> str:
+    tree = node.copy()
+    for each in list(tree.find_all(exp.Literal)):
+        if each.is_string and _AWKWARD.search(each.name):
+            escaped = exp.Var(this="'" + _SPECIAL.sub(lambda found: f"\\u{ord(found[0]):04x}", each.name) + "'")
+            tree = escaped if each is tree else tree
+            each.replace(escaped)
+    return tree.sql("spark", copy=False, pretty=pretty, unsupported_level=ErrorLevel.RAISE)
+
+
+def verbatim(text: str, columns: Sequence[Expr] = ()) -> Expr:
+    """Spark SQL that is written as it is, in brackets. `columns` are those that it reads."""
+    # The generator ignores `expressions`. The literal keeps texts that differ only in letter case unequal.
+    return exp.Paren(this=exp.Var(this=text), expressions=[literal(text), *columns])
+
+
+def spark_sql(template: str, /, **values: Value | Sequence[Value]) -> Expr:
+    """As `sql`, for the templates that only Spark's own syntax can express."""
+    nodes = {
+        name: [literal(each) for each in (value if isinstance(value, list | tuple) else [value])]
+        for name, value in values.items()
+    }
+    texts = {name: ", ".join(render(each) for each in own) for name, own in nodes.items()}
+    columns = [found for own in nodes.values() for each in own for found in each.find_all(exp.Column)]
+    return verbatim(Template(template).substitute(texts), columns)

@@ -1,0 +1,111 @@
+"""Open sources in Spark and run queries on them."""
+
+from collections.abc import Callable, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlglot import exp
+
+from checkmill.engines.relation import Relation
+from checkmill.engines.spark.columns import never_read
+from checkmill.engines.spark.dialect import render
+from checkmill.engines.spark.frames import open_frame
+from checkmill.engines.spark.hive import declared_columns
+from checkmill.engines.spark.primitives import SparkPrimitives
+from checkmill.engines.spark.quantiles import fetch_with_quantiles
+from checkmill.engines.spark.readers import open_reader
+from checkmill.engines.spark.saving import save
+from checkmill.engines.spark.session import Session
+from checkmill.engines.spark.virtual import open_virtual
+from checkmill.engines.spark.workspace import Reader, Workspace, project
+from checkmill.errors import DataError
+from checkmill.settings import Settings
+from checkmill.sources.entries import Schema, Source, SourceContext
+from checkmill.sources.output import FileOutput
+from checkmill.sources.virtual import VirtualSource
+from checkmill.syntax.sql import Expr, column
+from checkmill.syntax.types import Column
+
+
+@dataclass
+class _View:
+    """Each source is a view. It has its types from the start, and its rows once the wanted columns are known."""
+
+    table: exp.Table
+    reader: Reader
+    workspace: Workspace
+    loaded: Set[str] | None = None
+
+
+class SparkEngine:
+    def __init__(self, settings: Settings) -> None:
+        self._session = Session(settings)
+        self.primitives = SparkPrimitives(self._session)
+        self._views: dict[str, _View] = {}
+        self._workspaces: list[Workspace] = []
+
+    def declared_columns(self, schema: Schema) -> tuple[Column, ...]:
+        return self._session.run(lambda: declared_columns(self._session, schema))
+
+    def open_source(self, source: Source, context: SourceContext) -> Relation:
+        return self._add(source, lambda workspace: open_reader(workspace, source, context))
+
+    def open_frame(self, source: Source, frame: object) -> Relation:
+        return self._add(source, lambda workspace: open_frame(workspace, frame))
+
+    def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
+        return self._add(source, lambda workspace: open_virtual(workspace, source, parents))
+
+    def load(self, relation: Relation, wanted: Set[str]) -> None:
+        view = self._views[relation.rows.name]
+        if view.loaded is not None and wanted <= view.loaded:
+            return
+        wanted, view.loaded = {*wanted, *(view.loaded or ())}, None
+
+        def read() -> None:
+            view.workspace.forget_rows()
+            rows = view.reader.read([each for each in relation.columns if each.sql_name in wanted])
+            held = set(rows.columns)
+            outputs = [
+                column(each.sql_name) if each.sql_name in held else never_read(each) for each in relation.columns
+            ]
+            view.workspace.name(project(rows, outputs), view.table)
+
+        self._session.run(read)
+        view.loaded = wanted
+
+    def save(self, relation: Relation, output: FileOutput) -> None:
+        self._session.run(lambda: save(self._session, relation, output))
+
+    def release(self, relation: Relation) -> None:
+        self._release(self._views.pop(relation.rows.name).workspace, Workspace.release)
+
+    def render(self, query: Expr) -> str:
+        return render(query, pretty=True)
+
+    def fetch(self, query: Expr) -> Sequence[Sequence[Any]]:
+        return fetch_with_quantiles(query, self._session.fetch)
+
+    def close(self) -> None:
+        # The views go with the private session, but the cache is shared.
+        for workspace in self._workspaces[::-1]:
+            self._release(workspace, Workspace.forget_rows)
+        self._session.close()
+
+    def _add(self, source: Source, open_with: Callable[[Workspace], Reader]) -> Relation:
+        workspace = Workspace(self._session, self.primitives, source)
+        self._workspaces.append(workspace)
+
+        def add() -> _View:
+            reader = open_with(workspace)
+            return _View(workspace.name(reader.outline), reader, workspace)
+
+        view = self._session.run(add)
+        self._views[view.table.name] = view
+        return Relation(view.reader.columns, view.table, workspace.case_sensitive, view.reader.is_partial)
+
+    def _release(self, workspace: Workspace, how: Callable[[Workspace], None]) -> None:
+        self._workspaces.remove(workspace)
+        with suppress(DataError):  # a Spark that has gone holds nothing
+            self._session.run(lambda: how(workspace))

@@ -1,0 +1,90 @@
+"""Parquet, ORC and Avro files, which Spark reads where they lie."""
+
+from collections.abc import Mapping
+
+from checkmill.engines.spark.columns import describe
+from checkmill.engines.spark.dialect import spark_sql
+from checkmill.engines.spark.files.heads import Head
+from checkmill.engines.spark.files.listing import Files
+from checkmill.engines.spark.session import Frame
+from checkmill.engines.spark.workspace import project
+from checkmill.errors import DataError
+from checkmill.model import as_mapping
+from checkmill.sources.entries import FileSource, Schema
+from checkmill.sources.files.matching import Matching, Shape
+from checkmill.sources.records.entries import SchemaInAvro
+from checkmill.syntax.sql import Expr, column, named
+from checkmill.syntax.types import Column
+
+_NANOS_AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
+_FOOTER = """
+select substring(content, -8 - int(conv(hex(concat(
+    substring(content, -5, 1), substring(content, -6, 1), substring(content, -7, 1), substring(content, -8, 1)
+)), 16, 10))) from $file
+"""
+
+
+class ColumnarFormat:
+    def __init__(self, files: Files, source: FileSource, schema: Schema | None) -> None:
+        self._files, self._workspace, kind = files, files.workspace, source.kind.lower()
+        options = {"mergeSchema": "true", **as_mapping(source.options)}
+        if kind == "avro" and isinstance(schema, SchemaInAvro):
+            options["avroSchema"] = schema.avro_text
+        frame, conversions = _load_parquet(files, options) if kind == "parquet" else (files.load(kind, options), {})
+        stored = frame.schema.fields
+        if files.partitions:  # a column that is in the files too takes the folders' values
+            folders = {each.name.lower() for each in files.partitions}
+            frame = files.load(kind, options, [each for each in stored if each.name.lower() not in folders])
+        outputs = [named(conversions.get(each.name, column(each.name)), each.name) for each in stored]
+        self._frame, self._outputs = frame, {each.alias: each.this for each in outputs}
+        self.columns = describe(project(frame, outputs), self._workspace.case_sensitive)[0]
+        self._declared: Matching | None = None
+        if schema:
+            self._shape = Shape(self.columns, [Head(files.members[0], b"")])
+            self._declared = Matching([self._shape], schema, self._workspace.case_sensitive, self._workspace.notify)
+            self.columns = self._declared.columns
+
+    def read(self, wanted: Mapping[str, Column]) -> Frame:
+        outputs = [named(self._outputs[self._stored(each).name], name) for name, each in wanted.items()]
+        rows = project(self._frame, [*outputs, self._files.folders])
+        if self._declared and wanted:
+            # Unlike a cast, `to` matches the fields of a struct by name.
+            types = self._workspace.outline([Column(name, each.type) for name, each in wanted.items()]).schema
+            rows = rows.to(type(types)([*types.fields, rows.schema.fields[-1]]))
+        return self._workspace.keep(rows)
+
+    def _stored(self, wanted: Column) -> Column:
+        return (self._declared and self._declared.own(self._shape, wanted)) or wanted
+
+
+def _load_parquet(files: Files, options: Mapping[str, str]) -> tuple[Frame, dict[str, Expr]]:
+    """Spark refuses timestamps in nanoseconds, which pandas writes, or else takes them for plain numbers."""
+    session = files.workspace.session
+    before = session.spark.conf.get(_NANOS_AS_LONG)
+    session.spark.conf.set(_NANOS_AS_LONG, "false")
+    try:
+        with session.translated_errors():
+            return files.load("parquet", options), {}
+    except DataError as error:
+        if "TIMESTAMP(NANOS" not in str(error) or not (conversions := _from_nanoseconds(files)):
+            raise
+        before = "true"  # it is needed again when the rows are read
+    finally:
+        session.spark.conf.set(_NANOS_AS_LONG, before)
+    return files.load("parquet", options), conversions
+
+
+def _from_nanoseconds(files: Files) -> dict[str, Expr]:
+    """By the first file's footer. Nothing, if such a timestamp lies inside another value."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    content = files.workspace.name(files.only(files.members[:1]).load("binaryFile", {}))
+    ((footer,),) = files.workspace.session.fetch(spark_sql(_FOOTER, file=content))
+    schema = parquet.read_schema(pa.BufferReader(b"PAR1" + bytes(footer)))
+    fields = [each for each in schema if "timestamp[ns" in str(each.type)]
+    if any(each.type.num_fields for each in fields):
+        return {}
+    instant = "timestamp_micros(($value - pmod($value, 1000)) div 1000)"
+    wall_time = f"convert_timezone(current_timezone(), 'UTC', to_timestamp_ntz({instant}))"
+    return {each.name: spark_sql(instant if each.type.tz else wall_time, value=column(each.name)) for each in fields}

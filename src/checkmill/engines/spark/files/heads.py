@@ -1,0 +1,65 @@
+"""The first lines of text files, from which their layout is learnt just as on DuckDB."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from checkmill.engines.spark.dialect import spark_sql
+from checkmill.engines.spark.files.listing import File, Files
+from checkmill.sources.delimited.text import open_text
+from checkmill.sources.files.datafile import DataFile
+from checkmill.sources.files.remote import Range
+from checkmill.syntax.sql import Expr
+
+_MOST_LINES, _LONGEST_LINE = 1000, 1 << 20
+
+
+class Head(DataFile):
+    """It is in memory, and stands in for its file."""
+
+    def __init__(self, file: File, content: bytes) -> None:
+        self.file, self.content = file, content
+        self.name, self.size, self.partition, self.is_remote = file.name, len(content), file.partition, False
+
+    def with_ranges(self, ranges: Iterable[Range]) -> Path:
+        """There is nothing to fetch."""
+        return Path(self.name)
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        yield io.BytesIO(self.content)
+
+
+def head_of(files: Files, file: File, encoding: str | None, skipped: int = 0) -> Head:
+    # The filter leaves out the later blocks of a large file, whichever of them Spark reads first.
+    query = "select substring(binary(value), 1, $size) from $lines where block = 0 limit $count"
+    lines = _lines(files.only([file]))
+    rows = files.workspace.session.fetch(spark_sql(query, size=_LONGEST_LINE, lines=lines, count=skipped + _MOST_LINES))
+    return _joined(file, [bytes(line) for (line,) in rows], encoding)
+
+
+def first_lines(files: Files, encoding: str | None) -> list[Head]:
+    """For each member, in one pass over them all."""
+    query = """select file, min_by(substring(binary(value), 1, $size), id)
+        from (select *, monotonically_increasing_id() as id from $lines) where block = 0 group by file"""
+    rows = files.workspace.session.fetch(spark_sql(query, size=_LONGEST_LINE, lines=_lines(files)))
+    found = {files.at(uri): [bytes(line)] for uri, line in rows}
+    return [_joined(each, found.get(each, []), encoding) for each in files.members]
+
+
+def _lines(files: Files) -> Expr:
+    frame = files.load("text", {"lineSep": "\n"})
+    outputs = "value", "_metadata.file_path as file", "_metadata.file_block_start as block"
+    return files.workspace.name(frame.selectExpr(*outputs))
+
+
+def _joined(file: File, lines: list[bytes], encoding: str | None) -> Head:
+    """The lines were parted at a byte, which is only some of a line feed in UTF-16 or UTF-32."""
+    if lines and len(lines[-1]) == _LONGEST_LINE and b"\r" in lines[-1]:  # lines that end in CR, the last one cut
+        lines[-1] = lines[-1].rpartition(b"\r")[0]
+    content = b"\n".join(lines)
+    ending = "\n".encode(open_text(Head(file, content), encoding).encoding) if lines else b""
+    missing = -len(content) % len(ending) if ending else 0
+    return Head(file, content + (ending[-missing:] if missing or len(ending) == 1 or ending[0] else b""))

@@ -1,0 +1,165 @@
+"""JSON files: records on lines, or in an array. Spark infers the types and parses each record."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+
+from sqlglot import exp
+
+from checkmill.engines.scan import Scan
+from checkmill.engines.spark.columns import column_type, schema_text
+from checkmill.engines.spark.dialect import spark_sql
+from checkmill.engines.spark.files.faults import Parsed, parse
+from checkmill.engines.spark.files.heads import Head, first_lines, head_of
+from checkmill.engines.spark.files.lines import charset, is_wide, separate_lines, whole_files
+from checkmill.engines.spark.files.listing import FOLDERS, File, Files
+from checkmill.engines.spark.session import Frame
+from checkmill.engines.spark.workspace import project
+from checkmill.errors import DataError
+from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST, ReadOptions
+from checkmill.sources.delimited.text import open_text
+from checkmill.sources.entries import Schema
+from checkmill.sources.records.entries import JSON_OPTIONS, JsonSource
+from checkmill.syntax.sql import Expr, call, column, identifier, literal, named
+from checkmill.syntax.types import STRING, Column
+from checkmill.wording import counted, did_you_mean
+
+_BROKEN = "#broken"
+_BLANK, _NOT_A_DOCUMENT, _NOT_A_RECORD, _MISFIT = range(-2, -6, -1)
+_FAULTS = {
+    _NOT_A_RECORD: ("the record is not one valid JSON object whose keys differ", "read as nulls"),
+    _MISFIT: ("a value does not fit its type", "read with null for what does not fit"),
+}
+# Brackets around a text make Spark notice whatever follows its first value.
+_IS_SOUND = """
+$keys is not null and size(array_distinct($keys)) = size($keys) and json_array_length('[' || text || ']') <=> 1
+"""
+_ELEMENTS = """
+select file, block, id, folders, is_undecoded, 1 as lines, false as is_title, items is null as is_broken, text from (
+    select file, block, folders, is_undecoded, case
+        when not text rlike '\\\\S' then array()
+        when text rlike '\\\\A\\\\s*\\\\[' then if(size(arrays) = 1, arrays[0], null)
+        when json_array_length('[' || text || ']') = 1 then array(text) end as items
+    from (select *, from_json('[' || text || ']', 'array<array<string>>') as arrays from $documents)
+) lateral view outer posexplode(items) as id, text
+"""
+
+
+class JsonFormat:
+    def __init__(self, files: Files, source: JsonSource, schema: Schema | None) -> None:
+        self._workspace, self._options, self._is_declared = files.workspace, source.read_options, schema is not None
+        self._workspace.warn_of_options(source.unknown_options, list(JSON_OPTIONS))
+        given = self._options.encoding
+        heads = first_lines(files, given) if files.members[1:] else [head_of(files, files.members[0], given)]
+        alike: dict[tuple[str, bool], list[File]] = {}
+        for head in heads:
+            alike.setdefault(self._layout(head), []).append(head.file)
+        self._groups = {layout: files.only(members) for layout, members in alike.items()}
+        self.columns = schema.columns if schema else self._inferred()
+
+    def read(self, wanted: Mapping[str, Column]) -> Frame:
+        records = {layout: self._records(files, *layout) for layout, files in self._groups.items()}
+        # A declared column is checked even if it is not read, so that the rows do not depend on the metrics.
+        keys = (
+            self._spellings(list(records.values()))
+            if self._is_declared
+            else {each: [each.name] for each in wanted.values()}
+        )
+        frames, mode = [], self._options.mode
+        for (encoding, is_whole), files in self._groups.items():
+            parsed = self._parse(files, records[encoding, is_whole], is_whole, keys, wanted)
+            parsed.require_decoded(encoding)
+            self._settle(parsed, is_whole)
+            rows = parsed.without([_BLANK, *(_FAULTS if mode == DROPMALFORMED else ())])
+            frames.append(project(rows, [column(name) for name in (FOLDERS, *wanted)]))
+        return reduce(lambda first, second: first.union(second), frames)
+
+    def _layout(self, head: Head) -> tuple[str, bool]:
+        """The encoding, and whether the file is one document rather than a record on each line."""
+        file = open_text(head, self._options.encoding)
+        lines = (line.strip() for line in head.content.decode(file.encoding, "replace").lstrip("\ufeff").splitlines())
+        first = next(filter(None, lines), "")
+        if is_wide(file.encoding) and first[:1] == "{" and first != "{" and not self._options.multi_line:
+            raise DataError(f"{head.name} is in {file.encoding.upper()}, in which Spark reads an array but not lines")
+        return file.encoding, self._options.multi_line or first[:1] == "[" or first == "{"
+
+    def _inferred(self) -> tuple[Column, ...]:
+        frames = [
+            files.load("json", {"columnNameOfCorruptRecord": _BROKEN, "multiLine": str(is_whole), **options})
+            for (encoding, is_whole), files in self._groups.items()
+            for options in [{} if encoding == "utf-8" else {"encoding": charset(encoding), "lineSep": "\n"}]
+        ]
+        merged = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), frames)
+        return tuple(each for each in column_type(merged.schema).children if each.name != _BROKEN)
+
+    def _records(self, files: Files, encoding: str, is_whole: bool) -> Expr:
+        if is_whole:
+            return spark_sql(_ELEMENTS, documents=whole_files(files, encoding))
+        return separate_lines(files, encoding)
+
+    def _spellings(self, records: Sequence[Expr]) -> dict[Column, list[str]]:
+        """The keys that the files have for each column. Spark would give nulls in silence."""
+        query = "select distinct explode(json_object_keys(text)) from $records"
+        found = {key for each in records for (key,) in self._workspace.session.fetch(spark_sql(query, records=each))}
+        others, keys = found - {each.name for each in self.columns}, {}
+        for each in self.columns:
+            alike = (
+                [] if self._workspace.case_sensitive else [key for key in others if key.lower() == each.name.lower()]
+            )
+            keys[each] = [each.name, *sorted(alike)]
+            if found and found.isdisjoint(keys[each]):
+                hint = did_you_mean(each.name, others)
+                self._workspace.notify(f"no record has the key '{each.name}', so that column is null{hint}")
+        return keys
+
+    def _parse(
+        self,
+        files: Files,
+        records: Expr,
+        is_whole: bool,
+        keys: Mapping[Column, list[str]],
+        wanted: Mapping[str, Column],
+    ) -> Parsed:
+        scan, text = Scan(records, ()), column("text")
+        found = scan.share(call("json_object_keys", text))
+        is_blank = scan.share(spark_sql(r"coalesce(not text rlike '\\S', id is null)"))
+        is_sound = scan.share(spark_sql(_IS_SOUND, keys=found))
+        # Spark matches keys by their exact case, and a struct cannot hold two spellings, so each has its own parse.
+        values: dict[Column, list[Expr]] = {each: [] for each in keys}
+        misfits = []
+        for turn in range(max(map(len, keys.values()), default=0)):
+            own = {each: names[turn] for each, names in keys.items() if names[turn:]}
+            schema = schema_text([*(Column(name, each.type) for each, name in own.items()), Column(_BROKEN, STRING)])
+            parsed = scan.share(
+                call("from_json", call("if", is_sound, text, None), schema, _parser_options(self._options))
+            )
+            misfits.append(exp.Dot(this=parsed, expression=identifier(_BROKEN)))
+            for each, name in own.items():
+                values[each].append(exp.Dot(this=parsed, expression=identifier(name)))
+        faults = {
+            _BLANK: is_blank,
+            _NOT_A_DOCUMENT: column("is_broken") if is_whole else literal(False),
+            _NOT_A_RECORD: spark_sql("not $blank and not $sound", blank=is_blank, sound=is_sound),
+            _MISFIT: spark_sql("coalesce($misfits) is not null", misfits=[*misfits, None]),
+        }
+        return parse(
+            files, scan, [named(call("coalesce", *values[each]), name) for name, each in wanted.items()], faults
+        )
+
+    def _settle(self, parsed: Parsed, is_whole: bool) -> None:
+        if parsed.count(_NOT_A_DOCUMENT):
+            name = parsed.files.at(parsed.tallies[_NOT_A_DOCUMENT].uri).name
+            raise DataError(f"{name} is neither one valid JSON array or object, nor a record on each line")
+        for kind in (kind for kind in parsed.tallies if kind in _FAULTS):
+            (file, number), (fault, nulls) = parsed.place(kind), _FAULTS[kind]
+            first = f"{file.name}, {'record' if is_whole else 'line'} {number}: {fault}"
+            if self._options.mode == FAILFAST:
+                raise DataError(f"{first}. To go on, set the option mode=PERMISSIVE or mode=DROPMALFORMED")
+            outcome = "dropped" if self._options.mode == DROPMALFORMED else nulls
+            self._workspace.notify(f"{counted(parsed.count(kind), 'bad record')} {outcome}. The first: {first}")
+
+
+def _parser_options(options: ReadOptions) -> Expr:
+    given = {"columnNameOfCorruptRecord": _BROKEN, "dateFormat": options.date_format.text}
+    if options.timestamp_format != ReadOptions().timestamp_format:
+        given["timestampFormat"] = options.timestamp_format.text
+    return call("map", *(part for pair in given.items() for part in pair))

@@ -1,0 +1,70 @@
+"""Frames given to the Python API."""
+
+from typing import Any
+
+from checkmill.engines.spark.session import Frame
+from checkmill.engines.spark.workspace import Reader, Workspace
+from checkmill.errors import DataError
+from checkmill.spark import is_spark_frame
+
+
+def open_frame(workspace: Workspace, frame: Any) -> Reader:
+    if not is_spark_frame(frame):
+        return workspace.reader(_upload(workspace, frame))
+    if frame.isStreaming:
+        raise DataError("the frame is a stream; give the frame of each batch, as foreachBatch does")
+    return workspace.reader(workspace.session.adopt(frame))
+
+
+def _upload(workspace: Workspace, frame: object) -> Frame:
+    import pyarrow as pa
+    import pyspark
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    from checkmill.sources.frames import ArrowFrame
+
+    given, spark = ArrowFrame(frame), workspace.session.spark
+    try:
+        columns = [each.cast(_plain(each.type, pa), safe=False) for each in given.table.columns]
+    except pa.ArrowException as error:
+        raise DataError(f"the frame has a type that Spark lacks: {error}") from error
+    table = pa.table(columns, names=[f"c{number}" for number in range(len(columns))])
+    schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+    # Spark 3 takes no Arrow table.
+    is_old = pyspark.__version__.startswith("3.")
+    rows = list(zip(*(each.to_pylist(**_as_dicts(each)) for each in columns), strict=True)) if is_old else table
+    active = pyspark.sql.SparkSession._activeSession
+    try:
+        return spark.createDataFrame(rows, schema).toDF(*given.names)
+    finally:
+        if pyspark.sql.SparkSession._activeSession is spark:  # as createDataFrame makes it, for the whole process
+            pyspark.sql.SparkSession._activeSession = active
+
+
+def _as_dicts(column: Any) -> dict[str, str]:
+    return {"maps_as_pydicts": "lossy"} if "map<" in str(column.type) else {}  # older Arrow lacks the parameter
+
+
+def _plain(given: Any, pa: Any) -> Any:
+    """The nearest of the types that Spark has."""
+    kinds, name = pa.types, str(given)
+    if kinds.is_dictionary(given):
+        return _plain(given.value_type, pa)
+    if kinds.is_struct(given):
+        return pa.struct([(field.name, _plain(field.type, pa)) for field in given])
+    if kinds.is_map(given):
+        return pa.map_(_plain(given.key_type, pa), _plain(given.item_type, pa))
+    if kinds.is_nested(given) and hasattr(given, "value_type"):
+        return pa.list_(_plain(given.value_type, pa))
+    if kinds.is_timestamp(given):
+        return pa.timestamp("us", given.tz and "UTC")
+    if kinds.is_duration(given):
+        return pa.duration("us")
+    if kinds.is_date(given):
+        return pa.date32()
+    if kinds.is_decimal(given):
+        return pa.decimal128(given.precision, given.scale)
+    if kinds.is_time(given) or "string" in name:
+        return pa.string()
+    wider = {"uint8": pa.int16(), "uint16": pa.int32(), "uint32": pa.int64(), "uint64": pa.decimal128(20, 0)}
+    return pa.binary() if "binary" in name else wider.get(name, given)

@@ -1,0 +1,71 @@
+"""Leave out the partitions that no metric looks at.
+
+Metrics' filters stand inside aggregates, where Spark cannot use them to skip data.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from sqlglot import exp
+from sqlglot.tokenizer_core import TokenType
+
+from checkmill.engines.relation import Relation
+from checkmill.engines.spark.columns import column_type
+from checkmill.engines.spark.dialect import render
+from checkmill.engines.spark.session import Frame
+from checkmill.engines.spark.workspace import Workspace
+from checkmill.errors import DataError
+from checkmill.sources.entries import Filters
+from checkmill.syntax.expressions import Condition, parse_condition
+from checkmill.syntax.parsing import tokenize
+from checkmill.syntax.sql import Expr, all_of, any_of
+
+# These could choose other rows when the metric evaluates them again, or fail the metrics that do not use them.
+_UNSAFE = re.compile(
+    r"\b(?:rand|randn|random|randstr|uniform|uuid|shuffle|now|monotonically_increasing_id|spark_partition_id"
+    r"|input_file\w+|raise_error|assert_true)\s*\(|\b(?:current_time|localtime)|\bunix_timestamp\s*\(\s*\)",
+    re.IGNORECASE,
+)
+_DEEPER = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.CASE: 1}
+_DEEPER |= {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1, TokenType.END: -1}
+
+
+def narrowed(workspace: Workspace, frame: Frame, filters: Filters, keys: Sequence[str]) -> tuple[Frame, bool]:
+    """The frame with those parts of the filters that name one of the columns `keys`, and whether there are any."""
+    if not keys or () in filters:
+        return frame, False
+    whole = Relation(column_type(frame.schema).children, workspace.name(frame), workspace.case_sensitive)
+
+    def usable(conditions: Sequence[Condition]) -> Iterator[Expr]:
+        for part in (part for each in conditions for part in conjuncts(each) if not _UNSAFE.search(part.text)):
+            try:
+                value = workspace.primitives.condition(part, whole)
+            except DataError:  # it needs a column that this frame lacks, or is reported with its metric
+                continue
+            if any(each.name in keys for each in value.find_all(exp.Column)):
+                yield value
+
+    alternatives = [list(usable(conditions)) for conditions in filters]
+    if not all(alternatives):
+        return frame, False
+    return frame.where(render(any_of([all_of(each) for each in alternatives]))), True
+
+
+def conjuncts(condition: Condition) -> list[Condition]:
+    """The operands of its outermost AND, cut from the user's own text."""
+    text, tree = condition.text, condition.tree
+    if not isinstance(tree, exp.And):
+        return [condition]
+    cuts, depth, in_between = [(0, 0)], 0, False
+    for token in tokenize(text, "condition"):
+        depth += _DEEPER.get(token.token_type, 0)
+        if not depth and token.token_type in (TokenType.AND, TokenType.BETWEEN):
+            if token.token_type == TokenType.AND and not in_between:
+                cuts.append((token.start, token.end + 1))
+            in_between = token.token_type == TokenType.BETWEEN
+    try:
+        parts = [parse_condition(text[start:end]) for (_, start), (end, _) in pairwise([*cuts, (len(text), 0)])]
+    except ValueError:  # a column is named like one of those keywords
+        return [condition]
+    return parts if [each.tree for each in parts] == list(tree.flatten(unnest=False)) else [condition]

@@ -1,0 +1,32 @@
+"""Write a virtual source as files, from the executors."""
+
+from checkmill.engines.relation import Relation
+from checkmill.engines.spark.columns import as_type
+from checkmill.engines.spark.connectors import connector, format_name
+from checkmill.engines.spark.session import Session
+from checkmill.sources.output import FileOutput
+from checkmill.syntax.sql import Expr, cast, column, named, select
+from checkmill.syntax.types import STRING, Column
+
+_INSTANTS = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX", "timeZone": "UTC"}
+
+
+def save(session: Session, relation: Relation, output: FileOutput) -> None:
+    kind = "csv" if output.kind == "delimited" else output.kind
+    options: dict[str, object] = {"json": {**_INSTANTS, "ignoreNullFields": False}}.get(kind, {})
+    if kind == "csv":
+        options = {"sep": output.delimiter, "quote": output.quote, "escape": output.escape, "header": output.header}
+        # Spark would trim each value, and write a lone null as a blank line, which is no row to a reader.
+        options |= {**_INSTANTS, "ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpace": False}
+        options |= {"nullValue": output.quote * 2} if len(relation.columns) == 1 else {}
+    rows = session.frame(select([named(_value(each, kind), each.name) for each in relation.columns], relation.rows))
+    writer = rows.repartition(session.settings.enablers.output_repartition).write.mode("overwrite")
+    with connector(session, kind):
+        writer.format(format_name(kind)).options(**options).save(session.resolve(output.path))
+
+
+def _value(each: Column, kind: str) -> Expr:
+    value = column(each.sql_name)
+    if each.type.kind in ("void", "other") or (kind == "csv" and (each.type.children or each.type.kind == "binary")):
+        return cast(value, STRING)
+    return as_type(value, each.type) if each.type.kind == "timestamp" else value  # a wall-clock time becomes an instant

@@ -1,0 +1,58 @@
+"""Real Spark. Mark a test that uses it `xdist_group("spark")`, so that only one worker starts it."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import require
+
+LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+POSTGRES_JAR = Path("/usr/share/java/postgresql.jar")
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
+
+def spark_options(folder):
+    """For a Spark that listens on loopback alone, keeps its files in `folder` and is quick on small data."""
+    require(shutil.which("java"), "Java 17 or later")
+    derby = f"-Dderby.stream.error.file={folder}/derby.log -Dderby.system.durability=test"
+    return {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraJavaOptions": f"{QUICK_JVM} {derby}",
+        "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore;create=true",
+        "spark.hadoop.hive.exec.scratchdir": str(folder / "scratch"),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+    }
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """One session, with Hive."""
+    options = spark_options(tmp_path_factory.mktemp("spark")) | {
+        "spark.driver.extraClassPath": str(POSTGRES_JAR),
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.ansi.enabled": "false",
+        "spark.sql.session.timeZone": "UTC",
+    }
+    os.environ.update(LOOPBACK)
+    from pyspark.sql import SparkSession
+
+    session = SparkSession.builder.master("local[1]").enableHiveSupport().config(map=options).getOrCreate()
+    session.sparkContext.setLogLevel("ERROR")
+    yield session
+    session.stop()
+
+
+@pytest.fixture(params=["duckdb", pytest.param("spark", marks=pytest.mark.xdist_group("spark"))])
+def engine_settings(request):
+    """An `appConfig` for each engine."""
+    if request.param == "spark":
+        request.getfixturevalue("spark")
+    return {"engine": {"name": request.param}}
