@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -135,7 +136,7 @@ def _sparkline(values: Sequence[float]) -> list[str]:
     numbers = sorted(filter(math.isfinite, values))
     if not numbers:
         return []
-    low, median, high = numbers[0], numbers[len(numbers) // 2], numbers[-1]
+    low, median, high = numbers[0], statistics.median(numbers), numbers[-1]
     size = -(-len(values) // _SPARK_WIDTH)
 
     def bar(group: Sequence[float]) -> str:

@@ -55,9 +55,13 @@ def normalised(data: object, origin: str, unwrap: Callable[[object], object] = l
         if room < 0 or len(path) > DEEPEST:
             raise ConfigError(f"{origin}: {TOO_LARGE if room < 0 else TOO_DEEP}")
         if isinstance(value, Mapping):
-            return {str(key): convert(item, (*path, str(key))) for key, item in value.items() if item is not None}
+            items = ((str(scalar(str(key), path)), item) for key, item in value.items() if item is not None)
+            return {key: convert(item, (*path, key)) for key, item in items}
         if isinstance(value, list | tuple):
             return [convert(item, (*path, index)) for index, item in enumerate(value)]
+        return scalar(value, path)
+
+    def scalar(value: object, path: KeyPath) -> str | None:
         try:
             return _scalar(value)
         except ValueError as error:

@@ -29,6 +29,7 @@ Changes = Mapping[datetime, Sequence[str]]
 ALL = slice(None)
 _LATEST_RESULTS = 10
 _NAMED_IN_A_TIP = 6
+_MOST_NEWS = 5
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,13 @@ class Pages:
         pagers: Sequence[Pager] = (),
         notes: Sequence[str] = (),
     ) -> Markup:
-        """`chosen` is the part to show of the checks, and of the metrics."""
+        """`chosen` is the part to show of the checks, and of the metrics. The last run's checks must be whole."""
         timeline, last = self._timeline(runs), runs[-1]
         failing = [run.failing for run in runs]
         failures = Counter(check_id for ids in failing for check_id in ids)
         worst = max(range(len(runs)), key=lambda index: (len(failing[index]), index))
         most = len(failing[worst])
+        news = sorted((last.checks[check_id] for check_id in failing[-1]), key=_worst_first)
 
         def lane(check_id: str) -> Lane:
             states = [verdict(check["status"]) if (check := run.checks.get(check_id)) else None for run in runs]
@@ -117,6 +119,7 @@ class Pages:
             runs=runs,
             outcomes=[outcome(run.tally) for run in runs],
             failing=failing,
+            news=[(check, _failing_since(runs, check["check_id"])) for check in news[:_MOST_NEWS]],
             timeline=timeline,
             bars=timeline.bars(len(ids) / most if ids else 0 for ids in failing),
             worst=worst if most else None,
@@ -147,7 +150,7 @@ class Pages:
             results=results,
             listed=_notable(results),
             verdicts=Counter(states),
-            since=_failing_since(results),
+            since=_failing_since(runs, check_id),
             timeline=timeline,
             cells=timeline.cells(states),
             tips=timeline.tips(check["message"] or check["status"] if check else "No result" for check in checks),
@@ -253,8 +256,8 @@ def _notable(results: Sequence[Any]) -> list[Any]:
     return [each for age, each in newest_first if age < _LATEST_RESULTS or each[2].verdict in ("failed", "error")]
 
 
-def _failing_since(results: Sequence[Any]) -> datetime | None:
+def _failing_since(runs: Sequence[Run], check_id: str) -> datetime | None:
     since = None
-    for run, _, each in results:
-        since = None if each.verdict == "passed" else since or run.date
+    for run in (run for run in runs if check_id in run.checks):
+        since = None if verdict(run.checks[check_id]["status"]) == "passed" else since or run.date
     return since

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import statistics
 from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
@@ -57,6 +58,8 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         number=show_number,
         counted=counted,
+        visible_tips=lambda tips: [tip and (tip[0], _visible(tip[1])) for tip in tips],
+        median=statistics.median,
         outcome=outcome,
         verdict=verdict,
         as_list=as_list,

@@ -56,10 +56,13 @@ def listen(host: str, port: int) -> socket.socket:
     """Bound before the server starts, so that a failure gets a plain message and port 0 can be told."""
     try:
         address = "127.0.0.1" if host.lower() == "localhost" else host
-        return socket.create_server((address, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((address, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:
         cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
         raise CheckmillError(f"Cannot listen on {host}, port {port}: {cause}; change --host or --port") from None
+    # asyncio does this only for sockets that it made. Without it, an answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def run_server(app: FastAPI, listener: socket.socket) -> None:

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from checkmill.report.changes import shown_config
 from checkmill.report.dates import iso_date, parse_date, parse_period
@@ -36,6 +37,15 @@ _camel = cache(to_camel)
 
 Date = Annotated[str | None, Query(description=f"The reference date. {_DATE} Default: the latest.")]
 Records = list[dict[str, Any]]
+
+
+class _AnyText(PathConvertor):
+    """An adopted store's job ids may hold anything."""
+
+    regex = "(?s:.+)"
+
+
+register_url_convertor("text", _AnyText())
 
 
 class _Shape(BaseModel):
@@ -142,7 +152,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
 
         return JSONResponse(list(map(summary, shown)), headers=paging.headers(len(every)))
 
-    @routes.get("/jobs/{job_id:path}/state", response_model=JobState)
+    @routes.get("/jobs/{job_id:text}/state", response_model=JobState)
     def job_state(job_id: Id, dt: Date = None) -> JSONResponse:
         """The job's configuration in one run, with its secrets masked."""
         results, heading = one_run(job_id, dt, [STATE])
@@ -151,7 +161,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         config = shown_config(state["config"], reader.settings)
         return JSONResponse(heading | {"config": config, "versionInfo": as_object(state["version_info"])})
 
-    @routes.get("/jobs/{job_id:path}/results", response_model=JobResults)
+    @routes.get("/jobs/{job_id:text}/results", response_model=JobResults)
     def job_results(request: Request, job_id: Id, dt: Date = None, page: PageNumber = 1) -> JSONResponse:
         """One run's records. `errors` is empty unless the server was started with --show-rows."""
         results, answer = one_run(job_id, dt, [part for part in WHOLE if part is not STATE])

@@ -52,7 +52,8 @@ def router(reader: Reader, pages: Pages) -> APIRouter:
         span, pager, earlier = period(request, job, page)
         # The run before is read too, to see whether the first of these changed the configuration.
         found = reader.runs(replace(span, start=earlier or span.start), (*STATUSES, *VALUES, STATE))
-        runs = [run for run in found if span.holds(run.date)]
+        runs = [run for run in found if span.holds(run.date) and run.date != span.end]
+        runs += reader.runs(replace(span, start=span.end), WHOLE)
         if not runs:
             raise HTTPException(404, "These runs have just been deleted.")
         total = max(len({each for run in runs for each in getattr(run, name)}) for name in ("checks", "metrics"))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,12 +16,17 @@ from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.sql.codec import decode
 from checkmill.storage.sql.schema import Schema
 
+# PostgreSQL would take longer to compile the query of tallies than to run it. Before version 11 it cannot.
+_WITHOUT_JIT = "SELECT set_config('jit', 'off', true) WHERE current_setting('jit', true) = 'on'"
+
 
 class Excerpts:
     def __init__(self, database: Database, schema: Schema, span: Span) -> None:
         self._database, self._schema, self._span = database, schema, span
 
     def tallies(self, connection: sa.Connection) -> dict[str, list[Tally]]:
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql(_WITHOUT_JIT)
         runs, columns = self._schema.runs, []
         for table in (self._schema.results[each.name] for each in CHECK_TABLES):
             # A subquery for each run walks the key. Given a join, PostgreSQL would scan the whole table.
@@ -57,7 +63,10 @@ class Excerpts:
             sa.select(*runs.c["job_id", "reference_date", "execution_date", "is_complete"], *more), runs
         )
         # Sorted here, since a database's order of text depends on its collation.
-        return [(row[0], StoredRun(*row[1:4]), row[4:]) for row in sorted(connection.execute(query), key=_job_and_date)]
+        return [
+            (row[0], StoredRun(*row[1:4]), row[4:])
+            for row in sorted(connection.execute(query).all(), key=itemgetter(0, 1))
+        ]
 
     def _within(self, query: sa.Select[Any], table: sa.Table) -> sa.Select[Any]:
         if self._span.latest is None:
@@ -95,7 +104,3 @@ def outboxes(connection: sa.Connection, schema: Schema) -> dict[str, list[Messag
 
 def _same_run(one: sa.FromClause, other: sa.FromClause) -> sa.ColumnElement[bool]:
     return sa.and_(one.c.job_id == other.c.job_id, one.c.reference_date == other.c.reference_date)
-
-
-def _job_and_date(row: Sequence[Any]) -> tuple[str, datetime]:
-    return row[0], row[1]

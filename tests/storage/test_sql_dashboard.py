@@ -1,0 +1,23 @@
+"""What the dashboard costs a database."""
+
+import pytest
+
+from tests.storage.conftest import on
+from tests.support.dashboard import ROUTES, counting_queries, history_statements, serving
+
+
+@pytest.mark.parametrize("place", on("postgres"), indirect=True)
+def test_no_page_or_route_makes_more_queries_for_more_jobs(place, store):
+    def queries(route):
+        with counting_queries() as statements:
+            client.get(route).raise_for_status()
+        return len(statements)
+
+    with serving(place.settings, show_rows=True) as client:
+        place.sql(*history_statements(range(2), 3, 3, "{schema}"))
+        few = {route: queries(route) for route in ROUTES}
+        place.sql(*history_statements(range(2, 220), 3, 3, "{schema}"))
+        assert {route: queries(route) for route in ROUTES} == few
+        assert client.get("/api/storage/jobs").headers["x-total-count"] == "220"
+        assert client.get("/job?job=%00").status_code == 404
+    assert 0 < few["/"] <= max(few.values()) < 50
