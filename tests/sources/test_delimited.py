@@ -180,6 +180,11 @@ def test_blank_lines_in_one_column_are_counted(read, caplog):
     assert "1 blank line" in caplog.text
 
 
+def test_a_spreadsheets_blank_rows_are_counted(read, caplog):
+    assert read("a,b,c\r\n1,2,3\r\n,,\r\n,,4\r\n,,")[2:] == [(None,) * 3, (None, None, "4"), (None,) * 3]
+    assert "2 rows with every field empty, read as nulls" in caplog.text
+
+
 def test_multi_line_off(read):
     with pytest.raises(DataError, match=r"line 2, .* multiLine=false"):
         read('a,b\n1,"x\ny"\n', "multiLine=false")

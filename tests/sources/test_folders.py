@@ -367,11 +367,10 @@ def test_a_damaged_page_is_traced_to_its_file(read):
     write({"d/0": whole, "d/1": whole[:4] + b"\xff" * 200 + whole[204:], "d/2": whole})
     source, context = read.entry("parquet", "d")
     reader = FileReader(read.engine._workspace("data"), source, context, find_files(source))
-    reader.read(reader.columns[1:])
-    reader.check_files()
-    reader.read(reader.columns)
-    with pytest.raises(DataError, match=r"^d/1 is damaged in its column 'bad'"):
-        reader.check_files()
+    with pytest.raises(DataError) as raised:
+        read.engine._session.fetch(reader.read(reader.columns))
+    assert str(reader.explain(raised.value)).startswith("d/1 is damaged in its column 'bad'")
+    assert reader.explain(DataError("another cause")) is None
 
 
 def test_orc_keeps_its_types_across_stripes(read):
@@ -428,13 +427,14 @@ def test_messages_show_no_folder_of_a_sensitive_column(read, kind):
     write({"d/Email=private/k=1/0": content(kind, {"a": [1]})})
     assert read(kind, "d", sensitiveColumns=["email"], only=["Email"])[1:] == [("private",)]
     write({"d/Email=private/k=1/1": b"\x1f\x8b" * 20})
-    with pytest.raises(DataError, match=r"^d/Email=\*\*\*/k=1/1 is not a whole [^/]*$"):
+    with pytest.raises(DataError, match=r"^d/Email=\*\*\*/k=1/1 \(file 2\) is not a whole [^/]*$"):
         read(kind, "d", sensitiveColumns=["email"])
 
 
 def test_json_lies_in_partitions_and_is_compressed_like_the_rest(read):
     write({"d/k=1/0": '{"a": 1}', "d/k=2/0": gzip.compress(b'{"b": "x", "a": 2}'), "d/k=3/0": "rubbish"})
     assert read("json", "d", filters=["k < 3"]) == [("a long", "b string", "k integer"), (1, None, 1), (2, "x", 2)]
+    assert read("json", "d", filters=["k < 3"], sensitiveColumns=["k"], only=["a"])[1:] == [(1,), (2,)]
     assert read("json", "d", filters=["k < 3"], schema=["k string", "a short"])[1:] == [("1", 1), ("2", 2)]
 
 
@@ -449,3 +449,16 @@ def test_the_examples_of_the_manual(project):
         project.write("job.conf", f"jobConfig {{\njobId = example\n{text}\n}}")
         found |= {name: record.result for name, record in checkmill.run("job.conf", {}).metrics.items()}
     assert found == {"last_day": 31, "total": 12.75, "amount": 3.5}
+
+
+@pytest.mark.xdist_group("spark")
+def test_folders_that_spark_wrote(spark, read, tmp_path):
+    rows = "values (1.50, timestamp '2026-01-31 10:00:00.5', 'a/b=%c d'), (null, null, null) as rows(n, at, shop)"
+    for kind in ("parquet", "orc"):
+        spark.sql(f"select * from {rows}").write.partitionBy("shop").format(kind).save(str(tmp_path / kind))
+        columns, *found = read(kind, kind)
+        assert columns == ("n decimal(3, 2)", "at timestamp", "shop string")
+        assert [(n, at and at.replace(tzinfo=None), shop) for n, at, shop in found] == [
+            (None, None, None),
+            (Decimal("1.5"), datetime(2026, 1, 31, 10, 0, 0, 500_000), "a/b=%c d"),
+        ]

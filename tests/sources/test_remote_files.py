@@ -199,3 +199,17 @@ def test_a_copy_holds_what_was_asked_for_and_fetches_no_byte_twice(read, fetches
         copy.fetch(ranges)
         assert all(copy.path.read_bytes()[max(start, 0) : end] == data[max(start, 0) : end] for start, end in ranges)
     assert all(end <= start for (_, end), (start, _) in pairwise(sorted(requests)))
+
+
+def test_a_footer_may_be_longer_than_the_first_request(s3_url, put, read):
+    put({"in": content("parquet", {"a": range(1000), "n": range(1000)}, row_group_size=2)})
+    assert read("parquet", f"{s3_url}/in", only=["n"])[1:] == [(n,) for n in range(1000)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "data"), [("json", b'{"n": 1}\n' * 9000), ("fixed", b"1\n" * 9000)], ids=["json", "fixed"]
+)
+def test_other_kinds_fetch_no_other_partition(s3_url, put, sent, read, kind, data):
+    put({"k=1/0": gzip.compress(data), "k=2/0": data, "k=3/0": data})
+    rows = read(kind, s3_url, schema=["n long 1"] if kind == "fixed" else None, filters=["k < 3"])[1:]
+    assert (rows, {name for name, _ in sent}) == ([(1, 1)] * 9000 + [(1, 2)] * 9000, {"k=1/0", "k=2/0"})

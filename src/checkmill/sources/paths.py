@@ -26,11 +26,12 @@ class FoundFile:
     info: FileInfo
     folder: Folder = field(compare=False, repr=False)
     """What `info` is relative to."""
-    sensitive: tuple[str, ...] = ()
-    """The source's sensitive columns, which folders may be named after."""
+    masked_name: str = ""
+    """In place of a name that holds a value of a sensitive column. No two files have the same."""
 
-    def masked(self, message: str) -> str:
-        return masked_folders(message, self.sensitive)
+    @property
+    def shown(self) -> str:
+        return self.masked_name or self.name
 
 
 def find_files(source: FileSource) -> list[FoundFile]:
@@ -52,7 +53,7 @@ def list_files(source: FileSource) -> list[FoundFile]:
     except FolderError as error:
         raise DataError(masked_folders(str(error), source.sensitive_columns)) from None
     if source.sensitive_columns:
-        files = [replace(file, sensitive=source.sensitive_columns) for file in files]
+        files = [_masked(file, number, source) for number, file in enumerate(files, 1)]
     if pattern := options.get(_NAME_FILTER):
         choices = alternatives(pattern.replace("[^", "[!"))
         files = [file for file in files if any(fnmatchcase(file.name.rpartition("/")[2], each) for each in choices)]
@@ -69,6 +70,11 @@ def other_options(source: FileSource) -> tuple[str, ...]:
 def _options(source: FileSource) -> dict[str, str]:
     given = {key.lower(): value.strip() for key, value in as_mapping(source.options).items()}
     return {key: given[key] for key in (_BASE_PATH, _NAME_FILTER) if key in given}
+
+
+def _masked(file: FoundFile, number: int, source: FileSource) -> FoundFile:
+    name = masked_folders(file.name, source.sensitive_columns)
+    return file if name == file.name else replace(file, masked_name=f"{name} (file {number})")
 
 
 def _plain(path: str) -> str:
@@ -102,7 +108,7 @@ def _inside(base: str, folder: Folder, pattern: str, remote: bool) -> list[Found
 def _below(base: str, file: FoundFile) -> str:
     base, name = (text if is_remote(text) else Path(text).absolute().as_posix() for text in (base, file.name))
     if not name.startswith(start := base.rstrip("/") + "/"):
-        raise DataError(f"{file.masked(file.name)} does not lie in the folder that the option basePath names")
+        raise DataError(f"{file.shown} does not lie in the folder that the option basePath names")
     return name.removeprefix(start)
 
 

@@ -109,10 +109,12 @@ def _layouts(
     for data in files:
         file, notify = open_text(data, options.encoding), notices.about(data)
         start = _start(file, max(guesses.depths, default=1))
-        if len(start) == 1 and empty + 1 < len(files):
+        if len(start) == 1:
             empty += 1
             notify(f"{data.name} is empty")
-        elif isinstance(source, DelimitedSource):
+            if empty < len(files):
+                continue
+        if isinstance(source, DelimitedSource):
             if not (guess := guesses.fitting(start)):
                 said: list[str] = []
                 guess = guesses.add(_Guess(find_layout(data, source, schema, said.append), said))

@@ -33,6 +33,11 @@ class Layout:
         """Whether an empty line could be meant as a row."""
         return len(self.names) == 1 or bool(self.dialects[0].widths)
 
+    @property
+    def has_doubtful_voids(self) -> bool:
+        """Whether a row of empty fields could be meant as a blank line. Among two columns it is ordinary."""
+        return len(self.names) > 2 or bool(self.dialects[0].widths)
+
 
 @dataclass(frozen=True)
 class _Reading:

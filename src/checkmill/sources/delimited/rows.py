@@ -23,6 +23,7 @@ class Rows:
         self.layout, self._dialect, self._mode = layout, dialect, mode
         self._first_malformed: Record | None = None
         self._malformed = self._empty_lines = 0
+        self._first_void = self._voids = 0
         self.longest_spooled = 0
         """In characters."""
 
@@ -31,6 +32,8 @@ class Rows:
         with closing(self.layout.file.lines(self.layout.lines_above_rows)) as lines:
             for record in Tokenizer(lines, self._dialect):
                 if len(record.fields) == width and not record.flaw:
+                    if not record.fields[0] and not any(record.fields):
+                        self._first_void, self._voids = self._first_void or record.line, self._voids + 1
                     yield record
                 elif record.is_blank:
                     self._empty_lines += 1
@@ -95,6 +98,9 @@ class Rows:
                 else 'in a file of one column they may be meant as nulls, which are written ""'
             )
             notices.append(f"{counted(count, 'blank line')} of {files} skipped; {doubt}")
+        if void := [each for each in passes if each._voids and each.layout.has_doubtful_voids]:
+            count, first_place = sum(each._voids for each in void), void[0].layout.file.at(void[0]._first_void)
+            notices.append(f"{counted(count, 'row')} with every field empty, read as nulls. The first: {first_place}")
         return notices
 
     @cached_property

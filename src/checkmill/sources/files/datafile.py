@@ -18,7 +18,7 @@ _Result = TypeVar("_Result")
 class DataFile:
     def __init__(self, found: FoundFile, new_path: Callable[[], Path]) -> None:
         """`new_path` names a scratch file, which its caller removes in the end."""
-        self.name = found.masked(found.name)
+        self.name = found.shown
         """Its path or URL, for messages."""
         self.size, self.partition, self.is_remote = found.info.size, found.partition, found.is_remote
         self._found, self._new_path = found, new_path

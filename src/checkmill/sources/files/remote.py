@@ -53,9 +53,10 @@ class RemoteCopy:
         try:
             data = self._file.folder.read_range(self._file.info, start, end)
         except FolderError as error:
-            raise DataError(self._file.masked(str(error))) from None
+            hidden = f"{self._file.shown} cannot be fetched"  # the cause would spell out its URL
+            raise DataError(hidden if self._file.masked_name else str(error)) from None
         if len(data) != end - start:
-            raise DataError(f"{self._file.masked(self._file.name)} changed while it was being read")
+            raise DataError(f"{self._file.shown} changed while it was being read")
         with self.path.open("r+b") as copy:
             copy.seek(start)
             copy.write(data)

@@ -17,6 +17,7 @@ from checkmill.syntax.sql import Expr, call, column, literal, named, select, sql
 _CHUNK = 1 << 20
 _USUAL_LINE_SIZE = 2_000_000
 _LONE_CR = re.compile(rb"\r(?!\n)")
+_SPACES_ALONE = re.compile(rb"\n ++(?![^\r\n])")
 _SPOOLED = Dialect(",", '"', "", "", multi_line=True)
 _WHOLE_LINES = Dialect("\x01", "", "", "", multi_line=False)
 
@@ -106,6 +107,8 @@ def _goes_on_plainly(layout: Layout) -> bool:
     forbidden = [dialect.escape.encode(), b"" if dialect.multi_line else quote]
     if layout.has_doubtful_blanks:  # they have to be counted
         forbidden += [b"\n\n", b"\n\r"]
+    if layout.has_doubtful_voids and not dialect.widths:  # likewise
+        forbidden.append(b"\n" + dialect.delimiter.encode() * (len(layout.names) - 1))
     # DuckDB drops a space before an opening quote, and any after a closing one.
     spaced = re.compile(rb"%b(?: +(?:[%b%b\r\n]|$)|(?<=[%b\r\n] %b))" % (quote, quote, delimiter, delimiter, quote))
     for chunk in _chunks(layout):
@@ -114,6 +117,8 @@ def _goes_on_plainly(layout: Layout) -> bool:
         if any(text and text in chunk for text in forbidden):
             return False
         if b"\r" in chunk and _LONE_CR.search(chunk):  # DuckDB would drop the character after it
+            return False
+        if dialect.widths and _SPACES_ALONE.search(chunk):
             return False
         if quote and quote in chunk and b" " in chunk and spaced.search(chunk):
             return False

@@ -22,6 +22,7 @@ from checkmill.sources.files.matching import Matching, Shape, field_name
 from checkmill.sources.files.remote import SMALL, Range
 from checkmill.syntax.sql import Expr, call, column, identifier, literal, named, select, sql
 from checkmill.syntax.types import Column, ColumnType
+from checkmill.wording import printable
 
 _Result = TypeVar("_Result")
 
@@ -60,9 +61,10 @@ class ParquetFormat:
         self._matching = Matching(list(self._fields), schema, workspace.case_sensitive, workspace.notify)
         self.columns = self._matching.columns
         self._used: dict[Shape, list[Column]] = {}
+        self._damages: list[DataError] | None = None
 
     def read(self, wanted: Sequence[Column], labels: Labels) -> Expr:
-        queries = []
+        queries, self._damages = [], None
         for shape, fields in self._fields.items():
             used = self._used[shape] = [own for each in wanted if (own := self._matching.own(shape, each))]
             if shape.files[0].is_remote:
@@ -71,16 +73,23 @@ class ParquetFormat:
             queries.append(select(outputs or [literal(1)], self._describe(shape.files, fields)[1]))
         return stacked(queries)
 
-    def check_pages(self) -> None:
-        """Raises if a column that was read is damaged. DuckDB's own error, in the midst of a query, names no file."""
-        for shape, used in self._used.items():
-            for own in used:
+    def explain(self, failure: DataError) -> DataError | None:
+        """DuckDB's error for a damaged page, in the midst of a query, seldom names the file."""
+        if self._damages is None:
+            found = (self._damage(shape, own) for shape, used in self._used.items() for own in used)
+            self._damages = [each for each in found if each]
+        return next((each for each in self._damages if str(each).endswith(_without_path(failure))), None)
 
-                def scan(files: Sequence[DataFile], own: Column = own, shape: Shape = shape) -> object:
-                    rows = self._describe(files, self._fields[shape])[1]
-                    return self._session.fetch(select([call("max", call("hash", column(own.sql_name)))], rows))
+    def _damage(self, shape: Shape, own: Column) -> DataError | None:
+        def scan(files: Sequence[DataFile]) -> object:
+            rows = self._describe(files, self._fields[shape])[1]
+            return self._session.fetch(select([call("max", call("hash", column(own.sql_name)))], rows))
 
-                _blaming(shape.files, scan, f"is damaged in its column '{own.name}'")
+        try:
+            _blaming(shape.files, scan, f"is damaged in its column '{own.name}'")
+        except DataError as error:
+            return error
+        return None
 
     def _signatures(self, files: Sequence[DataFile]) -> list[tuple[Any, ...]]:
         return self._ask(_SIGNATURES, files) if len(files) > 1 else [("",)]
@@ -146,10 +155,15 @@ def _blaming(files: Sequence[DataFile], action: Callable[[Sequence[DataFile]], _
     except DataError as error:
         if len(files) == 1:
             with files[0].open_stored():  # raises a plainer error if the file is gone or forbidden
-                raise DataError(f"{files[0].name} {fault}: {_QUOTED_PATH.sub('', str(error)).rstrip(': ')}") from error
+                raise DataError(f"{files[0].name} {fault}: {_without_path(error)}") from error
         _blaming(files[: len(files) // 2], action, fault)
         _blaming(files[len(files) // 2 :], action, fault)
         raise
+
+
+def _without_path(error: DataError) -> str:
+    """It may be that of a working copy."""
+    return printable(_QUOTED_PATH.sub("", str(error)).rstrip(": "))
 
 
 def _with_footer(file: DataFile) -> Path:

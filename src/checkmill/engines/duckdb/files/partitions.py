@@ -27,7 +27,7 @@ _UNSTEADY = {"rand", "randn", "random", "uuid", "shuffle", "now", "current_times
 class Partitions:
     def __init__(self, workspace: Workspace, files: Sequence[FoundFile], schema: Schema | None) -> None:
         self._workspace = workspace
-        examples = {file.partition: file.masked(file.name) for file in files}
+        examples = {file.partition: file.shown for file in files}
         self._places = {partition: place for place, partition in enumerate(examples)}
         inferred = partition_columns(examples)
         declared = Relation(schema.columns if schema and inferred else (), exp.null(), workspace.case_sensitive)

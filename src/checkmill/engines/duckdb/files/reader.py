@@ -11,6 +11,7 @@ from checkmill.engines.duckdb.files.partitions import Partitions
 from checkmill.engines.duckdb.files.scans import as_type, stacked
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.relation import Relation
+from checkmill.errors import DataError
 from checkmill.model import as_mapping
 from checkmill.sources.delimited.entry import TextSource
 from checkmill.sources.entries import FileSource, Schema, SourceContext
@@ -67,10 +68,9 @@ class FileReader:
 
         return self._format.read([each for each in wanted if each not in self._from_folders], labels)
 
-    def check_files(self) -> None:
-        """For when a query has failed. Raises an error that names the file, if one is at fault."""
-        if isinstance(self._format, ParquetFormat):  # the others have been read through by now
-            self._format.check_pages()
+    def explain(self, failure: DataError) -> DataError | None:
+        """For a query's failure, an error that names the file at fault. Only Parquet is still being read by then."""
+        return self._format.explain(failure) if isinstance(self._format, ParquetFormat) else None
 
 
 class _ByPartition:
