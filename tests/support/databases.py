@@ -12,7 +12,7 @@ import sqlite3
 import subprocess
 import uuid
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -94,10 +94,20 @@ def connect_to_postgres(port, **more):
     return psycopg.connect(host="127.0.0.1", port=port, user="dq", password=AWKWARD_PASSWORD, dbname="postgres", **more)
 
 
+def postgres_program(name):
+    folders = os.pathsep.join([*sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), os.environ["PATH"]])  # noqa: PTH207
+    return require(shutil.which(name, path=folders), "PostgreSQL")
+
+
 @pytest.fixture(scope="session")
 def postgres_port():
-    folders = os.pathsep.join([*sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), os.environ["PATH"]])  # noqa: PTH207
-    initdb, postgres = (require(shutil.which(name, path=folders), "PostgreSQL") for name in ("initdb", "postgres"))
+    with postgres_server() as port:
+        yield port
+
+
+@contextmanager
+def postgres_server():
+    initdb, postgres = postgres_program("initdb"), postgres_program("postgres")
     port = free_port()
     with server_folder() as folder:
         (folder / "password").write_text(AWKWARD_PASSWORD)

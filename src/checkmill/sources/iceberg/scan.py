@@ -71,11 +71,14 @@ class Scan:
         if self._snapshot:
             yield from self._table.scan(self._filter, snapshot_id=self._snapshot.snapshot_id).plan_files()
 
-    def _read_file(self, task: Any, names: Sequence[str]) -> Any:
+    def _read_file(self, task: Any, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """The filter only picks files. PyIceberg's public reader would hold all of them in memory at once."""
         io, projection = self._table.io, Schema(*(field for field in self._schema.fields if field.name in names))
         scan = ArrowScan(self._table.metadata, io, projection, AlwaysTrue())
-        return scan._record_batches_from_scan_tasks_and_deletes([task], _read_all_delete_files(io, [task]))
+        try:
+            yield from scan._record_batches_from_scan_tasks_and_deletes([task], _read_all_delete_files(io, [task]))
+        except (OSError, ValueError) as error:
+            raise DataError(f"{task.file.file_path} cannot be read: {error}") from None
 
     def _chosen(self, option: tuple[str, str] | None) -> Any:
         if option is None:

@@ -56,7 +56,7 @@ def streamed(
         stopper.start()
         stopper.join(_TIDYING_SECONDS)
         raise
-    if item is not _END:
+    if isinstance(item, BaseException):
         raise item
 
 

@@ -91,7 +91,7 @@ def _ambiguity(before: Token, token: Token, lexicon: Lexicon, brackets_quote: bo
         return "a condition cannot hold a comment, as it does"
     if token.kind == "stray" and token.text in "'\"`":
         return "a quote is not closed; it opens"
-    if token.kind == "stray" or (token.text == "[" and brackets_quote and len(lexicon.brackets_quote) == 1):
+    if token.kind == "stray" or (token.text == "[" and brackets_quote):
         return f"a condition cannot hold '{printable(token.text)}' outside quotes, as it does"
     if token.kind in ("string", "quoted"):
         if _ESCAPED_QUOTE.search(token.text):
@@ -105,7 +105,7 @@ def _reach(before: Token, token: Token, after: Token, callers: Sequence[str], le
     """What this token could read besides the row. `callers` are the words before the brackets that are open."""
     caller = callers[-1] if callers else ""
     if token.key in _QUERY_WORDS or (token.key in _QUERY_STARTS and before.text in ("(", "")):
-        return f"a subquery or sequence, as '{token.text}' starts,"
+        return f"the subquery or sequence ('{token.text}')"
     if token.key == "from" and before.key != "distinct" and caller not in _TAKE_FROM:
         return "a subquery"
     if (token.key, after.key) == ("next", "value"):

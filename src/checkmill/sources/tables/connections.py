@@ -182,6 +182,9 @@ class SQLAlchemyConnection(DatabaseConnection):
             sa.make_url(url)
         except (sa.exc.ArgumentError, ValueError):
             raise ValueError("write it as dialect+driver://host:port/database") from None
+        # The rest of such a password would be taken for the host, and shown in errors.
+        if re.match(r"[\w+]+://[^:/]*:[^@]*@.*@", url):
+            raise ValueError("write an @ in a password as %40, or give the password in the key password")
         return url
 
     @property

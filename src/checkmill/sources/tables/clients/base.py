@@ -43,6 +43,7 @@ class Client(ABC):
 
     def __init__(self, connection: DatabaseConnection, request: Request) -> None:
         self.request, self.selection = request, request.selection
+        self.login = _login(connection, request.notify)
         self.stop: Callable[[], object] = lambda: None
 
     @abstractmethod
@@ -84,7 +85,7 @@ class CursorClient(Client):
 
     def __init__(self, connection: DatabaseConnection, request: Request) -> None:
         super().__init__(connection, request)
-        self.connector = self.connector_type(login_of(connection))
+        self.connector = self.connector_type(self.login)
         self.name = self.connector.name
 
     @contextmanager
@@ -113,9 +114,13 @@ class CursorClient(Client):
             yield from self.chunks(cursor.fetchmany)
 
 
-def login_of(connection: DatabaseConnection) -> Login:
+def _login(connection: DatabaseConnection, notify: Callable[[str], None]) -> Login:
+    parameters = as_mapping(connection.parameters)
+    for name in [name for name in parameters if name.startswith("spark.")]:
+        notify(f"the parameter {name} of its connection has no effect on the DuckDB engine")
+        del parameters[name]
     password = connection.password.get_secret_value() if connection.password else None
-    return Login(connection.url, connection.username, password, as_mapping(connection.parameters))
+    return Login(connection.url, connection.username, password, parameters)
 
 
 def without_cells(message: str) -> str:

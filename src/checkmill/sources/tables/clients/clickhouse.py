@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import httpx
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from checkmill.databases.address import AddressError, choice, driver_arguments, parse_address, seconds, switch, text
 from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError
 from checkmill.secrets import MASK
 from checkmill.sources.tables import fields as f
-from checkmill.sources.tables.clients.base import Chunks, Client, Request, login_of
+from checkmill.sources.tables.clients.base import Chunks, Client, Request
 from checkmill.sources.tables.connections import DatabaseConnection
 from checkmill.sources.tables.fields import Field
 
@@ -51,11 +52,11 @@ _TYPES = {
 class ClickHouseClient(Client):
     def __init__(self, connection: DatabaseConnection, request: Request) -> None:
         super().__init__(connection, request)
-        login = login_of(connection)
+        login = self.login
         address = parse_address(login.url)
         given = driver_arguments({**address.parameters, **login.parameters}, _PARAMETERS)
         self.name, self._seconds = str(address), given.get("timeout", CONNECT_SECONDS)
-        self._login = (login.username or given.get("user", "default"), login.password or given.get("password", ""))
+        self._auth = (login.username or given.get("user", "default"), login.password or given.get("password", ""))
         scheme, usual_port = ("https", 8443) if given.get("ssl") else ("http", 8123)
         self._url = httpx.URL(scheme=scheme, host=address.host, port=address.port or usual_port, path="/")
         self._database = given.get("database", address.database)
@@ -69,7 +70,7 @@ class ClickHouseClient(Client):
 
     def describe(self) -> list[Field]:
         chunks = self._answer(f"DESCRIBE TABLE ({self.probe})", self._seconds)
-        pairs = (zip(*(column.cast(f.TEXT).to_pylist() for column in chunk[:2]), strict=True) for chunk in chunks)
+        pairs = (zip(*(pc.cast(column, f.TEXT).to_pylist() for column in chunk[:2]), strict=True) for chunk in chunks)
         return [_field(declared).named(name) for each in pairs for name, declared in each]
 
     def fetch(self, fields: Sequence[Field]) -> Chunks:
@@ -92,7 +93,7 @@ class ClickHouseClient(Client):
             found = re.search(r"Code: [0-9]+\. DB::Exception: ([^\n]*)", body.rest().decode(errors="replace"))
             unnamed = "the answer was cut short" if response.is_success else f"HTTP status {response.status_code}"
             cause = re.split(r" In scope | \(version |: while executing|: In scope ", found[1])[0] if found else unnamed
-            raise DatabaseError(cause.replace(self._login[1], MASK) if self._login[1] else cause)
+            raise DatabaseError(cause.replace(self._auth[1], MASK) if self._auth[1] else cause)
 
     @contextmanager
     def _response(self, query: str, silence: int | None) -> Iterator[httpx.Response]:
@@ -100,7 +101,7 @@ class ClickHouseClient(Client):
         timeout = httpx.Timeout(self._seconds, read=silence)
         try:
             with (
-                httpx.Client(auth=self._login, timeout=timeout, verify=self._verify, trust_env=False) as client,
+                httpx.Client(auth=self._auth, timeout=timeout, verify=self._verify, trust_env=False) as client,
                 client.stream("GET", self._url, params=given) as response,
             ):
                 channel = response.extensions["network_stream"].get_extra_info("socket")

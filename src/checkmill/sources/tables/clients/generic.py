@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError, connected_within
 from checkmill.secrets import MASK, SECRET_NAME, masked_url
 from checkmill.sources.tables import fields as f
-from checkmill.sources.tables.clients.base import Chunks, Client, Request, hiding_cells, login_of
+from checkmill.sources.tables.clients.base import Chunks, Client, Request, hiding_cells
 from checkmill.sources.tables.clients.sessions import inexact_zone
 from checkmill.sources.tables.connections import DatabaseConnection
 from checkmill.sources.tables.fields import Field
@@ -39,7 +39,7 @@ _BY_SORTS: Sequence[tuple[Set[object], Field]] = (
 class GenericClient(Client):
     def __init__(self, connection: DatabaseConnection, request: Request) -> None:
         super().__init__(connection, request)
-        login = login_of(connection)
+        login = self.login
         url = sa.make_url(login.url).update_query_dict(login.parameters)
         self._url = url.set(username=login.username or url.username, password=login.password or url.password)
         self.name = url.drivername

@@ -48,7 +48,9 @@ class H2Client(CursorClient):
     def fetch(self, fields: Sequence[Field]) -> Chunks:
         with self._executing(self.statement(fields)) as rows:
             as_text, as_bytes = (rows.getString, str), (rows.getBytes, bytes)
-            getters = [(n, *(as_bytes if field.type == f.BINARY else as_text)) for n, field in enumerate(fields, 1)]
+            getters: list[Any] = [
+                (n, *(as_bytes if field.type == f.BINARY else as_text)) for n, field in enumerate(fields, 1)
+            ]
 
             def take(most: int) -> list[list[Any]]:
                 taken: list[list[Any]] = []

@@ -96,7 +96,7 @@ class PostgresClient(CursorClient):
             statement.execute_update()
 
         def connect() -> Any:
-            database = stack.enter_context(driver.connect(make_conninfo(**_KEEPALIVES, **self.connector.arguments)))
+            database = stack.enter_context(driver.connect(make_conninfo("", **_KEEPALIVES, **self.connector.arguments)))
             return stack.enter_context(adbc.AdbcConnection(database))
 
         try:
@@ -120,7 +120,8 @@ def _field(name: str, modifier: int, is_array: bool) -> Field:
         # The modifier packs the precision above a scale of 11 signed bits.
         packed = max(modifier - 4, 0)
         field = f.decimal(packed >> 16, ((packed & 0x7FF) ^ 0x400) - 0x400)
-        return replace(field, type=pa.list_(field.type)) if is_array else field
+        # The server prints a number faster than ADBC does.
+        return replace(field, type=pa.list_(field.type)) if is_array else replace(field, fetch=_AS_TEXT.fetch)
     if is_array:
         fetch = "{0}" if name in _AS_THEY_ARE else "CAST({0} AS text[])"
         return Field(pa.list_(_AS_THEY_ARE.get(name, f.TEXT)), fetch)

@@ -1,5 +1,6 @@
 """How a session comes to be in the job's zone, so that a `where` means the job's days, and to only read."""
 
+import logging
 from collections.abc import Callable
 from datetime import datetime, tzinfo
 from zoneinfo import ZoneInfo
@@ -18,6 +19,9 @@ _READ_ONLY = {
     "oracle": "SET TRANSACTION READ ONLY",
 }
 _UNKNOWN_MYSQL_ZONE = "Unknown or incorrect time zone"
+
+# psycopg complains of a zone that is only an offset, though the instants that it then gives are right.
+logging.getLogger("psycopg").addFilter(lambda record: "unknown PostgreSQL timezone" not in str(record.msg))
 
 
 def begin_reading(backend: str, run: Callable[[str], object], zone: tzinfo, init_statement: str | None) -> bool:

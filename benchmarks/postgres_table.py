@@ -1,0 +1,102 @@
+"""Time a job on a PostgreSQL table as a whole process, against a bare COPY of the columns that it uses.
+
+The baseline is `psql -c "COPY (SELECT the five used columns FROM payments) TO STDOUT"` as a whole process, in COPY's
+default text format, over the same TCP connection, with its output discarded. The two take turns, after a turn each
+that warms the caches. The server is started here, on this machine, so it competes with both for the cores.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from tests.storage.place import AWKWARD_PASSWORD
+from tests.support.databases import connect_to_postgres, postgres_program, postgres_server, run_statements
+
+MOST_MEGABYTES, MOST_TIMES = 1000, 2
+USED = "id, email, method, amount, paid_at"
+GENERATE = """
+create unlogged table payments as select
+    n::bigint as id,
+    case when n % 80 > 0 then 'payer' || n::bigint * 7919 % 400000 || '@example.org' end as email,
+    (array['card', 'cash', 'transfer', 'voucher'])[1 + n % 4] as method,
+    (n::bigint * 31 % 50000 / 100.0)::numeric(10, 2) as amount,
+    timestamptz '2026-03-01Z' + n % 86400 * interval '1 second' as paid_at,
+    'shop' || n % 30000 as shop,
+    1 + n % 12 as items,
+    repeat('note ', 12) as note
+from generate_series(1, {rows}) as n
+"""
+METRICS = {
+    "rowCount": {},
+    "duplicateValues": {"columns": ["id"]},
+    "nullValues": {"columns": ["email"]},
+    "stringInDomain": {"columns": ["method"], "params": {"domain": ["card", "cash", "transfer", "voucher"]}},
+    "sumNumber": {"columns": ["amount"]},
+    "completeness": {"columns": ["paid_at"]},
+}
+# A child inherits its parent's peak memory, so a small parent starts it.
+MEASURE = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(usage.ru_maxrss / (2**20 if sys.platform == 'darwin' else 2**10), usage.ru_utime + usage.ru_stime)
+sys.exit(bool(status))
+"""
+
+
+def timed(command, folder):
+    """Wall seconds, peak megabytes and the client's CPU seconds."""
+    started = time.monotonic()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", MEASURE, *command], cwd=folder, check=True, stdout=subprocess.PIPE
+    )
+    return time.monotonic() - started, *map(float, done.stdout.split())
+
+
+def job_for(port):
+    login = {"url": f"127.0.0.1:{port}/postgres", "username": "dq", "password": AWKWARD_PASSWORD}
+    return {
+        "jobId": "payments",
+        "connections": {"postgres": [{"id": "db", **login}]},
+        "sources": {"table": [{"id": "payments", "connection": "db", "table": "payments", "keyFields": ["id"]}]},
+        "metrics": {"regular": {kind: [{"id": kind, "source": "payments", **keys}] for kind, keys in METRICS.items()}},
+        "checks": {"snapshot": {"greaterThan": [{"id": "has_rows", "metric": "rowCount", "threshold": 0}]}},
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+
+    with postgres_server() as port, tempfile.TemporaryDirectory() as folder:
+        truth = "select count(*), count(*) - count(email) as nulls, sum(amount)::float8 from payments"
+        (expected,) = run_statements(lambda: connect_to_postgres(port), [GENERATE.format(rows=arguments.rows), truth])
+        Path(folder, "job.conf").write_text(json.dumps({"jobConfig": job_for(port)}))
+        job = [sys.executable, "-m", "checkmill", "run", "-j", "job.conf", "--json", "out.json"]
+        login = f"host=127.0.0.1 port={port} user=dq dbname=postgres password='{AWKWARD_PASSWORD}'"
+        copy = [postgres_program("psql"), "-X", login, "-c", f"COPY (SELECT {USED} FROM payments) TO STDOUT"]
+        turns = [(timed(copy, folder), timed(job, folder)) for _ in range(arguments.runs + 1)][1:]
+        records = [record["data"] for record in json.loads(Path(folder, "out.json").read_text())]
+
+    found = {record["metricId"]: record["result"] for record in records if "result" in record}
+    if [found[name] for name in ("rowCount", "nullValues", "sumNumber")] != list(expected.values()):
+        sys.exit(f"The job found {found}, and the database {expected}")
+    bare, seconds = (statistics.median(turn[side][0] for turn in turns) for side in (0, 1))
+    megabytes, busy = max(turn[1][1] for turn in turns), statistics.median(turn[1][2] for turn in turns)
+    print(
+        f"{arguments.rows:,} rows, 5 of 8 columns, {len(METRICS)} metrics: median {seconds:.2f} s of {len(turns)} runs "
+        f"({busy:.2f} s of CPU), {seconds / bare:.2f} times a bare COPY ({bare:.2f} s), peak {megabytes:.0f} MB"
+    )
+    sys.exit(megabytes > MOST_MEGABYTES or seconds > MOST_TIMES * bare)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,185 @@
+"""SQL Server, Oracle and ClickHouse: against fakes that take only the expected statements, and against a real server
+if `CHECKMILL_TEST_MSSQL_URL`, `..._ORACLE_URL` or `..._CLICKHOUSE_URL` gives its `url`, with `user` and `password`.
+"""
+
+import base64
+import io
+import os
+import threading
+from contextlib import contextmanager
+from datetime import datetime
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+from urllib.parse import parse_qs, urlsplit
+
+import pyarrow as pa
+import pytest
+import sqlglot
+
+from checkmill.databases.connector import Connector
+from checkmill.errors import DataError
+from tests.support.tables import contents, job_of, results, run_job
+
+ZONE = "America/New_York"
+BIG = 2**53 + 1
+EXPECTED = {
+    "big": ("decimal(20, 0)", str(BIG)),
+    "price": ("decimal(10, 2)", "0.10"),
+    "at": ("timestamp", "2026-07-01 05:00:00"),
+    "name": ("string", "Zoë"),
+}
+QUERIES = {
+    "mssql": f"""select cast({BIG} as decimal(20)) big, cast(0.1 as decimal(10, 2)) price,
+        cast('2026-07-01 12:00:00 +03:00' as datetimeoffset) [at], N'Zoë' name""",
+    "oracle": f"""select cast({BIG} as number(20)) "big", cast(0.1 as number(10, 2)) "price",
+        timestamp '2026-07-01 12:00:00 +03:00' "at", 'Zoë' "name" from dual""",
+    "clickhouse": f"""select toUInt64({BIG}) as big, toDecimal64(0.1, 2)::Decimal(10, 2) as price,
+        toDateTime('2026-07-01 12:00:00', 'Asia/Qatar') as at, toLowCardinality('Zoë') as name""",
+}
+ROW = (Decimal(BIG), Decimal("0.1"), datetime(2026, 7, 1, 9), "Zoë")
+SOURCE = {"table": "Orders", "where": "name like 'Z%'"}
+
+
+def connections(kind, url="127.0.0.1:9/shop", password="pä:ss"):
+    return {kind: [{"id": "db", "url": url, "username": "dq", "password": password, "schema": "sales"}]}
+
+
+@pytest.mark.parametrize("kind", QUERIES)
+def test_a_real_server(kind):
+    variable = f"CHECKMILL_TEST_{kind.upper()}_URL"
+    if variable not in os.environ:
+        pytest.skip(f"{variable} is not set")
+    given, source = {kind: [{"id": "db", "url": os.environ[variable]}]}, {"query": QUERIES[kind], "where": "1 < 2"}
+    assert contents(given, source, zone=ZONE, queries=True) == EXPECTED
+    assert results(run_job(job_of(given, source), queries=True)) == {"rows0": 1}
+
+
+class Driver:
+    """A DB-API connection and its cursor. It takes each statement of its script in turn, and no other."""
+
+    arraysize, outputtypehandler = 1, None
+
+    def __init__(self, monkeypatch, dialect, *script):
+        self.dialect, self.script = dialect, list(script)
+
+        @contextmanager
+        def connect(_):
+            yield SimpleNamespace(connection=SimpleNamespace(driver_connection=self), invalidate=lambda: None)
+
+        monkeypatch.setattr(Connector, "connect", connect)
+
+    def cursor(self, as_dict=False):
+        return self
+
+    def execute(self, statement, parameters=()):
+        expected, answer = self.script.pop(0)
+        assert (statement % parameters if parameters else statement) == expected
+        if statement.startswith("SELECT"):
+            sqlglot.parse_one(statement, read=self.dialect)
+        self.description = self.rows = answer
+
+    def fetchall(self):
+        return self.fetchmany(len(self.rows))
+
+    def fetchmany(self, most):
+        taken, self.rows = self.rows[:most], self.rows[most:]
+        return taken
+
+
+def test_sql_server(monkeypatch):
+    rows = "FROM [sales].[Orders] WHERE (name like 'Z%')"
+    declared = [("numeric(20,0)", 20, 0), ("smallmoney", 10, 4), ("datetimeoffset(7)", 34, 7), ("varchar(9)", 0, 0)]
+    keys = ("name", "system_type_name", "precision", "scale")
+    described = [dict(zip(keys, (name, *each), strict=True)) for name, each in zip(EXPECTED, declared, strict=True)]
+    describe = (f"EXEC sp_describe_first_result_set @tsql = SELECT * {rows} AND (1 = 0)", described)
+    outputs = (
+        "[big], CAST([price] AS decimal(10, 4)), CAST(SWITCHOFFSET([at], '+00:00') AS datetime2), "
+        "CAST([name] AS nvarchar(max))"
+    )
+    script = [describe, (f"SELECT {outputs} {rows}", [ROW]), describe, (f"SELECT count_big(*) {rows}", [(12,)])]
+    driver = Driver(monkeypatch, "tsql", *script)
+    assert contents(connections("mssql"), SOURCE, zone=ZONE) == EXPECTED | {"price": ("decimal(10, 4)", "0.1000")}
+    assert (results(run_job(job_of(connections("mssql"), SOURCE))), driver.script) == ({"rows0": 12}, [])
+
+
+def test_oracle(monkeypatch):
+    import oracledb
+
+    number, rows = oracledb.DB_TYPE_NUMBER, 'FROM "SALES"."ORDERS" WHERE (name like \'Z%\')'
+    declared = [
+        (number, 20, 0),
+        (number, 0, -127),
+        (oracledb.DB_TYPE_TIMESTAMP_TZ, 0, 6),
+        (oracledb.DB_TYPE_CLOB, 0, 0),
+    ]
+    described = [
+        SimpleNamespace(name=name, type_code=code, precision=precision, scale=scale)
+        for name, (code, precision, scale) in zip(EXPECTED, declared, strict=True)
+    ]
+    begin = [(f"ALTER SESSION SET TIME_ZONE = '{ZONE}'", None), ("SET TRANSACTION READ ONLY", None)]
+    fetch = (f'SELECT "big", "price", SYS_EXTRACT_UTC("at"), "name" {rows}', [ROW])
+    driver = Driver(monkeypatch, "oracle", *begin, (f"SELECT * {rows} AND (1 = 0)", described), *begin, fetch)
+    found = contents(connections("oracle"), SOURCE, zone=ZONE)
+    assert (found, driver.script) == (EXPECTED | {"price": ("decimal(38, 10)", "0.1000000000")}, [])
+    driver.var = lambda kind, arraysize: kind
+    assert [driver.outputtypehandler(driver, each) for each in described[1:]] == [Decimal, None, oracledb.DB_TYPE_LONG]
+
+
+def arrow_stream(**columns):
+    table, sink = pa.table(columns), io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+@contextmanager
+def clickhouse(answers):
+    """Only a GET is taken, since that is what makes a query read-only."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            given = parse_qs(urlsplit(self.path).query)
+            login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
+            status, body = 404, b"Code: 60. DB::Exception: Unknown table. (UNKNOWN_TABLE) (version 26.1)"
+            if login != "dq:pä:ss":
+                status, body = 403, f"Code: 516. DB::Exception: {login}: Authentication failed".encode()
+            elif given.keys() == {"query", "database"} and given["query"][0] in answers:
+                status, body = 200, answers[given["query"][0]]
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}/shop"
+        finally:
+            server.shutdown()
+
+
+def test_clickhouse():
+    rows = 'FROM "sales"."Orders" WHERE (name like \'Z%\')'
+    declared = ["UInt64", "Nullable(Decimal(10, 2))", "DateTime('Asia/Qatar')", "LowCardinality(Nullable(String))"]
+    fetch = (
+        'SELECT "big" AS checkmill_0, toString("price") AS checkmill_1, '
+        f'toDateTime64("at", 6, \'UTC\') AS checkmill_2, "name" AS checkmill_3 {rows} FORMAT ArrowStream'
+    )
+    at = pa.array([ROW[2]], pa.timestamp("us", "UTC"))
+    whole = arrow_stream(a=pa.array([BIG], pa.uint64()), b=["0.1"], c=at, d=["Zoë".encode()])
+    describe = f"DESCRIBE TABLE (SELECT * {rows} AND (1 = 0)) FORMAT ArrowStream"
+    answers = {describe: arrow_stream(name=list(EXPECTED), type=declared), fetch: whole}
+    with clickhouse(answers) as url:
+        assert contents(connections("clickhouse", url), SOURCE, zone=ZONE) == EXPECTED
+        with pytest.raises(DataError, match=r"dq:\*\*\*: Authentication failed"):
+            contents(connections("clickhouse", url, "hunter2"), SOURCE)
+        with pytest.raises(DataError, match=r"Unknown table\. \(UNKNOWN_TABLE\)$"):
+            contents(connections("clickhouse", url), {"table": "absent"})
+        failure = b"Code: 6. DB::Exception: Cannot parse string 'a cell' as Int8"
+        cuts = {whole[:-8]: "cut short", whole[:-20]: "cut short", whole[:-8] + failure: r"Cannot parse string \.\.\.$"}
+        for answers[fetch], cause in cuts.items():
+            with pytest.raises(DataError, match=cause):
+                contents(connections("clickhouse", url), SOURCE)
