@@ -1,5 +1,6 @@
 """Choose the model that would have forecast a series best, and put a range around its next forecast."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -17,7 +18,8 @@ from checkmill.syntax.durations import Duration
 _PACES = (Pace(0.3, 0), Pace(0.08, 0), Pace(0.9, 0), Pace(0.6, 0.2))
 _FEWEST_WITH_PEERS = 10
 _RECENT = 21
-_WORTH_A_CHANGE = 0.95
+_WORTH_A_CHANGE = 7
+"""Twice the log of the likelihood ratio that a model needs over a simpler or likelier one."""
 _MOST_DRAWN = 2.5
 
 
@@ -58,7 +60,9 @@ def expected_ranges(points: Sequence[Point], date: datetime, season: str | Durat
         # The level may have wandered while the job did not run.
         missed = max(-steps[-2] - 1, 0)
         margin = _margin(fit, series, deviations) * (1 + missed * fit.model.pace.level**2) ** 0.5
-        basis, least = f" with {fit.model.peers.name}" if fit.model.peers else "", 2 * series.grain
+        basis = f" with {fit.model.peers.name}" if fit.model.peers else ""
+        rests = not fit.model.peers and not quantile(series.values, 0.5)
+        least = 2 * max(series.grain, series.usual_event if rests else 0)
         ranges = []
         for centre, words in _centres(fit, margin):
             lower, middle, upper = fit.model.scale.back(centre + np.array([-margin, 0, margin])).tolist()
@@ -108,15 +112,15 @@ def _best_fit(series: Series, steps: Floats, all_peers: Sequence[Peers | None]) 
 
 def _least_wrong(fits: Sequence[_Fit]) -> _Fit:
     """By squared errors, with one price for any incident. A later fit must be clearly better than an earlier one."""
-    errors = np.abs([fit.errors for fit in fits])
-    errors = errors[:, ~np.isnan(errors).any(axis=0)]
-    price = max(INCIDENT * min(spread(each, fits[0].floor) for each in errors), 2 * fits[0].floor)
-    losses = (np.minimum(errors, price) ** 2).sum(axis=1) + 1e-24
-    best = 0
-    for index, loss in enumerate(losses):
-        if loss < _WORTH_A_CHANGE * losses[best]:
-            best = index
-    return fits[best]
+    best = fits[0]
+    for fit in fits[1:]:
+        errors = np.abs([best.errors, fit.errors])
+        errors = errors[:, ~np.isnan(errors).any(axis=0)]
+        price = max(INCIDENT * min(spread(each, best.floor) for each in errors), 2 * best.floor)
+        held, offered = (np.minimum(errors, price) ** 2).sum(axis=1) + 1e-24
+        if errors.shape[1] * math.log(held / offered) > _WORTH_A_CHANGE:
+            best = fit
+    return best
 
 
 def _margin(fit: _Fit, series: Series, deviations: float) -> float:

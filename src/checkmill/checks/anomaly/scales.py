@@ -33,7 +33,18 @@ class Series:
         held = 1 - results if self._is_mirrored else results
         self._unit = quantile(np.abs(held), 0.75) or float(np.abs(held).max()) or 1.0
         self.values: Floats = np.clip(held / self._unit, -_FARTHEST, _FARTHEST)
-        self.grain = self._grain(results) / self._unit
+        moves = np.abs(np.diff(results))
+        size = 1.0 if self._is_share else quantile(np.abs(results), 0.5)
+        slight = moves[(moves > 0) & (moves <= max(_SLIGHT * size, self._is_whole))]
+        self._is_moving_count = self._is_whole and bool(len(slight))
+        self.grain = quantile(slight, 0.5) / self._unit if len(slight) and not quantile(moves, 1 / 3) else 0.0
+        """For a series that often stands still: the size of its slight moves, which are all the noise it shows."""
+
+    @property
+    def usual_event(self) -> float:
+        """For a series that rests at zero, but leaves it too often for that to be an incident: how far it goes."""
+        events = np.abs(self.values[1:][(self.values[:-1] == 0) & (self.values[1:] != 0)])
+        return quantile(events, 0.75) if len(events) >= max(4, len(self.values) / 12) else 0.0
 
     def scales(self) -> list[Scale]:
         """The likeliest first."""
@@ -52,16 +63,20 @@ class Series:
             lambda values: stretch * np.sqrt(values + shift),
             lambda values: np.maximum(values / stretch, 0) ** 2 - shift,
         )
-        log = Scale(
-            lambda values: typical * np.log(np.maximum(values, low / 1000)), lambda values: np.exp(values / typical)
-        )
+        nothing = low / 1000  # a zero needs a logarithm too
+
+        def exponential(values: Floats) -> Floats:
+            found = np.exp(values / typical)
+            return np.where(found <= nothing * (1 + 1e-9), 0, found)
+
+        log = Scale(lambda values: typical * np.log(np.maximum(values, nothing)), exponential)
         return [root] if is_sparse else [log, root, plain]
 
     def likely_noise(self, value: float) -> Floats:
         """Standard deviations at this value: a usual one for a quantity, and the least for a count that moves."""
         if self._is_signed or value <= 0:
             return np.zeros(2)
-        poisson = (value / self._unit) ** 0.5 if self._is_whole and self.grain else 0
+        poisson = (value / self._unit) ** 0.5 if self._is_moving_count else 0
         return np.array([_USUAL_NOISE * value, poisson / 4])
 
     def bounds(self, lower: float, upper: float) -> tuple[float, float]:
@@ -75,13 +90,6 @@ class Series:
         if not self._is_signed:
             lower, upper = max(0.0, lower), max(0.0, upper)
         return (min(lower, 1.0), min(upper, 1.0)) if self._is_share else (lower + 0.0, upper + 0.0)
-
-    def _grain(self, results: Floats) -> float:
-        """The usual size of its slight moves. A series that mostly stands still has no other measure of its noise."""
-        moves = np.abs(np.diff(results))
-        size = 1.0 if self._is_share else quantile(np.abs(results), 0.5)
-        slight = moves[(moves > 0) & (moves <= max(_SLIGHT * size, self._is_whole))]
-        return quantile(slight, 0.5) if len(slight) else 0.0
 
 
 def quantile(values: Floats, share: float) -> float:

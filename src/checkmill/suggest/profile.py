@@ -1,0 +1,123 @@
+"""What each column of a source holds."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from checkmill.engines.relation import Relation
+from checkmill.errors import DataError
+from checkmill.suggest.formats import Format, likely_formats
+from checkmill.suggest.privacy import is_personal, words_of
+from checkmill.suggest.probe import ROWS, Probe, Subject, metric
+from checkmill.syntax.types import STRING, Column, ColumnType
+
+MOST_CATEGORIES = 50
+_LEAST_FITTING = 0.95
+_ID_WORDS = ("id", "key", "pk", "uuid", "guid", "no", "nr", "num", "number", "code", "sku", "ref")
+
+
+@dataclass
+class Profile:
+    name: str
+    type: ColumnType
+    is_partition: bool
+    present: int = 0
+    commonest: Mapping[str, int] = field(default_factory=dict)
+    """The number of rows with each value, for one more value than a domain may have."""
+    format: Format | None = None
+    """That of nearly all of a text column's values."""
+    misfits: int = 0
+    rival: Format | None = None
+    """Another date format that fits as well."""
+    numbers: tuple[float, float, float] | None = None
+    """The least, the median and the greatest."""
+
+    @property
+    def is_number(self) -> bool:
+        return self.type.is_exact or self.type.is_floating or bool(self.format and self.format.kind == "number")
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_number and not self.type.is_floating and not any("." in value for value in self.commonest)
+
+    @property
+    def is_date(self) -> bool:
+        return self.type.is_temporal or bool(self.format and self.format.kind == "date")
+
+    @property
+    def is_named_as_id(self) -> bool:
+        return any(word in _ID_WORDS for word in words_of(self.name)[-1:])
+
+    @property
+    def is_personal(self) -> bool:
+        return is_personal(self.name, self.commonest)
+
+
+def profile(subject: Subject, relation: Relation, probe: Probe) -> tuple[int, list[Profile]]:
+    """The number of rows, and the columns that can be measured. A struct's fields count as columns."""
+    columns = [
+        Profile(name, kind, name in subject.partitions)
+        for name, kind in _leaves(relation.columns, "")
+        if _can_be_named(name, kind, relation)
+    ]
+    nulls = [metric("nullValues", each.name) for each in columns]
+    tops = {
+        each.name: metric("topN", each.name, targetNumber=MOST_CATEGORIES + 1)
+        for each in columns
+        if each.type == STRING or each.type.is_exact or each.type.is_temporal
+    }
+    probe.progress("Counting the values of each column")
+    answers = probe.measure(subject, [ROWS, *nulls, *tops.values()])
+    rows = answers.number(ROWS)
+    if not rows > 0:
+        raise DataError(answers[ROWS][0].additional_result or "the source has no rows to learn from")
+    measured = []
+    for each, asked in zip(columns, nulls, strict=True):
+        if not math.isnan(answers.number(asked)):
+            each.present = int(rows - answers.number(asked))
+            ranks = [rank for rank in answers[tops[each.name]] if rank.is_rank] if each.name in tops else []
+            each.commonest = {rank.additional_result or "": round(rank.result * each.present) for rank in ranks}
+            measured.append(each)
+    _find_formats(subject, [each for each in measured if each.type == STRING and each.commonest], probe)
+    _find_ranges(subject, [each for each in measured if each.is_number and each.present], probe)
+    return int(rows), measured
+
+
+def _leaves(columns: Sequence[Column], prefix: str) -> Iterator[tuple[str, ColumnType]]:
+    for column in columns:
+        if column.type.kind == "struct":
+            yield from _leaves(column.type.children, f"{prefix}{column.name}.")
+        else:
+            yield prefix + column.name, column.type
+
+
+def _can_be_named(name: str, kind: ColumnType, relation: Relation) -> bool:
+    try:
+        return bool(name) and relation.locate(name).type == kind
+    except DataError:
+        return False
+
+
+def _find_formats(subject: Subject, columns: Sequence[Profile], probe: Probe) -> None:
+    likely = {each.name: list(likely_formats(list(each.commonest))) for each in columns}
+    probe.progress("Trying formats")
+    answers = probe.measure(subject, [each.matching(name) for name, formats in likely.items() for each in formats])
+    for column in columns:
+        counts = {each: answers.number(each.matching(column.name)) for each in likely[column.name]}
+        fitting = [each for each in counts if counts[each] >= _LEAST_FITTING * column.present]
+        if fitting:
+            alike = [each for each in fitting if each.kind == fitting[0].kind]
+            best = column.format = max(alike, key=counts.__getitem__)
+            column.misfits = column.present - int(counts[best])
+            rivals = (each for each in alike if counts[each] == counts[best] and each.text[:1] != best.text[:1])
+            column.rival = next(rivals, None) if best.kind == "date" else None
+
+
+def _find_ranges(subject: Subject, columns: Sequence[Profile], probe: Probe) -> None:
+    asked = [[metric(kind, each.name) for kind in ("minNumber", "medianValue", "maxNumber")] for each in columns]
+    probe.progress("Finding ranges")
+    answers = probe.measure(subject, [each for own in asked for each in own])
+    for column, own in zip(columns, asked, strict=True):
+        least, median, greatest = map(answers.number, own)
+        if all(abs(each) < 1e300 for each in (least, median, greatest)):
+            column.numbers = least, median, greatest
