@@ -39,6 +39,7 @@ def orders(number):
         "checks": {"snapshot": {"greaterThan": [{"id": "enough", "threshold": threshold}]}},
     }
     enough = {"check_id": "enough", "base_metric": "rows", "lower_bound": float(threshold), "is_critical": True}
+    enough |= {"metadata": '["owner=ann","token=hunter2"]'}
     enough |= {"status": "Success" if rows > threshold else "Failure", "message": f"rows is {rows:g}."}
     cells = [
         '{"id":"1","email":"plain@example.com"}',
@@ -48,7 +49,12 @@ def orders(number):
         "results_check": [enough, {"check_id": "always", "base_metric": "rows", "status": "Success"}],
         "results_check_load": [{"check_id": "columns", "status": "Success"}],
         "results_metric_regular": [
-            {"metric_id": "rows", "result": rows, "source_id": "[a,b]", "params": '{"n":NaN}'},
+            {
+                "metric_id": "rows",
+                "result": rows,
+                "source_id": "[a,b]",
+                "params": '{"n":NaN,"big":1e999,"half":"\\ud800"}',
+            },
             {"metric_id": "top", "metric_name": "TOP_N_1", "result": 0.5, "additional_result": "top@example.com"},
             {"metric_id": "top", "metric_name": "TOP_N_2", "result": 0.25, "additional_result": "next@example.com"},
         ],

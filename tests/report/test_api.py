@@ -44,7 +44,9 @@ def test_the_state_is_the_latest_unless_dated_and_holds_no_secret(client):
     assert latest["config"]["sources"]["file"][0]["path"] == "in/2026-01-06.csv"
     assert (dated["referenceDate"], dated["versionInfo"]) == ("2026-01-02T00:00:00.000+00:00", {"appVersion": "1"})
     assert dated["config"]["connections"]["postgres"] == [{"id": "db", "password": "***", "user": "***"}]
-    assert "hunter2" not in client.get("/run?job=orders&date=2026-01-02").text
+    for route in ("/run?job=orders&date=2026-01-02", "/check?job=orders&id=enough", f"{JOBS}/orders/results"):
+        text = client.get(route).text
+        assert "***" in text and "hunter2" not in text
 
 
 def test_results_are_valid_json_whatever_the_numbers(client):
@@ -53,7 +55,7 @@ def test_results_are_valid_json_whatever_the_numbers(client):
         "metricId": "rows",
         "metricName": "x",
         "sourceId": ["a", "b"],
-        "params": {"n": "NaN"},
+        "params": {"n": "NaN", "big": "1e999", "half": "?"},
         "result": 7,
     }
     assert [results[name][0]["result"] for name in ("composedMetrics", "trendMetrics")] == ["NaN", "Infinity"]

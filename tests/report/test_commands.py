@@ -166,6 +166,16 @@ def test_a_year_of_15_checks_is_a_small_file_with_every_page(command, tmp_path):
     assert Path("report.html").stat().st_size < 4_000_000
 
 
+def test_the_worst_incident_is_the_stretch_with_most_failures(command, tmp_path):
+    def run(number):
+        failed = {3: 4, 10: 3, 11: 2, 20: 1, 21: 1, 22: 1}.get(number, 0)
+        checks = [{"check_id": f"c{n}", "status": "Failure" if n < failed else "Success"} for n in range(4)]
+        return make_set(day(number), {"results_check": checks})
+
+    page = command("report", "-o", "-", settings=filled(settings_for(tmp_path / "s.db"), *map(run, range(1, 33))))[1]
+    assert "Worst incident: 2026-01-10 to 2026-01-11" in page and "5 failures in 2 runs in a row" in page
+
+
 def test_only_serve_needs_the_extra(command):
     command("history")
     script = (

@@ -31,9 +31,9 @@ def backtest_page(job_id: str, replays: Sequence[Replay], zone: tzinfo) -> str:
 
 
 def _compared(timeline: Timeline, replays: Sequence[Replay | None]) -> dict[str, Any]:
-    now = [each and verdict(each.check.status) for each in replays]
+    now = [verdict(each.check.status) if each else None for each in replays]
     then = [verdict(each.stored_status) if each and each.stored_status else None for each in replays]
-    rows = [(each, *states) for each, *states in zip(replays, now, then, strict=True) if each]
+    rows = [(each, new, old) for each, new, old in zip(replays, now, then, strict=True) if each]
     return {
         "check": rows[-1][0].check,
         "failures": now.count("failed"),
@@ -44,5 +44,5 @@ def _compared(timeline: Timeline, replays: Sequence[Replay | None]) -> dict[str,
         "now": timeline.cells(now),
         "then": timeline.cells(then),
         "tips": timeline.tips(f"Now: {_WORDS[new]}\nStored: {_WORDS[old]}" for new, old in zip(now, then, strict=True)),
-        "chart": Chart(timeline, [each and reading(each.value, [vars(each.check)]) for each in replays]),
+        "chart": Chart(timeline, [reading(each.value, [vars(each.check)]) if each else None for each in replays]),
     }

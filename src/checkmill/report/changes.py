@@ -75,7 +75,7 @@ def _differences(old: Any, new: Any, path: str, dates: Dates) -> Iterator[str]:
         return
     if isinstance(old, list) and isinstance(new, list) and (items := _items(old, new)):
         for key in items[0] | items[1]:
-            yield from _differences(*(each.get(key, _ABSENT) for each in items), f"{path}[{key}]", dates)
+            yield from _differences(items[0].get(key, _ABSENT), items[1].get(key, _ABSENT), f"{path}[{key}]", dates)
     elif isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _differences(old.get(key, _ABSENT), new.get(key, _ABSENT), f"{path}.{key}".lstrip("."), dates)

@@ -27,7 +27,8 @@ from checkmill.wording import listing
 Changes = Mapping[datetime, Sequence[str]]
 
 ALL = slice(None)
-_LATEST_RESULTS = 10
+_LATEST_RESULTS = 5
+_LEAST_BAR_SCALE = 3
 _NAMED_IN_A_TIP = 6
 _MOST_NEWS = 5
 
@@ -43,6 +44,15 @@ class Lane:
     failures: int
 
 
+@dataclass(frozen=True, order=True)
+class Incident:
+    """Runs in a row that had failures, by their indexes."""
+
+    failures: int
+    first: int
+    last: int
+
+
 @dataclass(frozen=True)
 class Pages:
     """Each method takes runs oldest first, and at least one."""
@@ -56,10 +66,11 @@ class Pages:
         every: Sequence[JobSummary],
         shown: Sequence[JobSummary],
         pagers: Sequence[Pager] = (),
-        notes: Sequence[str] = (),
     ) -> Markup:
         def strip(job: JobSummary) -> dict[str, Any]:
-            timeline = Timeline([each.run.reference_date for each in job.recent], self.zone, RECENT_RUNS)
+            timeline = Timeline(
+                [each.run.reference_date for each in job.recent], self.zone, RECENT_RUNS, ends_right=True
+            )
             states = list(map(outcome, job.recent))
             words = (f"{each.failed} failed" if each.failed else outcome(each).capitalize() for each in job.recent)
             return {
@@ -75,7 +86,6 @@ class Pages:
             undelivered=sum(len(job.messages) for job in every),
             jobs=[(job, strip(job)) for job in shown],
             pagers=pagers,
-            notes=notes,
         )
 
     def job(
@@ -91,8 +101,7 @@ class Pages:
         timeline, last = self._timeline(runs), runs[-1]
         failing = [run.failing for run in runs]
         failures = Counter(check_id for ids in failing for check_id in ids)
-        worst = max(range(len(runs)), key=lambda index: (len(failing[index]), index))
-        most = len(failing[worst])
+        most = max(_LEAST_BAR_SCALE, *map(len, failing))
         news = sorted((last.checks[check_id] for check_id in failing[-1]), key=_worst_first)
 
         def lane(check_id: str) -> Lane:
@@ -121,8 +130,8 @@ class Pages:
             failing=failing,
             news=[(check, _failing_since(runs, check["check_id"])) for check in news[:_MOST_NEWS]],
             timeline=timeline,
-            bars=timeline.bars(len(ids) / most if ids else 0 for ids in failing),
-            worst=worst if most else None,
+            bars=timeline.bars(len(ids) / most for ids in failing),
+            worst=_worst_incident(list(map(len, failing))),
             tips=timeline.tips(map(tip, runs, failing)),
             lanes=list(map(lane, check_ids[chosen])),
             metrics=[(metric_id, each[-1], sparkline(each)) for metric_id, each in values.items()],
@@ -137,7 +146,7 @@ class Pages:
         """At least one of the runs has the check."""
         checks = [run.checks.get(check_id) for run in runs]
         readings = [
-            check and reading(run.value(check.get("base_metric")), [check])
+            reading(run.value(check.get("base_metric")), [check]) if check else None
             for run, check in zip(runs, checks, strict=True)
         ]
         results = [each for each in zip(runs, checks, readings, strict=True) if each[1]]
@@ -242,12 +251,19 @@ def reading(value: float, checks: Sequence[Row]) -> Reading:
         [end for check in checks if (end := check.get(name)) is not None and not math.isnan(end)]
         for name in ("lower_bound", "upper_bound")
     )
-    worst = min(checks, key=_worst_first, default=None)
-    return Reading(value, max(lowers, default=None), min(uppers, default=None), worst and verdict(worst["status"]))
+    worst = verdict(min(checks, key=_worst_first)["status"]) if checks else None
+    return Reading(value, max(lowers, default=None), min(uppers, default=None), worst)
 
 
 def _worst_first(check: Row) -> tuple[int, bool, str]:
     return ("failed", "error", "passed").index(verdict(check["status"])), not check["is_critical"], check["check_id"]
+
+
+def _worst_incident(failures: Sequence[int]) -> Incident | None:
+    stretches = (
+        list(indexes) for failed, indexes in groupby(range(len(failures)), lambda n: failures[n] > 0) if failed
+    )
+    return max((Incident(sum(failures[n] for n in each), each[0], each[-1]) for each in stretches), default=None)
 
 
 def _notable(results: Sequence[Any]) -> list[Any]:

@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from checkmill.report.runs import as_list, as_object, outcome, verdict
+from checkmill.report.runs import as_list, as_object, outcome, shown_metadata, verdict
 from checkmill.version import __version__
 from checkmill.wording import counted, printable, show_number
 
@@ -63,6 +63,7 @@ def _environment() -> jinja2.Environment:
         outcome=outcome,
         verdict=verdict,
         as_list=as_list,
+        shown_metadata=shown_metadata,
         as_object=as_object,
         as_text=lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
     )

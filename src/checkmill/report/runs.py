@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from checkmill.results import RunResult, Status
+from checkmill.secrets import masked
 from checkmill.storage.excerpts import CHECK_TABLES, Tally, count_failed
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.tables import COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS
@@ -95,10 +96,15 @@ def as_list(value: str | Sequence[str] | None) -> list[str]:
         return [name.strip() for name in value[1:-1].split(",")]
 
 
+def shown_metadata(stored: str | Sequence[str] | None) -> list[str]:
+    """Checkita stores it unmasked."""
+    return list(masked(as_list(stored)))
+
+
 def as_object(value: str | Mapping[str, Any] | None) -> Mapping[str, Any]:
     """Empty for anything but an object. JSON has no NaN, so one that was stored is read as text."""
     try:
-        found = json.loads(value, parse_constant=str) if isinstance(value, str) else value
+        found = json.loads(value, parse_constant=str, parse_float=_finite) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return {}
     return found if isinstance(found, Mapping) else {}
@@ -108,6 +114,10 @@ def rank_of(metric: Row) -> int:
     """0 for anything but a rank of a `topN`."""
     name, _, rank = metric.get("metric_name", "").rpartition("_")
     return int(rank) if name == "TOP_N" and rank.isdecimal() else 0
+
+
+def _finite(text: str) -> float | str:
+    return number if math.isfinite(number := float(text)) else text
 
 
 def _by_check(rows: Iterable[Row]) -> dict[str, Row]:

@@ -16,23 +16,30 @@ _MOST_SEPARATE_CELLS = 100
 class Timeline:
     """The drawings' x is the slot: a run takes one, and is one unit wide."""
 
-    def __init__(self, dates: Sequence[datetime], zone: tzinfo, fewest_slots: int = _FEWEST_SLOTS) -> None:
+    def __init__(
+        self, dates: Sequence[datetime], zone: tzinfo, fewest_slots: int = _FEWEST_SLOTS, *, ends_right: bool = False
+    ) -> None:
         self._dates, self._zone = dates, zone
         gaps = [later.timestamp() - earlier.timestamp() for earlier, later in pairwise(dates)]
         step = median_low(gaps) if gaps else 1
         steps = [min(max(round(gap / step), 1), _LONGEST_GAP) for gap in gaps]
         if sum(steps) > 2 * len(steps) + _LONGEST_GAP:  # with no schedule, no run is missing
             steps = [1] * len(steps)
-        self.slots = list(accumulate(steps, initial=0))[: len(dates)]
         self.width = max(sum(steps) + 1, fewest_slots)
+        self.slots = list(accumulate(steps, initial=self.width - sum(steps) - 1 if ends_right else 0))[: len(dates)]
+        self._gap = 0.08 if self.width <= _MOST_SEPARATE_CELLS else 0
 
     def percent(self, slot: float) -> str:
         """Of the middle of a slot."""
         return f"{100 * (slot + 0.5) / self.width:.2f}%"
 
+    def frame(self, first: int, last: int) -> tuple[float, float]:
+        """The left and right edges, in percent, of a box that leaves some room around these runs."""
+        return 100 * self.slots[first] / self.width - 0.6, 100 * (self.slots[last] + 1) / self.width + 0.6
+
     def cells(self, states: Iterable[str | None]) -> dict[str, str]:
         """For each state, a path of its cells, one unit high. Where they are narrow, neighbours are one shape."""
-        gap = 0.08 if self.width <= _MOST_SEPARATE_CELLS else 0
+        gap = self._gap
         paths: dict[str, str] = {}
         stretches = groupby(
             enumerate(zip(self.slots, states, strict=True)),
@@ -48,7 +55,7 @@ class Timeline:
 
     def bars(self, heights: Iterable[float]) -> str:
         """A path of bars, of which the tallest may be one unit high."""
-        gap = 0.08 if self.width <= _MOST_SEPARATE_CELLS else 0
+        gap = self._gap
         bars = ((slot, height) for slot, height in zip(self.slots, heights, strict=True) if height)
         return "".join(f"M{slot + gap:g} 1v-{height:.3g}h{1 - 2 * gap:g}V1z" for slot, height in bars)
 
@@ -69,7 +76,8 @@ class Timeline:
         for text, group in groupby(zip(self.slots, dates, strict=True), lambda each: label(each[1])):
             ticks.append((next(group)[0], text))
         room = 0.85 * self.width / _MOST_TICKS
-        if len(ticks) > 1 and ticks[1][0] - ticks[0][0] < 0.8 * (ticks[-1][0] - ticks[1][0]) / max(len(ticks) - 2, 1):
+        lengths = [later[0] - earlier[0] for earlier, later in pairwise(ticks)]
+        if lengths and lengths[0] < 0.8 * median_low(lengths):
             del ticks[0]  # its period began before the first run
         kept = ticks[:1]
         for slot, text in ticks[1:]:

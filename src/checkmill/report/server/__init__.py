@@ -7,7 +7,6 @@ import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.gzip import GZipMiddleware
-from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from checkmill.errors import CheckmillError, StorageError
@@ -16,6 +15,7 @@ from checkmill.report.pages import Pages
 from checkmill.report.reader import Reader
 from checkmill.report.server import api, monitoring, site, validation
 from checkmill.report.server.guard import Guard
+from checkmill.report.server.requests import Json
 from checkmill.version import __version__
 
 _log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def build_app(reader: Reader, token: str | None, show_rows: bool) -> FastAPI:
             _log.warning("%s", error)
         if request.url.path in site.PATHS:
             return site.problem(pages, status, message, headers)
-        return JSONResponse({"error": message}, status, headers)
+        return Json({"error": message}, status, headers)
 
     for kind in (HTTPException, RequestValidationError, StorageError):
         app.add_exception_handler(kind, refuse)

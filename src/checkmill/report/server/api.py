@@ -7,7 +7,6 @@ from functools import cache, partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -16,9 +15,8 @@ from checkmill.report.changes import shown_config
 from checkmill.report.dates import iso_date, parse_date, parse_period
 from checkmill.report.listings import json_value
 from checkmill.report.reader import RECENT_RUNS, STATE, WHOLE, Reader
-from checkmill.report.runs import Run, as_list, as_object, rank_of
-from checkmill.report.server.requests import Id, Page, PageNumber, known_parameters, reading_parameters, refusals
-from checkmill.secrets import masked
+from checkmill.report.runs import Run, as_list, as_object, rank_of, shown_metadata
+from checkmill.report.server.requests import Id, Json, Page, PageNumber, known_parameters, reading_parameters, refusals
 from checkmill.storage import tables
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.rows import ResultSet, Row
@@ -111,7 +109,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         for column in (column for column in table.columns if row[column.name] is not None):
             value = row[column.name]
             if column.kind is tables.Kind.LIST:
-                value = masked(as_list(value)) if column.name == "metadata" else as_list(value)
+                value = shown_metadata(value) if column.name == "metadata" else as_list(value)
             elif column.kind is tables.Kind.OBJECT:
                 value = as_object(value)
             found[_camel(column.name)] = json_value(value, options.time_zone)
@@ -125,10 +123,10 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         ] = None,
         end: Annotated[str | None, Query(alias="end-dt", description=f"{_DATE} A day is taken whole.")] = None,
         page: PageNumber = 1,
-    ) -> JSONResponse:
+    ) -> Json:
         """The jobs that have runs in the period, by id, and how many checks did not succeed in each run."""
         with reading_parameters():
-            first, last = parse_period(*(_with_plus(each) if each else None for each in (start, end)), options)
+            first, last = parse_period(_with_plus(start) if start else None, _with_plus(end) if end else None, options)
         every, paging = (
             reader.runs(Span(None, first, last, latest=1), [STATE]),
             Page(request, "page", page, JOBS_PER_PAGE),
@@ -150,19 +148,19 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
                 "results": results,
             }
 
-        return JSONResponse(list(map(summary, shown)), headers=paging.headers(len(every)))
+        return Json(list(map(summary, shown)), headers=paging.headers(len(every)))
 
     @routes.get("/jobs/{job_id:text}/state", response_model=JobState)
-    def job_state(job_id: Id, dt: Date = None) -> JSONResponse:
+    def job_state(job_id: Id, dt: Date = None) -> Json:
         """The job's configuration in one run, with its secrets masked."""
         results, heading = one_run(job_id, dt, [STATE])
         if not (state := Run.from_store(results).state):
             raise HTTPException(404, "This run has no stored state.")
         config = shown_config(state["config"], reader.settings)
-        return JSONResponse(heading | {"config": config, "versionInfo": as_object(state["version_info"])})
+        return Json(heading | {"config": config, "versionInfo": as_object(state["version_info"])})
 
     @routes.get("/jobs/{job_id:text}/results", response_model=JobResults)
-    def job_results(request: Request, job_id: Id, dt: Date = None, page: PageNumber = 1) -> JSONResponse:
+    def job_results(request: Request, job_id: Id, dt: Date = None, page: PageNumber = 1) -> Json:
         """One run's records. `errors` is empty unless the server was started with --show-rows."""
         results, answer = one_run(job_id, dt, [part for part in WHOLE if part is not STATE])
         paging = Page(request, "page", page, RECORDS_PER_PAGE)
@@ -176,7 +174,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
             )
             answer[name] = [record(table, row) for row in rows[paging.chosen]]
         answer["errors"] = [record(tables.METRIC_ERRORS, row) for row in errors.rows] if errors else []
-        return JSONResponse(answer, headers=paging.headers(longest))
+        return Json(answer, headers=paging.headers(longest))
 
     return routes
 

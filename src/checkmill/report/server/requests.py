@@ -7,14 +7,21 @@ from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 from fastapi import HTTPException, Query, Request
+from fastapi.responses import JSONResponse
 from pydantic import AfterValidator, BaseModel
 
 from checkmill.report.links import Pager
-from checkmill.results import storable
+from checkmill.results import compact_json, storable
 from checkmill.wording import did_you_mean
 
 Id = Annotated[str, AfterValidator(storable)]
 PageNumber = Annotated[int, Query(ge=1, le=10**9, description="From 1. The Link header names the next page.")]
+
+
+class Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        """Stored JSON may spell half of a surrogate pair, which UTF-8 cannot."""
+        return compact_json(content).encode(errors="replace")
 
 
 class Refusal(BaseModel):

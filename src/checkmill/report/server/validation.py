@@ -7,14 +7,12 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from checkmill.config.posted import faults_of_job, faults_of_settings
 from checkmill.config.tree import LARGEST, TOO_LARGE
-from checkmill.report.server.requests import known_parameters, refusals
-from checkmill.results import storable
+from checkmill.report.server.requests import Json, known_parameters, refusals
 
 Variables = Annotated[
     list[str] | None,
@@ -40,19 +38,19 @@ def router() -> APIRouter:
 
     async def judge(
         request: Request, given: Sequence[str], find: Callable[[bytes, Mapping[str, str | None]], list[str]]
-    ) -> JSONResponse:
+    ) -> Json:
         variables, content = _variables(given), await _body(request)
         async with turn:
             faults = await run_in_threadpool(find, content, variables)
-        return JSONResponse({"valid": not faults, "faults": list(map(storable, faults))}, 406 if faults else 200)
+        return Json({"valid": not faults, "faults": faults}, 406 if faults else 200)
 
     @routes.post("/app-config", response_model=Verdict, openapi_extra=body)
-    async def validate_settings(request: Request, extra_vars: Variables = None) -> JSONResponse:
+    async def validate_settings(request: Request, extra_vars: Variables = None) -> Json:
         """Includes, files and the server's environment are out of reach."""
         return await judge(request, extra_vars or (), faults_of_settings)
 
     @routes.post("/job-config", response_model=Verdict, openapi_extra=body)
-    async def validate_job(request: Request, extra_vars: Variables = None) -> JSONResponse:
+    async def validate_job(request: Request, extra_vars: Variables = None) -> Json:
         """Includes, files and the server's environment are out of reach, and no settings are assumed."""
         return await judge(request, extra_vars or (), faults_of_job)
 

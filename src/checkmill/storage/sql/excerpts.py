@@ -51,7 +51,7 @@ class Excerpts:
             if part.only:
                 query = query.where(table.c[part.only[0]].in_(part.only[1]) if part.only[1] else sa.false())
             for row in connection.execute(query).all():
-                if tables := rows.get(row[-2:]):  # rows that Checkita wrote after the adoption have no run
+                if tables := rows.get((row[-2], row[-1])):  # rows that Checkita wrote after the adoption have no run
                     tables[table.name].append(dict(zip(names, row, strict=False)))
         for job_id, run, (exact_values,) in runs:
             decode(self._database, rows[job_id, run.reference_date], exact_values)
@@ -64,7 +64,7 @@ class Excerpts:
         )
         # Sorted here, since a database's order of text depends on its collation.
         return [
-            (row[0], StoredRun(*row[1:4]), row[4:])
+            (row[0], StoredRun(row[1], row[2], row[3]), row[4:])
             for row in sorted(connection.execute(query).all(), key=itemgetter(0, 1))
         ]
 
@@ -84,7 +84,8 @@ class Excerpts:
         return query.join_from(table, ranked, _same_run(table, ranked)).where(ranked.c.age <= self._span.latest)
 
     def _limits(self, table: sa.FromClause) -> list[sa.ColumnElement[bool]]:
-        span, limits = self._span, []
+        span = self._span
+        limits: list[sa.ColumnElement[bool]] = []
         if span.jobs is not None:
             limits.append(table.c.job_id.in_(span.jobs) if span.jobs else sa.false())
         if span.start:
