@@ -146,6 +146,10 @@ def test_a_file_may_have_no_records(content):
     assert checkmill.run(counting, {}).metrics["rows"].result == 0
 
 
+def test_a_record_that_is_too_large_is_explained():
+    assert failure_of(job('{"a":"' + "x" * 34_000_000 + '"}')).startswith("a record of data.json is larger than 16 MB")
+
+
 def test_declared_types_are_exact(caplog):
     exact = "123456789012345678.123456789"
     lines = by_columns(

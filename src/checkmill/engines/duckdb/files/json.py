@@ -1,6 +1,7 @@
 """JSON files: records on lines, in an array, or one after another."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import groupby
 
@@ -41,11 +42,15 @@ class JsonFormat:
         if schema:
             self._root = Slot.declared(Column("", ColumnType("struct", children=schema.columns)))
         else:
-            self._root = self._infer([self._open(file) for file in files])
+            with _explaining_size(files):
+                self._root = self._infer([self._open(file) for file in files])
         self.columns = self._root.type.children
 
     def read(self, files: Sequence[DataFile], wanted: Sequence[Column]) -> Expr:
-        opened = [self._open(file) for file in files]
+        with _explaining_size(files):
+            return self._read([self._open(file) for file in files], wanted)
+
+    def _read(self, opened: Sequence[JsonFile], wanted: Sequence[Column]) -> Expr:
         root = self._root if self._root.is_inferred else self._as_spelt(opened)
         reader, scan = TypedReader(self._options, self._workspace.primitives), Scan(self._records(opened), ())
         is_bad = any_of(
@@ -149,6 +154,17 @@ class JsonFormat:
             )
             parts.append(select([JSON], exp.Table(this=rows)))
         return stacked(parts)
+
+
+@contextmanager
+def _explaining_size(files: Sequence[DataFile]) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        if "maximum_object_size" not in str(error):
+            raise
+        place = listing((file.name for file in files), 3)
+        raise DataError(f"a record of {place} is larger than 16 MB; is it one object around all the rows?") from error
 
 
 def _is_bad(json: Expr) -> Expr:

@@ -48,6 +48,7 @@ def survey(workspace: Workspace, records: Expr) -> Survey:
 def infer(workspace: Workspace, records: Expr, found: Survey) -> Slot:
     """A struct. Another scan settles what the structures leave open, if anything."""
     if not found.seen.fields:
+        workspace.notify("its files hold no record with a key, so there are no columns; a schema would declare them")
         return Slot(Column("", ColumnType("struct")), ("",), is_inferred=True)
     places = list(found.seen.walk())
     mixes = [(path, seen) for path, seen in places if ITEMS in path and {"unknown", "object"} <= seen.kinds]
