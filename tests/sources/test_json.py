@@ -147,7 +147,9 @@ def test_a_file_may_have_no_records(content):
 
 
 def test_a_record_that_is_too_large_is_explained():
-    assert failure_of(job('{"a":"' + "x" * 34_000_000 + '"}')).startswith("a record of data.json is larger than 16 MB")
+    large = '{"a":"' + "x" * 34_000_000 + '"}'
+    assert failure_of(job(large)).startswith("data.json, line 1: the record is larger than 16 MB")
+    assert failure_of(job("{}\n" + large)).startswith("a record of data.json is larger than 16 MB")
 
 
 def test_declared_types_are_exact(caplog):

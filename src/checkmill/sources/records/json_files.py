@@ -22,6 +22,7 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _LONE_CR = re.compile(rb"\r[^\r\n]")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 _NAME_ENCODING = "name the file's character set in the option encoding, as in encoding=windows-1252"
+TOO_LARGE = "is larger than 16 MB; is it one object around all the rows?"
 
 Layout = Literal["newline_delimited", "array", "unstructured"]
 """As DuckDB names them. The last is one object after another, each on any number of lines."""
@@ -172,6 +173,9 @@ class _Scanner:
             except json.JSONDecodeError as error:
                 if len(self._text) - self._at < LONGEST_ROW and self._read_more():
                     continue
+                is_unfinished = error.msg.startswith("Unterminated") or error.pos + 10 > len(self._text)
+                if is_unfinished and len(self._text) - self._at >= LONGEST_ROW:
+                    raise DataError(f"{self._name}, line {self._line}: the record {TOO_LARGE}") from None
                 self._advance(error.pos)
                 raise self._failure(_in_words(error)) from None
             except RecursionError:

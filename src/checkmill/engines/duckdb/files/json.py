@@ -19,7 +19,7 @@ from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.records.entries import JSON_OPTIONS, JsonSource
-from checkmill.sources.records.json_files import JsonFile, open_json
+from checkmill.sources.records.json_files import TOO_LARGE, JsonFile, open_json
 from checkmill.sources.records.json_types import Slot, spellings
 from checkmill.syntax.sql import Expr, any_of, call, column, literal, named, select, sql
 from checkmill.syntax.types import Column, ColumnType
@@ -164,7 +164,7 @@ def _explaining_size(files: Sequence[DataFile]) -> Iterator[None]:
         if "maximum_object_size" not in str(error):
             raise
         place = listing((file.name for file in files), 3)
-        raise DataError(f"a record of {place} is larger than 16 MB; is it one object around all the rows?") from error
+        raise DataError(f"a record of {place} {TOO_LARGE}") from error
 
 
 def _is_bad(json: Expr) -> Expr:
