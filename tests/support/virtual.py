@@ -5,11 +5,14 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
 
 from checkmill.config.dependencies import source_contexts
 from checkmill.config.loading import load
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.choice import EngineRequest, start_engine
+from checkmill.engines.spark.columns import column_type
 from checkmill.syntax.sql import column, literal, select
 
 ORDERS = pa.table(
@@ -61,3 +64,27 @@ def contents(settings, *sources, tables=TABLES, only=None):
         catalog.load(source_id)
         rows = engine.fetch(select([column(each.sql_name) for each in columns] or [literal(1)], relation.rows))
     return columns, [tuple(row) for row in rows]
+
+
+@pytest.fixture(scope="module")
+def spark_tables(spark, tmp_path_factory):
+    """Plain Spark, with the tables as views."""
+    folder = tmp_path_factory.mktemp("tables")
+    for name, table in TABLES.items():
+        pq.write_table(table, folder / name)
+        spark.read.parquet(str(folder / name)).createOrReplaceTempView(name)
+    yield spark
+    for name in TABLES:
+        spark.catalog.dropTempView(name)
+
+
+def spark_contents(frame):
+    return column_type(frame.schema).children, [tuple(row) for row in frame.collect()]
+
+
+def plain(value):
+    """With each struct and map as a sorted dict, whichever engine gave it."""
+    value = value.asDict() if hasattr(value, "asDict") else value
+    if isinstance(value, dict):
+        return {key: plain(value[key]) for key in sorted(value)}
+    return type(value)(map(plain, value)) if isinstance(value, list | tuple) else value

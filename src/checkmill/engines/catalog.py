@@ -1,15 +1,16 @@
 """A job's sources, opened on an engine. One that cannot be read leaves the others usable."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from checkmill.engines.lineage import Lineage, trace
 from checkmill.engines.protocol import Engine
 from checkmill.engines.relation import Located, Relation
+from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError
 from checkmill.sources.entries import ALL_ROWS, Source, SourceContext
-from checkmill.sources.virtual import VirtualSource
+from checkmill.sources.virtual import FilterSource, JoinSource, VirtualSource
 from checkmill.syntax.types import Column
 
 _log = logging.getLogger(__name__)
@@ -119,7 +120,7 @@ class Catalog:
         return replace(context, filters=ALL_ROWS) == replace(before, filters=ALL_ROWS)
 
     def _fail(self, source_id: str, error: DataError) -> None:
-        _log.debug("Source '%s' failed", source_id, exc_info=error)
+        log_failure(_log, f"Source '{source_id}'", error)
         self._reusable.discard(source_id)
         if str(error) in [self._failures.get(parent) for parent in self._parents(source_id)]:
             self._failures[source_id] = str(error)
@@ -131,7 +132,7 @@ class Catalog:
         inherited: tuple[Located, ...] = ()
         if source.id in frames:
             relation = self._relations[source.id] = self.engine.open_frame(source, frames[source.id])
-            inherited = tuple(relation.locate(name) for name in self._sensitive_names(source.id) if relation.has(name))
+            inherited = self._masks_of_frame(source.id, relation)
         elif isinstance(source, VirtualSource):
             parents = [self[parent] for parent in source.parent_sources]
             relations = [parent.relation for parent in parents]
@@ -149,11 +150,16 @@ class Catalog:
         sensitive = tuple(relation.locate(name) for name in source.sensitive_columns)
         return OpenSource(relation, self._key_fields(source, relation), inherited + sensitive)
 
-    def _sensitive_names(self, source_id: str) -> Iterator[str]:
-        ancestors = [source_id]
-        for each in ancestors:
-            ancestors += [parent for parent in self._parents(each) if parent not in ancestors]
-            yield from self._sources[each].sensitive_columns
+    def _masks_of_frame(self, source_id: str, frame: Relation) -> tuple[Located, ...]:
+        """A frame in place of a virtual source has no lineage. If a secret may have been renamed, all is masked."""
+        ancestors = [(source_id, False)]
+        for each, is_renamed in ancestors:
+            is_renamed |= not isinstance(self._sources[each], FilterSource | JoinSource)
+            ancestors += [pair for parent in self._parents(each) if (pair := (parent, is_renamed)) not in ancestors]
+        if any(is_renamed and self._sources[each].sensitive_columns for each, is_renamed in ancestors):
+            return tuple(Located((each.sql_name,), each.type) for each in frame.columns)
+        names = [name for each, _ in ancestors for name in self._sources[each].sensitive_columns]
+        return tuple(frame.locate(name) for name in names if frame.has(name))
 
     def _key_fields(self, source: Source, relation: Relation) -> tuple[str, ...]:
         found = []

@@ -78,10 +78,8 @@ class Relation:
         """The one of `columns` with this name."""
         matching = [candidate for candidate in columns if candidate.name == name]
         matching = matching or [candidate for candidate in columns if self.fold(candidate.name) == self.fold(name)]
-        if len(matching) > 1 and matching[0].name == matching[1].name:
-            raise DataError(f"{len(matching)} columns are called '{name}'; give them different names before a join")
         if len(matching) > 1:
-            raise DataError(f"'{name}' could be any of the columns {listing(match.name for match in matching)}")
+            raise ambiguous_column(name, [match.name for match in matching])
         return matching[0] if matching else None
 
     def _search(self, columns: Sequence[Column], name: str) -> Located | None:
@@ -98,3 +96,8 @@ def missing_column(name: str, names: Sequence[str]) -> DataError:
     if any(_LIKE_A_CELL.fullmatch(each) for each in names):  # and so perhaps personal
         return DataError(f"there is no column '{name}', and the header looks like a row of data")
     return DataError(f"there is no column '{name}' among {listing(names)}{did_you_mean(name, names)}")
+
+
+def ambiguous_column(name: str, matches: Sequence[str]) -> DataError:
+    hint = "; if a join brought them together, rename one before it" if len(set(matches)) == 1 else ""
+    return DataError(f"'{name}' could be any of the columns {listing(matches)}{hint}")

@@ -1,8 +1,8 @@
 """Virtual sources as a job file describes them. Each piece of SQL keeps its `text` and its checked `tree`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from checkmill.model import SourceRef, Text, choose, parsed_by, scope_of
 from checkmill.sources.entries import ConditionField, Source
@@ -30,6 +30,12 @@ def _join_type(given: object) -> str:
     return _JOIN_TYPES[choose(given.replace("_", "") if isinstance(given, str) else given, tuple(_JOIN_TYPES))]
 
 
+def _two(parents: tuple[str, ...]) -> tuple[str, ...]:
+    if len(parents) != 2:
+        raise ValueError(f"a join has 2 parents, not {len(parents)}")
+    return parents
+
+
 class VirtualSource(Source):
     kind: str
     parent_sources: tuple[SourceRef, ...] = Field(min_length=1, max_length=1)
@@ -52,19 +58,18 @@ class AggregateSource(VirtualSource):
 
 
 class JoinSource(VirtualSource):
-    parent_sources: tuple[SourceRef, ...] = Field(min_length=2, max_length=2)
+    parent_sources: Annotated[tuple[SourceRef, ...], AfterValidator(_two)]
     join_type: Annotated[JoinType, BeforeValidator(_join_type)]
-    join_by: tuple[Text, ...] = Field((), validate_default=True)
+    join_by: tuple[Text, ...] = ()
     """Names of columns, never SQL."""
 
-    @field_validator("join_by")
-    @classmethod
-    def _require_keys(cls, keys: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        if not keys and info.data.get("join_type", "cross") != "cross":
-            raise ValueError("only a cross join can do without columns to join by")
-        if len(set(keys)) < len(keys):
-            raise ValueError("a column is named twice")
-        return keys
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if not self.join_by and self.join_type != "cross":
+            raise ValueError("only a cross join can do without joinBy")
+        if len(set(self.join_by)) < len(self.join_by):
+            raise ValueError("joinBy names a column twice")
+        return self
 
 
 class SqlSource(VirtualSource):

@@ -32,7 +32,7 @@ _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET)
 _QUOTED = (TokenType.STRING, TokenType.RAW_STRING, TokenType.IDENTIFIER)
 _SIZED_TYPES = (TokenType.DECIMAL, TokenType.VARCHAR)
 # SQLGlot has rules of its own for calls of these names, and `array(a)[0]` would even lose `a`.
-_DISGUISED = re.compile("any|some|array|list|initcap|listagg|string_agg|m(ax|in)_by|percentile|transform", re.I)
+_DISGUISED = re.compile(r"any|some|array|list|initcap|listagg|string_agg|m(ax|in)_by|\w*percentile\w*|transform", re.I)
 _DISGUISE = "\0"
 
 

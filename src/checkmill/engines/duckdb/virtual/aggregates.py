@@ -207,7 +207,7 @@ def _at_end(function: str, run: Run, value: Typed, ignore_nulls: Typed | None = 
     return Typed(run(function, value.value, where=where, order=run.arrival), value.type)
 
 
-def skips_nulls(written: Call, flag: Typed | None) -> bool:
+def skips_nulls(written: Call, flag: Typed | None = None) -> bool:
     if flag and not isinstance(flag.value, exp.Boolean):
         raise unsupported(f"{written.name}() with a second argument that is not true or false")
     return written.ignores_nulls or bool(flag and flag.value.this)

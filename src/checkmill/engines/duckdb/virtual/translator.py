@@ -12,13 +12,13 @@ from checkmill.engines.duckdb.expressions.values import BOOLEAN, BYTE, DOUBLE, L
 from checkmill.engines.duckdb.virtual.aggregates import Call, Run, aggregate
 from checkmill.engines.duckdb.virtual.plan import Field, Layer, Plan, Stage, Table
 from checkmill.engines.duckdb.virtual.windows import window_function
-from checkmill.engines.relation import missing_column
+from checkmill.engines.relation import ambiguous_column, missing_column
 from checkmill.engines.statements import extras_of
 from checkmill.errors import DataError
 from checkmill.syntax.expressions import AGGREGATE, GENERATOR, WINDOW, kind_of
 from checkmill.syntax.sql import Expr, call, column, sql
 from checkmill.syntax.types import STRING
-from checkmill.wording import did_you_mean, listing
+from checkmill.wording import did_you_mean
 
 _CLOCKS = ("current_date", "curdate", "current_timestamp", "now", "unix_timestamp")
 _PER_ROW = {
@@ -131,8 +131,9 @@ class QueryTranslator(Translator):
             matching = [each for each in candidates if each.name == name]
             matching = matching or [each for each in candidates if self._same(each.name, name)]
             if len({each.id for each in matching}) > 1:
-                names = listing(f"{each.table}.{each.name}" if each.table else each.name for each in matching)
-                raise DataError(f"'{name}' could be any of the columns {names}")
+                is_one_table = len({each.table for each in matching}) == 1
+                names = [it.name if is_one_table or not it.table else f"{it.table}.{it.name}" for it in matching]
+                raise ambiguous_column(name, names)
             if matching:
                 return matching[0], rest
         return None

@@ -55,7 +55,7 @@ def window_function(
         return Typed(cast(over(call(name, _count(name, arguments[0], least=1))), INTEGER), INTEGER)
     value, *rest = arguments
     if name in _ENDS:
-        written, function = replace(written, ignores_nulls=skips_nulls(written, *rest or [None])), _ENDS[name]
+        written, function = replace(written, ignores_nulls=skips_nulls(written, *rest)), _ENDS[name]
         values = [value.value]
     else:
         function, values = (
