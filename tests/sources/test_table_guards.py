@@ -182,12 +182,13 @@ def test_a_variable_cannot_bring_a_query(database, project):
 
 @on_databases("postgres", "mariadb")
 def test_a_query_cannot_write(database):
-    database.sql("create table t (a int)", "create sequence counter")
     prefix = f"{database.connection['schema']}." if database.kind == "postgres" else ""
-    call = f"nextval('{prefix}counter')" if prefix else "nextval(counter)"
-    second = f"select 1) q; commit; insert into {prefix}t values (1); commit; select * from (select 1"
+    insert = f"insert into {prefix}t values (1)"
+    body = f"language sql as '{insert} returning a'" if prefix else f"begin {insert}; return 1; end"
+    database.sql("create table t (a int)", f"create function writes() returns int {body}")
+    second = f"select 1) q; commit; {insert}; commit; select * from (select 1"
     with pytest.raises(DataError, match=r"(?i)read.only transaction"):
-        contents(database.connections, {"query": f"select {call} as n"}, queries=True)
+        contents(database.connections, {"query": f"select {prefix}writes() as n"}, queries=True)
     with pytest.raises(DataError, match=r"multiple commands|SQL syntax"):
         contents(database.connections, {"query": second}, queries=True)
     assert database.sql("select a from t") == []

@@ -84,6 +84,7 @@ class Wire(socketserver.ThreadingTCPServer):
 def wire_to(database, limit=None, falls_silent=False):
     """The wire, and connections that go through it."""
     place, _, rest = database.connection["url"].partition("/")
+    rest += "?sslMode=disabled" if database.kind == "mysql" else ""
     with Wire(int(place.partition(":")[2]), limit, falls_silent) as wire:
         threading.Thread(target=wire.serve_forever, args=(0.02,), daemon=True).start()
         try:
