@@ -66,7 +66,6 @@ STEADY = {
     "idle at weekends": lambda random, n: np.round((np.arange(n) % 7 < 5) * random.normal(1000, 40, n)),
     "rare counts": lambda random, n: random.poisson(0.2, n),
     "small counts": lambda random, n: random.poisson(3, n),
-    "now and then": lambda random, n: (random.random(n) < 0.2) * random.uniform(10, 50, n),
     "ratio near 0": lambda random, n: random.binomial(1000, 0.002, n) / 1000,
     "ratio near 1": lambda random, n: 1 - random.binomial(rows := random.integers(900, 1100, n), 0.0004) / rows,
 }
@@ -188,6 +187,12 @@ def test_a_constant_series_stays_tight_after_an_incident():
 def test_small_counts_and_ratios(history, passing, failing, limit):
     assert [last([*history, value]).passed for value in (*passing, failing)] == [True, True, False]
     assert getattr(last([*history, failing]), limit[0]) == limit[1]
+
+
+def test_values_that_come_now_and_then_are_usual_from_the_fifth():
+    values = np.zeros(80)
+    values[[15, 19, 25, 28, 34, 41, 45, 52, 56, 64, 70, 79]] = 30, 12, 45, 20, 38, 11, 50, 24, 47, 33, 16, 400
+    assert alarms(values) == [15, 19, 25, 28, 79]
 
 
 def test_sensitivity_and_direction():

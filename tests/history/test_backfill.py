@@ -74,6 +74,8 @@ def test_a_date_that_fails_is_reported_and_can_be_filled_in(project, call):
     process = call(*THREE_DAYS, "--skip-existing", "--fail-on", "all")
     assert (process.returncode, stored_days(project)) == (1, [1, 2, 3])
     assert "1 had failed checks, 2 skipped." in process.stdout
+    process = call(*THREE_DAYS, "--skip-existing", "--json", "-", "--html", "page.html", "--junit", "junit.xml")
+    assert (process.returncode, json.loads(process.stdout)) == (0, [])
 
 
 def test_a_date_on_which_the_job_is_invalid_does_not_stop_the_rest(project, call):

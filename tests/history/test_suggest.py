@@ -154,6 +154,12 @@ def test_formats_and_local_spelling_are_learnt(suggest):
     assert failures() == {f"{name}_is_well_formed" for name in rows[0]}
 
 
+def test_a_key_may_end_in_point_zero_and_unreadable_numbers_are_named(suggest):
+    write_csv("sheet.csv", [{"id": f"{number}.0", "total": f"{number % 9 + 1},000.50"} for number in range(40)])
+    text, _ = suggest("sheet.csv")
+    assert ('keyFields: ["id"]' in text, "checked as numbers: total." in text) == (True, True)
+
+
 def test_no_personal_value_is_printed(suggest):
     columns = {
         "first_name": ("alice", "bob"),

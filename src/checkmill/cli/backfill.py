@@ -66,7 +66,7 @@ def backfill(
             deliver=targets,
             skip_existing=skip_existing,
             replace_complete=given.replace,
-            errors_wanted=given.errors_wanted,
+            errors_wanted=given.errors_wanted if given.outputs or given.show_rows else 0,
         )
         try:
             with progress_bar(len(dates)) as advance, _watching_signals() as raise_if_stopped:

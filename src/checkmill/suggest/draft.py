@@ -88,6 +88,8 @@ def _text(subject: Subject, relation: Relation, rows: int, columns: Sequence[Pro
         source_notes.append("Columns are read as text, so a bad value fails its format check and not the whole source.")
     if "sensitiveColumns" in subject.entry:
         source_notes.append("The sensitiveColumns look personal. Their values are masked in all results.")
+    if dressed := [each.name for each in columns if each.has_dressed_numbers]:
+        source_notes.append(f"Units or separators keep these from being checked as numbers: {listing(dressed)}.")
     empty = [each.name for each in columns if not each.present]
     anomaly = {"id": "usual_volume", "description": "About as many rows as usual", "metric": "rows"}
     job = {

@@ -1,6 +1,7 @@
 """What each column of a source holds."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from checkmill.syntax.types import STRING, Column, ColumnType
 
 MOST_CATEGORIES = 50
 _LEAST_FITTING = 0.95
+_DRESSED_NUMBER = re.compile(r"[-+]?[$€£¥]? ?(0|[1-9][0-9]*)([.,'\s][0-9]+)*\s?([$€£¥%]|[A-Za-z]{1,3})?")
 _ID_WORDS = ("id", "key", "pk", "uuid", "guid", "no", "nr", "num", "number", "code", "sku", "ref")
 
 
@@ -38,7 +40,14 @@ class Profile:
 
     @property
     def is_whole(self) -> bool:
-        return self.is_number and not self.type.is_floating and not any("." in value for value in self.commonest)
+        has_fraction = any(re.search(r"\.0*[1-9]", value) for value in self.commonest)
+        return self.is_number and not self.type.is_floating and not has_fraction
+
+    @property
+    def has_dressed_numbers(self) -> bool:
+        """Whether it seems to hold numbers that cannot be read, for their units or separators of thousands."""
+        dressed = sum(bool(_DRESSED_NUMBER.fullmatch(value.strip())) for value in self.commonest)
+        return not (self.is_number or self.is_date or self.is_personal) and dressed > 0.9 * len(self.commonest)
 
     @property
     def is_date(self) -> bool:

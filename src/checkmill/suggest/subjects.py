@@ -50,7 +50,7 @@ def table_subject(files: Sequence[str], variables: Mapping[str, str], connection
 
 def file_subject(path: str, kind: str | None, header: bool | None, options: Sequence[str], probe: Probe) -> Subject:
     """What is None is guessed. `options` are those of the source."""
-    files = find_files(FileSource.model_construct(path=path, options=tuple(options)))
+    files = find_files(FileSource.model_construct(id="", kind="", path=path, options=tuple(options)))
     notes = []
     suffixes = Counter(_suffix(file.name) for file in files)
     suffix = max(suffixes, key=lambda each: (each.lower() in _SUFFIXES, suffixes[each]))
