@@ -7,7 +7,8 @@ from typing import Any
 MASK = "***"
 
 SECRET_NAME = re.compile(
-    r"password|passwd|pwd|secret|token|credential|authorization|jaas|keystore.key|ssl.key.pem|webhook.?url|^webhook$|(?:api|access|private)[._-]?key",
+    r"password|passwd|pwd|secret|token|credential|authorization|jaas|keystore.key|ssl.key.pem|user\.info"
+    r"|webhook.?url|^webhook$|(?:api|access|private)[._-]?key",
     re.IGNORECASE,
 )
 SECRET_PARENTS = frozenset({"webhook", "apprise"})
@@ -29,7 +30,7 @@ def masked(tree: Any, key_fields: Sequence[str] = (), conceal: Callable[[str], s
         if any(field.lower() in key.lower() for field in key_fields):
             return conceal
         is_secret = SECRET_NAME.search(key) or (parent in SECRET_PARENTS and key in ("url", "urls", "headers"))
-        return (lambda _: MASK) if is_secret else None
+        return (lambda _: MASK) if is_secret or (parent, key) == ("schemas", "headers") else None
 
     def walk(value: Any, name: str, hide: Callable[[str], str] | None, in_list: bool = False) -> Any:
         if isinstance(value, Mapping):

@@ -74,6 +74,7 @@ def test_a_damaged_column_breaks_only_the_metrics_that_read_it(project):
     result = run({name: ("sumNumber", "data", name) for name in ("bad", "good")})
     assert values(result)["good"] == 5000
     assert [problem.split()[1] for problem in result.problems] == ["'bad'"]
+    assert "data.parquet is damaged in its column 'bad'" in result.problems[0]
 
 
 @pytest.mark.parametrize("persist", ["none", "Memory_And_Disk"])

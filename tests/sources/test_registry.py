@@ -102,7 +102,6 @@ def test_each_way_to_log_in_works_and_is_never_logged(registry, caplog):
     assert "hunter2" not in failure(registry.entry(schemaId=1, headers=["X-Pass=hunter2\nx"]))
 
 
-@pytest.mark.xfail(reason="secrets.masked knows neither basic.auth.user.info nor a registry's headers")
 def test_no_login_is_stored(registry, project):
     schemas = [registry.entry(id=f"s{n}", schemaId=1, **keys) for n, (_, keys) in enumerate(logins(registry))]
     assert "hunter2" not in json.dumps(checkmill.run({"jobId": "test", "schemas": schemas}, {}).job_state.config)

@@ -32,6 +32,12 @@ def test_files_are_written_listed_moved_and_deleted(folder):
     assert folder.files() == []
 
 
+def test_a_local_file_is_put(folder, tmp_path):
+    (tmp_path / "local").write_bytes(b"abc" * 50_000)
+    folder.put("x/copy", tmp_path / "local")
+    assert (folder.files(), folder.read("x/copy")) == (["x/copy"], b"abc" * 50_000)
+
+
 def test_a_conditional_write_needs_the_current_tag(folder):
     assert folder.read_tagged("a/head") is None
     assert folder.swap("a/head", b"1", None)

@@ -1,8 +1,10 @@
 """What every file system offers. Names are relative to the folder, with `/` between their parts."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import BinaryIO, Protocol
 
 from checkmill.errors import CheckmillError
 
@@ -44,8 +46,8 @@ class Folder(Protocol):
 
     def exists(self, name: str) -> bool: ...
 
-    def put(self, name: str, data: bytes) -> None:
-        """Create or replace a file. A reader never sees part of it."""
+    def put(self, name: str, data: bytes | Path) -> None:
+        """Create or replace a file, with these bytes or those of a local file. A reader never sees part of it."""
 
     def write(self, name: str, data: bytes) -> None:
         """Create a file that no one reads yet. A kill may leave part of it, but nothing under another name."""
@@ -79,3 +81,11 @@ class Folder(Protocol):
 
     def swap(self, name: str, data: bytes, tag: str | None) -> bool:
         """Write only if the file still has this tag, or, given None, does not exist. The answer is whether it did."""
+
+
+def copy_into(file: BinaryIO, data: bytes | Path) -> None:
+    if isinstance(data, bytes):
+        file.write(data)
+        return
+    with data.open("rb") as source:
+        shutil.copyfileobj(source, file)

@@ -10,11 +10,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pyarrow import fs
 
-from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged
+from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged, copy_into
 
 _POINTER = "at."
 
@@ -42,7 +43,7 @@ class HdfsFolder:
         with self._trying("read", name) as path:
             return bool(self._fs.get_file_info(path).type != fs.FileType.NotFound)
 
-    def put(self, name: str, data: bytes) -> None:
+    def put(self, name: str, data: bytes | Path) -> None:
         temporary = _beside(name)
         try:
             self.write(temporary, data)
@@ -52,11 +53,11 @@ class HdfsFolder:
                 self.delete(temporary)
             raise
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, data: bytes | Path) -> None:
         with self._trying("write", name) as path:
             self._fs.create_dir(posixpath.dirname(path))
             with self._fs.open_output_stream(path, compression=None) as file:
-                file.write(data)
+                copy_into(file, data)
 
     def move(self, source: str, target: str) -> bool:
         with self._trying("write", target) as path:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged
+from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged, copy_into
 
 _LOCK_SECONDS = 120
 
@@ -27,7 +27,7 @@ class LocalFolder:
         with self._trying("read", name) as path:
             return path.exists()
 
-    def put(self, name: str, data: bytes) -> None:
+    def put(self, name: str, data: bytes | Path) -> None:
         with self._trying("write", name) as path:
             _replace(path, data, path.with_name(f".{uuid.uuid4().hex}.tmp"))
 
@@ -118,15 +118,15 @@ def _info(name: str, status: os.stat_result) -> FileInfo:
     return FileInfo(name, status.st_size, status.st_mtime)
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(path: Path, data: bytes | Path) -> None:
     _make_folder(path.parent)
     with path.open("wb") as file:
-        file.write(data)
+        copy_into(file, data)
         file.flush()
         os.fsync(file.fileno())
 
 
-def _replace(path: Path, data: bytes, temporary: Path) -> None:
+def _replace(path: Path, data: bytes | Path, temporary: Path) -> None:
     try:
         _write(temporary, data)
         temporary.replace(path)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from checkmill.errors import missing_extra
@@ -39,9 +40,13 @@ class S3Folder:
     def exists(self, name: str) -> bool:
         return self._tag(name) is not None
 
-    def put(self, name: str, data: bytes) -> None:
+    def put(self, name: str, data: bytes | Path) -> None:
         with self._trying("write", name) as where:
-            self._client.put_object(**where, Body=data)
+            if isinstance(data, bytes):
+                self._client.put_object(**where, Body=data)
+                return
+            with data.open("rb") as file:
+                self._client.upload_fileobj(file, **where)
 
     write = put
 

@@ -40,7 +40,7 @@ class FileOutput(Model):
         folder = open_folder(self.path)
         names = [f"part-{number:05}.{self.extension}" for number in range(len(parts))]
         for name, part in zip(names, parts, strict=True):
-            folder.put(name, part if isinstance(part, bytes) else part.read_bytes())
+            folder.put(name, part)
         # Coarse date formats give a rerun the folder of the run before it.
         for name in folder.files():
             if name not in names and re.fullmatch(rf"part-[0-9]{{5}}\.{self.extension}", name):

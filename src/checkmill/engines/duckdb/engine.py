@@ -7,12 +7,14 @@ from typing import Any
 from sqlglot import exp
 
 from checkmill.engines.duckdb.columns import native_type
+from checkmill.engines.duckdb.files.reader import FileReader
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
 from checkmill.engines.duckdb.readers import open_frame, open_reader
 from checkmill.engines.duckdb.session import Session
 from checkmill.engines.duckdb.virtual import VirtualReader
 from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.engines.relation import Relation
+from checkmill.errors import DataError
 from checkmill.model import as_mapping
 from checkmill.settings import Settings
 from checkmill.sources.entries import Schema, Source, SourceContext
@@ -92,7 +94,11 @@ class DuckDBEngine:
         return self._session.render(query, pretty=True)
 
     def fetch(self, query: Expr) -> Sequence[Sequence[Any]]:
-        return self._session.fetch(query)
+        try:
+            return self._session.fetch(query)
+        except DataError as error:
+            readers = (view.reader for view in self._views.values() if isinstance(view.reader, FileReader))
+            raise next(filter(None, (reader.explain(error) for reader in readers)), error) from None
 
     def close(self) -> None:
         self._session.close()

@@ -114,5 +114,5 @@ class DuckDBPrimitives:
                 items, body = value, inner(item, children[0].type)
             texts = call("list_transform", items, exp.Lambda(this=body, expressions=[item], colon=True))
         opening, closing = "[]" if column_type.kind == "array" else "{}"
-        joined = call("concat", literal(opening), call("array_to_string", texts, ", "), literal(closing))
+        joined = call("concat", literal(opening), call("list_aggregate", texts, "string_agg", ", "), literal(closing))
         return sql("case when $value is not null then $joined end", value=value, joined=joined)

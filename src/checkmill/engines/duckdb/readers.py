@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from checkmill.engines.duckdb.columns import describe
+from checkmill.engines.duckdb.files.reader import open_files
 from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.sources.entries import FileSource, Source, SourceContext
 from checkmill.sources.iceberg.entries import IcebergSource
@@ -27,8 +28,6 @@ class QueryReader:
 
 def open_reader(workspace: Workspace, source: Source, context: SourceContext) -> Reader:
     if isinstance(source, FileSource):
-        from checkmill.engines.duckdb.files.reader import open_files
-
         return open_files(workspace, source, context)
     if isinstance(source, TableSource):
         from checkmill.engines.duckdb.tables import open_table

@@ -1,6 +1,5 @@
 """A client that only reads: it joins no group, commits no offset and creates no topic."""
 
-import logging
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,12 +14,10 @@ from checkmill.sources.kafka.positions import Partition
 
 try:
     from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+    from checkmill.sources.kafka.creation import create_client
 except ImportError as missing:
     raise DataError(missing_extra("reading Kafka", "kafka")) from missing
-
-_client_log = logging.getLogger(f"{__name__}.librdkafka")
-_client_log.propagate = False  # it repeats each failed attempt to connect
-_client_log.addHandler(logging.NullHandler())
 
 MESSAGES = pa.schema(
     {
@@ -128,18 +125,15 @@ class Client:
 
     def _connect(self, settings: dict[str, str], given: Iterable[str]) -> Any:
         hooks: dict[str, Any] = {"error_cb": lambda each: self._troubles.update({each.code(): each})}
-        while True:
-            try:
-                return Consumer(settings | hooks | {"logger": _client_log})
-            except KafkaException as refusal:
-                reason = refusal.args[0].str()
-                named = [name for name in given if name in settings and name in re.findall(r"[\w.]*\w", reason)]
-                if not named or not re.search("No such configuration property|Java", reason):
-                    # Not its words, which may quote a value.
-                    faulty = ", ".join(named) or reason
-                    raise DataError(f"the Kafka client does not accept its settings: {faulty}") from None
-                self._notify(f"the option {named[0]} has no effect, since the Kafka client does not know it")
-                del settings[named[0]]
+        try:
+            return create_client(
+                Consumer,
+                settings | hooks,
+                given,
+                lambda name: self._notify(f"the option {name} has no effect, since the Kafka client does not know it"),
+            )
+        except ValueError as error:
+            raise DataError(str(error)) from None
 
     def _skip_lost(self, partition: Partition, offset: int) -> None:
         low, high = self.span(partition)

@@ -1,7 +1,6 @@
 """Produce messages, and wait until all replicas have them."""
 
 import logging
-import re
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -10,15 +9,13 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
+from checkmill.sources.kafka.creation import create_client
 from checkmill.targets.channels import base
 from checkmill.targets.channels.base import DeliveryError, RefusedError, UnreachableError
 from checkmill.targets.channels.kafka import Value, encoded, keyed
 from checkmill.wording import counted
 
 _log = logging.getLogger(__name__)
-_client_log = logging.getLogger(f"{__name__}.librdkafka")
-_client_log.propagate = False  # it repeats each failed attempt to connect
-_client_log.addHandler(logging.NullHandler())
 
 # A message's time runs from when it is queued, so the queue is kept short.
 _MOST_MESSAGES_IN_FLIGHT, _MOST_BYTES_IN_FLIGHT = 5000, 5_000_000
@@ -88,20 +85,15 @@ def _producer(settings: Mapping[str, str], troubles: list[Any], progress: set[st
                 "The Kafka option %s is ignored: a message counts as delivered once all replicas have it", name
             )
     defaults = {"enable.idempotence": True, "message.timeout.ms": int(base.TIMEOUT_SECONDS * 1000)}
-    while True:
-        try:
-            return Producer({**defaults, **given, "acks": "all", "error_cb": troubles.append, "logger": _client_log})
-        except KafkaException as refusal:
-            reason = refusal.args[0].str()
-            named = [name for name in given if name in re.findall(r"[\w.]*\w", reason)]
-            if not named or not re.search("No such configuration property|Java", reason):
-                # Not its words, which may quote a value.
-                raise DeliveryError(
-                    f"the Kafka client does not accept its settings: {', '.join(named) or reason}"
-                ) from None
-            _log.warning("The Kafka option %s is unknown, and is ignored", named[0])
-            progress.add(f"ignored {named[0]}")
-            del given[named[0]]
+
+    def ignore(name: str) -> None:
+        _log.warning("The Kafka option %s is unknown, and is ignored", name)
+        progress.add(f"ignored {name}")
+
+    try:
+        return create_client(Producer, {**defaults, **given, "acks": "all", "error_cb": troubles.append}, given, ignore)
+    except ValueError as error:
+        raise DeliveryError(str(error)) from None
 
 
 def _failure(error: Any, troubles: list[Any]) -> DeliveryError:
