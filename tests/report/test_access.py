@@ -195,7 +195,11 @@ def test_posted_hocon_reaches_no_file(client, tmp_path, monkeypatch):
       connections.h2: [{id: h2, url: FILE}]
       connections.mysql: [{id: my, url: "127.0.0.1/dq?sslMode=verify_ca&serverSslCert="FILE}]
       connections.kafka: [{id: bus, servers: ["127.0.0.1:1"], parameters: ["ssl.ca.location="FILE]}]
-      schemas: [{id: avro, kind: avro, schema: FILE}]
+      connections.iceberg: [{id: lake, catalogName: c, catalogType: hadoop, warehouse: FILE}]
+      schemas: [
+        {id: avro, kind: avro, schema: FILE}
+        {id: r, kind: registry, baseUrls: ["https://127.0.0.1:1"], schemaId: 1, properties: ["ssl.ca.location="FILE]}
+      ]
       sources.file: [{id: a, kind: parquet, path: FILE}, {id: b, kind: avro, path: FILE, schema: avro}]
       sources.table: [{id: t, connection: db, table: t}]
       virtualSources: [{id: v, kind: filter, parentSources: [a], expr: ["1 = 1"], save: {kind: parquet, path: FILE}}]

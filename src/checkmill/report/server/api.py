@@ -21,7 +21,9 @@ from checkmill.storage import tables
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.rows import ResultSet, Row
 
-JOBS_PER_PAGE, RECORDS_PER_PAGE = 50, 1000
+JOBS_PER_PAGE, RECORDS_PER_PAGE = 100, 1000
+_JOBS_WITH_A_PERIOD = 25
+"""Each may then come with a year of runs."""
 
 _LISTS = {
     "regularMetrics": tables.REGULAR_METRICS,
@@ -127,10 +129,8 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         """The jobs that have runs in the period, by id, and how many checks did not succeed in each run."""
         with reading_parameters():
             first, last = parse_period(_with_plus(start) if start else None, _with_plus(end) if end else None, options)
-        every, paging = (
-            reader.runs(Span(None, first, last, latest=1), [STATE]),
-            Page(request, "page", page, JOBS_PER_PAGE),
-        )
+        every = reader.runs(Span(None, first, last, latest=1), [STATE])
+        paging = Page(request, "page", page, _JOBS_WITH_A_PERIOD if first else JOBS_PER_PAGE)
         paging.require_within(len(every))
         shown = every[paging.chosen]
         tallies = reader.store.tallies(Span([run.job_id for run in shown], first, last, None if first else RECENT_RUNS))
