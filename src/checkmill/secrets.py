@@ -8,7 +8,7 @@ MASK = "***"
 
 SECRET_NAME = re.compile(
     r"password|passwd|pwd|secret|token|credential|authorization|jaas|keystore.key|ssl.key.pem|user\.info"
-    r"|webhook.?url|^webhook$|(?:api|access|private)[._-]?key",
+    r"|odbc_connect|webhook.?url|^webhook$|(?:api|access|private)[._-]?key",
     re.IGNORECASE,
 )
 SECRET_PARENTS = frozenset({"webhook", "apprise"})

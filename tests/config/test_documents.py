@@ -148,6 +148,7 @@ def test_a_section_outside_the_root_gives_a_warning(project, caplog, key, warned
         "webhook=https://hooks.example.com/hunter2",
         "conn=host=h password=hunter2 user=u",
         "db password=hunter2",
+        "url=mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhunter2",
         "url=jdbc:oracle:thin:scott/hunter2@h:1521/x",
         "pg=postgres://u:hunter2 @/#@h/db",
     ],

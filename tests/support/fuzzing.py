@@ -78,6 +78,7 @@ TARGETS = {
     url: (
         "db.example:5432/dq?sslmode=require&connectTimeout=5&currentSchema=a%20b",
         "[::1]:1433;databaseName=dq;encrypt=true;loginTimeout=3",
+        "~nobody-at-all/dq",
         "db.example:3306/dq?useSSL=false&socketTimeout=1000",
     ),
     type_or_regex: ("decimal(10, 2)", r"(?i)^(?<a>[a-z&&[^b]]\p{L}{2,3}+)\k<a>\Q.\E\x{41}$"),

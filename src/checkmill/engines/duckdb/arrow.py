@@ -3,7 +3,6 @@
 import glob
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import tzinfo
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -14,7 +13,6 @@ from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.errors import DataError
 from checkmill.syntax.sql import Expr, call, column, named, select, sql
 from checkmill.syntax.types import Column
-from checkmill.syntax.zones import parse_zone
 
 _PLAIN = {"compression": "none", "use_dictionary": False, "write_statistics": False, "store_decimal_as_integer": True}
 
@@ -34,11 +32,6 @@ def spool(workspace: Workspace, wanted: Iterable[Column], schema: pa.Schema, bat
 def empty_rows(count: int) -> Expr:
     """For a source of which no column is wanted, and which can count its own rows."""
     return exp.Table(this=call("range", count))
-
-
-def session_zone(workspace: Workspace) -> tzinfo:
-    """The zone of timestamps that have none."""
-    return parse_zone(workspace.session.fetch(sql("select current_setting('TimeZone')"))[0][0])
 
 
 def _spooled(

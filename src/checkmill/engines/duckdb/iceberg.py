@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from checkmill.engines.duckdb.arrow import arrow_columns, empty_rows, session_zone, spool
+from checkmill.engines.duckdb.arrow import arrow_columns, empty_rows, spool
 from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.errors import DataError, missing_extra
 from checkmill.sources.entries import SourceContext
@@ -37,5 +37,5 @@ def open_iceberg(workspace: Workspace, source: IcebergSource, context: SourceCon
     connection = context.connections[source.connection]
     assert isinstance(connection, IcebergConnection)
     workspace.warn_of_options(source.ignored_options, KNOWN_OPTIONS)
-    scan = Scan(source, connection, context.filters, session_zone(workspace))
+    scan = Scan(source, connection, context.filters, workspace.session.zone)
     return _IcebergReader(workspace, scan, arrow_columns(workspace, scan.schema()), scan.is_partial)

@@ -32,7 +32,7 @@ class Session:
             self._scratch = tempfile.TemporaryDirectory(prefix="checkmill-", dir=settings.temp_directory)
         except OSError as error:
             raise CheckmillError(f"no scratch folder can be made ({error}); set engine.tempDirectory") from error
-        self.scratch = Path(self._scratch.name)
+        self.scratch, self.zone = Path(self._scratch.name), zone
         options: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from checkmill.engines.duckdb.arrow import arrow_columns, empty_rows, session_zone, spool
+from checkmill.engines.duckdb.arrow import arrow_columns, empty_rows, spool
 from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.sources.entries import SourceContext
 from checkmill.sources.tables.entries import DatabaseConnection, TableSource
@@ -33,5 +33,5 @@ def open_table(workspace: Workspace, source: TableSource, context: SourceContext
     connection = context.connections[source.connection]
     assert isinstance(connection, DatabaseConnection)
     workspace.warn_of_options(source.read_options.ignored, KNOWN_OPTIONS)
-    table = Table(source, connection, session_zone(workspace), workspace.new_path, workspace.notify)
+    table = Table(source, connection, workspace.session.zone, workspace.new_path, workspace.notify)
     return _TableReader(workspace, table, arrow_columns(workspace, table.schema()))
