@@ -35,8 +35,8 @@ End = Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last 
 
 
 def history(
-    job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="Show this job's runs.")] = None,
-    metric: Annotated[str | None, typer.Argument(metavar="[METRIC]", help="Show this metric's values.")] = None,
+    job: Annotated[str | None, typer.Argument(metavar="JOB", help="Show this job's runs.")] = None,
+    metric: Annotated[str | None, typer.Argument(metavar="METRIC", help="Show this metric's values.")] = None,
     app_config: options.SettingsFiles = None,
     start: Start = None,
     end: End = None,

@@ -1,7 +1,6 @@
 """`checkmill report` and `checkmill serve`."""
 
 import logging
-import sys
 from contextlib import closing
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 
 from checkmill.cli import options
 from checkmill.cli.console import progress, say
-from checkmill.cli.files import check_destinations, stream_named, write_output
+from checkmill.cli.files import check_destinations, report_stream, write_output
 from checkmill.cli.history import End, Start, period_of
 from checkmill.errors import CheckmillError, ConfigError, missing_extra
 from checkmill.wording import counted, printable
@@ -22,7 +21,7 @@ ShowRows = Annotated[bool, typer.Option("--show-rows", help="Show stored error r
 
 
 def report(
-    jobs: Annotated[list[str] | None, typer.Argument(metavar="[JOB]...", help="Job ids. Default: every job.")] = None,
+    jobs: Annotated[list[str] | None, typer.Argument(metavar="JOB", help="Job ids. Default: every job.")] = None,
     app_config: options.SettingsFiles = None,
     output: Annotated[
         str, typer.Option("-o", "--output", metavar="FILE", help="The file to write; - is standard output.")
@@ -54,7 +53,7 @@ def report(
         _log.warning("%s", note)
     if made.notes[_MOST_NOTES:]:
         _log.warning("Each job's page says what else was left out")
-    stream = sys.stderr if stream_named(output) is sys.stdout else sys.stdout
+    stream = report_stream({"--output": output})
     say(printable(f"Wrote {counted(made.runs, 'run')} of {counted(made.jobs, 'job')} to {output}."), stream)
 
 

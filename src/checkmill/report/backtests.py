@@ -5,8 +5,9 @@ from datetime import tzinfo
 from typing import Any
 
 from checkmill.report.charts import Chart
+from checkmill.report.findings import reading
 from checkmill.report.links import FileLinks
-from checkmill.report.pages import Pages, reading
+from checkmill.report.pages import Pages
 from checkmill.report.rendering import document
 from checkmill.report.runs import verdict
 from checkmill.report.timeline import Timeline

@@ -8,7 +8,7 @@ from typing import Any
 
 from checkmill.errors import ConfigError
 from checkmill.report.dates import iso_date
-from checkmill.report.pages import reading
+from checkmill.report.findings import reading
 from checkmill.report.reader import VALUES, Reader
 from checkmill.report.runs import Run, outcome, rank_of
 from checkmill.storage.excerpts import STATUSES, Span

@@ -12,8 +12,9 @@ from typing import Any
 
 from markupsafe import Markup
 
-from checkmill.report.charts import Chart, Reading, sparkline
+from checkmill.report.charts import Chart, sparkline
 from checkmill.report.dates import date_key, show_date
+from checkmill.report.findings import failing_since, reading, worst_first, worst_incident
 from checkmill.report.links import Links, Pager, anchor
 from checkmill.report.reader import RECENT_RUNS, ErrorRows, JobSummary
 from checkmill.report.rendering import render
@@ -42,15 +43,6 @@ class Lane:
     now: str | None
     """None if the last run does not have the check."""
     failures: int
-
-
-@dataclass(frozen=True, order=True)
-class Incident:
-    """Runs in a row that had failures, by their indexes."""
-
-    failures: int
-    first: int
-    last: int
 
 
 @dataclass(frozen=True)
@@ -102,7 +94,7 @@ class Pages:
         failing = [run.failing for run in runs]
         failures = Counter(check_id for ids in failing for check_id in ids)
         most = max(_LEAST_BAR_SCALE, *map(len, failing))
-        news = sorted((last.checks[check_id] for check_id in failing[-1]), key=_worst_first)
+        news = sorted((last.checks[check_id] for check_id in failing[-1]), key=worst_first)
 
         def lane(check_id: str) -> Lane:
             states = [verdict(check["status"]) if (check := run.checks.get(check_id)) else None for run in runs]
@@ -128,10 +120,10 @@ class Pages:
             runs=runs,
             outcomes=[outcome(run.tally) for run in runs],
             failing=failing,
-            news=[(check, _failing_since(runs, check["check_id"])) for check in news[:_MOST_NEWS]],
+            news=[(check, failing_since(runs, check["check_id"])) for check in news[:_MOST_NEWS]],
             timeline=timeline,
             bars=timeline.bars(len(ids) / most for ids in failing),
-            worst=_worst_incident(list(map(len, failing))),
+            worst=worst_incident(list(map(len, failing))),
             tips=timeline.tips(map(tip, runs, failing)),
             lanes=list(map(lane, check_ids[chosen])),
             metrics=[(metric_id, each[-1], sparkline(each)) for metric_id, each in values.items()],
@@ -159,7 +151,7 @@ class Pages:
             results=results,
             listed=_notable(results),
             verdicts=Counter(states),
-            since=_failing_since(runs, check_id),
+            since=failing_since(runs, check_id),
             timeline=timeline,
             cells=timeline.cells(states),
             tips=timeline.tips(check["message"] or check["status"] if check else "No result" for check in checks),
@@ -201,7 +193,7 @@ class Pages:
         pagers: Sequence[Pager] = (),
     ) -> Markup:
         """`errors` is None where they are not to be shown."""
-        checks = sorted(run.checks.values(), key=_worst_first)
+        checks = sorted(run.checks.values(), key=worst_first)
         by_metric = groupby(errors.rows if errors else (), lambda row: row["metric_id"])
         return self.page(
             ("run", run.job_id, date_key(run.date, self.zone)),
@@ -245,35 +237,7 @@ class Pages:
         return note
 
 
-def reading(value: float, checks: Sequence[Row]) -> Reading:
-    """What all of the checks allow, and the worst of their verdicts."""
-    lowers, uppers = (
-        [end for check in checks if (end := check.get(name)) is not None and not math.isnan(end)]
-        for name in ("lower_bound", "upper_bound")
-    )
-    worst = verdict(min(checks, key=_worst_first)["status"]) if checks else None
-    return Reading(value, max(lowers, default=None), min(uppers, default=None), worst)
-
-
-def _worst_first(check: Row) -> tuple[int, bool, str]:
-    return ("failed", "error", "passed").index(verdict(check["status"])), not check["is_critical"], check["check_id"]
-
-
-def _worst_incident(failures: Sequence[int]) -> Incident | None:
-    stretches = (
-        list(indexes) for failed, indexes in groupby(range(len(failures)), lambda n: failures[n] > 0) if failed
-    )
-    return max((Incident(sum(failures[n] for n in each), each[0], each[-1]) for each in stretches), default=None)
-
-
 def _notable(results: Sequence[Any]) -> list[Any]:
     """The latest few and every failure, newest first."""
     newest_first = enumerate(reversed(results))
     return [each for age, each in newest_first if age < _LATEST_RESULTS or each[2].verdict in ("failed", "error")]
-
-
-def _failing_since(runs: Sequence[Run], check_id: str) -> datetime | None:
-    since = None
-    for run in (run for run in runs if check_id in run.checks):
-        since = None if verdict(run.checks[check_id]["status"]) == "passed" else since or run.date
-    return since

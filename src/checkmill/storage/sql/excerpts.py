@@ -50,7 +50,8 @@ class Excerpts:
             query = self._within(sa.select(*table.c[(*names, "job_id", "reference_date")]), table)
             if part.only:
                 query = query.where(table.c[part.only[0]].in_(part.only[1]) if part.only[1] else sa.false())
-            for row in connection.execute(query).all():
+            found: Sequence[Sequence[Any]] = connection.execute(query).all()
+            for row in found:
                 if tables := rows.get((row[-2], row[-1])):  # rows that Checkita wrote after the adoption have no run
                     tables[table.name].append(dict(zip(names, row, strict=False)))
         for job_id, run, (exact_values,) in runs:
@@ -63,10 +64,8 @@ class Excerpts:
             sa.select(*runs.c["job_id", "reference_date", "execution_date", "is_complete"], *more), runs
         )
         # Sorted here, since a database's order of text depends on its collation.
-        return [
-            (row[0], StoredRun(row[1], row[2], row[3]), row[4:])
-            for row in sorted(connection.execute(query).all(), key=itemgetter(0, 1))
-        ]
+        rows: Sequence[Sequence[Any]] = sorted(connection.execute(query).all(), key=itemgetter(0, 1))
+        return [(row[0], StoredRun(*row[1:4]), row[4:]) for row in rows]
 
     def _within(self, query: sa.Select[Any], table: sa.Table) -> sa.Select[Any]:
         if self._span.latest is None:

@@ -1,0 +1,48 @@
+"""What stored checks say when they are taken together."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import groupby
+
+from checkmill.report.charts import Reading
+from checkmill.report.runs import Run, verdict
+from checkmill.storage.rows import Row
+
+
+@dataclass(frozen=True, order=True)
+class Incident:
+    """Runs in a row that had failures, by their indexes."""
+
+    failures: int
+    first: int
+    last: int
+
+
+def reading(value: float, checks: Sequence[Row]) -> Reading:
+    """What all of the checks allow, and the worst of their verdicts."""
+    lowers, uppers = (
+        [end for check in checks if (end := check.get(name)) is not None and not math.isnan(end)]
+        for name in ("lower_bound", "upper_bound")
+    )
+    worst = verdict(min(checks, key=worst_first)["status"]) if checks else None
+    return Reading(value, max(lowers, default=None), min(uppers, default=None), worst)
+
+
+def worst_first(check: Row) -> tuple[int, bool, str]:
+    return ("failed", "error", "passed").index(verdict(check["status"])), not check["is_critical"], check["check_id"]
+
+
+def worst_incident(failures: Sequence[int]) -> Incident | None:
+    stretches = (
+        list(indexes) for failed, indexes in groupby(range(len(failures)), lambda n: failures[n] > 0) if failed
+    )
+    return max((Incident(sum(failures[n] for n in each), each[0], each[-1]) for each in stretches), default=None)
+
+
+def failing_since(runs: Sequence[Run], check_id: str) -> datetime | None:
+    since = None
+    for run in (run for run in runs if check_id in run.checks):
+        since = None if verdict(run.checks[check_id]["status"]) == "passed" else since or run.date
+    return since
