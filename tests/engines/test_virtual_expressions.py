@@ -1,9 +1,12 @@
 """Everyday expressions over `ORDERS`. Each type, value and name here is checked on DuckDB and on real Spark."""
 
 from datetime import date
+from decimal import ROUND_HALF_UP, localcontext
 from decimal import Decimal as D
 from math import inf, nan
+from random import Random
 
+import pyarrow as pa
 import pytest
 
 from checkmill.errors import DataError
@@ -408,6 +411,27 @@ def evaluate(request):
 @pytest.mark.parametrize("batch", BATCHES)
 def test_types_and_values(evaluate, batch):
     assert answers(batch, evaluate) == [repr(plain(case)) for case in BATCHES[batch]]  # repr tells 1 from 1.0
+
+
+@pytest.mark.parametrize(("first", "second"), [((38, 18), (10, 2)), ((20, 2), (38, 0)), ((38, 20), (30, 4))])
+def test_wide_decimals_round_half_up_or_overflow_to_null(first, second):
+    random = Random(5)
+
+    def cells(precision, scale):
+        sizes = [10 ** random.randint(1, min(precision, 37)) for _ in range(300)]
+        return pa.array([D(f"{random.randrange(1 - n, n)}e-{scale}") for n in sizes], pa.decimal128(precision, scale))
+
+    source = virtual("select", "t", expr=["a", "b", "a + b", "a - b", "a * b", "a / b"])
+    columns, rows = contents({}, source, tables={"t": pa.table({"a": cells(*first), "b": cells(*second)})})
+
+    def fitted(exact, own):
+        rounded = exact.quantize(D(f"1e-{own.scale}"), ROUND_HALF_UP) if exact.is_finite() else exact
+        return rounded if exact.is_finite() and abs(rounded) < 10 ** (own.precision - own.scale) else None
+
+    with localcontext(prec=200, traps=[]):
+        for a, b, *found in rows:
+            exact = zip((a + b, a - b, a * b, a / b), columns[2:], strict=True)
+            assert found == [fitted(value, column.type) for value, column in exact], (a, b)
 
 
 @pytest.mark.parametrize("names", NAMES, ids=["rows", "aggregates"])

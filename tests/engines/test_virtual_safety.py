@@ -263,7 +263,6 @@ def test_a_sensitive_value_is_in_no_output_and_no_store(project):
     assert all(f"'{broken}'" in process.stdout + process.stderr for broken in ("mistyped", "damaged"))
 
 
-@pytest.mark.xfail(strict=True, reason="a metric's failure is logged with its cause, in which DuckDB quotes the cell")
 def test_the_debug_log_of_a_failed_metric_quotes_no_cell(project, caplog):
     pq.write_table(DAMAGED, "damaged.parquet")
     job = {

@@ -1,7 +1,6 @@
 """Each kind of virtual source, on every engine."""
 
 import re
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -9,6 +8,7 @@ import pytest
 import checkmill
 from checkmill.errors import DataError
 from tests.support.virtual import ORDERS, contents, query, virtual, with_sql
+from tests.test_docs import examples
 
 LEFT = pa.table({"a": ["l1", "l2", "l0"], "k": pa.array([1, 2, None], pa.int32())})
 RIGHT = pa.table({"b": ["r1", "r3", "r0"], "k": ["01", "3", None]})
@@ -144,17 +144,23 @@ def test_rows_can_be_counted_without_reading_a_column():
     assert len(contents({}, query("select * from orders, customers"), only=[])[1]) == 20
 
 
-def test_the_examples_in_the_manual(project):
-    page = (Path(__file__).parents[2] / "docs/virtual-sources.md").read_text(encoding="utf-8")
-    sources, *examples = re.findall(r"```hocon\n(.*?)```", page, re.DOTALL)
+def test_the_example_of_a_condition():
+    (example,) = examples("docs/expressions.md", "hocon")
+    table = pa.table({"status": ["paid"] * 2, "amount": ["0.5"] * 2, "created": ["31.12.2023", "02.01.2024"]})
+    source = virtual("filter", "t", expr=[example.split('"')[1]])
+    assert seen({}, source, tables={"t": table}, only=[2]) == (["created"], [("02.01.2024",)])
+
+
+def test_the_examples_of_virtual_sources(project):
+    sources, *entries = examples("docs/virtual-sources.md", "hocon")
     project.write(
         "orders.csv", "id,customer_id,status,amount,email\n1,1,paid,10.5,a@b.c\n2,1,paid,5,a@b.c\n3,9,new,1,\n"
     )
     project.write("customers.csv", "customer_id,country\n1,NO\n")
-    ids = re.findall(r'id: "(\w+)"', "".join(examples))
+    ids = re.findall(r'id: "(\w+)"', "".join(entries))
     counts = ", ".join(f"{{id: {each}, source: {each}}}" for each in ids)
     project.write(
-        "job.conf", f"jobConfig {{\njobId: manual\n{sources}{''.join(examples)}metrics.regular.rowCount: [{counts}]}}"
+        "job.conf", f"jobConfig {{\njobId: manual\n{sources}{''.join(entries)}metrics.regular.rowCount: [{counts}]}}"
     )
     result = checkmill.run("job.conf", with_sql({}))
     assert not result.problems

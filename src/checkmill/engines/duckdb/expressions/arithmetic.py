@@ -134,7 +134,7 @@ def _on_decimals(operator: str, scope: Scope, left: Typed, right: Typed) -> Type
         return Typed(decimals.quotient(scope, left, right, result), result)
     if operator == "*" and 0 < dropped <= MAX_DIGITS // 2:
         return Typed(decimals.rounded_product(scope, left, right, result), result)
-    if operator in "+-" and dropped and scale < MAX_DIGITS:
+    if operator in "+-" and (dropped or needed > MAX_DIGITS + 1) and scale < MAX_DIGITS:
         return Typed(
             decimals.rounded_sum(scope, left, negate(scope, right) if operator == "-" else right, result), result
         )
