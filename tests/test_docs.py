@@ -55,6 +55,6 @@ def test_the_examples_of_targets_and_trends_are_valid(starter):
 def test_links_between_pages_lead_somewhere():
     for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
-            text = (page.parent / (name or page.name)).read_text(encoding="utf-8")
+            text = (page.parent / (name or page.name)).read_text(encoding="utf-8", errors="replace")
             headings = [re.sub(r"[^\w -]", "", line).strip().lower() for line in re.findall("(?m)^#+(.*)", text)]
             assert not anchor or anchor in [heading.replace(" ", "-") for heading in headings], (page, name, anchor)

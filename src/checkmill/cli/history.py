@@ -96,7 +96,7 @@ def period_of(start: str | None, end: str | None, settings: "Settings") -> tuple
 
 
 def _csv(found: "Listing", settings: "Settings") -> str:
-    from checkmill.targets.attachments import _cell
+    from checkmill.targets.attachments import spreadsheet_cell
 
     text = io.StringIO()
     writer = csv.writer(text)
@@ -105,7 +105,7 @@ def _csv(found: "Listing", settings: "Settings") -> str:
         cells = found.plain(record, settings.date_time_options.time_zone)
         # A number that JSON spells as text, such as -Infinity, is no formula.
         writer.writerow(
-            cells[name] if isinstance(value, float) else _cell(cells[name]) for name, value in record.items()
+            cells[name] if isinstance(value, float) else spreadsheet_cell(cells[name]) for name, value in record.items()
         )
     return text.getvalue()
 

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 import hocon
 
+from checkmill.config.limits import screened
 from checkmill.config.tree import LARGEST, TOO_DEEP, TOO_LARGE, Bare, KeyPath, normalised, show_path
 from checkmill.errors import ConfigError
 from checkmill.secrets import SECRET_NAME
@@ -154,10 +155,11 @@ class Document:
             raise ConfigError(f"{name}: {TOO_LARGE}")
         try:
             # HOCON ends lines only at LF, so a file with bare CRs would be one long comment.
-            self._texts[name] = (content if b"\n" in content else content.replace(b"\r", b"\n")).decode("utf-8-sig")
+            text = (content if b"\n" in content else content.replace(b"\r", b"\n")).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise ConfigError(f"{name}, line {line}: the file is not UTF-8; save it in that encoding") from None
+        self._texts[name] = screened(text, name)
         return self._texts[name]
 
     def _syntax_fault(self, name: str, error: hocon.ParseError) -> str:

@@ -34,10 +34,8 @@ class H2Connector(Connector):
         self.file: Path | None = None
         if _FILE.match(place):
             self.name = place
-            try:
-                path = Path(re.sub("^file:(//)?", "", place).removesuffix(".mv.db")).expanduser().absolute()
-            except (RuntimeError, ValueError):
-                raise AddressError("its ~ names no user's home folder") from None
+            written = re.sub("^file:(//)?", "", place).removesuffix(".mv.db")
+            path = Path(Path.home(), written[2:]) if written.startswith("~/") else Path(written).absolute()
             self.file, self.url = Path(f"{path}.mv.db"), f"jdbc:h2:file:{path}"
         else:
             address = parse_address(place)

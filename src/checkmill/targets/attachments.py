@@ -56,11 +56,11 @@ def fitted(attachments: Sequence[Attachment], most_bytes: int) -> list[Attachmen
 
 def _line(values: Iterable[Any]) -> str:
     line = io.StringIO()
-    csv.writer(line, delimiter="\t").writerow(map(_cell, values))
+    csv.writer(line, delimiter="\t").writerow(map(spreadsheet_cell, values))
     return line.getvalue()
 
 
-def _cell(value: Any) -> str:
+def spreadsheet_cell(value: Any) -> str:
     if not isinstance(value, str):
         return "" if value is None else storable(compact_json(value))
     # A leading apostrophe makes a spreadsheet show the rest as text.
