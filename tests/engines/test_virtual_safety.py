@@ -86,6 +86,7 @@ def test_a_comment_that_spark_could_end_elsewhere_is_refused(text):
         ("select * into other from orders", "cannot hold a statement"),
         ("select transform(id) using 'cat' as x from orders", "run a script (at column 22)"),
         ("select reflect('java.lang.Math', 'abs', id) from orders", "call by name"),
+        ("select * except f(id) from orders", "EXCEPT needs a list of columns"),
         ("select id,\nfrom orders", "near 'from' at line 2, column 1"),
     ],
 )

@@ -70,6 +70,8 @@ def parse(text: str, tokens: list[Token], noun: str, into: type[Expr] | None = N
             raise ValueError(f"'{printable(node.name)}' is not a number")
         if isinstance(node, exp.In) and not node.expressions and not node.args.get("query"):
             raise ValueError("IN needs a list of values in brackets")
+        if isinstance(node, exp.Star) and not all(isinstance(it, exp.Column) for it in node.args.get("except_") or ()):
+            raise ValueError("* EXCEPT needs a list of columns in brackets")
         if isinstance(node.this, str) and not isinstance(node, exp.Literal | exp.RawString):
             node.set("this", node.this.removesuffix(_DISGUISE))
         node.comments = None
