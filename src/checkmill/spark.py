@@ -74,7 +74,7 @@ def is_spark_frame(frame: object) -> bool:
 
 def spark_cause(error: Exception, settings: Settings, secrets: Iterable[str] = ()) -> str:
     """A failure in Spark in one line, without the Java stack, a cell or a secret."""
-    text = str(error)
+    text = f"{error}\n{getattr(error, '_stackTrace', None) or ''}"  # for the root cause
     named = [value for key, value in settings.spark_options.items() if SECRET_NAME.search(key)]
     for secret in sorted(filter(None, [*secrets, *named]), key=len, reverse=True):
         text = text.replace(secret, MASK)
@@ -83,9 +83,9 @@ def spark_cause(error: Exception, settings: Settings, secrets: Iterable[str] = (
     first = lines[1] if lines[0].startswith("An error occurred while") and lines[1:] else lines[0]
     root = [line for line in lines if line.startswith("Caused by: ")][-1:]
     causes = [_TRIMMINGS.sub("", _WRAPPING.sub("", line)).strip() for line in (first, *root)]
-    if type(error).__name__ not in ("AnalysisException", "ParseException"):  # these two arise before any row is read
-        causes = [_QUOTED_CELL.sub(r"\1", cause) for cause in causes]
-    cause = causes[0] if causes[-1] in causes[0] else " ".join(causes)
+    is_before_rows = type(error).__name__ in ("AnalysisException", "ParseException")
+    causes = [cause if is_before_rows and not n else _QUOTED_CELL.sub(r"\1", cause) for n, cause in enumerate(causes)]
+    cause = causes[0] if causes[-1] in causes[0] else f"{causes[0].rstrip('.')}. {causes[1]}"
     return masked_url(cause)[:_LONGEST_CAUSE]
 
 

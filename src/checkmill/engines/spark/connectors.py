@@ -9,7 +9,7 @@ from checkmill.errors import DataError
 
 _MISSING = re.compile(
     r"DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source|ClassNotFoundException|No suitable driver"
-    r"|Cannot find catalog plugin class"
+    r"|Cannot find catalog plugin class|PLUGIN_CLASS_NOT_FOUND|AVRO_NOT_LOADED"
 )
 _PACKAGES = {
     "avro": "org.apache.spark:spark-avro_{scala}:{version}",

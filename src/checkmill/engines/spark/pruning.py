@@ -21,12 +21,12 @@ from checkmill.syntax.expressions import Condition, parse_condition
 from checkmill.syntax.parsing import tokenize
 from checkmill.syntax.sql import Expr, all_of, any_of
 
-# These could choose other rows when the metric evaluates them again, or fail the metrics that do not use them.
-_UNSAFE = re.compile(
+UNSTEADY = re.compile(
     r"\b(?:rand|randn|random|randstr|uniform|uuid|shuffle|now|monotonically_increasing_id|spark_partition_id"
-    r"|input_file\w+|raise_error|assert_true)\s*\(|\b(?:current_time|localtime)|\bunix_timestamp\s*\(\s*\)",
+    r"|input_file\w+)\s*\(|\b(?:current_time|localtime)|\bunix_timestamp\s*\(\s*\)",
     re.IGNORECASE,
 )
+"""SQL that may give other values each time that it is evaluated."""
 _DEEPER = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.CASE: 1}
 _DEEPER |= {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1, TokenType.END: -1}
 
@@ -38,7 +38,7 @@ def narrowed(workspace: Workspace, frame: Frame, filters: Filters, keys: Sequenc
     whole = Relation(column_type(frame.schema).children, workspace.name(frame), workspace.case_sensitive)
 
     def usable(conditions: Sequence[Condition]) -> Iterator[Expr]:
-        for part in (part for each in conditions for part in conjuncts(each) if not _UNSAFE.search(part.text)):
+        for part in (part for each in conditions for part in conjuncts(each) if not UNSTEADY.search(part.text)):
             try:
                 value = workspace.primitives.condition(part, whole)
             except DataError:  # it needs a column that this frame lacks, or is reported with its metric

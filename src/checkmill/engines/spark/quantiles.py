@@ -18,7 +18,9 @@ from checkmill.syntax.sql import Expr, call, cast, literal, sql
 MOST_SORTED = 250_000
 _STEPS = 1000
 _ACCURACY = 10 * _STEPS
-_GRID = spark_sql("transform(sequence(0, $steps), step -> double(step) / $steps)", steps=_STEPS)
+_GRID = spark_sql(
+    "cast(split($shares, ' ') as array<double>)", shares=" ".join(str(n / _STEPS) for n in range(_STEPS + 1))
+)
 
 Fetch = Callable[[Expr], Sequence[Sequence[Any]]]
 

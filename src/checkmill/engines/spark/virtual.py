@@ -8,6 +8,7 @@ from sqlglot import exp
 from checkmill.engines.relation import Relation
 from checkmill.engines.spark.dialect import render, spark_sql, verbatim
 from checkmill.engines.spark.primitives import as_written
+from checkmill.engines.spark.pruning import UNSTEADY
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import Reader, Workspace
 from checkmill.errors import DataError
@@ -16,12 +17,18 @@ from checkmill.sources.virtual import AggregateSource, FilterSource, JoinSource,
 from checkmill.syntax.expressions import GroupKey
 from checkmill.syntax.sql import Expr, all_of, column, identifier, select
 
+# With ties, or no order at all, these can choose other rows in each query.
+_BY_ORDER = (exp.Limit, exp.Offset, exp.TableSample, exp.Window)
+
 
 def open_virtual(workspace: Workspace, source: VirtualSource, parents: Sequence[Relation]) -> Reader:
     workspace.warn_of_options(as_mapping(source.options))
 
+    texts = [source.query] if isinstance(source, SqlSource) else getattr(source, "expr", ())
+    is_volatile = any(UNSTEADY.search(each.text) or each.tree.find(*_BY_ORDER) for each in texts)
+
     def derive() -> Reader:
-        return workspace.reader(_derive(workspace, source, parents))
+        return workspace.reader(_derive(workspace, source, parents), is_volatile=is_volatile)
 
     # A frame keeps its parents as they were when it was made, so it is made again once they are loaded.
     return replace(derive(), read=lambda wanted: derive().read(wanted))
@@ -34,7 +41,9 @@ def _derive(workspace: Workspace, source: VirtualSource, parents: Sequence[Relat
         return _own_names(session.frame(select([exp.Star()], parent.rows, condition)), parent)
     frames = [_own_names(session.spark.table(render(each.rows)), each) for each in parents]
     if isinstance(source, SelectSource):
-        return frames[0].selectExpr(*map(as_written, source.expr))
+        return session.frame(
+            select([exp.Var(this=as_written(each)) for each in source.expr], workspace.name(frames[0]))
+        )
     if isinstance(source, AggregateSource):
         keys = [_key(each, parent) for each in source.group_by]
         query = select([*keys, *(exp.Var(this=as_written(each)) for each in source.expr)], workspace.name(frames[0]))

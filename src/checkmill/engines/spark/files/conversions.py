@@ -55,7 +55,7 @@ class Converter:
         return spark_sql(
             """case when abs($value) < double('inf') then if($is_number, $value, null)
                 when $is_word then coalesce($value, $nan) end""",
-            value=self._share(cast(text, to, or_null=True)),
+            value=self._share(cast(text, to)),
             is_number=_spelt(text, _FINITE),
             is_word=_spelt(text, _NOT_FINITE),
             nan=cast("NaN", to),
@@ -64,10 +64,9 @@ class Converter:
 
 def _exact(text: Expr, to: ColumnType) -> Expr:
     fraction = rf"[0-9]{{1,{to.scale}}}0*" if to.scale else "0+"
-    is_plain, value = _spelt(text, rf"[+-]?(?:[0-9]+\.?|[0-9]*\.{fraction})"), cast(text, to, or_null=True)
+    is_plain, value = _spelt(text, rf"[+-]?(?:[0-9]+\.?|[0-9]*\.{fraction})"), cast(text, to)
     if to.kind != "decimal":
-        with_point = cast(cast(text, ColumnType("decimal", 38, 0), or_null=True), to, or_null=True)
-        return only_if(is_plain, call("coalesce", value, with_point))
+        return only_if(is_plain, value)
     # Java prints small decimals as 1E-7 and 0E-8.
     fits = spark_sql(
         "$is_plain or $is_scientific and (length($places) - int($exponent) <= $scale or $is_zero)",

@@ -31,7 +31,7 @@ from checkmill.syntax.types import STRING, Column
 from checkmill.wording import counted
 
 # The kinds of fault. One that is not negative is the position of a field that does not fit its type.
-_TITLE, _COMMENT, _BLANK, _MALFORMED, _UNCLOSED, _ESCAPED_QUOTE, _MISFIT = range(-2, -9, -1)
+_TITLE, _COMMENT, _BLANK, _VOID, _MALFORMED, _UNCLOSED, _ESCAPED_QUOTE, _MISFIT = range(-2, -10, -1)
 
 
 class TextFormat:
@@ -123,6 +123,7 @@ class TextFormat:
             _TITLE: column("is_title"),
             _COMMENT: is_comment,
             _BLANK: is_blank,
+            _VOID: all_of([is_record, fits, spark_sql("array_max($fields) = ''", fields=fields)]),
             _MALFORMED: is_malformed,
             _UNCLOSED: all_of([is_malformed, grammar.runs_on(text)]),
             _ESCAPED_QUOTE: call("contains", text, escaped_quote) if layout.dialects[1:] else literal(False),
@@ -168,6 +169,9 @@ class _Pass(Rows):
         super().__init__(layouts[0], dialect, mode)
         self.parsed, self.shape, self._layouts = parsed, shape, layouts
         self._malformed, self._empty_lines = parsed.count(_MALFORMED), parsed.count(_BLANK)
+        if parsed.count(_VOID) and self.layout.has_doubtful_voids and not self._malformed:
+            self.layout, void = self.first(_VOID)
+            self._voids, self._first_void = parsed.count(_VOID), void.line
         if self._malformed:
             self.layout, self._first_malformed = self.first(_MALFORMED)
             self._malformed = 1 if mode == FAILFAST else self._malformed  # where the tokenizer would have stopped

@@ -60,6 +60,8 @@ def _joined(file: File, lines: list[bytes], encoding: str | None) -> Head:
     if lines and len(lines[-1]) == _LONGEST_LINE and b"\r" in lines[-1]:  # lines that end in CR, the last one cut
         lines[-1] = lines[-1].rpartition(b"\r")[0]
     content = b"\n".join(lines)
-    ending = "\n".encode(open_text(Head(file, content), encoding).encoding) if lines else b""
-    missing = -len(content) % len(ending) if ending else 0
-    return Head(file, content + (ending[-missing:] if missing or len(ending) == 1 or ending[0] else b""))
+    if not lines:
+        return Head(file, content)
+    ending = "\n".encode(open_text(Head(file, content), encoding).encoding)
+    missing = -len(content) % len(ending) if ending[1:] else 1
+    return Head(file, content + ending[len(ending) - missing :])

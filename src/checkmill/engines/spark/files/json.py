@@ -83,11 +83,7 @@ class JsonFormat:
         return file.encoding, self._options.multi_line or first[:1] == "[" or first == "{"
 
     def _inferred(self) -> tuple[Column, ...]:
-        frames = [
-            files.load("json", {"columnNameOfCorruptRecord": _BROKEN, "multiLine": str(is_whole), **options})
-            for (encoding, is_whole), files in self._groups.items()
-            for options in [{} if encoding == "utf-8" else {"encoding": charset(encoding), "lineSep": "\n"}]
-        ]
+        frames = [files.load("json", _inference_options(*layout)) for layout, files in self._groups.items()]
         merged = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), frames)
         return tuple(each for each in column_type(merged.schema).children if each.name != _BROKEN)
 
@@ -156,6 +152,16 @@ class JsonFormat:
                 raise DataError(f"{first}. To go on, set the option mode=PERMISSIVE or mode=DROPMALFORMED")
             outcome = "dropped" if self._options.mode == DROPMALFORMED else nulls
             self._workspace.notify(f"{counted(parsed.count(kind), 'bad record')} {outcome}. The first: {first}")
+
+
+def _inference_options(encoding: str, is_whole: bool) -> dict[str, str]:
+    # No JSON holds a NUL, so a file is then one line. With multiLine, Spark would take its path for a glob.
+    layout = {"multiLine": "true"} if is_wide(encoding) else {"lineSep": "\0" if is_whole else "\n"}
+    return {
+        "columnNameOfCorruptRecord": _BROKEN,
+        **layout,
+        **({} if encoding == "utf-8" else {"encoding": charset(encoding)}),
+    }
 
 
 def _parser_options(options: ReadOptions) -> Expr:

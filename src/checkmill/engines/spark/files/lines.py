@@ -45,7 +45,8 @@ with flagged as (
     window earlier as (partition by file order by number rows unbounded preceding)
 ), settled as (
     select *,
-        pmod(swaps + coalesce(last(if(opens = stays, int(opens) - swaps, null), true) over earlier, 0), 2) = 1 as is_open
+        pmod(swaps + coalesce(last(if(opens = stays, int(opens) - swaps, null), true) over earlier, 0), 2) = 1
+        as is_open
     from swapped window earlier as (partition by file order by number rows unbounded preceding)
 ), started as (
     select *, not (goes_on and lag(is_open, 1, false) over (partition by file order by number)) as starts from settled

@@ -66,10 +66,8 @@ class Files:
         paths = [self.pattern] if self.pattern else [_escaped(each.uri) for each in self.members]
         finding, schema = _RECURSIVE, None if fields is None else StructType(list(fields))
         if fields is not None and self.partitions:
-            finding, schema = (
-                {"basePath": self.base},
-                StructType([*fields, *self.workspace.outline(self.partitions).schema]),
-            )
+            folders = self.workspace.outline(self.partitions).schema
+            finding, schema = {"basePath": self.base}, StructType([*fields, *folders])
         return load(self.workspace.session, kind, {**options, **self.name_filter, **finding}, paths, schema)
 
     @property
