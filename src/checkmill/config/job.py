@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from checkmill.checks.base import MetricCheck
 from checkmill.checks.load import LoadCheck
 from checkmill.config.faults import Faults
+from checkmill.config.limits import MOST_METRICS_AND_CHECKS, TOO_MANY
 from checkmill.config.sections import LAYOUT, Found, find_entries
 from checkmill.config.targets import build_targets
 from checkmill.config.tree import as_json, show_path
@@ -20,8 +21,6 @@ from checkmill.sources.entries import Connection, Schema, Source
 from checkmill.syntax.formulas import metrics_named
 from checkmill.targets.target import Target
 from checkmill.wording import did_you_mean
-
-MOST_METRICS_AND_CHECKS = 50_000
 
 _E = TypeVar("_E", bound=Entry)
 
@@ -65,7 +64,7 @@ def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, f
     heading = faults.validate(Heading, {key: tree[key] for key in _HEADING_KEYS if key in tree}, ())
     found = list(find_entries({key: tree[key] for key in tree if key in LAYOUT}, LAYOUT, (), faults))
     if sum(each.family in ("metric", "check") for each in found) > MOST_METRICS_AND_CHECKS:
-        faults.add((), f"the job has more than the limit of {MOST_METRICS_AND_CHECKS:,} metrics and checks")
+        faults.add((), TOO_MANY)
         return None
 
     kinds = _kinds_by_id(found, faults)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from checkmill.engines.catalog import OpenSource
 from checkmill.engines.protocol import Engine
+from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError
 from checkmill.metrics.definition import Number, Repeats, RunFacts
 from checkmill.metrics.entries import RegularMetric
@@ -99,7 +100,7 @@ class SourceMetrics:
         return rows[0] if isinstance(batch[0], Expr) else [rows]
 
     def _break(self, entry: RegularMetric, error: DataError) -> None:
-        _log.debug("Metric '%s' failed", entry.id, exc_info=error)
+        log_failure(_log, f"Metric '{entry.id}'", error)
         self._measured.add_broken(entry, str(error))
         self._measured.problems.append(f"Metric '{entry.id}' on source '{entry.source}' failed: {error}")
 
