@@ -98,6 +98,11 @@ def test_it_follows_daily_and_weekly_cycles_in_hourly_data():
     assert last(values, dates).message.endswith("with a weekly cycle.")
 
 
+def test_hourly_data_needs_two_weekends_to_learn_them():
+    dates = dates_of(24 * 15, HOUR)
+    assert alarms(hourly(dates), dates, start=24 * 14) == []
+
+
 def test_cycles_keep_to_the_clock_across_daylight_saving():
     zone = ZoneInfo("Europe/Berlin")
     dates = [(datetime(2026, 3, 22, tzinfo=UTC) + number * HOUR).astimezone(zone) for number in range(24 * 9)]

@@ -20,6 +20,8 @@ _FEWEST_WITH_PEERS = 10
 _RECENT = 21
 _WORTH_A_CHANGE = 7
 """Twice the log of the likelihood ratio that a model needs over a simpler or likelier one."""
+_MISSED_CYCLE = 12
+"""A level that jumps every weekend has few errors, but they are large, and each is an alarm."""
 _MOST_DRAWN = 2.5
 
 
@@ -101,22 +103,22 @@ def _best_fit(series: Series, steps: Floats, all_peers: Sequence[Peers | None]) 
         made = forecast(values, shape.added, model.pace, floor)
         return _Fit(model, shape, made, values - made.expected[:-1], floor)
 
-    def best(models: Sequence[_Model]) -> _Model:
-        return _least_wrong([fitted(each) for each in models]).model
+    def best(models: Sequence[_Model], worst: float = INCIDENT) -> _Model:
+        return _least_wrong([fitted(each) for each in models], worst).model
 
     scales = series.scales()
-    model = best([_Model(scales[0], peers) for peers in all_peers])
+    model = best([_Model(scales[0], peers) for peers in all_peers], _MISSED_CYCLE)
     model = best([replace(model, scale=scale) for scale in scales])
     return fitted(best([replace(model, pace=pace) for pace in _PACES]))
 
 
-def _least_wrong(fits: Sequence[_Fit]) -> _Fit:
-    """By squared errors, with one price for any incident. A later fit must be clearly better than an earlier one."""
+def _least_wrong(fits: Sequence[_Fit], worst: float) -> _Fit:
+    """By squared errors, none counting for more than `worst` deviations. A later fit must be clearly better."""
     best = fits[0]
     for fit in fits[1:]:
         errors = np.abs([best.errors, fit.errors])
         errors = errors[:, ~np.isnan(errors).any(axis=0)]
-        price = max(INCIDENT * min(spread(each, best.floor) for each in errors), 2 * best.floor)
+        price = max(worst * min(spread(each, best.floor) for each in errors), 2 * best.floor)
         held, offered = (np.minimum(errors, price) ** 2).sum(axis=1) + 1e-24
         if errors.shape[1] * math.log(held / offered) > _WORTH_A_CHANGE:
             best = fit
