@@ -54,10 +54,10 @@ class Runner:
     ) -> RunResult:
         """Failures become the result's `problems`.
 
-        `errors_wanted` is the most error rows of a metric that the caller will read. Others may still need more.
+        With `errors_wanted`, the caller reads only so many error rows of each metric behind a failed check.
         Without `deliver`, the targets, the outbox and the state of the alerts are left alone.
         """
-        result = evaluate(setup, self._catalog, frames, self.store, _error_limit(setup, errors_wanted), self._progress)
+        result = evaluate(setup, self._catalog, frames, self.store, _samples(setup, errors_wanted), self._progress)
         if deliver:
             return _save_and_deliver(result, self.store, setup, replace_complete, self._progress)
         return _save(result, self.store, setup, replace_complete, None)[0] if self.store else result
@@ -71,9 +71,12 @@ def evaluate(
     catalog: Catalog,
     frames: Mapping[str, object],
     history: History | None,
-    error_limit: int,
+    samples: int | None,
     progress: Progress,
 ) -> RunResult:
+    """`samples` is how many error rows to fetch for each metric behind a failed check. None fetches all of all."""
+    most = setup.settings.enablers.error_dump_size
+    error_limit = most if samples is None else min(most, samples)
     job, skipped_metrics, skipped_checks = (setup.job, [], []) if history else without_history(setup.job)
     if skipped := [*skipped_metrics, *skipped_checks]:
         _log.warning("With no storage there is no history, so these are skipped: %s", listing(skipped))
@@ -81,7 +84,8 @@ def evaluate(
     progress("Opening the sources")
     catalog.open(job.sources, source_contexts(job), frames)
     load_checks = [check.judge(catalog) for check in job.load_checks]
-    regular = _plan(setup, catalog).compute(error_limit, progress)
+    regular = _plan(setup, catalog)
+    records = regular.compute(error_limit, progress)
     formats = setup.settings.date_time_options
     catalog.save_outputs(
         job.id,
@@ -91,18 +95,18 @@ def evaluate(
 
     past = _read_past(setup, history)
     trend_sources = sources_of_trends(job)
-    records = [*regular.records, *(metric.compute(past, trend_sources[metric.id]) for metric in job.trend_metrics)]
+    records += [metric.compute(past, trend_sources[metric.id]) for metric in job.trend_metrics]
     metrics = first_by_id(records)
     for metric in job.composed_metrics:
         metrics[metric.id] = compose(metric, metrics)
         records.append(metrics[metric.id])
 
     checks = [check.judge(Evidence(metrics, records, past)) for check in job.checks]
+    judged = replace(_empty_result(setup), metric_records=tuple(records), checks=(*load_checks, *checks))
+    wanted = metrics if samples is None else {each for check in checks for each in judged.metrics_at_fault(check)}
     return replace(
-        _empty_result(setup),
-        metric_records=tuple(records),
-        checks=(*load_checks, *checks),
-        errors=(*_causes_of_broken(records), *regular.errors),
+        judged,
+        errors=(*_causes_of_broken(records), *regular.error_rows(error_limit, wanted)),
         problems=(*catalog.problems, *regular.problems, *([past.failure] if past.failure else [])),
         skipped_checks=tuple(skipped_checks),
     )
@@ -133,12 +137,11 @@ def _make_ready(store: Store, setup: Setup, migrate: bool, progress: Progress) -
         raise
 
 
-def _error_limit(setup: Setup, errors_wanted: int | None) -> int:
-    most, storage = setup.settings.enablers.error_dump_size, setup.settings.storage
-    if errors_wanted is None or (storage and storage.save_errors_to_storage):
-        return most
-    # Equal rows collapse, so a target's dumpSize does not tell how many must be read to fill it.
-    return most if any(target.selection.takes_error_rows for target in setup.job.targets) else min(most, errors_wanted)
+def _samples(setup: Setup, errors_wanted: int | None) -> int | None:
+    """Samples do not serve a store or a target. Equal rows collapse, so a dumpSize does not tell how many to read."""
+    storage, targets = setup.settings.storage, setup.job.targets
+    are_kept = (storage and storage.save_errors_to_storage) or any(each.selection.takes_error_rows for each in targets)
+    return None if are_kept else errors_wanted
 
 
 def _empty_result(setup: Setup) -> RunResult:

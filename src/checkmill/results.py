@@ -171,22 +171,23 @@ class RunResult:
             skipped = [f"{check_id}: skipped for lack of a storage." for check_id in self.skipped_checks]
             raise ChecksFailedError("\n- ".join([self._headline(), *self.problems, *failed, *skipped]))
 
-    def findings(self, check: CheckResult) -> list[Finding]:
-        """The rows in error that explain a failure, for the first few metrics that the check rests on."""
+    def metrics_at_fault(self, check: CheckResult) -> list[str]:
+        """The ids of the first few metrics that a failed check rests on, and that have rows in error."""
         ids = (
             [check.base_metric, *check.compared_metric] if check.base_metric and check.status is Status.FAILURE else []
         )
         for metric_id in ids:
             ids += [inner for inner in metrics_named(self.metrics[metric_id].formula or "") if inner not in ids]
+        return [each for each in dict.fromkeys(ids) if self.metrics[each].error_count][:_MOST_FINDINGS]
+
+    def findings(self, check: CheckResult) -> list[Finding]:
+        """The rows in error that explain a failure."""
         found = []
-        for metric_id in dict.fromkeys(ids):
-            if count := self.metrics[metric_id].error_count:
-                rows, text = (
-                    self._errors_by_metric.get(metric_id, []),
-                    f"{metric_id} has {counted(count, 'row')} in error.",
-                )
-                found.append(Finding(f"{text} {rows[0].message}" if rows else text, rows))
-        return found[:_MOST_FINDINGS]
+        for metric_id in self.metrics_at_fault(check):
+            rows = self._errors_by_metric.get(metric_id, [])
+            text = f"{metric_id} has {counted(self.metrics[metric_id].error_count, 'row')} in error."
+            found.append(Finding(f"{text} {rows[0].message}" if rows else text, rows))
+        return found
 
     @cached_property
     def _errors_by_metric(self) -> Mapping[str, Sequence[ErrorRow]]:

@@ -80,8 +80,8 @@ class RunOptions:
 
     @property
     def errors_wanted(self) -> int | None:
-        """The most error rows of a metric that the outputs show."""
-        return None if self.json else ROWS_FOR_SAMPLES
+        """As `Runner.run` takes it."""
+        return None if self.json or (self.html and self.show_rows) else ROWS_FOR_SAMPLES
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,6 +12,7 @@ from checkmill.config.job import JOB_KEYS, Job, build_job
 from checkmill.config.tree import lookup
 from checkmill.config.variables import (
     DateVariable,
+    built_in_variables,
     reference_date_from,
     render_date_variables,
     to_millisecond,
@@ -74,10 +75,7 @@ def load(
     now = to_millisecond(datetime.now(options.time_zone))
     # Faulty settings leave the date's format unknown, so the date is not judged.
     reference = attempt(lambda: reference_date_from(reference_date if loaded else None, now, options)) or now
-    dates = {
-        "referenceDate": options.reference_date_format.format(reference),
-        "executionDate": options.execution_date_format.format(now),
-    }
+    dates = built_in_variables(reference, now, options)
     built = attempt(lambda: _load_job(job, {**variables, **dates}, reference, frames, loaded, settings is not None))
     if faults or not loaded or not built:
         raise ConfigError(*faults)

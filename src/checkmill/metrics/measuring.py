@@ -1,6 +1,6 @@
 """Plan and compute the regular metrics of all sources."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.protocol import Engine
@@ -8,6 +8,7 @@ from checkmill.errors import DataError
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.regular import Measured, SourceMetrics
+from checkmill.results import ErrorRow, MetricResult
 from checkmill.wording import counted
 
 
@@ -15,7 +16,8 @@ class RegularMetrics:
     """All sources are planned before any is read, so that a shared parent loads every column they need."""
 
     def __init__(self, engine: Engine, catalog: Catalog, entries: Sequence[RegularMetric], run: RunFacts) -> None:
-        self._engine, self._catalog, self._entries = engine, catalog, entries
+        self._engine, self._catalog = engine, catalog
+        self._places = {entry.id: place for place, entry in enumerate(entries)}
         self._measured = Measured()
         self._plans: dict[str, SourceMetrics] = {}
         by_source: dict[str, list[RegularMetric]] = {}
@@ -38,7 +40,7 @@ class RegularMetrics:
             for query in plan.queries():
                 yield source_id, self._engine.render(query)
 
-    def compute(self, error_limit: int, progress: Callable[[str], None]) -> Measured:
+    def compute(self, error_limit: int, progress: Callable[[str], None]) -> list[MetricResult]:
         for source_id, plan in self._plans.items():
             self._catalog.require(source_id, plan.columns_used)
         for number, (source_id, plan) in enumerate(self._plans.items(), 1):
@@ -51,7 +53,10 @@ class RegularMetrics:
             else:
                 progress(f"Computing {counted(len(plan), 'metric')} on {source_id} ({step})")
                 plan.compute(error_limit)
-        place = {entry.id: index for index, entry in enumerate(self._entries)}
-        self._measured.records.sort(key=lambda record: place[record.metric_id])
-        self._measured.errors.sort(key=lambda error: place[error.metric_id])
-        return self._measured
+        return sorted(self._measured.records, key=lambda record: self._places[record.metric_id])
+
+    def error_rows(self, error_limit: int, metric_ids: Container[str]) -> list[ErrorRow]:
+        """After `compute`. Each metric may cost a query, so the caller names those whose rows will be read."""
+        for plan in self._plans.values():
+            plan.fetch_error_rows(error_limit, metric_ids)
+        return sorted(self._measured.errors, key=lambda error: self._places[error.metric_id])

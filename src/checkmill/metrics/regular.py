@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Container, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -52,6 +52,7 @@ class SourceMetrics:
         self._engine, self._source = engine, source
         self._planner = Planner(source.relation, source.key_fields, source.sensitive, engine.primitives, run)
         self._planned: list[PlannedMetric] = []
+        self._failing: list[Failing] = []
         self._measured = measured
         for entry in entries:
             try:
@@ -79,7 +80,6 @@ class SourceMetrics:
         for batch in self._planner.batches(self._planned):
             most_marks = error_limit if batch[0] in repeating else 0
             answers.update(_isolating_failures(batch, partial(self._ask, most_marks)))
-        failing = []
         for metric in self._planned:
             failures = [answers[each] for each in metric.questions if isinstance(answers[each], DataError)]
             if failures:
@@ -88,9 +88,11 @@ class SourceMetrics:
             records = _finish(metric, answers)
             self._measured.records += records
             if records[0].error_count and error_limit:
-                failing.append(Failing(metric, records[0].error_count, _marks(metric, answers)))
+                self._failing.append(Failing(metric, records[0].error_count, _marks(metric, answers)))
+
+    def fetch_error_rows(self, error_limit: int, metric_ids: Container[str]) -> None:
         fetcher = ErrorRowFetcher(self._engine, self._planner, error_limit)
-        for group in fetcher.batches(failing):
+        for group in fetcher.batches([each for each in self._failing if each.metric.entry.id in metric_ids]):
             for each, rows in _isolating_failures(group, fetcher.fetch):
                 self._add_error_rows(each.metric, rows)
 
