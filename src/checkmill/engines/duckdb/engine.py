@@ -11,7 +11,6 @@ from checkmill.engines.duckdb.files.reader import FileReader
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
 from checkmill.engines.duckdb.readers import open_frame, open_reader
 from checkmill.engines.duckdb.session import Session
-from checkmill.engines.duckdb.virtual import VirtualReader
 from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.engines.relation import Relation
 from checkmill.errors import DataError
@@ -58,6 +57,8 @@ class DuckDBEngine:
         return self._add(source, open_frame(workspace, frame), workspace)
 
     def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
+        from checkmill.engines.duckdb.virtual import VirtualReader
+
         workspace = self._workspace(source.id)
         workspace.warn_of_options(as_mapping(source.options))
         return self._add(source, VirtualReader(workspace, source, parents), workspace)

@@ -5,7 +5,6 @@ from functools import partial
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.expressions import translate_condition
 from checkmill.engines.duckdb.regexes import Regexes
 from checkmill.engines.duckdb.session import Session
 from checkmill.engines.protocol import Aggregate
@@ -95,6 +94,8 @@ class DuckDBPrimitives:
         return sql("row_number() over ()")
 
     def condition(self, condition: Condition, relation: Relation) -> Expr:
+        from checkmill.engines.duckdb.expressions import translate_condition
+
         return translate_condition(condition, relation, self)
 
     def _nested_text(self, value: Expr, column_type: ColumnType) -> Expr:
