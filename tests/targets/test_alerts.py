@@ -98,7 +98,9 @@ def test_with_notifications_off_only_systems_are_told(job, web, caplog):
         ("apprise", {"urls": ["nothing://hunter2"]}, "URL number 1"),
         ("apprise", {"urls": ["mmost://127.0.0.1/hunter2?channel=a,b"]}, "several recipients"),
         ("mattermost", {"recipients": ["https://example.com/hunter2"]}, "a URL is not @user"),
-        ("kafka", {}, "unknown key 'kafka'"),
+        ("kafka", {}, "unknown key 'kafka'; the keys here are apprise, email, mattermost, webhook"),
+        ("emial", {}, "did you mean 'email'"),
+        ("base", {}, "unknown key 'base'"),
     ],
 )
 def test_faults(job, channel, keys, message):

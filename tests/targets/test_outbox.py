@@ -181,3 +181,12 @@ def test_error_rows_wait_in_the_outbox_only_as_they_would_be_stored(job, mail_se
         saves,
         not saves,
     )
+
+
+def test_a_message_for_a_channel_that_this_release_lacks_waits(job, hook, impatient):
+    hook.always = 500
+    job.run()
+    job.project.query("update checkmill_outbox set delivery = replace(delivery, '.webhook.', '.pigeon.')")
+    hook.always = None
+    old, new = job.run(2).deliveries
+    assert (old.target, old.is_waiting, new.error) == ("checkAlerts.pigeon.by_webhook", True, None)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import orc
 
+import checkmill
 from checkmill.sources.kafka.connection import client_settings
 from tests.support.s3 import BUCKET, s3_client
 from tests.support.servers import free_port
@@ -133,3 +134,10 @@ def test_java_client_settings_are_translated():
         "sasl.username": "me",
         "sasl.password": 'a="b; c',
     }
+
+
+def test_a_kafka_target_takes_only_a_kafka_connection(job):
+    job.config["connections"] = {"sqlite": [{"id": "shop", "url": "shop.db"}]}
+    job.target("summary", "kafka", connection="shop", topic="results")
+    with pytest.raises(checkmill.ConfigError, match="'shop' is of kind sqlite, and this takes kafka"):
+        job.run()

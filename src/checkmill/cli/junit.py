@@ -1,7 +1,6 @@
 """A run as a JUnit report, with a case for each check."""
 
 from datetime import datetime
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from checkmill.cli.samples import Samples
 from checkmill.results import RunResult, Status
@@ -9,6 +8,8 @@ from checkmill.wording import printable
 
 
 def junit_report(run: RunResult, show_rows: bool) -> str:
+    from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", timestamp=run.execution_date.replace(tzinfo=None).isoformat("T", "seconds"))
     SubElement(

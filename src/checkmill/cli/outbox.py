@@ -63,9 +63,7 @@ def flush(
     options.set_verbosity(verbosity)
     if not job_config:
         raise ConfigError("name the job with -j FILE: the outbox holds no credentials")
-    setup = load(
-        options.file_names(job_config) or [], options.file_names(app_config), None, options.variables_of(extra_vars)
-    )
+    setup = load(options.job_files(job_config), options.file_names(app_config), None, options.variables_of(extra_vars))
     with closing(open_store(setup.settings)) as store, progress() as step:
         store.verify()
         deliveries = Courier(setup.job.id, setup.job.targets, setup.surroundings, store).flush((), step)
@@ -134,8 +132,8 @@ def _outboxes(
     settings = setup.settings if setup else options.settings_of(app_config, extra_vars)
     with closing(open_store(settings)) as store:
         store.verify(writable=writable)
-        job_ids = [setup.job.id] if setup else store.jobs()
-        yield settings, store, [(job_id, message) for job_id in job_ids for message in store.ledger(job_id).messages]
+        by_job = {setup.job.id: store.ledger(setup.job.id).messages} if setup else store.outboxes()
+        yield settings, store, [(job_id, message) for job_id in sorted(by_job) for message in by_job[job_id]]
 
 
 def _chosen(messages: Messages, ids: Sequence[str] | None) -> Messages:

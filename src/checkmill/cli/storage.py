@@ -42,7 +42,7 @@ def migrate(
 
 @app.command()
 def ddl(
-    dialect: Annotated[str, typer.Option(metavar="NAME", help="postgres, mysql, mssql, oracle, sqlite, h2 or hive.")],
+    dialect: Annotated[str, typer.Option(metavar="NAME", help="The dbType: a database such as postgres, or hive.")],
     schema: Annotated[str | None, typer.Option(metavar="NAME", help="The schema of the tables.")] = None,
     location: Annotated[str | None, typer.Option(metavar="URL", help="For hive: the folder of the tables.")] = None,
 ) -> None:

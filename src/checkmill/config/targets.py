@@ -2,24 +2,32 @@
 
 import logging
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from checkmill.config.faults import Faults
 from checkmill.config.tree import KeyPath
 from checkmill.model import Model, Scope, refusal
 from checkmill.settings import Settings
+from checkmill.targets.channels import channel_named, channels_in
 from checkmill.targets.channels.base import Channel
-from checkmill.targets.selections import Alert, Selection
-from checkmill.targets.target import ALERTS, SECTIONS, Target
+from checkmill.targets.target import Target
 from checkmill.wording import listing
+
+if TYPE_CHECKING:
+    from checkmill.targets.selections import Selection
 
 _log = logging.getLogger(__name__)
 
+_ALERTS = "checkAlerts"
 _NEED_MEMORY = {"notify": "always", "remind_after": None, "notify_on_recovery": False}
 
 
 def build_targets(tree: Any, scope: Scope, settings: Settings | None, faults: Faults) -> list[Target]:
     """Those that a run will use. `settings` is None if they are not known, and then nothing is asked of them."""
+    if tree == {}:
+        return []
+    from checkmill.targets.selections import Alert
+
     targets: list[Target] = []
     skipped, alert_ids = [], set()
     for path, name, data, selection_model, channel_model in _entries(tree, faults):
@@ -49,34 +57,39 @@ def build_targets(tree: Any, scope: Scope, settings: Settings | None, faults: Fa
     return targets
 
 
-def _entries(tree: Any, faults: Faults) -> Iterator[tuple[KeyPath, str, Any, type[Selection], type[Channel]]]:
-    for key, channels in _items(tree, ("targets",), [*SECTIONS, "checkAlert"], faults):
-        section = ALERTS if key == "checkAlert" else key
-        by_name = {channel.channel_name: channel for channel in SECTIONS[section]}
-        for name, given in _items(channels, ("targets", key), list(by_name), faults):
-            path: KeyPath = ("targets", key, name)
-            if section == ALERTS and not isinstance(given, list):
-                faults.expected(path, "tuple", given)
+def _entries(tree: Any, faults: Faults) -> Iterator[tuple[KeyPath, str, Any, type["Selection"], type[Channel]]]:
+    from checkmill.targets.selections import SECTIONS, selection_for
+
+    for key, channels in _object(tree, ("targets",), faults).items():
+        section = _ALERTS if key == "checkAlert" else key
+        if section not in SECTIONS:
+            faults.add(("targets", key), refusal(key, list(SECTIONS)))
+            continue
+        for name, given in _object(channels, ("targets", key), faults).items():
+            path, channel = ("targets", key, name), channel_named(name)
+            if channel is None or section not in channel.sections:
+                faults.add(path, refusal(name, channels_in(section)))
                 continue
-            places = (
-                [((*path, index), each) for index, each in enumerate(given)] if section == ALERTS else [(path, given)]
-            )
-            for place, data in places:
+            selection = selection_for(section, to_people=channel.is_for_people)
+            for place, data in _listed(given, path, faults) if section == _ALERTS else [(path, given)]:
                 if isinstance(data, dict):
-                    yield place, f"{section}.{name}", data, SECTIONS[section][by_name[name]], by_name[name]
+                    yield place, f"{section}.{name}", data, selection, channel
                 else:
                     faults.expected(place, "model", data)
 
 
-def _items(tree: Any, path: KeyPath, known: list[str], faults: Faults) -> Iterator[tuple[str, Any]]:
-    if not isinstance(tree, dict):
-        faults.expected(path, "model", tree)
-        return
-    for key, value in tree.items():
-        if key in known:
-            yield key, value
-        else:
-            faults.add((*path, key), refusal(key, known))
+def _object(tree: Any, path: KeyPath, faults: Faults) -> dict[str, Any]:
+    if isinstance(tree, dict):
+        return tree
+    faults.expected(path, "model", tree)
+    return {}
+
+
+def _listed(tree: Any, path: KeyPath, faults: Faults) -> list[tuple[KeyPath, Any]]:
+    if isinstance(tree, list):
+        return [((*path, index), each) for index, each in enumerate(tree)]
+    faults.expected(path, "tuple", tree)
+    return []
 
 
 def _keys(model: type[Model]) -> list[str]:

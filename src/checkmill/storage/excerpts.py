@@ -1,11 +1,11 @@
 """What the history tools ask of a store: a few columns of many runs, of any number of jobs."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
 from checkmill.results import Status
-from checkmill.storage.rows import ResultSet, Row, StoredRun
+from checkmill.storage.rows import ResultSet, StoredRun
 from checkmill.storage.tables import CHECKS, LOAD_CHECKS, Table
 
 CHECK_TABLES = (LOAD_CHECKS, CHECKS)
@@ -55,9 +55,5 @@ STATUSES = tuple(Part(table, ("status",)) for table in CHECK_TABLES)
 
 
 def tally_of(results: ResultSet) -> Tally:
-    return Tally(results.run, count_failed(row for table in CHECK_TABLES for row in results.rows[table.name]))
-
-
-def count_failed(checks: Iterable[Row]) -> int | None:
-    failed = [check["status"] != Status.SUCCESS for check in checks]
-    return sum(failed) if failed else None
+    failed = [check["status"] != Status.SUCCESS for table in CHECK_TABLES for check in results.rows[table.name]]
+    return Tally(results.run, sum(failed) if failed else None)

@@ -1,1 +1,1 @@
-"""Results in the forms that other systems take."""
+"""Take a run to people and to other systems: what to send, through which channel, and the outbox between."""

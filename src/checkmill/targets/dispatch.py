@@ -5,15 +5,17 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC
+from typing import TYPE_CHECKING
 
 from checkmill.errors import CheckmillError, StorageError
 from checkmill.results import Delivery, RunResult
 from checkmill.storage.ledger import Ledger, Message
 from checkmill.targets.channels.base import Body, Sender, Surroundings, Writer
 from checkmill.targets.outbox import Courier, Keeper, Unkept, sealed
-from checkmill.targets.payloads import Payload
-from checkmill.targets.selections import Alert, could_not_run
 from checkmill.targets.target import Target
+
+if TYPE_CHECKING:
+    from checkmill.targets.payloads import Payload
 
 _log = logging.getLogger(__name__)
 
@@ -67,13 +69,15 @@ class Dispatch:
 
     def _with_bad_news(self, ledger: Ledger) -> Ledger:
         """Add word of the storage's failure for each alert that has nothing else to say."""
+        from checkmill.targets.selections import could_not_run
+
         speaking = {message.target for message in ledger.messages}
         for target in self._targets:
-            if isinstance(target.selection, Alert) and target.name not in speaking:
+            if target.selection.alert_id and target.name not in speaking:
                 ledger = self._with_message(ledger, target, could_not_run(self._run, self._dates))
         return ledger
 
-    def _with_message(self, ledger: Ledger, target: Target, payload: Payload) -> Ledger:
+    def _with_message(self, ledger: Ledger, target: Target, payload: "Payload") -> Ledger:
         assert isinstance(target.channel, Sender)
         draft = target.channel.draft(payload, self._around)
         if draft is None:

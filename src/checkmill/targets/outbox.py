@@ -97,7 +97,8 @@ class Courier:
             _log.warning("The outbox cannot be read, so only this run's messages are sent. %s", error)
             messages = [message for message, _ in fresh]
         for message in (each for each in messages if each.waiting):
-            if channel_of(message.target).is_for_people and not self._around.settings.enablers.allow_notifications:
+            channel = channel_of(message.target)
+            if channel and channel.is_for_people and not self._around.settings.enablers.allow_notifications:
                 _log.warning("A message of %s stays in the outbox, since allowNotifications is off", message.target)
                 continue
             progress(f"Sending {message.target}")
@@ -154,7 +155,8 @@ class Courier:
 
     def _sender(self, message: Message, recipient: str) -> Sender | None:
         sort = channel_of(message.target)
-        assert issubclass(sort, Sender)
+        if sort is None or not issubclass(sort, Sender):
+            return None
         its_own_first = sorted(self._targets, key=lambda target: target.name != message.target)
         channels = [*(target.channel for target in its_own_first), sort.stand_in()]
         return next((each for each in channels if isinstance(each, sort) and each.reaches(recipient)), None)

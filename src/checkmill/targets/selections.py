@@ -39,6 +39,10 @@ class Selected:
 
 class Selection(Model):
     @property
+    def alert_id(self) -> str | None:
+        return None
+
+    @property
     def takes_error_rows(self) -> bool:
         return False
 
@@ -132,6 +136,10 @@ class Alert(Selection):
             raise ValueError("it must be more than zero")
         return wait
 
+    @property
+    def alert_id(self) -> str:
+        return self.id
+
     def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
         ids = set(self.checks)
         verdict = weigh(
@@ -153,6 +161,18 @@ class Alert(Selection):
             attachments=_check_attachments(verdict.failing, run, dates),
         )
         return Selected(payload, verdict.states)
+
+
+SECTIONS: dict[str, type[Selection]] = {
+    "results": Results,
+    "errorCollection": Errors,
+    "summary": SummaryRecord,
+    "checkAlerts": Alert,
+}
+
+
+def selection_for(section: str, *, to_people: bool) -> type[Selection]:
+    return Summary if section == "summary" and to_people else SECTIONS[section]
 
 
 def could_not_run(run: RunResult, dates: DateTimeOptions) -> Payload:

@@ -1,12 +1,15 @@
 """Read across runs and jobs: one query for the runs and one for each table, whatever their number."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import groupby, repeat
 from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.types import NullType
 
 from checkmill.databases.base import Database
 from checkmill.results import Status
@@ -46,17 +49,26 @@ class Excerpts:
             (job_id, run.reference_date): {part.table.name: [] for part in parts} for job_id, run, _ in runs
         }
         for part in parts if runs else ():
-            table, names = self._schema.results[part.table.name], part.names
-            query = self._within(sa.select(*table.c[(*names, "job_id", "reference_date")]), table)
-            if part.only:
-                query = query.where(table.c[part.only[0]].in_(part.only[1]) if part.only[1] else sa.false())
-            found: Sequence[Sequence[Any]] = connection.execute(query).all()
-            for row in found:
-                if tables := rows.get((row[-2], row[-1])):  # rows that Checkita wrote after the adoption have no run
-                    tables[table.name].append(dict(zip(names, row, strict=False)))
+            for key, found in self._rows(connection, part):
+                if key in rows:  # rows that Checkita wrote after the adoption have no run
+                    rows[key][part.table.name] += found
         for job_id, run, (exact_values,) in runs:
             decode(self._database, rows[job_id, run.reference_date], exact_values)
         return [ResultSet(job_id, run, rows[job_id, run.reference_date]) for job_id, run, _ in runs]
+
+    def _rows(self, connection: sa.Connection, part: Part) -> Iterator[tuple[tuple[str, datetime], list[Row]]]:
+        """By job and date. A date is converted once for its run, since doing so for each row takes much of the time."""
+        table, names = self._schema.results[part.table.name], part.names
+        date = table.c.reference_date
+        query = self._within(sa.select(*table.c[(*names, "job_id")], sa.type_coerce(date, NullType())), table)
+        if part.only:
+            query = query.where(table.c[part.only[0]].in_(part.only[1]) if part.only[1] else sa.false())
+        convert = date.type.dialect_impl(connection.dialect).result_processor(connection.dialect, None)
+        by_run: defaultdict[Any, list[Row]] = defaultdict(list)
+        for key, rows in groupby(connection.execute(query).all(), itemgetter(-2, -1)):
+            by_run[key] += map(dict, map(zip, repeat(names), rows))
+        for (job_id, stored), found in by_run.items():
+            yield (job_id, convert(stored) if convert else stored), found
 
     def _runs(self, connection: sa.Connection, *more: Any) -> list[tuple[str, StoredRun, Sequence[Any]]]:
         runs = self._schema.runs

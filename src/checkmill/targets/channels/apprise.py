@@ -20,7 +20,6 @@ _URL_LOGGERS = ("apprise", "urllib3.connectionpool")
 
 
 class Apprise(ToPeople):
-    channel_name = "apprise"
     most_attached_bytes = 7_000_000
     urls: tuple[Text, ...] = Field(min_length=1, repr=False)
 
@@ -40,7 +39,7 @@ class Apprise(ToPeople):
         return [url_name(url) for url in self.urls]
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
-        from checkmill.targets.channels.http import failure_for
+        from checkmill.targets.clients.http import failure_for
 
         url = self.urls[self.addressees().index(recipients[0])]
         service, letter = _service(url), Letter.from_body(parcel.body)
@@ -64,7 +63,7 @@ class Apprise(ToPeople):
 def _service(url: str) -> Any:
     import apprise
 
-    from checkmill.targets.channels.http import unlogged
+    from checkmill.targets.clients.http import unlogged
 
     with unlogged(*_URL_LOGGERS):
         # With these it sends, and logs, in this thread. Its sockets have timeouts of their own.
@@ -75,7 +74,7 @@ def _service(url: str) -> Any:
 def _notify(service: Any, letter: Letter, log: list[str]) -> bool:
     import apprise
 
-    from checkmill.targets.channels.http import unlogged
+    from checkmill.targets.clients.http import unlogged
 
     def keep(record: logging.LogRecord) -> None:
         log.append(record.getMessage())
@@ -95,3 +94,6 @@ def _notify(service: Any, letter: Letter, log: list[str]) -> bool:
                 attach=[str(Path(folder, each.name)) for each in letter.attachments] or None,
             )
         )
+
+
+CHANNEL = Apprise

@@ -4,14 +4,16 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from checkmill.errors import CheckmillError, missing_extra
 from checkmill.model import Model
 from checkmill.settings import Settings
 from checkmill.sources.entries import Connection
 from checkmill.storage.ledger import Message
-from checkmill.targets.payloads import Payload
+
+if TYPE_CHECKING:
+    from checkmill.targets.payloads import Payload
 
 TIMEOUT_SECONDS = 10.0
 
@@ -61,7 +63,8 @@ class Parcel:
 
 
 class Channel(Model):
-    channel_name: ClassVar[str]
+    sections: ClassVar[tuple[str, ...]]
+    """Those of `targets` in which it may stand."""
     is_for_people: ClassVar[bool] = False
 
     def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
@@ -70,10 +73,12 @@ class Channel(Model):
 
 
 class Writer(Channel):
+    sections = ("results", "errorCollection")
+
     def destination(self) -> str:
         raise NotImplementedError
 
-    def write(self, payload: Payload, around: Surroundings) -> None:
+    def write(self, payload: "Payload", around: Surroundings) -> None:
         """Raises a `CheckmillError`."""
         raise NotImplementedError
 
@@ -97,7 +102,7 @@ class Sender(Channel):
         """Recipients on one server share an allowance of retries."""
         return recipient
 
-    def draft(self, payload: Payload, around: Surroundings) -> Draft | None:
+    def draft(self, payload: "Payload", around: Surroundings) -> Draft | None:
         raise NotImplementedError
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:

@@ -21,7 +21,6 @@ def _check_address(text: str) -> str:
 
 
 class Email(ToRecipients):
-    channel_name = "email"
     default_name = "message.html"
     sends_to_all_at_once = True
     most_attached_bytes = 7_000_000  # once encoded, that is within the 10 MB that many servers take
@@ -42,8 +41,11 @@ class Email(ToRecipients):
         return self.subject_template
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
-        from checkmill.targets.channels.smtp import send_mail
+        from checkmill.targets.clients.smtp import send_mail
 
         if not around.settings.email:
             raise DeliveryError("the settings have no email section")
         return send_mail(around.settings.email, parcel.message, Letter.from_body(parcel.body), recipients)
+
+
+CHANNEL = Email

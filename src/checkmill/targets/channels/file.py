@@ -32,7 +32,6 @@ def _content(output: FileOutput, rows: Sequence[Row]) -> bytes:
 
 
 class File(Writer):
-    channel_name = "file"
     save: FileOutput
 
     def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
@@ -85,3 +84,6 @@ def _json_lines(rows: Sequence[Row]) -> bytes:
 
 
 _FORMATS = {"parquet": _parquet, "orc": _orc, "avro": _avro, "json": _json_lines}
+
+
+CHANNEL = File

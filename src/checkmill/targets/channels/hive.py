@@ -15,7 +15,6 @@ from checkmill.targets.unified import COLUMNS
 
 
 class Hive(Writer):
-    channel_name = "hive"
     schema_name: Text = Field(alias="schema")
     table: Text
 
@@ -51,3 +50,6 @@ class Hive(Writer):
     def _unfit(self, why: str) -> DeliveryError:
         statement = " ".join(targets_table_ddl(self.schema_name, self.table).split())
         return DeliveryError(f"the table {self.destination()} {why}; it needs: {statement}")
+
+
+CHANNEL = Hive

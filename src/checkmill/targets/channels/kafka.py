@@ -19,8 +19,8 @@ _USUAL_LIMIT, _OVERHEAD = 1_000_000, 1000
 
 
 class Kafka(Sender):
-    channel_name = "kafka"
-    connection: Annotated[str, refers_to("connection")]
+    sections = ("results", "errorCollection", "summary")
+    connection: Annotated[str, refers_to("connection", "kafka")]
     topic: str
     options: Pairs = Field((), repr=False)
 
@@ -60,7 +60,7 @@ class Kafka(Sender):
         return Draft({"messages": messages}, {"messages": [(key, _without_rows(value)) for key, value in messages]})
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
-        from checkmill.targets.channels.kafka_client import produce
+        from checkmill.targets.clients.kafka import produce
 
         produce(self._settings(around), self.topic, parcel.body["messages"], parcel.progress)
         return {}
@@ -102,3 +102,6 @@ def _without_rows(value: Value) -> Value:
         return {**record, "data": {**record["data"], "rowData": {}, "note": ROWS_LEFT_OUT}}
 
     return stripped(value) if isinstance(value, Mapping) else [stripped(record) for record in value]
+
+
+CHANNEL = Kafka

@@ -18,7 +18,6 @@ def _check_recipient(text: str) -> str:
 
 
 class Mattermost(ToRecipients):
-    channel_name = "mattermost"
     most_attached_bytes = 25_000_000
     recipients: tuple[Annotated[str, AfterValidator(_check_recipient)], ...] = Field(min_length=1)
 
@@ -28,9 +27,12 @@ class Mattermost(ToRecipients):
             yield "", "it needs a mattermost section in the settings"
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
-        from checkmill.targets.channels.mattermost_api import post
+        from checkmill.targets.clients.mattermost import post
 
         if not around.settings.mattermost:
             raise DeliveryError("the settings have no mattermost section")
         post(around.settings.mattermost, parcel.message.id, Letter.from_body(parcel.body), recipients[0])
         return {}
+
+
+CHANNEL = Mattermost

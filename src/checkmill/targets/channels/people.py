@@ -80,6 +80,7 @@ def _cut_note(characters: int) -> str:
 
 
 class ToPeople(Sender):
+    sections = ("summary", "checkAlerts")
     is_for_people = True
     default_name: ClassVar[str] = "message.md"
     most_attached_bytes: ClassVar[int]
@@ -142,4 +143,4 @@ class ToRecipients(ToPeople):
         return True
 
     def server(self, recipient: str) -> str:
-        return self.channel_name
+        return type(self).__name__

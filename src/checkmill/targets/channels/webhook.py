@@ -13,7 +13,7 @@ from checkmill.targets.payloads import Payload
 
 
 class Webhook(Sender):
-    channel_name = "webhook"
+    sections = ("results", "summary", "checkAlerts")
     url: str = Field(repr=False)
     headers: Pairs = Field((), repr=False)
 
@@ -43,7 +43,7 @@ class Webhook(Sender):
         return Draft({"records": payload.records})
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
-        from checkmill.targets.channels.http import connected, failure_for
+        from checkmill.targets.clients.http import connected, failure_for
 
         headers = {name: value.strip() for name, value in as_mapping(self.headers).items()}
         own = {"Content-Type": "application/json", "Idempotency-Key": parcel.message.id}
@@ -57,3 +57,6 @@ class Webhook(Sender):
                 status = answer.status_code
                 raise failure_for(status, f"the webhook answered {status}", answer.headers.get("Retry-After"))
         return {}
+
+
+CHANNEL = Webhook

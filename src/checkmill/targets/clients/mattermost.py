@@ -8,8 +8,8 @@ import httpx
 
 from checkmill.settings import MattermostSettings
 from checkmill.targets.channels.base import DeliveryError, RefusedError
-from checkmill.targets.channels.http import connected, failure_for
 from checkmill.targets.channels.people import Letter
+from checkmill.targets.clients.http import connected, failure_for
 from checkmill.targets.templates import one_line
 
 _LONGEST_POST, _LONGEST_ON_OLD_SERVERS = 16_383, 4000
