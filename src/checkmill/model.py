@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     AfterValidator,
@@ -28,11 +28,12 @@ from checkmill.syntax.durations import Duration, parse_duration
 from checkmill.wording import did_you_mean
 
 _ID = re.compile(r"[\w.-]{1,128}")
+_ODD_NUMBER = re.compile(r"(?=.*(?:_|[^\D0-9]))[\d\s_.eE+-]+", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class RefusedKey:
-    """Stands in for the value of a key that a model does not take, and carries the reason."""
+    """Stands in for a value that a model does not take, or whose key it does not, and carries the reason."""
 
     reason: str
 
@@ -71,8 +72,24 @@ class Model(BaseModel):
     def _explain_refused_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        known = [info.alias or name for name, info in cls.model_fields.items()]
-        return {key: value if key in known else RefusedKey(refusal(key, known)) for key, value in given.items()}
+        known = {info.alias or name: info.annotation for name, info in cls.model_fields.items()}
+        return {
+            key: _without_odd_numbers(value, known[key]) if key in known else RefusedKey(refusal(key, list(known)))
+            for key, value in given.items()
+        }
+
+
+def _without_odd_numbers(given: Any, annotation: Any) -> Any:
+    """Pydantic reads `1_0` and the digits of any script as Python does, and a cell that is spelt so is no number."""
+    if isinstance(given, list):
+        return [_without_odd_numbers(item, annotation) for item in given]
+    if isinstance(given, str) and _ODD_NUMBER.fullmatch(given) and _takes_numbers(annotation):
+        return RefusedKey(f"expected a number, found '{given[:60]}'")
+    return given
+
+
+def _takes_numbers(annotation: Any) -> bool:
+    return annotation in (int, float, Decimal) or any(map(_takes_numbers, get_args(annotation)))
 
 
 def refusal(key: str, known: list[str]) -> str:

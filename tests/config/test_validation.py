@@ -68,6 +68,13 @@ def test_the_job_that_these_tests_spoil_is_valid():
         ("metrics.regular.topN.0.columns", ["a", "b"], "exactly 1 column, not 2"),
         ("metrics.regular.topN.0.columns", "a", "expected a list"),
         ("metrics.regular.topN.0.params.targetNumber", 2.5, "expected a whole number, found '2.5'"),
+        ("metrics.regular.topN.0.params.targetNumber", "1_0", "targetNumber: expected a number, found '1_0'"),
+        ("checks.snapshot.equalTo.0.threshold", "0.5_0", "threshold: expected a number, found '0.5_0'"),
+        (
+            "metrics.regular.numberInDomain",
+            [{"id": "1_0", "source": "s", "columns": ["1_0"], "params": {"domain": [1, "٢"]}}],
+            "params.domain[1]: expected a number, found '٢'",
+        ),
         ("metrics.regular.topN.0.params.targetNumber", 0, "expected at least 1"),
         ("metrics.regular.regexMatch.0.params", None, "params.regex: this key is required"),
         ("metrics.regular.regexMatch.0.params.regex", "(", "params.regex"),

@@ -45,7 +45,14 @@ def test_parsing_is_strict(text):
 
 @pytest.mark.parametrize(
     ("pattern", "message"),
-    [("YYYY-MM", "the year is yyyy"), ("ddTHH", "in quotes"), ("%Y", "Java's letters"), ("dd'T", "not closed")],
+    [
+        ("YYYY-MM", "the year is yyyy"),
+        ("yyyy-ww", "locale"),
+        ("HH VV", "with XXX"),
+        ("ddTHH", "in quotes"),
+        ("%Y", "Java's letters"),
+        ("dd'T", "not closed"),
+    ],
 )
 def test_bad_patterns(pattern, message):
     with pytest.raises(ValueError, match=message):
@@ -98,7 +105,9 @@ def test_days_follow_the_calendar_across_daylight_saving(offset, expected):
     assert date_pattern("dd HH").format(parse_duration(offset).after(monday)) == expected
 
 
-@pytest.mark.parametrize(("name", "hours"), [("UTC", 0), ("GMT+3", 3), ("-03:30", -3.5), ("Asia/Tokyo", 9)])
+@pytest.mark.parametrize(
+    ("name", "hours"), [("UTC", 0), ("GMT+3", 3), ("gmt-3", -3), ("-03:30", -3.5), ("Asia/Tokyo", 9)]
+)
 def test_zones(name, hours):
     assert parse_zone(name).utcoffset(datetime(2026, 1, 1)) == timedelta(hours=hours)
 

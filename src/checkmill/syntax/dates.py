@@ -29,6 +29,12 @@ _TWO_DIGITS = {
 _HOURS, _MINUTES = "[+-](?:0[0-9]|1[0-8])", "[0-5][0-9]"
 _OFFSETS = {1: f"{_HOURS}(?:{_MINUTES})?", 2: _HOURS + _MINUTES, 3: f"{_HOURS}:{_MINUTES}"}
 _PIECE = re.compile(r"([A-Za-z])\1*|'(?:[^']|'')*+'|.", re.DOTALL)
+_HINTS = {
+    "Y": "; Y counts years by weeks, which depend on Java's locale, and the year is yyyy",
+    "T": "; put a literal letter in quotes, as in 'T'",
+    **dict.fromkeys("wWec", "; weeks depend on Java's locale"),
+    **dict.fromkeys("VvO", "; write the zone as an offset, with XXX"),
+}
 
 HOUR_UNITS = ("hour", "clock_hour", "half_day_clock_hour", "half_day_hour")
 
@@ -197,8 +203,7 @@ def _field(letters: str) -> Field:
     if letter == "z" and count <= 3:
         seconds = {name: hours * 3600 for name, hours in _ZONE_HOURS.items()}
         return Field("offset", letters, "|".join([*seconds, _OFFSETS[3]]), names=seconds)
-    hint = {"Y": "; the year is yyyy", "T": "; put a literal letter in quotes, as in 'T'"}.get(letter, "")
-    raise ValueError(f"'{letters}' is not a supported field{hint}")
+    raise ValueError(f"'{letters}' is not a supported field{_HINTS.get(letter, '')}")
 
 
 def _part_regex(part: Part) -> str:

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from checkmill.wording import did_you_mean
 
-_OFFSET = re.compile(r"(?:GMT|UTC|UT)?([+-])([0-9]{1,2})(?::?([0-5][0-9]))?")
+_OFFSET = re.compile(r"(?:GMT|UTC|UT)?([+-])([0-9]{1,2})(?::?([0-5][0-9]))?", re.IGNORECASE)
 
 
 def parse_zone(name: str) -> tzinfo:
