@@ -1,7 +1,5 @@
 """Expected failures. Each message names the cause, and the remedy where there is one."""
 
-from collections.abc import Iterable
-
 
 class CheckmillError(Exception):
     """Base of every failure that Checkmill expects."""
@@ -28,12 +26,6 @@ class StorageError(CheckmillError):
 
 class ChecksFailedError(CheckmillError):
     """A check did not succeed, or the run was incomplete."""
-
-
-def not_built(feature: str, instead: Iterable[str] = ()) -> str:
-    """The one wording for a part of Checkita's format that this release refuses."""
-    available = ", ".join(instead)
-    return f"{feature} is not supported yet" + (f" (available: {available})" if available else "")
 
 
 def missing_extra(feature: str, extra: str) -> str:

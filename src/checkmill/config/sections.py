@@ -8,8 +8,7 @@ from checkmill.checks.load import LOAD_CHECKS
 from checkmill.checks.snapshot import SNAPSHOT_CHECKS, ExpressionCheck
 from checkmill.checks.trend import TREND_CHECKS
 from checkmill.config.faults import Faults
-from checkmill.config.tree import KeyPath, show_path
-from checkmill.errors import not_built
+from checkmill.config.tree import KeyPath
 from checkmill.metrics.definition import DEFINITIONS
 from checkmill.metrics.entries import ComposedMetric, RegularMetric
 from checkmill.metrics.trends import TREND_METRICS
@@ -22,6 +21,7 @@ from checkmill.sources.kafka.entry import KafkaSource
 from checkmill.sources.records.entries import AvroSchema, AvroSource, JsonSource, RegistrySchema
 from checkmill.sources.schemas import DelimitedSchema, FixedFullSchema, FixedShortSchema
 from checkmill.sources.spark_only import CustomSource, HiveSchema, HiveSource
+from checkmill.sources.streams import FILE_STREAMS, STREAM, VIRTUAL_STREAMS, KafkaStream
 from checkmill.sources.tables.entries import DATABASE_CONNECTIONS, GreenplumSource, TableSource
 from checkmill.sources.virtual import VIRTUAL_SOURCES
 
@@ -34,11 +34,11 @@ class Section:
     model: type[Entry] | None = None
     kinds: Mapping[str, type[Entry]] = field(default_factory=dict)
     """In place of `model`, where each entry has a `kind`."""
+    known_as: str = ""
+    """The kind that all its entries have for those that refer to them, if not their own."""
 
 
 Layout: TypeAlias = "Section | Mapping[str, Layout]"
-"""A section with neither a model nor kinds is a part of the format that is not built."""
-
 
 LAYOUT: Mapping[str, Layout] = {
     "connections": {
@@ -77,8 +77,11 @@ LAYOUT: Mapping[str, Layout] = {
         "custom": Section("source", CustomSource),
     },
     "virtualSources": Section("source", kinds=VIRTUAL_SOURCES),
-    "streams": dict.fromkeys(("kafka", "file"), Section("source")),
-    "virtualStreams": Section("source"),
+    "streams": {
+        "kafka": Section("source", KafkaStream, known_as=STREAM),
+        "file": Section("source", kinds=FILE_STREAMS, known_as=STREAM),
+    },
+    "virtualStreams": Section("source", kinds=VIRTUAL_STREAMS, known_as=STREAM),
     "loadChecks": {check.name: Section("check", check) for check in LOAD_CHECKS},
     "metrics": {
         "regular": dict.fromkeys(DEFINITIONS, Section("metric", RegularMetric)),
@@ -136,16 +139,14 @@ def _entries_of(items: Any, section: Section, path: KeyPath, faults: Faults) -> 
     if not isinstance(items, list):
         faults.expected(path, "tuple", items)
         return
-    if items and not section.model and not section.kinds:  # an empty section asks for nothing
-        faults.add(path, not_built(show_path(path)))
     for index, item in enumerate(items):
         if not isinstance(item, dict):
             faults.expected((*path, index), "model", item)
         elif section.kinds:
             kind = _kind_of(item, section, (*path, index, "kind"), faults)
-            yield Found((*path, index), item, section.family, kind, section.kinds.get(kind))
+            yield Found((*path, index), item, section.family, section.known_as or kind, section.kinds.get(kind))
         else:
-            yield Found((*path, index), item, section.family, str(path[-1]), section.model)
+            yield Found((*path, index), item, section.family, section.known_as or str(path[-1]), section.model)
 
 
 def _kind_of(item: dict[str, Any], section: Section, path: KeyPath, faults: Faults) -> str:

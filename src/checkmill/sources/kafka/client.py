@@ -46,6 +46,10 @@ _FOR_THE_USER_TO_MEND = ("AUTHENTICATION", "AUTHORIZATION", "_SSL")
 _T = TypeVar("_T")
 
 
+class SilenceError(DataError):
+    """The cluster did not answer, so waiting may help."""
+
+
 class Client:
     """Each wait is short, so that Ctrl-C is noticed. Every failure is a `DataError`."""
 
@@ -113,11 +117,11 @@ class Client:
         arrays = [pa.array(list(map(get, messages)), kind) for get, kind in zip(getters, MESSAGES.types, strict=True)]
         return pa.RecordBatch.from_arrays(arrays, schema=MESSAGES), ends
 
-    def silence(self) -> DataError:
+    def silence(self) -> SilenceError:
         """A timeout says little, so the client's own trouble is named where there is one."""
         causes = [each.str() for code, each in self._troubles.items() if code != KafkaError._ALL_BROKERS_DOWN]
         cause = f": {causes[-1]}" if causes else ""
-        return DataError(f"{self._name} did not answer within {self.timeout_seconds:g} seconds{cause}")
+        return SilenceError(f"{self._name} did not answer within {self.timeout_seconds:g} seconds{cause}")
 
     def close(self) -> None:
         with suppress(KafkaException):

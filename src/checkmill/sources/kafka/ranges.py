@@ -32,8 +32,8 @@ def chosen_partitions(source: KafkaSource, topics: Mapping[str, Sequence[int]]) 
 
 def offset_ranges(client: Client, source: KafkaSource, notify: Callable[[str], None]) -> dict[Partition, range]:
     partitions, ranges = chosen_partitions(source, client.topics()), {}
-    starts = _for_each(partitions, parse_offsets(source.starting_offsets), "startingOffsets")
-    ends = _for_each(partitions, parse_offsets(source.ending_offsets), "endingOffsets")
+    starts = for_each_partition(partitions, parse_offsets(source.starting_offsets), "startingOffsets")
+    ends = for_each_partition(partitions, parse_offsets(source.ending_offsets), "endingOffsets")
     for partition in partitions:
         low, high = client.span(partition)
         start, end = ({EARLIEST: low, LATEST: high}.get(each[partition], each[partition]) for each in (starts, ends))
@@ -48,7 +48,7 @@ def offset_ranges(client: Client, source: KafkaSource, notify: Callable[[str], N
     return ranges
 
 
-def _for_each(partitions: Sequence[Partition], offsets: Offsets, key: str) -> Mapping[Partition, int]:
+def for_each_partition(partitions: Sequence[Partition], offsets: Offsets, key: str) -> Mapping[Partition, int]:
     if isinstance(offsets, int):
         return dict.fromkeys(partitions, offsets)
     if absent := [each for each in partitions if each not in offsets]:

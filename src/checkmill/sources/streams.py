@@ -1,0 +1,112 @@
+"""Streams as a job file describes them: the keys of a batch source, and `windowBy`."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from checkmill.model import refers_to
+from checkmill.sources.delimited.entry import DelimitedSource
+from checkmill.sources.entries import Source
+from checkmill.sources.files.entries import FixedSource, OrcSource, ParquetSource
+from checkmill.sources.kafka.entry import KafkaSource
+from checkmill.sources.kafka.positions import LATEST, parse_offsets
+from checkmill.sources.records.entries import AvroSource, JsonSource
+from checkmill.sources.virtual import FilterSource, SelectSource, VirtualSource
+from checkmill.syntax.expressions import Expression, parse_condition
+
+STREAM = "stream"
+"""The kind of every stream, for what refers to one."""
+
+
+def _record_time(window_by: str) -> Expression | None:
+    if window_by.strip().lower() == "processingtime":
+        return None
+    if window_by.strip().lower() == "eventtime":
+        return parse_condition("`timestamp`")
+    if found := re.fullmatch(r"custom\s*\((.+)\)", window_by.strip(), re.IGNORECASE | re.DOTALL):
+        return parse_condition(found[1].strip())
+    raise ValueError(f"'{window_by}' is not processingTime, eventTime or custom(expression)")
+
+
+class Stream(Source):
+    """It has no end, so only `checkmill stream` reads it."""
+
+    @field_validator("window_by")
+    @classmethod
+    def _names_a_time(cls, text: str | None) -> str | None:
+        if text is not None:
+            _record_time(text)
+        return text
+
+    @property
+    def record_time(self) -> Expression | None:
+        """None where a record's time is the moment at which it is taken."""
+        return _record_time(self.window_by) if self.window_by else None
+
+
+class KafkaStream(KafkaSource, Stream):
+    is_endless = True
+    starting_offsets: str = "latest"
+
+    @field_validator("ending_offsets")
+    @classmethod
+    def _has_no_end(cls, text: str) -> str:
+        if parse_offsets(text) != LATEST:
+            raise ValueError("a stream has no end; to read up to an offset, use sources.kafka")
+        return text
+
+
+class DelimitedStream(DelimitedSource, Stream):
+    pass
+
+
+class FixedStream(FixedSource, Stream):
+    pass
+
+
+class ParquetStream(ParquetSource, Stream):
+    pass
+
+
+class OrcStream(OrcSource, Stream):
+    pass
+
+
+class AvroStream(AvroSource, Stream):
+    pass
+
+
+class JsonStream(JsonSource, Stream):
+    pass
+
+
+class VirtualStream(VirtualSource, Stream):
+    """Without a `windowBy` of its own, it has the windows of its parent."""
+
+    parent_sources: tuple[Annotated[str, refers_to("source", STREAM)], ...] = Field(min_length=1, max_length=1)
+
+    @model_validator(mode="after")
+    def _can_be_saved(self) -> Self:
+        if self.save and self.window_by:
+            raise ValueError("a virtual stream cannot have both save and windowBy; save another that is built on it")
+        return self
+
+
+class FilterStream(VirtualStream, FilterSource):
+    pass
+
+
+class SelectStream(VirtualStream, SelectSource):
+    pass
+
+
+FILE_STREAMS: dict[str, type[Stream]] = {
+    "delimited": DelimitedStream,
+    "fixed": FixedStream,
+    "parquet": ParquetStream,
+    "orc": OrcStream,
+    "avro": AvroStream,
+    "json": JsonStream,
+}
+VIRTUAL_STREAMS: dict[str, type[Stream]] = {"filter": FilterStream, "select": SelectStream}

@@ -1,0 +1,129 @@
+"""From the feeds to the spool."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+
+from checkmill.config.loading import Setup
+from checkmill.engines.duckdb.primitives import DuckDBPrimitives
+from checkmill.engines.duckdb.session import Session
+from checkmill.engines.duckdb.workspace import Workspace
+from checkmill.errors import DataError
+from checkmill.secrets import masked
+from checkmill.sources.entries import FileSource, SourceContext
+from checkmill.sources.streams import KafkaStream, Stream
+from checkmill.streaming.checkpoint import Checkpoint
+from checkmill.streaming.clock import Clock
+from checkmill.streaming.feed import Batch, Feed
+from checkmill.streaming.lanes import lanes_of
+from checkmill.streaming.rules import Rules
+from checkmill.streaming.spool import Spool
+from checkmill.streaming.state import LaneState, Position
+from checkmill.wording import counted
+
+_log = logging.getLogger(__name__)
+
+_MEMORY_LIMIT = 512 << 20
+_MOST_THREADS = 4
+
+
+class Intake:
+    def __init__(
+        self, setup: Setup, rules: Rules, checkpoint: Checkpoint, clock: Clock, report: Callable[[str], None]
+    ) -> None:
+        """`report` is told of problems that do not stop the stream."""
+        self._setup, self._rules, self._state, self._clock = setup, rules, checkpoint.state, clock
+        self.lanes = lanes_of(setup.job)
+        # Left to itself, DuckDB would sort a window of any size in memory.
+        given = setup.settings.engine
+        limits = {} if given.memory_limit else {"memory_limit": _MEMORY_LIMIT, "threads": _threads(given.threads)}
+        engine = given.model_copy(update={**limits, "temp_directory": str(checkpoint.scratch)})
+        with ExitStack() as stack:
+            self._session = stack.enter_context(closing(Session(engine, rules.zone)))
+            self._primitives = DuckDBPrimitives(self._session)
+            self.spool = Spool(checkpoint, self._session, rules)
+            self._adopt_state()
+            streams = {lane.feed_id: lane.chain[0] for lane in self.lanes}
+            self.feeds = {key: stack.enter_context(closing(self._feed(each, report))) for key, each in streams.items()}
+            self._open = stack.pop_all()
+
+    def learn_columns(self) -> None:
+        """A fault of `windowBy` shows now, and a stream that stays silent still has columns for its metrics."""
+        for feed in self.feeds.values():
+            with self._workspace(feed.id) as workspace, _naming(feed.id):
+                if batch := feed.sample(workspace):
+                    self._accept(feed, workspace, batch)
+
+    def take(self, feed: Feed) -> None:
+        with self._workspace(feed.id) as workspace, _naming(feed.id), self._clock.interruptible():
+            feed.take(workspace, partial(self._accept, feed, workspace))
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _accept(self, feed: Feed, workspace: Workspace, batch: Batch) -> None:
+        now, lanes = self._clock.now(), [each for each in self.lanes if each.feed_id == feed.id]
+        # All lanes or none, since a file that fails is tried again.
+        for arrival in [self.spool.judge(lane, batch, workspace, now) for lane in lanes]:
+            self.spool.add(arrival)
+
+    def _feed(self, stream: Stream, report: Callable[[str], None]) -> Feed:
+        context = SourceContext(self._setup.job.schemas, self._setup.job.connections)
+        position = self._state.positions.setdefault(stream.id, Position())
+        if isinstance(stream, KafkaStream):
+            with self._workspace(stream.id) as workspace, _naming(stream.id):
+                from checkmill.streaming.kafka import KafkaFeed
+
+                return KafkaFeed(stream, context, position, self._clock, workspace)
+        from checkmill.streaming.files import FileFeed
+
+        assert isinstance(stream, FileSource)
+        return FileFeed(stream, context, position, self._clock, self._rules.trigger, report)
+
+    def _adopt_state(self) -> None:
+        """Whatever changed in the job, nothing is read twice, and spooled records stay if they have a stream."""
+        state, job = self._state, self._setup.job
+        entries = {key: value for key, value in job.config.items() if key in ("streams", "virtualStreams", "schemas")}
+        digest = hashlib.sha256(json.dumps(masked(entries), sort_keys=True).encode()).hexdigest()
+        if state.job not in ("", digest):
+            _log.warning(
+                "The job's streams have changed since the checkpoint. Reading goes on where it stopped, "
+                "and records in open windows keep the columns and times that they were given"
+            )
+        state.job = digest
+        for lane_id in state.lanes.keys() - {each.id for each in self.lanes}:
+            records = counted(state.lanes.pop(lane_id).waiting, "record")
+            _log.warning("The job no longer checks the stream '%s'. Dropped from open windows: %s", lane_id, records)
+        for lane in self.lanes:
+            own, window_by = state.lanes.setdefault(lane.id, LaneState()), lane.time.text if lane.time else ""
+            if own.window_by != window_by:
+                own.window_by, own.partitions = window_by, {}
+        if state.window != self._rules.window:
+            _log.warning("The window's length has changed, so the next one may be shorter than the rest")
+            state.window = self._rules.window
+            self.spool.recount()
+
+    @contextmanager
+    def _workspace(self, stream_id: str) -> Iterator[Workspace]:
+        case_sensitive = self._setup.settings.enablers.enable_case_sensitivity
+        workspace = Workspace(self._session, self._primitives, stream_id, case_sensitive)
+        try:
+            yield workspace
+        finally:
+            workspace.release()
+
+
+def _threads(given: int | None) -> int:
+    return given or min(os.cpu_count() or 1, _MOST_THREADS)
+
+
+@contextmanager
+def _naming(stream_id: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"Stream '{stream_id}' cannot be read: {error}") from error

@@ -1,0 +1,156 @@
+"""A Kafka stream. Its offsets are in the checkpoint, and never in a consumer group."""
+
+import time
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+import pyarrow as pa
+
+from checkmill.engines.duckdb.kafka.decoding import Decoder
+from checkmill.engines.duckdb.workspace import Workspace
+from checkmill.errors import CheckmillError, DataError
+from checkmill.sources.entries import SourceContext
+from checkmill.sources.kafka.client import Client, SilenceError
+from checkmill.sources.kafka.connection import KafkaConnection
+from checkmill.sources.kafka.positions import EARLIEST, LATEST, Partition, parse_offsets
+from checkmill.sources.kafka.ranges import chosen_partitions, for_each_partition, rows_by_partition
+from checkmill.sources.streams import KafkaStream
+from checkmill.streaming.clock import Clock
+from checkmill.streaming.feed import ORIGIN, Accept, Batch, Feed
+from checkmill.streaming.state import Position
+from checkmill.syntax.sql import call, column, named, select
+from checkmill.syntax.types import Column, ColumnType
+
+_MOST_RECORDS = 200_000
+_MOST_BYTES = 32 << 20
+_PARTS = ("key", "value")
+_TIMESTAMP = Column("timestamp", ColumnType("timestamp"))
+
+
+class KafkaFeed(Feed):
+    def __init__(
+        self, stream: KafkaStream, context: SourceContext, position: Position, clock: Clock, workspace: Workspace
+    ) -> None:
+        super().__init__(stream.id, clock)
+        connection = context.connections[stream.connection]
+        assert isinstance(connection, KafkaConnection)
+        self._stream, self._position = stream, position
+        self._decoder = Decoder(workspace, stream, context.schemas)
+        notify_once = lru_cache(self._notify)
+        self._connect = partial(Client, connection, stream.client_options, not stream.fails_on_data_loss, notify_once)
+        self._clients: list[Client] = []
+        """One asks and one reads: a broker answers in order, so a question would wait for each empty fetch."""
+        self._reading: set[Partition] = set()
+        self._ends: dict[Partition, int] = {}
+        self._has_connected = False
+
+    @property
+    def has_backlog(self) -> bool:
+        return any(self._offset(each) < end for each, end in self._ends.items())
+
+    def look(self) -> None:
+        looked = self._clock.now()
+        try:
+            self._clients = self._clients or [self._connect(), self._connect()]
+            asker, reader = self._clients
+            spans = {each: asker.span(each) for each in chosen_partitions(self._stream, asker.topics())}
+            starts = self._starts([each for each in spans if each not in self._reading])
+        except DataError as error:
+            # At the start, a wrong name or password is likelier than an outage, and waiting would not mend it.
+            if not self._has_connected and not isinstance(error, SilenceError):
+                raise DataError(f"Stream '{self.id}' cannot be read: {error}") from error
+            self._lose_contact(error)
+            return
+        for partition, (low, high) in spans.items():
+            if partition in starts:
+                self._move(partition, self._held(partition, starts[partition], low, high))
+        reader.stop(self._reading - spans.keys())
+        reader.start({each: self._offset(each) for each in starts})
+        self._reading, self._ends = set(spans), {each: high for each, (_, high) in spans.items()}
+        self._position.subscription = self._subscription
+        self.partitions, self._looked, self._has_connected = [str(each) for each in spans], looked, True
+        self._set_trouble(None)
+
+    def take(self, workspace: Workspace, accept: Accept) -> None:
+        reader, batches, heard = self._clients[1], [], time.monotonic()
+        records = size = 0
+        try:
+            while self.has_backlog and records < _MOST_RECORDS and size < _MOST_BYTES:
+                messages, reached = reader.poll(0.02)
+                offsets = messages["offset"].to_numpy()
+                for partition, rows in rows_by_partition(messages):
+                    reached[partition] = max(reached.get(partition, 0), int(offsets[rows[-1]]) + 1)
+                if len(messages):
+                    batches.append(self._decoder.prepare(messages))
+                    records, size = records + len(messages), size + messages.nbytes
+                for partition, offset in reached.items():
+                    self._move(partition, offset)
+                if reached:
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > reader.timeout_seconds:
+                    raise reader.silence()
+        except DataError as error:
+            self._lose_contact(error)  # if messages were deleted, the next look finds it out
+        if batches:
+            accept(self._decoded(workspace, batches))
+
+    def sample(self, workspace: Workspace) -> Batch:
+        return self._decoded(workspace, [])
+
+    def close(self) -> None:
+        while self._clients:
+            self._clients.pop().close()
+
+    def _is_behind(self, partition: str) -> bool:
+        return partition in {str(each) for each, end in self._ends.items() if self._offset(each) < end}
+
+    def _decoded(self, workspace: Workspace, batches: Sequence[pa.RecordBatch]) -> Batch:
+        prepared = workspace.register(pa.Table.from_batches(batches, self._decoder.prepared_schema))
+        decoded = workspace.store(self._decoder.decode(prepared, _PARTS))
+        self._decoder.report_failures(decoded, _PARTS)
+        columns = (*self._decoder.columns, _TIMESTAMP)
+        origin = named(call("concat", column("topic"), "@[", column("partition"), "]"), ORIGIN)
+        return Batch(columns, select([*(column(each.name) for each in columns), origin], decoded))
+
+    @property
+    def _subscription(self) -> str:
+        return self._stream.topic_pattern or " ".join(self._stream.topics)
+
+    def _starts(self, partitions: Sequence[Partition]) -> dict[Partition, int]:
+        """A partition that appears later is read from its beginning, whatever `startingOffsets` says."""
+        known, given = self._position.offsets, parse_offsets(self._stream.starting_offsets)
+        if not self._position.subscription:
+            return dict(for_each_partition(partitions, given, "startingOffsets"))
+
+        def start(partition: Partition) -> int:
+            if partition.number in known.get(partition.topic, ()):
+                return self._offset(partition)
+            if self._position.subscription == self._subscription:
+                return EARLIEST
+            return given if isinstance(given, int) else given.get(partition, EARLIEST)
+
+        return {each: start(each) for each in partitions}
+
+    def _held(self, partition: Partition, start: int, low: int, high: int) -> int:
+        start = {EARLIEST: low, LATEST: high}.get(start, start)
+        if low <= start <= high:
+            return start
+        cause = "messages were deleted before they were read" if start < low else "the topic may have been made anew"
+        fault = f"{partition} runs from offset {low} to {high}, but the stream is at {start}: {cause}"
+        if self._stream.fails_on_data_loss:
+            raise CheckmillError(
+                f"Stream '{self.id}': {fault}; to read what there is, set the option failOnDataLoss=false"
+            )
+        self._notify(f"{fault}; reading goes on at {low}")
+        return low
+
+    def _lose_contact(self, error: DataError) -> None:
+        self.close()
+        self._reading, self._ends = set(), {}
+        self._set_trouble(str(error))
+
+    def _offset(self, partition: Partition) -> int:
+        return self._position.offsets[partition.topic][partition.number]
+
+    def _move(self, partition: Partition, offset: int) -> None:
+        self._position.offsets.setdefault(partition.topic, {})[partition.number] = offset

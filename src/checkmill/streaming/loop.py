@@ -1,0 +1,189 @@
+"""A stream's rounds: look at what there is, spool it, and run each window that closes."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from checkmill.config.loading import Setup
+from checkmill.errors import CheckmillError, DataError
+from checkmill.results import RunResult
+from checkmill.streaming.checkpoint import open_checkpoint
+from checkmill.streaming.clock import SECOND, Clock, as_date
+from checkmill.streaming.intake import Intake
+from checkmill.streaming.rules import Rules
+from checkmill.streaming.saving import Saving, WindowRunner
+from checkmill.streaming.state import State
+from checkmill.streaming.watermarks import watermark
+from checkmill.streaming.windows import Share, window_setup
+from checkmill.wording import counted
+
+_log = logging.getLogger(__name__)
+
+_LONGEST_GAP = 1000
+"""In empty windows. One record dated 1970 would otherwise be followed by millions."""
+
+
+@dataclass(frozen=True)
+class ClosedWindow:
+    start: int
+    records: Mapping[str, int]
+    """By stream."""
+    result: RunResult
+
+
+class Streaming:
+    def __init__(
+        self,
+        setup: Setup,
+        dated: Callable[[datetime], Setup],
+        rules: Rules,
+        clock: Clock,
+        report: Callable[[str], None],
+    ) -> None:
+        """`dated` gives the job as it reads on a date. `report` is told of problems that do not stop the stream."""
+        self._setup, self._dated, self._rules, self._clock, self._report = setup, dated, rules, clock, report
+        fresh, temporary = State(clock.now(), rules.window), setup.settings.engine.temp_directory
+        with ExitStack() as stack:
+            self.checkpoint = stack.enter_context(open_checkpoint(rules.checkpoint_dir, temporary, setup.job.id, fresh))
+            self._intake = stack.enter_context(closing(Intake(setup, rules, self.checkpoint, clock, report)))
+            self._intake.learn_columns()
+            self._open = stack.pop_all()
+        self._state, self._feeds, self.spool = self.checkpoint.state, self._intake.feeds.values(), self._intake.spool
+
+    def windows(self, saving: Saving, *, until_idle: bool) -> Iterator[ClosedWindow]:
+        """Each as it is saved. Raises `Stopped` when the clock is stopped."""
+        rules, clock = self._rules, self._clock
+        with closing(WindowRunner(self._setup, saving, self._state.id, clock, is_patient=not until_idle)) as runner:
+            runner.is_ready()  # a storage that needs -m is refused before anything is read
+            while True:
+                started = clock.now()
+                yield from self._round(runner)
+                if not until_idle:
+                    self._pause(min(started + rules.trigger - clock.now(), rules.trigger))
+                elif any(feed.is_unsettled for feed in self._feeds):
+                    self._pause(min(rules.trigger, SECOND))
+                else:
+                    yield from self._finish(runner)
+                    return
+
+    @contextmanager
+    def empty_window(self) -> Iterator[Setup]:
+        """The job as it would run now with no records, for a look at its SQL."""
+        with self._shares(self._rules.start_of(self._clock.now())) as shares:
+            yield window_setup(self._setup, shares, allows_empty=True)[0]
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _round(self, runner: WindowRunner) -> Iterator[ClosedWindow]:
+        for feed in self._feeds:
+            with self._clock.interruptible():
+                feed.look()
+        self.checkpoint.commit()  # `latest` must not come to mean a later offset
+        while True:
+            for feed in (each for each in self._feeds if each.has_backlog):
+                self._intake.take(feed)
+            intake = self._intake
+            self._close_until(watermark(self._state, intake.lanes, intake.feeds, self._rules, self._clock.now()))
+            yield from self._run_closed(runner)
+            if not any(feed.has_backlog for feed in self._feeds):
+                return
+
+    def _finish(self, runner: WindowRunner) -> Iterator[ClosedWindow]:
+        troubled = [feed for feed in self._feeds if feed.trouble]
+        for feed in troubled:
+            self._report(f"Stream '{feed.id}' cannot be read: {feed.trouble}")
+        if not self.checkpoint.is_kept and not troubled:
+            last = max(self._credible_windows(), default=None)
+            self._close_until(None if last is None else self._rules.end_of(last))
+        yield from self._run_closed(runner)
+        while self._next_closed() is not None:
+            self._pause(SECOND)
+            yield from self._run_closed(runner)
+
+    def _close_until(self, mark: int | None) -> None:
+        """Until a first window closes no record is late, so windows begin with the earliest."""
+        state, rules = self._state, self._rules
+        first = state.done_until
+        if first is None:
+            first = min(self._credible_windows(), default=rules.start_of(state.started))
+        if mark is not None and mark >= rules.end_of(first):
+            state.done_until, state.closed_until = first, max(rules.start_of(mark), state.closed_until or 0)
+        self.checkpoint.commit()
+
+    def _credible_windows(self) -> list[int]:
+        """Those with records, but for any that are too far ahead of the clock."""
+        latest = self._clock.now() + self._rules.max_future_skew
+        return [each for each in self._state.windows() if each <= latest]
+
+    def _next_closed(self) -> int | None:
+        start, closed = self._state.done_until, self._state.closed_until
+        return start if start is not None and closed is not None and self._rules.end_of(start) <= closed else None
+
+    def _run_closed(self, runner: WindowRunner) -> Iterator[ClosedWindow]:
+        state, rules = self._state, self._rules
+        while (start := self._next_closed()) is not None and runner.is_ready():
+            self._clock.raise_if_stopped()
+            if self._skips_gap(start):
+                continue
+            with self._shares(start) as shares:
+                setup = self._dated(as_date(start, rules.zone))
+                result = runner.run(*window_setup(setup, shares, rules.allows_empty_windows))
+            if result is None:
+                return
+            records = {lane_id: share.records for lane_id, share in shares.items()}
+            self.spool.forget(start)
+            state.done_until = rules.end_of(start)
+            state.empty_since = None if any(records.values()) else state.empty_since or start
+            self.checkpoint.commit()
+            faults = [share.fault for share in shares.values() if share.fault]
+            yield ClosedWindow(start, records, replace(result, problems=(*faults, *result.problems)))
+
+    def _skips_gap(self, start: int) -> bool:
+        """The first window of a gap always runs, so that its alert is raised."""
+        state, rules = self._state, self._rules
+        if state.empty_since is None or state.closed_until is None:
+            return False
+        near = state.closed_until + rules.watermark + rules.window
+        following = min((each for each in state.windows() if each <= near), default=None)
+        end = min(state.closed_until, state.closed_until if following is None else following)
+        # An outage whose windows close one by one, as time passes, is stored in full.
+        length = end - start if following is None else following - state.empty_since
+        if end <= start or length <= _LONGEST_GAP * rules.window:
+            return False
+        windows = counted((end - start) // rules.window, "empty window")
+        _log.warning("Skipped in a long gap: %s from %s to %s", windows, rules.show(start), rules.show(end))
+        state.done_until = end
+        self.checkpoint.commit()
+        return True
+
+    @contextmanager
+    def _shares(self, start: int) -> Iterator[dict[str, Share]]:
+        shares: dict[str, Share] = {}
+        try:
+            for number, lane in enumerate(self._intake.lanes):
+                shares[lane.id] = self._share(lane.id, number, start)
+            yield shares
+        finally:
+            for file in filter(None, (share.file for share in shares.values())):
+                file.unlink(missing_ok=True)
+
+    def _share(self, lane_id: str, number: int, start: int) -> Share:
+        lane, path = self._state.lanes[lane_id], self.checkpoint.scratch / f"window-{number}.parquet"
+        records = lane.count(self._rules.start_of(start))
+        if not lane.shape:
+            return Share(records, None)
+        try:
+            self.spool.extract(lane_id, start, self._rules.end_of(start), path)
+        except DataError as error:
+            self._clock.raise_if_stopped()
+            if not self.spool.differ_in_columns(lane_id, start):
+                raise CheckmillError(f"A window cannot be read from {self.checkpoint.spool}: {error}") from error
+            return Share(records, None, fault=f"Stream '{lane_id}' has records whose columns do not match: {error}")
+        return Share(records, path, tuple(lane.sensitive))
+
+    def _pause(self, length: int) -> None:
+        with self._clock.interruptible():
+            self._clock.sleep(max(length, 0))

@@ -1,0 +1,93 @@
+"""All that a stream must know to go on. Times are in microseconds since 1970."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+from uuid import uuid4
+
+
+@dataclass
+class FileMark:
+    size: int
+    modified: float
+    is_read: bool = True
+    """False for one that was set aside as unreadable."""
+    gone_since: int | None = None
+
+
+@dataclass
+class Position:
+    """How far a topic or a folder has been taken."""
+
+    subscription: str = ""
+    """What was being read when this was last written."""
+    offsets: dict[str, dict[int, int]] = field(default_factory=dict)
+    """The next to read, by topic and partition."""
+    files: dict[str, FileMark] = field(default_factory=dict)
+
+
+@dataclass
+class Segment:
+    """A file of the spool, which never changes."""
+
+    name: str
+    windows: dict[int, int]
+    """How many of its records wait for each window, by the window's start."""
+
+
+@dataclass
+class Progress:
+    """Of one partition."""
+
+    heard: int
+    """When it last gave a record with a usable time, or was first seen."""
+    greatest: int | None = None
+
+
+@dataclass
+class LaneState:
+    window_by: str = ""
+    partitions: dict[str, Progress] = field(default_factory=dict)
+    segments: list[Segment] = field(default_factory=list)
+    """Oldest first."""
+    records: int = 0
+    """Of all time, so that each has a number."""
+    shape: str = ""
+    """A file of the spool with the latest columns and no rows, for empty windows."""
+    columns: str = ""
+    """Those of `shape`."""
+    sensitive: list[str] = field(default_factory=list)
+    """What a virtual stream inherits."""
+
+    def count(self, window: int) -> int:
+        return sum(segment.windows.get(window, 0) for segment in self.segments)
+
+    @property
+    def waiting(self) -> int:
+        return sum(count for segment in self.segments for count in segment.windows.values())
+
+
+@dataclass
+class State:
+    started: int
+    window: int
+    format: Literal[1] = 1
+    id: str = field(default_factory=lambda: uuid4().hex)
+    job: str = ""
+    """A digest, to tell of a change."""
+    closed_until: int | None = None
+    """Earlier records are late. It is kept before a window runs, so a second attempt sees the same records."""
+    done_until: int | None = None
+    """Earlier windows are saved."""
+    empty_since: int | None = None
+    """The start of the run of empty windows that ends at `done_until`."""
+    positions: dict[str, Position] = field(default_factory=dict)
+    lanes: dict[str, LaneState] = field(default_factory=dict)
+
+    def windows(self) -> Iterator[int]:
+        """The start of each that has records waiting, in no order and with repeats."""
+        return (window for lane in self.lanes.values() for segment in lane.segments for window in segment.windows)
+
+    def files(self) -> set[str]:
+        shapes = {lane.shape for lane in self.lanes.values() if lane.shape}
+        return shapes | {segment.name for lane in self.lanes.values() for segment in lane.segments}

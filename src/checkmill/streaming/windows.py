@@ -1,0 +1,118 @@
+"""A closed window as the batch job that checks it."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from checkmill.checks.base import Check, MetricCheck
+from checkmill.checks.load import LoadCheck
+from checkmill.config.dependencies import inputs_of
+from checkmill.config.job import Job
+from checkmill.config.loading import Setup
+from checkmill.results import CheckResult
+from checkmill.sources.entries import Source
+from checkmill.sources.files.entries import ParquetSource
+from checkmill.sources.virtual import VirtualSource
+from checkmill.streaming.lanes import has_own_windows
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one lane has for a window."""
+
+    records: int
+    file: Path | None
+    """None if its columns are not known, or on a fault."""
+    sensitive: tuple[str, ...] = ()
+    fault: str = ""
+
+
+class _Unjudged(MetricCheck, LoadCheck):
+    """Stands in for a check whose result is known beforehand."""
+
+    result: CheckResult
+
+    @property
+    def metric_ids(self) -> tuple[str, ...]:
+        return ()
+
+    def judge(self, evidence: object) -> CheckResult:
+        return self.result
+
+
+def window_setup(setup: Setup, shares: Mapping[str, Share], allows_empty: bool) -> tuple[Setup, set[str]]:
+    """`setup` is for the window's start. The answer also has the ids of the checks that are skipped."""
+    job = setup.job
+    streams = _streams_beneath(job)
+    unreadable = {each.id for each in job.sources if has_own_windows(each)} - {i for i in shares if shares[i].file}
+    sources = [_for_window(each, shares, setup) for each in job.sources if not streams[each.id] & unreadable]
+    origins = _sources_beneath(job)
+    present = {each.id for each in sources}
+    skipped = set()
+
+    def as_it_stands(check: MetricCheck | LoadCheck) -> "MetricCheck | LoadCheck | None":
+        own = [check.source] if isinstance(check, LoadCheck) else [s for m in check.metric_ids for s in origins[m]]
+        lanes = sorted({lane for source_id in own for lane in streams[source_id]})
+        faults = [shares[lane].fault for lane in lanes if shares[lane].fault]
+        empty = [f"Stream '{lane}' has no records in this window" for lane in lanes if not shares[lane].records]
+        if empty and allows_empty and not faults:
+            skipped.add(check.id)
+            return None
+        return _unjudged(check, [*faults, *empty][0], tuple(dict.fromkeys(own))) if faults or empty else check
+
+    job = replace(
+        job,
+        sources=sources,
+        regular_metrics=[each for each in job.regular_metrics if each.source in present],
+        trend_metrics=[each for each in job.trend_metrics if present.issuperset(origins[each.id])],
+        composed_metrics=[each for each in job.composed_metrics if present.issuperset(origins[each.id])],
+        load_checks=[each for each in map(as_it_stands, job.load_checks) if isinstance(each, LoadCheck)],
+        checks=[each for each in map(as_it_stands, job.checks) if isinstance(each, MetricCheck)],
+    )
+    return replace(setup, job=job, execution_date=setup.reference_date), skipped
+
+
+def _for_window(source: Source, shares: Mapping[str, Share], setup: Setup) -> Source:
+    # A source whose entry has not changed would keep the rows that it had in the last window.
+    description = setup.reference_date.isoformat()
+    if source.id not in shares:
+        return source.model_copy(update={"description": description})
+    return ParquetSource.model_construct(
+        id=source.id,
+        description=description,
+        kind="parquet",
+        path=str(shares[source.id].file),
+        key_fields=source.key_fields,
+        sensitive_columns=(*source.sensitive_columns, *shares[source.id].sensitive),
+    )
+
+
+def _unjudged(check: Check, reason: str, source_ids: tuple[str, ...]) -> _Unjudged:
+    if isinstance(check, LoadCheck):
+        result = check._result(None, reason, source_id=source_ids, expected=check.expected)
+    else:
+        assert isinstance(check, MetricCheck)
+        base, *compared = check.metric_ids or ("",)
+        result = check._result(None, reason, source_id=source_ids, base_metric=base, compared_metric=tuple(compared))
+    return _Unjudged.model_construct(id=check.id, source="", result=result)
+
+
+def _streams_beneath(job: Job) -> dict[str, Set[str]]:
+    """By source: the streams whose windows give it its rows."""
+    streams: dict[str, Set[str]] = {}
+    for source in job.sources:
+        parents = source.parent_sources if isinstance(source, VirtualSource) else ()
+        streams[source.id] = {source.id} if has_own_windows(source) else {s for each in parents for s in streams[each]}
+    return streams
+
+
+def _sources_beneath(job: Job) -> dict[str, list[str]]:
+    """By metric."""
+    sources, inputs = {each.id: each.source for each in job.regular_metrics}, inputs_of(job)
+    found = {}
+    for metric_id in (*sources, *inputs):
+        reached = [metric_id]
+        for each in reached:
+            reached += [inner for inner in dict.fromkeys(inputs.get(each, ())) if inner not in reached]
+        found[metric_id] = [sources[each] for each in reached if each in sources]
+    return found
