@@ -9,17 +9,18 @@ import pyarrow.parquet as pq
 import pytest
 from sqlglot import exp
 
+from checkmill.engines.duckdb.columns import describe
 from checkmill.engines.duckdb.expressions import translate_condition
 from checkmill.engines.duckdb.expressions.functions import FUNCTIONS
 from checkmill.engines.duckdb.expressions.translator import Translator
 from checkmill.engines.duckdb.expressions.values import Scope
-from checkmill.engines.duckdb.files.parquet import open_parquet
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
 from checkmill.engines.duckdb.session import Session
+from checkmill.engines.relation import Relation
 from checkmill.errors import DataError
 from checkmill.settings import EngineSettings
 from checkmill.syntax.expressions import parse_condition
-from checkmill.syntax.sql import column, select
+from checkmill.syntax.sql import column, select, sql
 
 MOMENTS = [
     datetime(2024, 1, 15, 10, 30, 45),
@@ -276,10 +277,15 @@ def path(tmp_path_factory):
     return path
 
 
+def open_parquet(session, path):
+    rows = exp.Table(this=sql("read_parquet($path, can_have_nan = true)", path=str(path)))
+    return Relation(*describe(session, rows, pq.read_schema(path).names), case_sensitive=False)
+
+
 @pytest.fixture(scope="module")
 def duck(path):
     session = Session(EngineSettings(threads=1), UTC)
-    yield session, open_parquet(session, path, None, False), DuckDBPrimitives(session)
+    yield session, open_parquet(session, path), DuckDBPrimitives(session)
     session.close()
 
 
@@ -350,7 +356,7 @@ def test_a_comparison_with_a_constant_reaches_the_parquet_reader(duck, text):
 def test_awkward_parquet_columns(duck, tmp_path, cells, text):
     session, _, primitives = duck
     pq.write_table(pa.table({"id": [0, 1], "c": cells}), tmp_path / "awkward.parquet")
-    relation = open_parquet(session, tmp_path / "awkward.parquet", None, False)
+    relation = open_parquet(session, tmp_path / "awkward.parquet")
     assert session.fetch(filtered((session, relation, primitives), text)) == [(1,)]
 
 

@@ -9,6 +9,8 @@ import pytest
 from pyarrow import orc, parquet
 
 import checkmill
+from tests.support.files import content, write
+from tests.support.virtual import virtual
 
 DATES = {"timeZone": "Asia/Kathmandu", "referenceDateFormat": "yyyy-MM-dd", "executionDateFormat": "yyyy"}
 ROW = {
@@ -97,3 +99,46 @@ def test_sensitive_columns_are_saved_masked(save):
 def test_a_failed_save_leaves_the_metrics(save):
     problem = "Source 'kept' cannot be saved: Avro does not allow the name 'a b'; give it another with a select source"
     assert save(pa.table({"a b": [1]}), "avro", problems=(problem,)) == []
+
+
+def test_json_is_strict_and_spelt_alike_at_any_depth(save):
+    values = {"raw": b"\xff\0", "at": ROW["at"], "odd": [float("nan"), float("-inf"), 0.5, None]}
+    keyed = pa.array([[(1.5, b"a")]], pa.map_(pa.float64(), pa.binary()))
+    (file,) = save(pa.Table.from_pylist([values | {"inner": [values]}]).append_column("keyed", keyed), "json")
+    spelt = {"raw": "/wA=", "at": "2026-01-02T03:04:05.000006Z", "odd": ["NaN", "-Infinity", 0.5, None]}
+    assert json.loads(file.read_text()) == spelt | {"inner": [spelt], "keyed": {"1.5": "YQ=="}}
+
+
+def run_on(files, *sources):
+    write({f"in/{number}.parquet": content("parquet", each) for number, each in enumerate(files)})
+    file = {"id": "orders", "kind": "parquet", "path": "in"}
+    job = {"jobId": "job", "sources": {"file": [file]}, "virtualSources": list(sources)}
+    return checkmill.run(job, {"dateTimeOptions": DATES})
+
+
+def test_a_column_that_cannot_be_read_is_not_saved_as_nulls(project):
+    saved = virtual("filter", expr=["true"], save={"kind": "json", "path": "out"})
+    (problem,) = run_on([{"x": [1]}, {"x": ["a"]}], saved).problems
+    assert problem.startswith("Source 'v' cannot be saved: the column 'x' cannot be read: it is long in in/0.parquet")
+    assert not (project.path / "out").exists()
+
+
+def test_columns_of_one_name_are_neither_lost_nor_renamed(project):
+    sources = [
+        virtual("select", id=kind, expr=["x", "x + 1 as X"], save={"kind": kind, "path": "out"})
+        for kind in (*READERS, "json", "delimited")
+    ]
+    problems = run_on([{"x": [1]}], *sources).problems
+    assert ["2 columns have the name 'x'" in each for each in problems] == [True] * 4
+    assert [file.read_text() for file in project.path.glob("out/*/*")] == ["1,2\n"]
+
+
+def test_ids_that_give_one_folder_name_do_not_overwrite_each_other(project, caplog):
+    sources = [
+        virtual("select", id=name, expr=[f"'{name}' as own"], save={"kind": "delimited", "path": path})
+        for name, path in (("a-b", "out"), ("a.b", "./out/"), ("AB", "out"), ("ab", "elsewhere"))
+    ]
+    assert run_on([{"x": [1]}], *sources).problems == ()
+    saved = {file.read_text(): file.parent.name.rsplit("_", 2)[0] for file in project.path.glob("*/job_*/*")}
+    assert saved == {"a-b\n": "job_ab", "a.b\n": "job_ab_2", "AB\n": "job_AB_3", "ab\n": "job_ab"}
+    assert len(caplog.messages) == 2

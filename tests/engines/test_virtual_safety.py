@@ -214,6 +214,28 @@ def test_what_is_derived_from_a_sensitive_column_is_masked(engine_settings, proj
     assert result.metrics["topN_queried"].additional_result == "***"
 
 
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("select ship.* from orders", {"zip": 1}),
+        ("select o.ship.ZIP + 1 as a, upper(o.Ship.CITY) as b, ship['zip'] as c from orders o", {"a": 2}),
+        ("select s.zip, s.city, s from (select ship as s from orders)", {"zip": 1}),
+        ("select zip, city from (select ship.* from orders) t(city, zip)", {"zip": 1}),
+        ("select s.zip from (select struct(ship.city as zip) as s from orders)", {}),
+        ("select ship.zip from (select ship.city as zip from orders) ship", {}),
+        ("select transform(array(ship), ship -> ship.city) as a from orders", {}),
+        ("select ship.zip from orders where id = 0 union all select ship.city from orders", {}),
+    ],
+)
+def test_a_sensitive_field_does_not_mask_its_neighbours(project, text, shown):
+    orders = {"id": "orders", "kind": "parquet", "path": "none", "sensitiveColumns": ["ship.city"]}
+    saved = virtual("sql", query=text, save={"kind": "json", "path": "out"})
+    job = {"jobId": "test", "sources": {"file": [orders]}, "virtualSources": [saved]}
+    assert checkmill.run(job, with_sql({}), sources={"orders": ORDERS[:1]}).problems == ()
+    (file,) = project.path.glob("out/*/*")
+    assert {name: value for name, value in json.loads(file.read_text()).items() if value != "***"} == shown
+
+
 def test_a_sensitive_value_is_in_no_output_and_no_store(project):
     project.write("people.csv", "id,email\nvisible,secret@example.com\nvisible,secret@example.com\n")
     pq.write_table(DAMAGED, project.path / "damaged.parquet")

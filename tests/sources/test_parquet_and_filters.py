@@ -5,6 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import checkmill
+from tests.support.records import content_of, job_with
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -56,6 +57,22 @@ def test_spark_timestamps_are_instants():
     )
     result = run({"top": ("topN", "data", "at")}, settings={"dateTimeOptions": {"timeZone": "GMT+3"}})
     assert result.metrics["top"].additional_result == "2026-01-01 03:00:00"
+
+
+def test_spark_timestamps_are_instants_at_any_depth():
+    at, zoned = datetime(2026, 1, 1, tzinfo=UTC), pa.timestamp("us", "UTC")
+    table = {
+        "struct": [{"n": 1, "at": at}, None],
+        "array": [[[{"at": at}, None]], None],
+        "map": pa.array([[(at, [at])], None], pa.map_(zoned, pa.list_(zoned))),
+    }
+    pq.write_table(pa.table(table), "data.parquet", use_deprecated_int96_timestamps=True)
+    job, local = job_with({"kind": "parquet", "path": "data.parquet"}), "2026-01-01 03:00:00"
+    assert content_of(job, {"dateTimeOptions": {"timeZone": "GMT+3"}}).values == {
+        "struct": [f"{{1, {local}}}", None],
+        "array": [f"[[{{{local}}}, null]]", None],
+        "map": [f"{{{local} -> [{local}]}}", None],
+    }
 
 
 @pytest.mark.parametrize(("declared", "problems"), [("long", 0), ("short", 1)])

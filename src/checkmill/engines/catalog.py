@@ -10,6 +10,7 @@ from checkmill.engines.relation import Located, Relation
 from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError
 from checkmill.sources.entries import ALL_ROWS, Source, SourceContext
+from checkmill.sources.output import FileOutput
 from checkmill.sources.virtual import FilterSource, JoinSource, VirtualSource
 from checkmill.syntax.types import Column
 
@@ -92,13 +93,14 @@ class Catalog:
 
     def save_outputs(self, job_id: str, *dates: str) -> None:
         """Write each virtual source that has `save`, to a folder named after the run."""
+        taken: dict[str, str] = {}
         for source_id in self._to_save():
             source = self._sources[source_id]
             assert isinstance(source, VirtualSource) and source.save
             try:
                 self.load(source_id)
                 masked = self[source_id].relation.masking(self[source_id].sensitive)
-                self.engine.save(masked, source.save.for_run(job_id, source_id, *dates))
+                self.engine.save(masked, _apart(source.save, job_id, source_id, dates, taken))
             except DataError as error:
                 if source_id not in self._failures:
                     self.problems.append(f"Source '{source_id}' cannot be saved: {error}")
@@ -172,12 +174,25 @@ class Catalog:
         return tuple(found)
 
 
+def _apart(save: FileOutput, job_id: str, source_id: str, dates: Sequence[str], taken: dict[str, str]) -> FileOutput:
+    """A folder's name keeps only the word characters of an id, so `a-b` would overwrite `a.b`."""
+    output, number = save.for_run(job_id, source_id, *dates), 1
+    first = taken.get(output.place)
+    while taken.setdefault(output.place, source_id) != source_id:
+        number += 1
+        output = save.for_run(job_id, f"{source_id}_{number}", *dates)
+    if first:
+        _log.warning("Source '%s' is saved in %s, since '%s' has the folder of its name", source_id, output.path, first)
+    return output
+
+
 def _inherited(relation: Relation, lineage: Lineage, parents: Sequence[OpenSource]) -> Iterable[Located]:
-    secrets = [((place, each.path[0]), each) for place, parent in enumerate(parents) for each in parent.sensitive]
+    secrets = [(place, each) for place, parent in enumerate(parents) for each in parent.sensitive]
     for column in relation.columns:
         name = column.sql_name
-        for origin, secret in secrets:
-            if lineage.copies.get(name) == origin:
+        for place, secret in secrets:
+            read = [replace(secret, path=path) for parent, path in lineage.parts.get(name, ()) if parent == place]
+            if lineage.copies.get(name) == (place, secret.path[0]):
                 yield replace(secret, path=(name, *secret.path[1:]))
-            elif origin in lineage.derived.get(name, ()):
+            elif any(map(secret.overlaps, read)):
                 yield Located((name,), column.type)

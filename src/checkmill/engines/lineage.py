@@ -13,9 +13,12 @@ from checkmill.engines.statements import Statement, aliases_of, extras_of, star_
 from checkmill.sources.virtual import VirtualSource
 from checkmill.syntax.expressions import GENERATOR, kind_of, own_nodes
 from checkmill.syntax.sql import Expr
+from checkmill.syntax.types import Column, ColumnType
 
 Origin = tuple[int, str]
 """A parent's place in `parent_sources`, and the SQL name of one of its columns."""
+Part = tuple[int, tuple[str, ...]]
+"""Likewise, with the SQL names from a column down to the field of it that is read, if not all of it is."""
 
 _ANY_QUERY = "with_ order limit offset"
 _SELECT = f"{_ANY_QUERY} expressions from_ joins laterals where group having windows distinct hint"
@@ -31,14 +34,18 @@ class Lineage:
     """All the others."""
     deciding: frozenset[Origin]
     """What must be read whichever columns are wanted, as for a filter, a join or a grouping."""
+    parts: Mapping[str, frozenset[Part]]
+    """`derived`, in more detail."""
 
 
 @dataclass(frozen=True)
 class _Field:
     name: str | None
     """Folded. None where it is Spark that makes one up."""
-    origins: frozenset[Origin]
+    origins: frozenset[Part]
     is_copy: bool = False
+    type: ColumnType | None = None
+    """Only of a parent's column or field, unchanged."""
     table: str | None = None
     is_hidden: bool = False
     """Only its table's name reaches it, as with each side's key after USING."""
@@ -59,11 +66,15 @@ def trace(source: VirtualSource, parents: Sequence[Relation], result: Relation) 
     try:
         fields = dict(zip(names, _spread(tracer.outputs(), len(names)), strict=True))
     except _InDoubtError:
-        every = frozenset((place, each.sql_name) for place, parent in enumerate(parents) for each in parent.columns)
-        return Lineage({}, dict.fromkeys(names, every), every)
-    copies = {name: min(field.origins) for name, field in fields.items() if field.is_copy}
-    derived = {name: field.origins for name, field in fields.items() if not field.is_copy}
-    return Lineage(copies, derived, frozenset(tracer.deciding))
+        every = frozenset((place, (each.sql_name,)) for place, parent in enumerate(parents) for each in parent.columns)
+        fields, tracer.deciding = dict.fromkeys(names, _Field(None, every)), set(every)
+    copies = {name: min(_columns(field.origins)) for name, field in fields.items() if field.is_copy}
+    parts = {name: field.origins for name, field in fields.items() if not field.is_copy}
+    return Lineage(copies, {name: _columns(own) for name, own in parts.items()}, _columns(tracer.deciding), parts)
+
+
+def _columns(parts: Iterable[Part]) -> frozenset[Origin]:
+    return frozenset((place, path[0]) for place, path in parts)
 
 
 class _Tracer:
@@ -72,7 +83,7 @@ class _Tracer:
     def __init__(self, statement: Statement, parents: Sequence[Relation]) -> None:
         self._statement, self._parents, self._fold = statement, parents, parents[0].fold
         self._named: dict[str, _Fields] = {}
-        self.deciding: set[Origin] = set()
+        self.deciding: set[Part] = set()
 
     def outputs(self) -> _Fields:
         return self._query(self._statement.tree, [])
@@ -132,24 +143,25 @@ class _Tracer:
             self.deciding |= origins
             return [_Field(self._fold(name), origins) for name in aliases] or [_Field(None, origins, is_several=True)]
         _require(len(aliases) <= 1)
-        named, is_copy = value, False
+        named = value
         while isinstance(named, exp.Paren | exp.Cast):
             named = named.this
-        if isinstance(value, exp.Column):
-            parts = [self._fold(part.name) for part in value.parts]
-            found = self._find(parts, scopes)
-            is_copy = (
-                len(found) == 1 and found[0].is_copy and parts in ([found[0].name], [found[0].table, found[0].name])
-            )
+        path = [self._fold(part.name) for part in value.parts] if isinstance(value, exp.Column) else []
+        found = self._find(path, scopes) if path else ()
+        is_copy, known = (found[0].is_copy, found[0].type) if len(found) == 1 else (False, None)
         name = aliases[0] if aliases else named.name if isinstance(named, exp.Column) else None
-        return [_Field(None if name is None else self._fold(name), origins, is_copy)]
+        return [_Field(None if name is None else self._fold(name), origins, is_copy, known)]
 
     def _star(self, star: exp.Star, path: list[str], scopes: list[_Fields]) -> _Fields:
         _require(not extras_of(star, "except_"))
         parts = [self._fold(name) for name in path]
         fields = [each for each in scopes[0] if ([each.table] == parts if parts else not each.is_hidden)]
         if not fields:
-            fields = [_Field(None, _all_of(self._find(parts, scopes) if parts else ()), is_several=True)]
+            found = self._find(parts, scopes) if parts else ()
+            if len(found) == 1 and (known := found[0].type) and known.kind == "struct":
+                fields = [self._inside(found[0], each) for each in known.children]
+            else:
+                fields = [_Field(None, _all_of(found), is_several=True)]
         for left_out in star.args.get("except_") or ():
             kept = [each for each in fields if each.name != self._fold(left_out.name)]
             _require(len(left_out.parts) == 1 and len(kept) == len(fields) - 1)
@@ -176,8 +188,22 @@ class _Tracer:
             return self._named[self._fold(name)]
         _require(name.lower() in map(str.lower, self._statement.tables))
         place = self._statement.place_of(name)
-        columns = self._parents[place].columns
-        return [_Field(self._fold(each.name), frozenset({(place, each.sql_name)}), is_copy=True) for each in columns]
+        return [
+            _Field(self._fold(each.name), frozenset({(place, (each.sql_name,))}), is_copy=True, type=each.type)
+            for each in self._parents[place].columns
+        ]
+
+    def _inside(self, struct: _Field, field: Column) -> _Field:
+        origins = frozenset((place, (*path, field.sql_name)) for place, path in struct.origins)
+        return _Field(self._fold(field.name), origins, type=field.type)
+
+    def _below(self, field: _Field, names: list[str]) -> _Field:
+        """What `field.a.b` reads. It is all of the field, unless that is known to be a struct."""
+        for name in names:
+            children = field.type.children if field.type and field.type.kind == "struct" else ()
+            matching = [each for each in children if self._fold(each.name) == name]
+            field = self._inside(field, matching[0]) if len(matching) == 1 else _Field(None, field.origins)
+        return field
 
     def _aliased(self, fields: _Fields, node: Expr) -> _Fields:
         if not node.args.get("alias"):
@@ -209,7 +235,7 @@ class _Tracer:
             left = [*hidden, *keys, *(each for each in rest if each.name not in names)]
         return left
 
-    def _origins(self, value: Expr, scopes: list[_Fields]) -> frozenset[Origin]:
+    def _origins(self, value: Expr, scopes: list[_Fields]) -> frozenset[Part]:
         found: list[_Field] = []
         for node in own_nodes(value):
             if isinstance(node, exp.Query):
@@ -232,7 +258,8 @@ class _Tracer:
         found: list[_Field] = []
         for scope in scopes:
             qualified = [each for each in scope if [each.table, each.name or "".join(parts[1:2])] == parts[:2]]
-            if matching := [*_called(scope, parts[0]), *qualified]:
+            matching = [self._below(each, parts[1:]) for each in _called(scope, parts[0])]
+            if matching := [*matching, *(self._below(each, parts[2:]) for each in qualified)]:
                 return [*found, *matching]
             found += [each for each in scope if each.name is None]
         _require(bool(found))
@@ -244,7 +271,7 @@ def _require(is_understood: bool) -> None:
         raise _InDoubtError
 
 
-def _all_of(fields: Iterable[_Field]) -> frozenset[Origin]:
+def _all_of(fields: Iterable[_Field]) -> frozenset[Part]:
     return frozenset(origin for each in fields for origin in each.origins)
 
 

@@ -1,5 +1,6 @@
 """Where and how rows are saved, by a virtual source or by a file target."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from checkmill.filesystems import open_folder
+from checkmill.filesystems import is_remote, local_path, open_folder
 from checkmill.model import Model, Text, one_of
 
 
@@ -29,6 +30,12 @@ class FileOutput(Model):
     @property
     def extension(self) -> str:
         return "csv" if self.kind == "delimited" else self.kind
+
+    @property
+    def place(self) -> str:
+        """Equal for two spellings of one folder. Some disks ignore letter case."""
+        plain = self.path.partition(":")[2] if is_remote(self.path) else os.path.realpath(local_path(self.path))
+        return plain.lower()
 
     def for_run(self, job_id: str, content: str, *dates: str) -> "FileOutput":
         """With the path of the run's own folder."""

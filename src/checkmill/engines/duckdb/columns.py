@@ -1,12 +1,12 @@
 """DuckDB's column types as Spark would name them."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import Any
 
 from sqlglot import exp
 
 from checkmill.engines.duckdb.session import Session, translated_errors
-from checkmill.syntax.sql import Expr, call, cast, column, identifier, named, select, sql
+from checkmill.syntax.sql import Expr, cast, column, identifier, named, select, sql
 from checkmill.syntax.types import STRING, Column, ColumnType
 
 _SAME = {
@@ -35,13 +35,10 @@ _CONVERTED = {
 _IN_NANOSECONDS = {"timestamp_ns": "cast($value as timestamp)", "timestamptz_ns": "cast($value as timestamptz)"}
 
 
-def describe(
-    session: Session, rows: Expr, names: Sequence[str], in_utc: Set[str] = frozenset()
-) -> tuple[tuple[Column, ...], Expr]:
+def describe(session: Session, rows: Expr, names: Sequence[str]) -> tuple[tuple[Column, ...], Expr]:
     """The columns of `rows`, and rows whose values are of those types.
 
-    `names` are the columns' own names, some of which DuckDB changes. The timestamps named by `in_utc`
-    are instants that DuckDB takes for wall-clock times.
+    `names` are the columns' own names, some of which DuckDB changes.
     """
     with translated_errors():
         described = session.connection.sql(session.render(select([exp.Star()], rows)))
@@ -53,8 +50,6 @@ def describe(
             replaced.append(named(cast(column(sql_name), _CONVERTED[native.id]), sql_name))
         elif native.id in _IN_NANOSECONDS:
             replaced.append(named(sql(_IN_NANOSECONDS[native.id], value=column(sql_name)), sql_name))
-        elif name in in_utc:
-            replaced.append(named(call("timezone", "UTC", column(sql_name)), sql_name))
     return tuple(columns), select([exp.Star(replace=replaced)], rows) if replaced else rows
 
 

@@ -1,6 +1,7 @@
 """Write a virtual source as files. DuckDB spools the rows, so they may outgrow memory."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from pyarrow import parquet
 from sqlglot import exp
 
 from checkmill.engines.duckdb.columns import native_type
+from checkmill.engines.duckdb.nested import with_leaves
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.relation import Relation
@@ -32,6 +34,7 @@ _AVRO_TYPES: dict[str, Any] = {
 
 
 def save(workspace: Workspace, relation: Relation, output: FileOutput, parts: int) -> None:
+    _check_columns(relation.columns, output)
     spool = workspace.new_path(".parquet")
     rows = exp.Subquery(this=select(_outputs(relation.columns, output, workspace.primitives), relation.rows))
     copy = sql("copy placeholder to $path (format parquet)", path=str(spool))
@@ -46,6 +49,18 @@ def save(workspace: Workspace, relation: Relation, output: FileOutput, parts: in
         output.publish(paths)
     except (pa.ArrowException, OSError, OverflowError, CheckmillError) as error:
         raise DataError(str(error)) from error
+
+
+def _check_columns(columns: Sequence[Column], output: FileOutput) -> None:
+    for each in columns:
+        if each.refusal:  # it would be written as nulls
+            raise DataError(f"the column '{each.name}' cannot be read: {each.refusal}")
+    if output.kind == "delimited":
+        return
+    for name, times in Counter(each.name.lower() for each in columns).items():
+        if times > 1 or not name:
+            fault = f"{times} columns have the name '{name}'" if name else "a column has no name"
+            raise DataError(f"{fault}, which {output.kind} does not allow; rename it with a select source")
 
 
 def _shares(file: parquet.ParquetFile, parts: int) -> Iterator[_Batches]:
@@ -75,14 +90,21 @@ def _outputs(columns: Sequence[Column], output: FileOutput, primitives: Primitiv
     if output.kind != "json":
         return [named(value, each.name) for value, each in zip(values, columns, strict=True)]
     fields = [
-        exp.PropertyEQ(this=identifier(each.name), expression=_instant(value) if _is_instant(each) else value)
+        exp.PropertyEQ(this=identifier(each.name), expression=with_leaves(value, each.type, _for_json))
         for value, each in zip(values, columns, strict=True)
     ]
     return [named(sql("cast($row as text)", row=call("to_json", exp.Struct(expressions=fields))), "line")]
 
 
-def _is_instant(each: Column) -> bool:
-    return each.type.kind == "timestamp"
+def _for_json(value: Expr, value_type: ColumnType) -> Expr:
+    """As Spark writes it, and as a JSON source reads it."""
+    if value_type.is_floating:  # JSON has no number for NaN or an infinity
+        template = "case when isfinite($value) then $json else $quoted end"
+        json = call("to_json", value)
+        return sql(template, value=value, json=json, quoted=call("to_json", sql("cast($json as text)", json=json)))
+    if value_type.kind == "binary":
+        return call("to_base64", value)
+    return _instant(value) if value_type.kind == "timestamp" else value
 
 
 def _instant(value: Expr) -> Expr:
@@ -93,7 +115,7 @@ def _instant(value: Expr) -> Expr:
 def _field(each: Column, output: FileOutput, primitives: Primitives) -> Expr:
     """`FileOutput.field` in SQL. An empty text is quoted, which tells it from a null."""
     value = column(each.sql_name)
-    text = _instant(value) if _is_instant(each) else primitives.text(value, each.type)
+    text = _instant(value) if each.type.kind == "timestamp" else primitives.text(value, each.type)
     escaped = text if output.escape == output.quote else call("replace", text, output.escape, output.escape * 2)
     quoted = call("concat", output.quote, call("replace", escaped, output.quote, output.escape + output.quote))
     special = any_of([sql("$text = ''", text=text), *(call("contains", text, mark) for mark in output.special)])

@@ -1,6 +1,5 @@
 """Read Parquet files where they lie. Of remote ones, only the footer and the wanted columns are fetched."""
 
-import glob
 import re
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
@@ -12,9 +11,8 @@ from sqlglot import exp
 from checkmill.engines.duckdb.columns import describe
 from checkmill.engines.duckdb.files.formats import Labels
 from checkmill.engines.duckdb.files.scans import FILE, conformed, path_list, stacked
-from checkmill.engines.duckdb.session import Session
+from checkmill.engines.duckdb.nested import with_leaves
 from checkmill.engines.duckdb.workspace import Workspace
-from checkmill.engines.relation import Relation
 from checkmill.errors import DataError
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile, for_each
@@ -43,7 +41,8 @@ _QUOTED_PATH = re.compile(r""" (?:file )?(?:'.*'|".*")""")
 
 class _Field(NamedTuple):
     name: str
-    physical_type: str | None
+    physical_types: Sequence[str | None]
+    """Of its leaves."""
     precision: int
     """The greatest of any decimal in it."""
     leaves: range
@@ -67,10 +66,14 @@ class ParquetFormat:
         queries, self._damages = [], None
         for shape, fields in self._fields.items():
             used = self._used[shape] = [own for each in wanted if (own := self._matching.own(shape, each))]
+            stored = {own: fields[shape.columns.index(own)] for own in used}
             if shape.files[0].is_remote:
-                self._fetch(shape.files, {leaf for own in used for leaf in fields[shape.columns.index(own)].leaves})
+                self._fetch(shape.files, {leaf for field in stored.values() for leaf in field.leaves})
+            rows = self._describe(shape.files, fields)[1]
+            instants = [_with_instants(own, each) for own, each in stored.items() if "INT96" in each.physical_types]
+            rows = select([exp.Star(replace=instants)], rows) if instants else rows
             outputs = [*conformed(self._matching, shape, wanted), *labels(shape.files, column(FILE))]
-            queries.append(select(outputs or [literal(1)], self._describe(shape.files, fields)[1]))
+            queries.append(select(outputs or [literal(1)], rows))
         return stacked(queries)
 
     def explain(self, failure: DataError) -> DataError | None:
@@ -113,8 +116,7 @@ class ParquetFormat:
         names = [identifier(field_name(position)) for position in range(len(fields))]
         table = exp.Table(this=scan, alias=exp.TableAlias(this=identifier("files"), columns=names))
         rows = select([exp.Star(), named(column("file_index"), FILE)], table)
-        in_utc = {field.name for field in fields if field.physical_type == "INT96"}
-        return describe(self._session, rows, [field.name for field in fields], in_utc)
+        return describe(self._session, rows, [field.name for field in fields])
 
     def _fetch(self, files: Sequence[DataFile], leaves: Set[int]) -> None:
         ranges = {file: list(self._ranges(file, leaves)) for file in files if leaves and file.size > SMALL}
@@ -139,13 +141,15 @@ class ParquetFormat:
         return path_list(self._workspace, map(self._paths.__getitem__, files))
 
 
-def open_parquet(session: Session, path: Path, schema: None, case_sensitive: bool) -> Relation:
-    """One local file as it is, outside any source."""
-    scan = sql("read_parquet($path, hive_partitioning = false, can_have_nan = true)", path=glob.escape(str(path)))
-    nodes = session.fetch(sql(_NODES, paths=glob.escape(str(path))))
-    fields = list(_top_level(iter(nodes[1:])))
-    in_utc = {field.name for field in fields if field.physical_type == "INT96"}
-    return Relation(*describe(session, exp.Table(this=scan), [field.name for field in fields], in_utc), case_sensitive)
+def _with_instants(own: Column, field: _Field) -> Expr:
+    """DuckDB takes Spark's INT96 timestamps, which are in UTC, for wall-clock times."""
+    physical_types = iter(field.physical_types)
+
+    def instant(value: Expr, value_type: ColumnType) -> Expr:
+        is_in_utc = next(physical_types, None) == "INT96" and value_type.kind == "timestamp"
+        return call("timezone", "UTC", value) if is_in_utc else value
+
+    return named(with_leaves(column(own.sql_name), own.type, instant), own.sql_name)
 
 
 def _blaming(files: Sequence[DataFile], action: Callable[[Sequence[DataFile]], _Result], fault: str) -> _Result:
@@ -179,11 +183,12 @@ def _with_footer(file: DataFile) -> Path:
 
 def _top_level(nodes: Iterator[tuple[Any, ...]]) -> Iterator[_Field]:
     """From the schema's nodes, depth first."""
-    leaves = 0
+    first = 0
     for name, physical_type, precision, children in nodes:
-        first, widest, below = leaves, precision or 0, children or 0
-        leaves += not children
+        widest, below, leaves = precision or 0, children or 0, [] if children else [physical_type]
         while below:
-            _, _, precision, children = next(nodes)
-            widest, below, leaves = max(widest, precision or 0), below + (children or 0) - 1, leaves + (not children)
-        yield _Field(name, physical_type, widest, range(first, leaves))
+            _, physical_type, precision, children = next(nodes)
+            widest, below = max(widest, precision or 0), below + (children or 0) - 1
+            leaves += [] if children else [physical_type]
+        yield _Field(name, leaves, widest, range(first, first + len(leaves)))
+        first += len(leaves)
