@@ -179,6 +179,21 @@ def test_a_reader_schema_is_resolved_by_the_rules_of_avro(caplog):
         )
 
 
+def test_a_schema_that_names_a_partition_column_keeps_its_aliases_and_defaults():
+    write(avro_record(old="int"), [{"old": 1}], "day=01/data.avro")
+    reader = avro_record(day="string", new=("long", {"aliases": ["old"]}), fee=("int", {"default": 5}))
+    assert content_of(job("day=*", avsc(reader))).values == {"day": ["01"], "new": ["1"], "fee": ["5"]}
+
+
+def test_a_partition_column_may_define_a_type_that_another_field_uses():
+    day = {"type": "enum", "name": "weekday", "symbols": ["mon", "tue"]}
+    write(avro_record(due=day), [{"due": "tue"}], "day=mon/data.avro")
+    assert content_of(job("day=*", avsc(avro_record(day=day, due="weekday")))).values == {
+        "day": ["mon"],
+        "due": ["tue"],
+    }
+
+
 def test_no_number_is_rounded_to_fit():
     write(avro_record(n="long"), [{"n": 2**53 + 1}])
     assert failure_of(job(schemas=avsc(avro_record(n="double")))).endswith(

@@ -63,7 +63,7 @@ def read(tmp_path_factory):
         ("a,b\r1,2\r", [("1", "2")]),
         ("a,b\r\n1,2\n3,4\r 5,6", [("1", "2"), ("3", "4"), (" 5", "6")]),
         ("\n\r\na,b\r\n1,2\r\n", [("1", "2")]),
-        ("\na,b\n\n1,2\n  \n,\n\n", [("1", "2"), (None, None)]),
+        ("\na,b\n\n1,2\n  \n,3\n\n", [("1", "2"), (None, "3")]),
         (' a , "b" \n 1 , "2"\n3,4\n', [(" 1 ", ' "2"'), ("3", "4")]),
         ('a,b\r\n"one\ntwo","say ""hi"", twice"\r\n', [("one\ntwo", 'say "hi", twice')]),
         (
@@ -183,6 +183,32 @@ def test_blank_lines_in_one_column_are_counted(read, caplog):
 def test_a_spreadsheets_blank_rows_are_counted(read, caplog):
     assert read("a,b,c\r\n1,2,3\r\n,,\r\n,,4\r\n,,")[2:] == [(None,) * 3, (None, None, "4"), (None,) * 3]
     assert "2 rows with every field empty, read as nulls" in caplog.text
+    assert read("a,b\n,1\n,\n2,\n")[1:] == [(None, "1"), (None, None), ("2", None)]
+    assert "1 row with every field empty, read as nulls" in caplog.text
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_the_headers_of_joined_files_are_counted(read, caplog, mark):
+    assert read(f"{mark}a,b\n1,b\n" * 3)[1:] == [("1", "b"), (f"{mark}a", "b")] * 2 + [("1", "b")]
+    (warning,) = caplog.messages
+    assert "2 repeats of the header, read as data" in warning
+    assert warning.endswith("line 3")
+
+
+@pytest.mark.parametrize(
+    ("content", "what"),
+    [
+        ("\n<!DOCTYPE html>\n<p>Not found</p>\n", "a web page"),
+        ('<?xml version="1.0"?>\n<Error/>\n', "XML"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 12\n", "a Git LFS pointer"),
+        ('{"error": 404}\n', "JSON"),
+        ("[\n]\n", "JSON"),
+    ],
+)
+def test_other_text_does_not_pass_for_a_table(read, content, what):
+    with pytest.raises(DataError, match=f" is {what}, "):
+        read(content)
+    assert read(content, "skipRows=0")[0] == (content.strip().partition("\n")[0],)
 
 
 def test_multi_line_off(read):

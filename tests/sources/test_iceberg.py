@@ -336,3 +336,15 @@ def test_each_fault_of_an_entry_is_named():
         run_job(job_of({"iceberg": entries}, *sources, section="iceberg"))
     expected = ["needs warehouse", "needs catalogUri", "and not a path", "give only one of the options"]
     assert [text in fault for text, fault in zip(expected, raised.value.faults, strict=True)] == [True] * 4
+
+
+def test_a_lost_file_does_not_show_a_sensitive_partition(tmp_path):
+    rows = pa.table({"email": ["private"]})
+    with iceberg_catalog(tmp_path) as (catalog, connections):
+        table = catalog.create_table("default.people", rows.schema)
+        table.update_spec().add_field("email", "identity", "who").commit()
+        table.append(rows)
+    next(tmp_path.rglob("who=private/*.parquet")).unlink()
+    with pytest.raises(DataError, match=r"/who=\*\*\*/") as failure:
+        contents(connections, {"table": "people", "sensitiveColumns": ["email"]}, "iceberg")
+    assert "who=private" not in str(failure.value)

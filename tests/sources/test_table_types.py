@@ -63,9 +63,7 @@ CASES = {
         ("inet", "'10.0.0.1'", "string", "10.0.0.1"),
         ("bit(1)", "B'1'", "boolean", "true"),
         ("int4range", "'[1,3)'", "string", "[1,3)"),
-        ("date", "'-infinity'", "date", "0001-01-01"),
-        ("timestamp", "'infinity'", "timestamp", "9999-12-31 23:59:59.999"),
-        ("timestamptz", "'infinity'", "timestamp", "9999-12-31 18:59:59.999"),
+        ("date", "'9999-12-31'", "date", "9999-12-31"),
     ],
     "mysql": [
         *COMMON,
@@ -209,6 +207,24 @@ def test_postgres_numbers_and_arrays_never_change_in_silence(database, caplog):
         "vast": ("string", str(2**128 + 1), "1"),
         "odd": ("double", "NaN", "1.0"),
     }
+
+
+@on_databases("postgres")
+def test_postgres_infinity_is_the_first_or_last_day_and_is_counted(database, caplog):
+    cases = [
+        ("date", "'-infinity'", "date", "0001-01-01"),
+        ("timestamp", "'infinity'", "timestamp", "9999-12-31 23:59:59.999"),
+        ("timestamptz", "'infinity'", "timestamp", "9999-12-31 18:59:59.999"),
+        ("date[]", "'{-infinity,null,2026-01-31}'", "array<date>", "[0001-01-01, null, 2026-01-31]"),
+        ("timestamp[]", "'{infinity}'", "array<timestamp>", "[9999-12-31 23:59:59.999]"),
+        ("timestamptz[]", "'{infinity}'", "array<timestamp>", "[9999-12-31 18:59:59.999]"),
+    ]
+    expected = fill(database, cases)
+    assert contents(database.connections, {"table": "t"}, zone=ZONE) == expected
+    assert caplog.messages == [
+        f"Source 's0': 1 {noun} of the column 'c{number}' held infinity or -infinity, read as 9999-12-31 or 0001-01-01"
+        for number, noun in enumerate(["value"] * 3 + ["array"] * 3)
+    ]
 
 
 @on_databases("mariadb")

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from checkmill.errors import DataError
 from checkmill.model import Model, Text, parsed_by
 from checkmill.sources.entries import Schema
+from checkmill.sources.records.entries import SchemaInAvro
 from checkmill.syntax.types import Column, ColumnType, parse_type
 
 
@@ -62,4 +63,6 @@ def without_columns(schema: Schema, is_left_out: Callable[[str], bool]) -> Schem
         return schema
     if not kept:
         raise DataError(f"the schema '{schema.id}' has no column besides those of the partition folders")
+    if isinstance(schema, SchemaInAvro) and (part := schema.with_fields({each.name for each in kept})):
+        return part
     return DelimitedSchema.model_construct(id=schema.id, kind="delimited", fields=tuple(kept))

@@ -16,6 +16,13 @@ from checkmill.wording import counted, printable
 
 _USUAL_DELIMITERS = (",", ";", "\t", "|")
 _EXCEL_HINT = re.compile(r'"?sep=([^\r\n"])"?[,;\t]*\s*', re.IGNORECASE)
+# Each would pass for a header above some rows.
+_NO_HEADERS = (
+    (r"(?i)<!doctype html|<html[ >]", "a web page, as a failed download leaves"),
+    (r"<\?xml ", "XML, and not delimited text"),
+    (r"version https://git-lfs\.", "a Git LFS pointer, and the file itself has to be pulled first"),
+    (r'(\[\s*)?\{\s*"[^"]*"\s*:|[\[{]+\s*$', "JSON, and the source's kind has to be json"),
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,13 @@ class Layout:
 
     @property
     def has_doubtful_voids(self) -> bool:
-        """Whether a row of empty fields could be meant as a blank line. Among two columns it is ordinary."""
-        return len(self.names) > 2 or bool(self.dialects[0].widths)
+        """Whether a row of empty fields could be meant as a blank line."""
+        return len(self.names) > 1 or bool(self.dialects[0].widths)
+
+    @property
+    def repeatable_header(self) -> list[str]:
+        """The fields of a header that no row of data is likely to have, or none."""
+        return self.header.fields if self.header and len(self.names) > 1 else []
 
 
 @dataclass(frozen=True)
@@ -82,6 +94,8 @@ def find_layout(
     if hinted := _hinted_delimiter(file, options):
         notify(f"{file.at(1)} is Excel's sep= line, and is not read as a row")
     skip = max(options.skip_rows or 0, 1 if hinted else 0)
+    if source.header and options.skip_rows is None:
+        _refuse_other_text(file)
     declared = [column.name for column in schema.columns] if schema else []
     folded = {name.strip().lower() for name in declared}
 
@@ -113,6 +127,14 @@ def find_layout(
         return Layout(file, reading.dialects, None, skip, tuple(declared))
     _account_for_titles(reading, file, notify)
     return Layout(file, reading.dialects, reading.top, reading.top.last_line, _names(reading.top, options, file))
+
+
+def _refuse_other_text(file: TextFile) -> None:
+    with closing(file.lines()) as lines:
+        first = next((text.strip() for _, text in lines if text.strip()), "")
+    for start, what in _NO_HEADERS:
+        if re.match(start, first):
+            raise DataError(f"{file.name} is {what}; if it does start with a header, set the option skipRows=0")
 
 
 def _hinted_delimiter(file: TextFile, options: ReadOptions) -> str | None:

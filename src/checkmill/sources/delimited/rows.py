@@ -23,17 +23,19 @@ class Rows:
         self.layout, self._dialect, self._mode = layout, dialect, mode
         self._first_malformed: Record | None = None
         self._malformed = self._empty_lines = 0
-        self._first_void = self._voids = 0
+        self._first_void = self._voids = self._first_header = self._headers = 0
         self.longest_spooled = 0
         """In characters."""
 
     def __iter__(self) -> Iterator[Record]:
-        width = len(self.layout.names)
+        width, header = len(self.layout.names), self.layout.repeatable_header
         with closing(self.layout.file.lines(self.layout.lines_above_rows)) as lines:
             for record in Tokenizer(lines, self._dialect):
                 if len(record.fields) == width and not record.flaw:
                     if not record.fields[0] and not any(record.fields):
                         self._first_void, self._voids = self._first_void or record.line, self._voids + 1
+                    elif header and record.fields[-1] == header[-1] and _is_header(record, header):
+                        self._first_header, self._headers = self._first_header or record.line, self._headers + 1
                     yield record
                 elif record.is_blank:
                     self._empty_lines += 1
@@ -101,6 +103,9 @@ class Rows:
         if void := [each for each in passes if each._voids and each.layout.has_doubtful_voids]:
             count, first_place = sum(each._voids for each in void), void[0].layout.file.at(void[0]._first_void)
             notices.append(f"{counted(count, 'row')} with every field empty, read as nulls. The first: {first_place}")
+        if joined := [each for each in passes if each._headers]:
+            count, place = sum(each._headers for each in joined), joined[0].layout.file.at(joined[0]._first_header)
+            notices.append(f"{counted(count, 'repeat')} of the header, read as data. The first: {place}")
         return notices
 
     @cached_property
@@ -155,6 +160,11 @@ def spool_rows(layout: Layout, mode: str, positions: Sequence[int], target: Path
 
 def column_at(names: Sequence[str], position: int) -> str:
     return f"column '{names[position]}'" if position < len(names) and names[position] else f"column {position + 1}"
+
+
+def _is_header(record: Record, header: Sequence[str]) -> bool:
+    """Files that were joined end to end keep their byte order marks too."""
+    return [record.fields[0].removeprefix("\ufeff"), *record.fields[1:]] == header
 
 
 def _has_escaped_quote(layout: Layout) -> bool:

@@ -21,6 +21,7 @@ from checkmill.sources.iceberg.filters import row_filter
 from checkmill.sources.tables.background import awaited, streamed
 
 CATALOG_SECONDS, FILE_SECONDS = 60, 600
+_PARTITION_FOLDER = re.compile(r"(/[^/=]+=)[^/]*(?=/)")
 
 
 class Scan:
@@ -28,6 +29,7 @@ class Scan:
 
     def __init__(self, source: IcebergSource, connection: IcebergConnection, filters: Filters, zone: tzinfo) -> None:
         self._connection, self._name = connection, ".".join(source.identifier)
+        self._is_sensitive = bool(source.sensitive_columns)
         with self._explained():
             self._table = table = awaited(lambda: load_table(connection, source.identifier), CATALOG_SECONDS)
             self._snapshot = self._chosen(source.snapshot_option)
@@ -100,6 +102,8 @@ class Scan:
             yield
         except Exception as error:  # each catalog and file system has errors of its own
             cause = self._cause(error)
+            if self._is_sensitive:  # a partition has any name, whichever column it is made from
+                cause = _PARTITION_FOLDER.sub(rf"\1{MASK}", cause)
             for name, value in self._connection.properties.items():
                 cause = cause.replace(value, MASK) if value and SECRET_NAME.search(name) else cause
             raise DataError(f"catalog '{self._connection.catalog_name}': {masked_url(cause)}") from None

@@ -1,7 +1,7 @@
 """Files of records, and Avro schemas, as a job file describes them."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -80,6 +80,15 @@ class SchemaInAvro(Schema):
     def columns(self) -> tuple[Column, ...]:
         return self.avro_type.as_record().column_type.children
 
+    def with_fields(self, names: Set[str]) -> "SchemaInAvro | None":
+        """Only these of a record's fields, with their aliases and defaults. None if they cannot stand alone."""
+        record = json.loads(self.avro_text)
+        if not isinstance(record, dict) or "fields" not in record:
+            return None
+        record["fields"] = [each for each in record["fields"] if each["name"] in names]
+        part = _PartOfSchema.model_construct(id=self.id, kind=self.kind, text=json.dumps(record))
+        return None if isinstance(part._outcome, str) else part
+
     def _fetch(self) -> str:
         raise NotImplementedError
 
@@ -100,6 +109,13 @@ class SchemaInAvro(Schema):
         except (ValueError, RecursionError) as error:
             flaw = "is not JSON" if isinstance(error, json.JSONDecodeError) else "cannot be used"
             return f"the Avro schema '{self.id}' {flaw}: {error}"
+
+
+class _PartOfSchema(SchemaInAvro):
+    text: str
+
+    def _fetch(self) -> str:
+        return self.text
 
 
 class AvroSchema(SchemaInAvro):

@@ -107,22 +107,31 @@ def _goes_on_plainly(layout: Layout) -> bool:
     forbidden = [dialect.escape.encode(), b"" if dialect.multi_line else quote]
     if layout.has_doubtful_blanks:  # they have to be counted
         forbidden += [b"\n\n", b"\n\r"]
-    if layout.has_doubtful_voids and not dialect.widths:  # likewise
-        forbidden.append(b"\n" + dialect.delimiter.encode() * (len(layout.names) - 1))
+    void = re.compile(rb"\n%b(?![^\r\n])" % (delimiter * (len(layout.names) - 1)))
     # DuckDB drops a space before an opening quote, and any after a closing one.
     spaced = re.compile(rb"%b(?: +(?:[%b%b\r\n]|$)|(?<=[%b\r\n] %b))" % (quote, quote, delimiter, delimiter, quote))
+    header, headers = _header_line(layout), 0
     for chunk in _chunks(layout):
+        if header and (headers := headers + chunk.count(header)) > 1:  # its repeats have to be counted
+            return False
         if not chunk.isascii() and not _is_utf8(chunk):
             return False
         if any(text and text in chunk for text in forbidden):
             return False
         if b"\r" in chunk and _LONE_CR.search(chunk):  # DuckDB would drop the character after it
             return False
-        if dialect.widths and _SPACES_ALONE.search(chunk):
+        if layout.has_doubtful_voids and (_SPACES_ALONE if dialect.widths else void).search(chunk):  # likewise counted
             return False
         if quote and quote in chunk and b" " in chunk and spaced.search(chunk):
             return False
     return True
+
+
+def _header_line(layout: Layout) -> bytes:
+    if not layout.repeatable_header:
+        return b""
+    with closing(layout.file.lines(layout.lines_above_rows - 1)) as lines:
+        return next(lines)[1].encode()
 
 
 def _chunks(layout: Layout) -> Iterator[bytes]:

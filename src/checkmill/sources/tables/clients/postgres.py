@@ -19,7 +19,17 @@ from checkmill.wording import counted
 _BATCH_BYTES = 4 * 2**20
 _AS_TEXT = Field(f.TEXT, "CAST({0} AS text)")
 # Like Spark, it reads infinity as the first or last day.
+_LIMITS = {
+    "date": ("9999-12-31", "0001-01-01"),
+    "timestamp": ("9999-12-31 23:59:59.999", "0001-01-01"),
+    "timestamptz": ("9999-12-31 23:59:59.999Z", "0001-01-01 00:00:00Z"),
+}
 _FINITE = "CASE WHEN {{0}} = 'infinity' THEN '{}' WHEN {{0}} = '-infinity' THEN '{}' ELSE {{0}} END"
+_ALL_FINITE = "array_replace(array_replace({{0}}, 'infinity', '{}'), '-infinity', '{}')"
+_TESTS_OF_INFINITY = {
+    **{_FINITE.format(*limits): "NOT isfinite({0})" for limits in _LIMITS.values()},
+    **{_ALL_FINITE.format(*limits): "{0} && '{{infinity,-infinity}}'" for limits in _LIMITS.values()},
+}
 _AS_THEY_ARE = {
     "bool": f.BOOLEAN,
     "int2": f.SHORT,
@@ -35,9 +45,7 @@ _AS_THEY_ARE = {
 }
 _SCALARS = {
     **{name: Field(type) for name, type in _AS_THEY_ARE.items()},
-    "date": Field(f.DATE, _FINITE.format("9999-12-31", "0001-01-01")),
-    "timestamp": Field(f.WALL_CLOCK, _FINITE.format("9999-12-31 23:59:59.999", "0001-01-01")),
-    "timestamptz": Field(f.INSTANT, _FINITE.format("9999-12-31 23:59:59.999Z", "0001-01-01 00:00:00Z")),
+    **{name: Field(_AS_THEY_ARE[name], _FINITE.format(*limits)) for name, limits in _LIMITS.items()},
     "time": Field(f.WALL_CLOCK, "DATE '1970-01-01' + {0}"),
     "timetz": Field(f.INSTANT, "DATE '1970-01-01' + {0}"),
     "money": f.decimal(22, 3, "CAST({0} AS numeric)"),
@@ -68,18 +76,17 @@ class PostgresClient(CursorClient):
             return fields
 
     def fetch(self, fields: Sequence[Field]) -> Chunks:
-        # ADBC flattens an array of several dimensions without a word.
-        arrays = [field for field in fields if pa.types.is_list(field.type)]
-        probes = [replace(field, fetch="array_ndims({0}) > 1") for field in arrays]
-        flattened = [0] * len(arrays)
-        with self._executing(self.statement([*fields, *probes])) as batches:
+        probes = [(replace(field, fetch=test), outcome) for field in fields for test, outcome in _changes(field)]
+        counts = [0] * len(probes)
+        with self._executing(self.statement([*fields, *(probe for probe, _ in probes)])) as batches:
             for batch in batches:
                 yield batch.columns[: len(fields)]
                 for place, flags in enumerate(batch.columns[len(fields) :]):
-                    flattened[place] += flags.true_count
-        for field, count in zip(arrays, flattened, strict=True):
+                    counts[place] += flags.true_count
+        for (field, outcome), count in zip(probes, counts, strict=True):
             if count:
-                self.request.notify(f"{counted(count, 'array')} of the column '{field.name}' had to be flattened")
+                noun = "array" if pa.types.is_list(field.type) else "value"
+                self.request.notify(f"{counted(count, noun)} of the column '{field.name}' {outcome}")
 
     @contextmanager
     def _executing(self, query: str) -> Iterator[pa.RecordBatchReader]:
@@ -115,6 +122,14 @@ class PostgresClient(CursorClient):
             raise DatabaseError(self.connector.without_secrets(cause)) from None
 
 
+def _changes(field: Field) -> Iterator[tuple[str, str]]:
+    """For each way in which a value may change before it arrives: SQL that is true if it does, and what to say."""
+    if pa.types.is_list(field.type):
+        yield "array_ndims({0}) > 1", "had to be flattened"  # ADBC does so without a word
+    if test := _TESTS_OF_INFINITY.get(field.fetch):
+        yield test, "held infinity or -infinity, read as 9999-12-31 or 0001-01-01"
+
+
 def _field(name: str, modifier: int, is_array: bool) -> Field:
     if name == "numeric":
         # The modifier packs the precision above a scale of 11 signed bits.
@@ -124,6 +139,7 @@ def _field(name: str, modifier: int, is_array: bool) -> Field:
         return replace(field, type=pa.list_(field.type)) if is_array else replace(field, fetch=_AS_TEXT.fetch)
     if is_array:
         fetch = "{0}" if name in _AS_THEY_ARE else "CAST({0} AS text[])"
+        fetch = _ALL_FINITE.format(*_LIMITS[name]) if name in _LIMITS else fetch
         return Field(pa.list_(_AS_THEY_ARE.get(name, f.TEXT)), fetch)
     if (name, modifier) == ("bit", 1):
         return Field(f.BOOLEAN, "{0} = B'1'")
