@@ -52,13 +52,9 @@ def spark_session(settings: Settings, feature: str = "The Spark engine", extra: 
 
 def hive_session(settings: Settings) -> Any:
     session = spark_session(settings, "Hive", "hive")
-    require_hive(session)
-    return session
-
-
-def require_hive(session: Any) -> None:
     if session.conf.get("spark.sql.catalogImplementation") == "in-memory":
         raise SparkError("The active Spark session has no Hive catalog; build it with enableHiveSupport()")
+    return session
 
 
 def is_submitted() -> bool:

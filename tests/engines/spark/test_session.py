@@ -87,6 +87,15 @@ def test_a_spark_frame_chooses_spark_and_a_persisted_one_is_computed_once(spark)
     assert checkmill.run(job, {}, sources={"t": frame}).metrics["m"].result == 50
 
 
+def test_a_second_run_compiles_no_code(spark):
+    compilations = spark._jvm.org.apache.spark.metrics.source.CodegenMetrics.METRIC_COMPILATION_TIME()
+    counts = []
+    for _ in range(2):
+        assert run(spark.range(5), {"m": ("sumNumber", ["id"])}).metrics["m"].result == 10
+        counts.append(compilations.getCount())
+    assert counts[0] == counts[1]
+
+
 def test_default_spark_options_hold_for_the_run(spark, caplog):
     options = ["spark.sql.legacy.sizeOfNull=false", "spark.sql.ansi.enabled=true", "spark.executor.memory=9g"]
     table = pa.table({"a": [None, [1]]})

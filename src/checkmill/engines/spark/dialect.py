@@ -6,7 +6,7 @@ from string import Template
 
 from sqlglot import ErrorLevel, exp
 
-from checkmill.syntax.sql import Expr, Value, literal
+from checkmill.syntax.sql import Expr, Value, call, literal
 
 # SQLGlot would write \f, \v and \a, which Spark reads as letters.
 _AWKWARD = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -20,6 +20,10 @@ def render(node: Expr, *, pretty: bool = False) -> str:
             escaped = exp.Var(this="'" + _SPECIAL.sub(lambda found: f"\\u{ord(found[0]):04x}", each.name) + "'")
             tree = escaped if each is tree else tree
             each.replace(escaped)
+    # Spark's own count_if first copies every condition into a row of its own.
+    for count in [each for each in tree.find_all(exp.Anonymous) if each.name == "count_if"]:
+        count.set("this", "count")
+        count.set("expressions", [call("if", *count.expressions, 1, None)])
     return tree.sql("spark", copy=False, pretty=pretty, unsupported_level=ErrorLevel.RAISE)
 
 
@@ -31,10 +35,13 @@ def verbatim(text: str, columns: Sequence[Expr] = ()) -> Expr:
 
 def spark_sql(template: str, /, **values: Value | Sequence[Value]) -> Expr:
     """As `sql`, for the templates that only Spark's own syntax can express."""
-    nodes = {
-        name: [literal(each) for each in (value if isinstance(value, list | tuple) else [value])]
-        for name, value in values.items()
-    }
+    nodes = {name: _nodes(value) for name, value in values.items()}
     texts = {name: ", ".join(render(each) for each in own) for name, own in nodes.items()}
     columns = [found for own in nodes.values() for each in own for found in each.find_all(exp.Column)]
     return verbatim(Template(template).substitute(texts), columns)
+
+
+def _nodes(given: Value | Sequence[Value]) -> list[Expr]:
+    if isinstance(given, Sequence) and not isinstance(given, str):
+        return [literal(each) for each in given]
+    return [literal(given)]

@@ -107,5 +107,6 @@ class SparkEngine:
 
     def _release(self, workspace: Workspace, how: Callable[[Workspace], None]) -> None:
         self._workspaces.remove(workspace)
-        with suppress(DataError):  # a Spark that has gone holds nothing
-            self._session.run(lambda: how(workspace))
+        if self._session.spark is not None:
+            with suppress(DataError):  # a Spark that has gone holds nothing
+                self._session.run(lambda: how(workspace))

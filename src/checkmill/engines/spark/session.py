@@ -52,6 +52,7 @@ _PREFERRED = {
     "spark.sql.optimizer.windowGroupLimitThreshold": "10000",
 }
 _FOR_STARTING = ("spark.remote", "spark.app.name")
+_ISOLATION = "spark.sql.artifact.isolation.enabled"
 _THREAD = "checkmill-spark"
 
 
@@ -142,7 +143,7 @@ class Session:
         except Exception as error:
             # PySpark's, Py4J's and gRPC's have no common base, and a JVM that has died gives a socket's.
             is_sparks = type(error).__module__.startswith(("pyspark", "py4j", "grpc"))
-            if not is_sparks and not isinstance(error, ConnectionError | SparkError):
+            if not is_sparks and not isinstance(error, ConnectionError):
                 raise
             raise DataError(masked_folders(spark_cause(error, self.settings, self._secrets), self.sensitive)) from None
 
@@ -209,7 +210,12 @@ class Session:
 def _copy_of(shared: Any) -> Any:
     """With its settings, catalogs and functions."""
     if ".connect." not in type(shared).__module__:
-        return type(shared)(shared.sparkContext, shared._jsparkSession.cloneSession())
+        clone = shared._jsparkSession.cloneSession()
+        if shared.conf.get(_ISOLATION, None) != "false" and _has_no_artifacts(shared):
+            # An isolated session has its own class loader, so each run would compile and warm up its code anew.
+            clone.conf().set(_ISOLATION, "false")
+            clone = clone.cloneSession()
+        return type(shared)(shared.sparkContext, clone)
     with suppress(Exception):  # it takes Spark 4.1 at both ends
         return shared.cloneSession()
     channel = copy(shared.client._builder)
@@ -220,3 +226,11 @@ def _copy_of(shared: Any) -> Any:
         if "(redacted)" not in value and own.conf.get(key, None) != value:
             own.conf.set(key, value)
     return own
+
+
+def _has_no_artifacts(shared: Any) -> bool:
+    """Jars that were added to this session alone must stay its own. Spark 3 has no such thing."""
+    try:
+        return bool(shared._jsparkSession.artifactManager().getAddedJars().isEmpty())
+    except Exception:
+        return False

@@ -64,7 +64,7 @@ class TextFormat:
                 frames.append(project(passes[-1].parsed.without(skipped), outputs))
             if not self._has_schema and shape is self._shapes[0]:
                 self._warn_of_spelling(passes[0], kept)
-        for notice in Rows.account(passes):
+        for notice in Rows.account([rows for each in passes for rows in each.accounts()]):
             self._workspace.notify(notice)
         self._settle_misfits(passes)
         return reduce(lambda first, second: first.union(second), frames)
@@ -169,12 +169,18 @@ class _Pass(Rows):
         super().__init__(layouts[0], dialect, mode)
         self.parsed, self.shape, self._layouts = parsed, shape, layouts
         self._malformed, self._empty_lines = parsed.count(_MALFORMED), parsed.count(_BLANK)
-        if parsed.count(_VOID) and self.layout.has_doubtful_voids and not self._malformed:
-            self.layout, void = self.first(_VOID)
-            self._voids, self._first_void = parsed.count(_VOID), void.line
         if self._malformed:
             self.layout, self._first_malformed = self.first(_MALFORMED)
             self._malformed = 1 if mode == FAILFAST else self._malformed  # where the tokenizer would have stopped
+
+    def accounts(self) -> Iterator[Rows]:
+        """Each names one file, and the first row of empty fields may be in another than the first malformed one."""
+        yield self
+        if self.parsed.count(_VOID) and self.layout.has_doubtful_voids:
+            layout, record = self.first(_VOID)
+            voids = Rows(layout, self._dialect, self._mode)
+            voids._voids, voids._first_void = self.parsed.count(_VOID), record.line
+            yield voids
 
     def first(self, kind: int) -> tuple[Layout, Record]:
         file, line = self.parsed.place(kind)

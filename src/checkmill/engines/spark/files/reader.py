@@ -21,7 +21,7 @@ from checkmill.sources.paths import other_options
 from checkmill.sources.records.entries import JsonSource
 from checkmill.sources.schemas import DelimitedSchema, SchemaColumn, without_columns
 from checkmill.sources.spark_only import HiveSchema
-from checkmill.syntax.sql import column, identifier, named
+from checkmill.syntax.sql import Expr, column, identifier, named
 from checkmill.syntax.types import Column
 
 
@@ -56,7 +56,8 @@ def open_files(workspace: Workspace, source: FileSource, context: SourceContext)
     def read(wanted: Sequence[Column]) -> Frame:
         if files.is_empty:
             return workspace.outline(columns).where("false")
-        values, own = {}, {}
+        values: dict[Column, Expr] = {}
+        own = {}
         for number, each in enumerate(wanted):
             origin = origin_of[each]
             if any(origin is partition for partition in folders.columns):
