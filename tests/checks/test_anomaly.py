@@ -194,6 +194,18 @@ def test_small_counts_and_ratios(history, passing, failing, limit):
     assert getattr(last([*history, failing]), limit[0]) == limit[1]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wild_share_near_0_may_be_0_but_not_spike(seed):
+    shares = np.random.default_rng(seed).lognormal(math.log(0.008), 1.1, 60)
+    assert [last([*shares, value]).passed for value in (0, 0.04, 0.4)] == [True, True, False]
+    assert [last([*(1 - shares), value]).passed for value in (1, 0.96, 0.6)] == [True, True, False]
+
+
+def test_a_wild_amount_may_not_fall_to_nothing():
+    amounts = np.random.default_rng(0).lognormal(math.log(500), 1, 60)
+    assert [last([*amounts, value]).passed for value in (0, 20, 2500, 25_000)] == [False, True, True, False]
+
+
 def test_values_that_come_now_and_then_are_usual_from_the_fifth():
     values = np.zeros(80)
     values[[15, 19, 25, 28, 34, 41, 45, 52, 56, 64, 70, 79]] = 30, 12, 45, 20, 38, 11, 50, 24, 47, 33, 16, 400

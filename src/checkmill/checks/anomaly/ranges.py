@@ -23,6 +23,8 @@ _WORTH_A_CHANGE = 7
 _MISSED_CYCLE = 12
 """A level that jumps every weekend has few errors, but they are large, and each is an alarm."""
 _MOST_DRAWN = 2.5
+_WILD = 1.75
+"""The ratio to the forecast that one standard deviation of a wild series reaches."""
 
 
 class Range(NamedTuple):
@@ -68,6 +70,8 @@ def expected_ranges(points: Sequence[Point], date: datetime, season: str | Durat
         ranges = []
         for centre, words in _centres(fit, margin):
             lower, middle, upper = fit.model.scale.back(centre + np.array([-margin, 0, margin])).tolist()
+            if share := fit.model.scale.least_share:
+                lower = max(lower, share * middle)
             ranges.append(Range(*series.bounds(min(lower, middle - least), max(upper, middle + least)), basis + words))
     return ranges
 
@@ -109,7 +113,16 @@ def _best_fit(series: Series, steps: Floats, all_peers: Sequence[Peers | None]) 
     scales = series.scales()
     model = best([_Model(scales[0], peers) for peers in all_peers], _MISSED_CYCLE)
     model = best([replace(model, scale=scale) for scale in scales])
-    return fitted(best([replace(model, pace=pace) for pace in _PACES]))
+    fit = fitted(best([replace(model, pace=pace) for pace in _PACES]))
+    if model.scale.when_wild and _is_wild(fit):
+        return fitted(best([replace(model, scale=model.scale.when_wild, pace=pace) for pace in _PACES]))
+    return fit
+
+
+def _is_wild(fit: _Fit) -> bool:
+    deviation = spread(fit.errors[~np.isnan(fit.errors)], fit.floor)
+    usual, high = fit.model.scale.back(np.array([0, deviation]))
+    return bool(high > _WILD * usual)
 
 
 def _least_wrong(fits: Sequence[_Fit], worst: float) -> _Fit:

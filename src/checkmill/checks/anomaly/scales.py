@@ -1,7 +1,7 @@
 """What kind of numbers a series holds, and the scales on which its noise may be even."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ _SLIGHT = 0.01
 _USUAL_NOISE = 0.035
 _SMALL_COUNT = 10
 _FARTHEST = 1e50
+_COLLAPSE = 0.001
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Scale:
 
     forward: Callable[[Floats], Floats]
     back: Callable[[Floats], Floats]
+    when_wild: "Scale | None" = None
+    """To use instead if errors are as large as the values themselves."""
+    least_share: float = 0
+    """No range reaches below this share of its middle."""
 
 
 class Series:
@@ -63,13 +68,16 @@ class Series:
             lambda values: stretch * np.sqrt(values + shift),
             lambda values: np.maximum(values / stretch, 0) ** 2 - shift,
         )
-        nothing = low / 1000  # a zero needs a logarithm too
+        nothing = low * _COLLAPSE  # a zero needs a logarithm too
 
         def exponential(values: Floats) -> Floats:
             found = np.exp(values / typical)
             return np.where(found <= nothing * (1 + 1e-9), 0, found)
 
-        log = Scale(lambda values: typical * np.log(np.maximum(values, nothing)), exponential)
+        # Where a value may well be a tenth of the last, the logarithm's deep dips would make room for any spike.
+        # The root's range reaches 0, but only a share comes to that by chance.
+        wild = replace(root, least_share=0 if self._is_share else _COLLAPSE)
+        log = Scale(lambda values: typical * np.log(np.maximum(values, nothing)), exponential, wild)
         return [root] if is_sparse else [log, root, plain]
 
     def likely_noise(self, value: float) -> Floats:
