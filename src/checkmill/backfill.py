@@ -8,7 +8,8 @@ from functools import cache
 
 from checkmill.config.loading import Setup
 from checkmill.config.variables import to_millisecond
-from checkmill.errors import CheckmillError, ConfigError
+from checkmill.engines.tracebacks import log_failure
+from checkmill.errors import CheckmillError, ConfigError, DataError
 from checkmill.job import Runner
 from checkmill.results import RunResult
 from checkmill.syntax.durations import Duration
@@ -92,7 +93,9 @@ def backfill(
         try:
             yield attempt(date)
         except Exception as error:
-            _log.debug("The date %s failed", date.isoformat(), exc_info=error)
             unexpected = f"unexpected {type(error).__name__}; see -v debug"
             cause = "; ".join(str(error).splitlines()) if isinstance(error, CheckmillError) else unexpected
+            failure = DataError(cause)
+            failure.__cause__ = error
+            log_failure(_log, f"The date {date.isoformat()}", failure)
             yield Attempt(date, failure=cause)

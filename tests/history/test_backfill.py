@@ -88,6 +88,16 @@ def test_a_date_on_which_the_job_is_invalid_does_not_stop_the_rest(project, call
     assert stored_days(project) == [1, 3]
 
 
+def test_an_unexpected_fault_is_traced_without_its_text(project, call, monkeypatch):
+    def run(*arguments, **options):
+        raise KeyError("-".join(["private", "text"]))
+
+    monkeypatch.setattr(Runner, "run", run)
+    process = call(*THREE_DAYS, "-v", "debug")
+    assert (process.returncode, process.stderr.count("error: 2026-01-0")) == (3, 3)
+    assert (f"KeyError passed {__file__}" in process.stderr, "private-text" in process.stderr) == (True, False)
+
+
 def test_the_job_and_an_unchanging_source_are_read_once(project, call, monkeypatch):
     def run_then_remove(*arguments, run=Runner.run, **options):
         result = run(*arguments, **options)

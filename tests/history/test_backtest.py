@@ -103,6 +103,11 @@ def test_a_threshold_is_tried_beside_what_was_stored(project, backtest, call):
     )
 
 
+def test_the_last_day_is_taken_whole(project, call):
+    call("backfill", *FILES, "-m", "--from", "2026-01-01T12:00", "--to", "2026-01-02", "--step", "6h")
+    assert ", 2 stored runs from" in call("backtest", *FILES, "--to", "2026-01-01").stdout
+
+
 def test_a_changed_formula_changes_all_that_rests_on_it_and_its_history(project, backtest):
     _, before = backtest("--check", "full,near", "--from", "2026-01-04", "--to", "2026-01-05")
     project.edit("job.conf", "{{ rows }} * {{ mean }}", "2 * {{ rows }} * {{ mean }}")

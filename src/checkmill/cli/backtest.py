@@ -13,6 +13,7 @@ import typer
 from checkmill.cli import options
 from checkmill.cli.console import progress_bar, say, styled, warn_only_once
 from checkmill.cli.files import check_destinations, json_lines, report_stream, write_output
+from checkmill.cli.periods import End, Start, period_of
 from checkmill.cli.samples import aligned
 from checkmill.errors import CheckmillError, ConfigError
 from checkmill.results import Replay, Status
@@ -32,8 +33,8 @@ def backtest(
     check: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Only these checks, comma-separated or repeated.")
     ] = None,
-    first: Annotated[str | None, typer.Option("--from", metavar="DATE", help="The first reference date.")] = None,
-    last: Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last one, included.")] = None,
+    first: Start = None,
+    last: End = None,
     json: options.JsonFile = None,
     html: options.HtmlFile = None,
     extra_vars: options.Variables = None,
@@ -53,10 +54,7 @@ def backtest(
     dated = DatedJob(job_files, variables, setup)
     job, settings, dates = setup.job, setup.settings, setup.settings.date_time_options
     check_ids = _chosen(job, options.file_names(check))
-    start = None if first is None else options.date_of("--from", first, settings)
-    end = None if last is None else options.date_of("--to", last, settings)
-    if start and end and end < start:
-        raise ConfigError("--to is before --from")
+    start, end = period_of(first, last, settings)
     if not settings.storage:
         raise ConfigError("a backtest replays stored metrics, and the settings have no storage")
     outputs = {option: name for option, name in (("--json", json), ("--html", html)) if name is not None}
@@ -66,8 +64,8 @@ def backtest(
     with closing(open_store(settings)) as store:
         store.verify(writable=False)
         test = Backtest(store, job.id, lambda date: dated.on(date).job, set(check_ids))
-        runs = [run for run in test.runs if not end or run.reference_date.timestamp() <= end.timestamp()]
-        chosen = [run for run in runs if not start or start.timestamp() <= run.reference_date.timestamp()]
+        runs = [run for run in test.runs if not end or run.reference_date <= end]
+        chosen = [run for run in runs if not start or start <= run.reference_date]
         if not chosen:
             where = "between these dates" if test.runs else f"in {settings.storage_label}"
             raise CheckmillError(f"the job {job.id} has no run {where}; `checkmill backfill` stores past runs")

@@ -16,6 +16,7 @@ import typer
 from checkmill.cli import options
 from checkmill.cli.console import say, styled
 from checkmill.cli.files import json_lines, write_output
+from checkmill.cli.periods import End, Start, period_of
 from checkmill.cli.samples import aligned
 from checkmill.errors import ConfigError
 from checkmill.wording import counted, listing, show_number
@@ -29,9 +30,6 @@ _WIDEST_CELL = 128
 _SPARK_WIDTH = 72
 _BARS = "▁▂▃▄▅▆▇█"
 _STYLES = {"failed": "red", "incomplete": "yellow", "error": "yellow"}
-
-Start = Annotated[str | None, typer.Option("--from", metavar="DATE", help="The first reference date.")]
-End = Annotated[str | None, typer.Option("--to", metavar="DATE", help="The last reference date; a day is taken whole.")]
 
 
 def history(
@@ -84,15 +82,6 @@ def history(
         )
         if stored > _SHOWN_BY_DEFAULT:
             say(f"The latest {_SHOWN_BY_DEFAULT} of {counted(stored, 'run')}; --last N or --from DATE shows more.")
-
-
-def period_of(start: str | None, end: str | None, settings: "Settings") -> tuple[datetime | None, datetime | None]:
-    from checkmill.report.dates import parse_period
-
-    try:
-        return parse_period(start, end, settings.date_time_options)
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
 
 
 def _csv(found: "Listing", settings: "Settings") -> str:

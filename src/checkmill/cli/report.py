@@ -9,7 +9,7 @@ import typer
 from checkmill.cli import options
 from checkmill.cli.console import progress, say
 from checkmill.cli.files import check_destinations, report_stream, write_output
-from checkmill.cli.history import End, Start, period_of
+from checkmill.cli.periods import End, Start, period_of
 from checkmill.errors import CheckmillError, ConfigError, missing_extra
 from checkmill.wording import counted, printable
 
@@ -17,7 +17,9 @@ _log = logging.getLogger(__name__)
 
 _MOST_NOTES = 5
 
-ShowRows = Annotated[bool, typer.Option("--show-rows", help="Show stored error rows, and the values of a topN.")]
+ShowRows = Annotated[
+    bool, typer.Option("--show-rows", help="Show stored error rows, and in pages the values of a topN.")
+]
 
 
 def report(
