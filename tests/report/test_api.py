@@ -120,6 +120,16 @@ def test_a_refusal_names_its_cause(client, route, status, cause):
     )
 
 
+def test_a_short_period_has_whole_pages_of_jobs(client, monkeypatch):
+    monkeypatch.setattr(api, "_JOBS_WITH_A_LONG_PERIOD", 1)
+    periods = (f"{JOBS}?start-dt=2026-01-01&end-dt={end}" for end in ("2026-01-31", "2026-12-31", ""))
+    assert [len(strict(client.get(each))) for each in periods] == [4, 1, 1]
+
+
+def test_a_probe_may_ask_for_the_head_of_the_health_check(client):
+    assert client.head("/healthz").status_code == 200
+
+
 def test_long_lists_are_paged_and_lose_nothing(tmp_path, monkeypatch):
     for module, names in ((api, "JOBS RECORDS"), (site, "JOBS RUNS ENTRIES ROWS")):
         for name in names.split():

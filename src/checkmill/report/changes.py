@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -27,30 +28,45 @@ Dates = list[tuple[str, str]]
 """Each variable's text in the earlier and in the later run."""
 
 
+class _Config:
+    """A run's. Each is compared with two others, and is parsed only if it differs from one."""
+
+    def __init__(self, run: Run, settings: Settings) -> None:
+        self.run, self._settings, self.text = run, settings, _without_ciphers(run.state["config"])
+
+    @cached_property
+    def tree(self) -> Mapping[str, Any]:
+        return as_object(self.text)
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        return _variables(self.run, self.tree, self._settings)
+
+
 def shown_config(stored: str | None, settings: Settings) -> Mapping[str, Any]:
     """Checkita stores secrets in clear, so they are masked again here."""
-    config: Mapping[str, Any] = masked(_read(stored), settings.encryption.key_fields if settings.encryption else ())
+    key_fields = settings.encryption.key_fields if settings.encryption else ()
+    config: Mapping[str, Any] = masked(as_object(_without_ciphers(stored)), key_fields)
     return config
 
 
 def config_changes(runs: Sequence[Run], settings: Settings) -> dict[datetime, list[str]]:
     """For each run whose configuration is not that of the run before: what differs."""
     found = {}
-    configs = ((run, _read(run.state["config"])) for run in runs if run.state)
-    for (earlier, old), (later, new) in pairwise(configs):
-        if old == new:
+    for earlier, later in pairwise(_Config(run, settings) for run in runs if run.state):
+        if earlier.text == later.text:
             continue
-        before, after = _variables(earlier, old, settings), _variables(later, new, settings)
+        before, after = earlier.variables, later.variables
         dates = [(before[name], after[name]) for name in before.keys() & after.keys() if before[name] != after[name]]
-        if any(_differences(old, new, "", dates)):  # masking is slow, and few runs get this far
-            old, new = (shown_config(run.state["config"], settings) for run in (earlier, later))
+        if any(_differences(earlier.tree, later.tree, "", dates)):  # masking is slow, and few runs get this far
+            old, new = (shown_config(each.text, settings) for each in (earlier, later))
             if differences := list(_differences(old, new, "", dates)):
-                found[later.date] = differences
+                found[later.run.date] = differences
     return found
 
 
-def _read(stored: str | None) -> Mapping[str, Any]:
-    return as_object(_ENCRYPTED.sub(MASK, stored or ""))
+def _without_ciphers(stored: str | None) -> str:
+    return _ENCRYPTED.sub(MASK, stored or "")
 
 
 def _variables(run: Run, config: Mapping[str, Any], settings: Settings) -> dict[str, str]:

@@ -121,12 +121,12 @@ class Chart:
 
 def sparkline(values: Sequence[float]) -> str:
     """A path in a box of 100 by 100. Of many values it keeps the extremes, which are what one looks for."""
-    points = [(index, value) for index, value in enumerate(values) if not math.isnan(value)]
-    size = -(-2 * len(points) // _SPARK_POINTS) or 1
-    groups = (points[start : start + size] for start in range(0, len(points), size))
-    points = sorted({pick(group, key=lambda point: point[1]) for group in groups for pick in (min, max)})
-    scale, last = Scale([value for _, value in points]), max(len(values) - 1, 1)
-    path = " ".join(f"{100 * index / last:.3g} {scale(value) * 100 // HEIGHT}" for index, value in points)
+    known = [index for index, value in enumerate(values) if not math.isnan(value)]
+    size = -(-2 * len(known) // _SPARK_POINTS) or 1
+    groups = (known[start : start + size] for start in range(0, len(known), size))
+    kept = sorted({pick(group, key=values.__getitem__) for group in groups for pick in (min, max)})
+    scale, last = Scale([values[index] for index in kept]), max(len(values) - 1, 1)
+    path = " ".join(f"{100 * index / last:.3g} {scale(values[index]) * 100 // HEIGHT}" for index in kept)
     return path and f"M{path}h0"
 
 

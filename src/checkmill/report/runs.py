@@ -5,15 +5,19 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Self
 
 from checkmill.results import RunResult, Status
 from checkmill.secrets import masked
-from checkmill.storage.excerpts import CHECK_TABLES, Tally, count_failed
+from checkmill.storage.excerpts import CHECK_TABLES, Tally
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.tables import COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS
 
 METRIC_TABLES = (REGULAR_METRICS, COMPOSED_METRICS, TREND_METRICS)
+
+_SUCCESS = Status.SUCCESS.value
+_VERDICTS: Mapping[str | None, str] = {_SUCCESS: "passed", Status.FAILURE.value: "failed"}
 
 
 @dataclass(frozen=True)
@@ -56,11 +60,11 @@ class Run:
 
     @property
     def tally(self) -> Tally:
-        return Tally(self.stored, count_failed(self.checks.values()))
+        return Tally(self.stored, len(self.failing) if self.checks else None)
 
-    @property
+    @cached_property
     def failing(self) -> list[str]:
-        return sorted(check_id for check_id, check in self.checks.items() if check["status"] != Status.SUCCESS)
+        return sorted(check_id for check_id, check in self.checks.items() if check["status"] != _SUCCESS)
 
     @property
     def description(self) -> str | None:
@@ -81,7 +85,7 @@ def outcome(tally: Tally) -> str:
 
 def verdict(status: str | None) -> str:
     """An adopted store may hold any status, and none but `Success` passes."""
-    return "passed" if status == Status.SUCCESS else "failed" if status == Status.FAILURE else "error"
+    return _VERDICTS.get(status, "error")
 
 
 def as_list(value: str | Sequence[str] | None) -> list[str]:
@@ -124,7 +128,7 @@ def _by_check(rows: Iterable[Row]) -> dict[str, Row]:
     found: dict[str, Row] = {}
     for row in rows:
         # Checkita lets a load check share its id with another check. The one that passed must not hide the other.
-        if row["check_id"] not in found or row["status"] != Status.SUCCESS:
+        if row["check_id"] not in found or row["status"] != _SUCCESS:
             found[row["check_id"]] = row
     return found
 

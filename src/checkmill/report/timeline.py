@@ -28,6 +28,8 @@ class Timeline:
         self.width = max(sum(steps) + 1, fewest_slots)
         self.slots = list(accumulate(steps, initial=self.width - sum(steps) - 1 if ends_right else 0))[: len(dates)]
         self._gap = 0.08 if self.width <= _MOST_SEPARATE_CELLS else 0
+        # Runs with the same number here may be drawn as one shape.
+        self._blocks = [index if self._gap else slot - index for index, slot in enumerate(self.slots)]
 
     def percent(self, slot: float) -> str:
         """Of the middle of a slot."""
@@ -41,16 +43,12 @@ class Timeline:
         """For each state, a path of its cells, one unit high. Where they are narrow, neighbours are one shape."""
         gap = self._gap
         paths: dict[str, str] = {}
-        stretches = groupby(
-            enumerate(zip(self.slots, states, strict=True)),
-            lambda each: (each[1][1], each[0] if gap else each[1][0] - each[0]),
-        )
-        for (state, _), stretch in stretches:
+        first = 0
+        for (state, _), stretch in groupby(zip(states, self._blocks, strict=True)):
+            left, length = self.slots[first] + gap, len(list(stretch))
+            first += length
             if state:
-                slots = [slot for _, (slot, _) in stretch]
-                paths[state] = (
-                    paths.get(state, "") + f"M{slots[0] + gap:g} 0h{len(slots) - 2 * gap:g}v1H{slots[0] + gap:g}z"
-                )
+                paths[state] = paths.get(state, "") + f"M{left:g} 0h{length - 2 * gap:g}v1H{left:g}z"
         return dict(sorted(paths.items(), key=lambda each: each[0] != "passed"))  # bad news is drawn on top
 
     def bars(self, heights: Iterable[float]) -> str:

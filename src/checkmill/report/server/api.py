@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import Annotated, Any
 
@@ -22,8 +22,9 @@ from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.rows import ResultSet, Row
 
 JOBS_PER_PAGE, RECORDS_PER_PAGE = 100, 1000
-_JOBS_WITH_A_PERIOD = 25
-"""Each may then come with a year of runs."""
+_JOBS_WITH_A_LONG_PERIOD = 12
+"""Each may then come with a year of runs, and every check of every run is counted."""
+_SHORT_PERIOD = timedelta(days=32)
 
 _LISTS = {
     "regularMetrics": tables.REGULAR_METRICS,
@@ -130,7 +131,8 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         with reading_parameters():
             first, last = parse_period(_with_plus(start) if start else None, _with_plus(end) if end else None, options)
         every = reader.runs(Span(None, first, last, latest=1), [STATE])
-        paging = Page(request, "page", page, _JOBS_WITH_A_PERIOD if first else JOBS_PER_PAGE)
+        is_short = not first or (last and last - first < _SHORT_PERIOD)
+        paging = Page(request, "page", page, JOBS_PER_PAGE if is_short else _JOBS_WITH_A_LONG_PERIOD)
         paging.require_within(len(every))
         shown = every[paging.chosen]
         tallies = reader.store.tallies(Span([run.job_id for run in shown], first, last, None if first else RECENT_RUNS))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -14,9 +15,11 @@ from checkmill.storage.ledger import Message
 
 _PARTS = (*(Part(table, ("status", "is_critical")) for table in CHECK_TABLES), *VALUES)
 _STATUSES = {"passed": 0, "failed": 1, "error": 2}
+_CRITICAL = {True: 'critical="true"', False: 'critical="false"'}
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
-Sample = tuple[Mapping[str, str], float]
+Sample = tuple[str, float]
+"""The labels as they are written, and the value."""
 
 
 def router(reader: Reader) -> APIRouter:
@@ -28,6 +31,7 @@ def router(reader: Reader) -> APIRouter:
         lines = _exposition(reader.runs(Span(latest=1), _PARTS), reader.store.outboxes())
         return PlainTextResponse("".join(lines), media_type="text/plain; version=0.0.4; charset=utf-8")
 
+    @routes.head("/healthz", include_in_schema=False)  # as many probes ask
     @routes.get("/healthz")
     def health() -> JSONResponse:
         """Whether the storage can be read. It needs no token, so it does not say why not."""
@@ -42,15 +46,16 @@ def router(reader: Reader) -> APIRouter:
 
 def _exposition(runs: Sequence[Run], outboxes: Mapping[str, Sequence[Message]]) -> Iterator[str]:
     """The job's label is `job_id`, since Prometheus sets `job` itself."""
+    label = cache(_label)  # ids recur in thousands of lines
     values = (
-        ({"job_id": run.job_id, "metric_id": metric_id} | ({"rank": str(rank)} if rank else {}), row["result"])
+        (f"{label('job_id', run.job_id)},{label('metric_id', metric_id)}" + (f',rank="{rank}"' if rank else ""), value)
         for run in runs
         for metric_id, rows in run.metrics.items()
-        for rank, row in {rank_of(row): row for row in rows}.items()
+        for rank, value in {rank_of(row): row["result"] for row in rows}.items()
     )
     statuses = (
         (
-            {"job_id": run.job_id, "check_id": check_id, "critical": str(bool(row["is_critical"])).lower()},
+            f"{label('job_id', run.job_id)},{label('check_id', check_id)},{_CRITICAL[bool(row['is_critical'])]}",
             _STATUSES[verdict(row["status"])],
         )
         for run in runs
@@ -68,17 +73,20 @@ def _exposition(runs: Sequence[Run], outboxes: Mapping[str, Sequence[Message]]) 
         ("run_complete", "0 if a source or metric failed in that run.", (run.stored.complete for run in runs)),
         ("run_failed_checks", "The checks that did not succeed in that run.", (len(run.failing) for run in runs)),
     ):
-        yield from _gauge(name, meaning, zip(({"job_id": run.job_id} for run in runs), numbers, strict=True))
+        yield from _gauge(name, meaning, zip((label("job_id", run.job_id) for run in runs), numbers, strict=True))
     job_ids = sorted({*outboxes, *(run.job_id for run in runs)})
-    waiting = (({"job_id": job_id}, len(outboxes.get(job_id, ()))) for job_id in job_ids)
+    waiting = ((label("job_id", job_id), len(outboxes.get(job_id, ()))) for job_id in job_ids)
     yield from _gauge("undelivered_messages", "Waiting and dead messages in the job's outbox.", waiting)
+
+
+def _label(name: str, text: str) -> str:
+    return f'{name}="{text.translate(_ESCAPES)}"'
 
 
 def _gauge(name: str, meaning: str, samples: Iterable[Sample]) -> Iterator[str]:
     yield f"# HELP checkmill_{name} {meaning}\n# TYPE checkmill_{name} gauge\n"
     for labels, value in samples:
-        pairs = ",".join(f'{label}="{text.translate(_ESCAPES)}"' for label, text in labels.items())
         number = (
             repr(value + 0) if math.isfinite(value) else "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
         )
-        yield f"checkmill_{name}{{{pairs}}} {number}\n"
+        yield f"checkmill_{name}{{{labels}}} {number}\n"
