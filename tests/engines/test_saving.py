@@ -142,3 +142,8 @@ def test_ids_that_give_one_folder_name_do_not_overwrite_each_other(project, capl
     saved = {file.read_text(): file.parent.name.rsplit("_", 2)[0] for file in project.path.glob("*/job_*/*")}
     assert saved == {"a-b\n": "job_ab", "a.b\n": "job_ab_2", "AB\n": "job_AB_3", "ab\n": "job_ab"}
     assert len(caplog.messages) == 2
+
+
+def test_a_path_that_no_disk_allows_is_refused_before_the_run(project):
+    with pytest.raises(checkmill.ConfigError, match="a path cannot hold a NUL"):
+        run_on([{"x": [1]}], virtual("filter", expr=["true"], save={"kind": "json", "path": "a\0b"}))

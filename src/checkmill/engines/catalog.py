@@ -182,7 +182,8 @@ def _apart(save: FileOutput, job_id: str, source_id: str, dates: Sequence[str], 
         number += 1
         output = save.for_run(job_id, f"{source_id}_{number}", *dates)
     if first:
-        _log.warning("Source '%s' is saved in %s, since '%s' has the folder of its name", source_id, output.path, first)
+        folder = output.path.rpartition("/")[2]
+        _log.warning("Source '%s' is saved in %s, since '%s' has the folder of its name", source_id, folder, first)
     return output
 
 

@@ -10,11 +10,12 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from checkmill.filesystems import is_remote, local_path, open_folder
 from checkmill.model import Model, Text, one_of
+from checkmill.sources.entries import PathText
 
 
 class FileOutput(Model):
     kind: Annotated[str, one_of("delimited", "parquet", "orc", "avro", "json")]
-    path: Text
+    path: PathText
     delimiter: Text = ","
     quote: str = Field('"', min_length=1, max_length=1)
     escape: str = Field("\\", min_length=1, max_length=1)
