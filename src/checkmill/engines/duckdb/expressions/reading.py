@@ -20,16 +20,16 @@ _TIMESTAMP = rf"([+-]?[0-9]{{4,6}})(?:-([0-9]{{1,2}})(?:-([0-9]{{1,2}})(?:[ T]{_
 _OFFSET = r"^(?:UTC|GMT|UT)?([+-])(?:([0-9]{1,2})(?::([0-9]{2})(?::([0-9]{2}))?)?|([0-9]{2})([0-9]{2})([0-9]{2})?)$"
 _CLOCK = r"(?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:\.[0-9]{1,6})?"
 _ISO = rf"[1-9][0-9]{{3}}-[0-9]{{2}}-[0-9]{{2}}(?:[ T]{_CLOCK})?"
-_PLAIN = {"decimal": r"-?[0-9]{1,18}(?:\.[0-9]{1,18})?", "date": _ISO, "timestamp": _ISO}
+_PLAIN = {"whole": "-?[0-9]+", "decimal": r"-?[0-9]{1,18}(?:\.[0-9]{1,18})?", "date": _ISO, "timestamp": _ISO}
 _SPECIAL_MOMENT = re.compile(r"\s*(epoch|now|today|tomorrow|yesterday)\b", re.IGNORECASE)
 
 
 def read_text(scope: Scope, text: Typed, to: ColumnType, *, strict: bool) -> Expr:
     """`strict` is for `try_cast`, which takes no fraction for a whole number."""
     if to.kind in WHOLE_BITS:
-        return _whole(scope, text.value, to, strict)
+        return scope.let(text.value, lambda same: _if_plain(same, to, "whole", _whole(scope, same, to, strict)))
     if to.is_floating:
-        return scope.let(text.value, lambda same: _floating(scope, same, to))
+        return scope.let(text.value, lambda same: _if_plain(same, to, "decimal", _floating(scope, same, to)))
     if to.is_temporal and (constant := _constant_moment(text, to)):
         return constant
     if to.kind in _PLAIN:
@@ -42,10 +42,15 @@ def read_text(scope: Scope, text: Typed, to: ColumnType, *, strict: bool) -> Exp
     )
 
 
-def _plain_or_odd(scope: Scope, text: Expr, to: ColumnType) -> Expr:
+def _if_plain(text: Expr, to: ColumnType, spelling: str, odd: Expr, plain: Expr | None = None) -> Expr:
     """DuckDB's own cast is several times faster, and right for the usual spelling."""
+    is_plain, plain = call("regexp_full_match", text, _PLAIN[spelling]), plain or cast(text, to, or_null=True)
+    return sql("case when $is_plain then $plain else $odd end", is_plain=is_plain, plain=plain, odd=odd)
+
+
+def _plain_or_odd(scope: Scope, text: Expr, to: ColumnType) -> Expr:
     if to.kind == "decimal":
-        plain = cast(text, to, or_null=True)
+        plain = None
         odd = scope.let(_groups(text, _EXACT, 4), lambda groups: _decimal(scope, groups, to))
     elif to == DATE:
         plain = cast(call("left", text, 10), to, or_null=True)
@@ -53,8 +58,7 @@ def _plain_or_odd(scope: Scope, text: Expr, to: ColumnType) -> Expr:
     else:
         plain = sql("cast(try_cast($text as timestamp) as timestamptz)", text=text)
         odd = scope.let(_groups(_dated(text), _padded(_TIMESTAMP), 8), lambda groups: _timestamp(scope, groups))
-    is_plain = call("regexp_full_match", text, _PLAIN[to.kind])
-    return sql("case when $is_plain then $plain else $odd end", is_plain=is_plain, plain=plain, odd=odd)
+    return _if_plain(text, to, to.kind, odd, plain)
 
 
 def _whole(scope: Scope, text: Expr, to: ColumnType, strict: bool) -> Expr:
