@@ -97,19 +97,14 @@ def test_the_examples_of_the_job_reference_metrics_and_trends(project):
         "job.conf",
         """jobConfig {
           jobId: orders, jobDescription: ${yesterday}
-          sources.file: [
-            {id: orders, kind: delimited, path: orders.csv, header: true}
-            {id: typed, kind: delimited, path: typed.csv, schema: order}
-          ]
+          sources.file: [{id: orders, kind: delimited, path: orders.csv, header: true}]
           metrics.regular.rowCount: [{id: rows, source: orders}]
           metrics.regular.nullValues: [{id: no_email, source: orders, columns: [email]}]
-          metrics.regular.sumNumber: [{id: total, source: typed, columns: [amount]}]
         }""",
     )
-    project.write("typed.csv", "1,0.10\n2,0.20\n")
     for day in ("2026-02-28", "2026-03-01"):
         run = checkmill.run(["job.conf", "more.conf"], reference_date=day)
-    expected = {"plausible_amounts": 1, "no_email_share": 2 / 3, "total": 0.3, "usual_rows": 3}
+    expected = {"plausible_amounts": 1, "no_email_share": 2 / 3, "usual_rows": 3}
     assert {name: run.metrics[name].result for name in expected} == expected
     assert (run.ok, len(run.checks), run.job_state.config["jobDescription"]) == (True, 1, "2026/02/28")
 

@@ -21,6 +21,10 @@ class Kind(Enum):
     TIMESTAMP = auto()
 
 
+BLANKS = {Kind.ID: "", Kind.TEXT: "", Kind.LIST: "[]", Kind.OBJECT: "{}", Kind.BOOLEAN: False}
+"""What stands for a required value that an adopted row lacks."""
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -54,6 +58,8 @@ RUN_COLUMNS = (
     Column("reference_date", Kind.TIMESTAMP),
     Column("execution_date", Kind.TIMESTAMP),
 )
+UNIFIED_COLUMNS = ("jobId", "referenceDate", "executionDate", "entityType", "data")
+"""Of the one table in which targets hold every kind of record."""
 
 _NOTES = (Column("description", Kind.TEXT, True), Column("metadata", Kind.LIST, True))
 _METRIC = (

@@ -12,8 +12,6 @@ from checkmill.settings import DateTimeOptions
 from checkmill.storage.tables import TABLES, Table
 from checkmill.wording import show_number
 
-COLUMNS = ("jobId", "referenceDate", "executionDate", "entityType", "data")
-
 _camel = cache(to_camel)
 
 

@@ -12,10 +12,10 @@ from checkmill.errors import StorageError
 from checkmill.storage.files.layout import from_millis, job_of_partition
 from checkmill.storage.files.parquet import UNREADABLE, arrow_type, read_parquet, rows_of
 from checkmill.storage.rows import ResultSet, Row, StoredRun
-from checkmill.storage.tables import RUN_COLUMNS, TABLES, Kind, Table
+from checkmill.storage.tables import BLANKS, RUN_COLUMNS, TABLES, Kind, Table
 
 _TABLES = {table.name: table for table in TABLES}
-_FILLERS = {Kind.ID: "", Kind.TEXT: "", Kind.LIST: "[]", Kind.OBJECT: "{}", Kind.DOUBLE: math.nan, Kind.BOOLEAN: False}
+_FILLERS = {**BLANKS, Kind.DOUBLE: math.nan}
 
 
 def conformed(table_name: str, name: str, content: bytes) -> Any:

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from checkmill.storage.tables import RUN_COLUMNS, TABLES, Column, Kind, Table
+from checkmill.storage.tables import RUN_COLUMNS, TABLES, UNIFIED_COLUMNS, Column, Kind, Table
 
 _TYPES = {Kind.DOUBLE: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.TIMESTAMP: "TIMESTAMP"}
-_TARGET_COLUMNS = ("jobId", "referenceDate", "executionDate", "entityType", "data")
 
 
 def hive_ddl(schema: str, location: str | None) -> str:
@@ -16,7 +15,7 @@ def hive_ddl(schema: str, location: str | None) -> str:
 
 
 def targets_table_ddl(schema: str, table: str) -> str:
-    columns = _column_list(Column(name, Kind.TEXT) for name in _TARGET_COLUMNS)
+    columns = _column_list(Column(name, Kind.TEXT) for name in UNIFIED_COLUMNS)
     return f"CREATE TABLE IF NOT EXISTS {quoted(schema, table)} {columns}\nSTORED AS PARQUET;\n"
 
 

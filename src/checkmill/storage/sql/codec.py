@@ -12,10 +12,9 @@ from checkmill.databases.base import Database
 from checkmill.results import storable
 from checkmill.storage.rows import ResultSet, Row
 from checkmill.storage.sql.doubles import holds, name_of, read_result, stored_result
-from checkmill.storage.tables import TABLES, Kind, Table
+from checkmill.storage.tables import BLANKS, TABLES, Kind, Table
 
 _TEXTS = (Kind.ID, Kind.TEXT, Kind.LIST, Kind.OBJECT)
-_BLANKS = {Kind.ID: "", Kind.TEXT: "", Kind.LIST: "[]", Kind.OBJECT: "{}", Kind.BOOLEAN: False}
 
 
 def encode(database: Database, results: ResultSet) -> tuple[dict[str, list[Row]], str | None]:
@@ -53,7 +52,7 @@ def decode(database: Database, rows: Mapping[str, Sequence[Row]], exact_values: 
     for table in (each for each in TABLES if rows.get(each.name)):
         # An adopted table may allow NULL where ours does not.
         required = (each for each in table.columns if not each.nullable and each.name in rows[table.name][0])
-        blanks = [(each.name, _BLANKS[each.kind]) for each in required if each.kind in _BLANKS]
+        blanks = [(each.name, BLANKS[each.kind]) for each in required if each.kind in BLANKS]
         for row in rows[table.name]:
             for name, blank in blanks:
                 if row[name] is None:

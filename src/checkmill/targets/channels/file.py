@@ -10,9 +10,9 @@ from checkmill.results import compact_json, storable
 from checkmill.secrets import masked_url
 from checkmill.settings import Settings
 from checkmill.sources.output import FileOutput
+from checkmill.storage.tables import UNIFIED_COLUMNS
 from checkmill.targets.channels.base import Surroundings, Writer
 from checkmill.targets.payloads import Payload
-from checkmill.targets.unified import COLUMNS
 
 Row = tuple[str, ...]
 
@@ -20,14 +20,17 @@ Row = tuple[str, ...]
 def flat_rows(payload: Payload) -> list[Row]:
     """With `data` as a JSON string."""
     return [
-        (*(record[name] for name in COLUMNS[:-1]), storable(compact_json(record["data"]))) for record in payload.records
+        (*(record[name] for name in UNIFIED_COLUMNS[:-1]), storable(compact_json(record["data"])))
+        for record in payload.records
     ]
 
 
 def _content(output: FileOutput, rows: Sequence[Row]) -> bytes:
     if output.kind != "delimited":
         return _FORMATS[output.kind](rows)
-    lines = (output.delimiter.join(map(output.field, row)) + "\n" for row in ([COLUMNS] * output.header + list(rows)))
+    lines = (
+        output.delimiter.join(map(output.field, row)) + "\n" for row in ([UNIFIED_COLUMNS] * output.header + list(rows))
+    )
     return "".join(lines).encode()
 
 
@@ -54,7 +57,10 @@ def _columnar(write: Callable[[Any, io.BytesIO], None], rows: Sequence[Row]) -> 
     import pyarrow as pa
 
     file = io.BytesIO()
-    write(pa.table({name: pa.array([row[n] for row in rows], pa.string()) for n, name in enumerate(COLUMNS)}), file)
+    write(
+        pa.table({name: pa.array([row[n] for row in rows], pa.string()) for n, name in enumerate(UNIFIED_COLUMNS)}),
+        file,
+    )
     return file.getvalue()
 
 
@@ -74,13 +80,17 @@ def _avro(rows: Sequence[Row]) -> bytes:
     import fastavro
 
     file = io.BytesIO()
-    schema = {"type": "record", "name": "Result", "fields": [{"name": name, "type": "string"} for name in COLUMNS]}
-    fastavro.writer(file, schema, (dict(zip(COLUMNS, row, strict=True)) for row in rows), codec="deflate")
+    schema = {
+        "type": "record",
+        "name": "Result",
+        "fields": [{"name": name, "type": "string"} for name in UNIFIED_COLUMNS],
+    }
+    fastavro.writer(file, schema, (dict(zip(UNIFIED_COLUMNS, row, strict=True)) for row in rows), codec="deflate")
     return file.getvalue()
 
 
 def _json_lines(rows: Sequence[Row]) -> bytes:
-    return "".join(compact_json(dict(zip(COLUMNS, row, strict=True))) + "\n" for row in rows).encode()
+    return "".join(compact_json(dict(zip(UNIFIED_COLUMNS, row, strict=True))) + "\n" for row in rows).encode()
 
 
 _FORMATS = {"parquet": _parquet, "orc": _orc, "avro": _avro, "json": _json_lines}

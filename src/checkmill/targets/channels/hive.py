@@ -8,10 +8,10 @@ from checkmill.errors import CheckmillError
 from checkmill.model import Text
 from checkmill.settings import Settings
 from checkmill.storage.hive.ddl import quoted, targets_table_ddl
+from checkmill.storage.tables import UNIFIED_COLUMNS
 from checkmill.targets.channels.base import DeliveryError, Surroundings, Writer, lacking
 from checkmill.targets.channels.file import flat_rows
 from checkmill.targets.payloads import Payload
-from checkmill.targets.unified import COLUMNS
 
 
 class Hive(Writer):
@@ -34,11 +34,11 @@ class Hive(Writer):
                 raise self._unfit("does not exist")
             found = spark.table(name).dtypes
             if sorted((column.lower(), kind) for column, kind in found) != sorted(
-                (c.lower(), "string") for c in COLUMNS
+                (c.lower(), "string") for c in UNIFIED_COLUMNS
             ):
                 raise self._unfit(f"has other columns ({', '.join(' '.join(column) for column in found)})")
             if rows := flat_rows(payload):
-                frame = spark.createDataFrame(rows, ", ".join(f"{column.lower()} string" for column in COLUMNS))
+                frame = spark.createDataFrame(rows, ", ".join(f"{column.lower()} string" for column in UNIFIED_COLUMNS))
                 # insertInto goes by position.
                 in_order = frame.select(*(column.lower() for column, _ in found))
                 in_order.repartition(around.settings.enablers.output_repartition).write.insertInto(name)
