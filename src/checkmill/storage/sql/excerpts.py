@@ -63,7 +63,7 @@ class Excerpts:
         query = self._within(sa.select(*table.c[(*names, "job_id")], sa.type_coerce(date, NullType())), table)
         if part.only:
             query = query.where(table.c[part.only[0]].in_(part.only[1]) if part.only[1] else sa.false())
-        convert = date.type.dialect_impl(connection.dialect).result_processor(connection.dialect, None)
+        convert: Any = date.type.dialect_impl(connection.dialect).result_processor(connection.dialect, None)
         by_run: defaultdict[Any, list[Row]] = defaultdict(list)
         for key, rows in groupby(connection.execute(query).all(), itemgetter(-2, -1)):
             by_run[key] += map(dict, map(zip, repeat(names), rows))
