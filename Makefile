@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install-check bench
+.PHONY: demo test lint install-check bench bench-all
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/flights/unpack.py
@@ -21,13 +21,20 @@ install-check: .venv/dev-ready
 	$(BIN)/python .ci/install_check.py
 
 bench: .venv/dev-ready
-	$(BIN)/python benchmarks/scan.py
-	$(BIN)/python benchmarks/storage.py
+	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/compare.py --keys text
+	$(BIN)/python benchmarks/compare.py --rows 1000 --runs 11
+
+bench-all: bench
+	for name in scaling limits large_csv postgres_table on_spark stream storage dashboard; do \
+		$(BIN)/python benchmarks/$$name.py || exit; \
+	done
 
 .venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: try make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src # an editable install does not, and PYTHONDONTWRITEBYTECODE may be set
 	touch $@
 
 .venv/demo-ready: .venv/ready
