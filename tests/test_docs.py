@@ -177,7 +177,6 @@ def test_a_metric_a_channel_and_a_backend_each_take_one_place(project):
     for place, code in zip(places, examples("CONTRIBUTING.md", "python"), strict=True):
         with Path(place).open("a") as file:
             file.write(code)
-    project.edit("src/checkmill/settings.py", '"sqlite", "h2")', '"sqlite", "h2", "wal")')
     project.edit("app.conf", "dbType: sqlite", "dbType: wal")
     project.edit("app.conf", "appConfig {", "appConfig {\nenablers.allowNotifications: true")
     metric = {"id": "starts", "source": "orders", "columns": ["email"], "params": {"prefix": "a@"}}

@@ -173,7 +173,7 @@ class RunResult:
 
     def metrics_at_fault(self, check: CheckResult) -> list[str]:
         """The ids of the first few metrics that a failed check rests on, and that have rows in error."""
-        ids = (
+        ids: list[str] = (
             [check.base_metric, *check.compared_metric] if check.base_metric and check.status is Status.FAILURE else []
         )
         for metric_id in ids:

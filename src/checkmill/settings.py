@@ -1,8 +1,10 @@
 """The `appConfig` section."""
 
 import logging
+import pkgutil
 import re
 from datetime import UTC, tzinfo
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator
@@ -14,9 +16,16 @@ from checkmill.syntax.zones import parse_zone
 
 _log = logging.getLogger(__name__)
 
+
+def _modules_in(folder: str, *shared: str) -> tuple[str, ...]:
+    """So that a backend is added in one place. They are listed, since importing them would load their libraries."""
+    names = (module.name for module in pkgutil.iter_modules([str(Path(__file__).parent / folder)]))
+    return tuple(sorted(name for name in names if name not in shared))
+
+
 MOST_ERROR_ROWS = 10_000
 TOLERANCES = ("none", "critical", "all")
-SQL_TYPES = ("postgres", "mysql", "mssql", "oracle", "sqlite", "h2")
+SQL_TYPES = _modules_in("databases", "address", "base", "connector", "h2_driver", "types")
 ENGINES = ("auto", "duckdb", "spark")
 _DEFAULT_DATE_FORMAT = date_pattern("yyyy-MM-dd'T'HH:mm:ss.SSS")
 _SIZE = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*([kmgt])(i?b)?\s*", re.IGNORECASE)
@@ -63,7 +72,7 @@ class EngineSettings(Model):
 
 
 class StorageSettings(Model):
-    db_type: Annotated[str, one_of(*SQL_TYPES, "hive", "file")]
+    db_type: Annotated[str, one_of(*SQL_TYPES, *_modules_in("storage/backends"))]
     url: str = Field("", repr=False, validate_default=True)
     username: str | None = None
     password: SecretStr | None = None

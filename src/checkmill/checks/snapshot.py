@@ -96,7 +96,7 @@ class DifferByLT(MetricCheck):
             raise UndefinedError(f"{found}, so it is undefined")
         return (
             difference < self.threshold,
-            f"{found}, which differ by {show_number(difference, self.threshold)}",
+            f"{found}, a relative difference of {show_number(difference, self.threshold)}",
         )
 
     def bounds(self, evidence: Evidence) -> dict[str, float | None]:

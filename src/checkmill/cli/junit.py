@@ -1,17 +1,34 @@
-"""A run as a JUnit report, with a case for each check."""
+"""Runs as a JUnit report, with a suite for each run and a case for each check."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from checkmill.cli.samples import Samples
 from checkmill.results import RunResult, Status
+from checkmill.syntax.dates import DatePattern
 from checkmill.wording import printable
 
+_TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
-def junit_report(run: RunResult, show_rows: bool) -> str:
-    from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+def junit_report(runs: Sequence[RunResult], dates: DatePattern, show_rows: bool) -> str:
     root = Element("testsuites")
-    suite = SubElement(root, "testsuite", timestamp=run.execution_date.replace(tzinfo=None).isoformat("T", "seconds"))
+    for run in runs:
+        # Readers tell cases apart by class and name.
+        name = run.job_id if len(runs) == 1 else printable(f"{run.job_id} {dates.format(run.reference_date)}")
+        root.append(_suite(run, name, show_rows))
+    for element in (root, *root):
+        element.attrib |= {total: str(len(element.findall(f".//{tag}"))) for total, tag in _TOTALS.items()}
+        if len(runs) == 1:
+            seconds = datetime.now().timestamp() - runs[0].execution_date.timestamp()
+            element.attrib |= {"name": runs[0].job_id, "time": f"{seconds:.3f}"}
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(run: RunResult, name: str, show_rows: bool) -> Element:
+    suite = Element("testsuite", name=name, timestamp=run.execution_date.replace(tzinfo=None).isoformat("T", "seconds"))
     SubElement(
         SubElement(suite, "properties"),
         "property",
@@ -20,7 +37,7 @@ def junit_report(run: RunResult, show_rows: bool) -> str:
     )
     samples = Samples(run, show_rows)
     for check in run.checks:
-        case = SubElement(suite, "testcase", classname=run.job_id, name=check.check_id)
+        case = SubElement(suite, "testcase", classname=name, name=check.check_id)
         message = printable(check.message)
         if check.passed:
             SubElement(case, "system-out").text = message
@@ -30,18 +47,11 @@ def junit_report(run: RunResult, show_rows: bool) -> str:
             details = "\n".join([*description, message, *samples.lines(check)])
             SubElement(case, tag, message=message, type=check.check_name).text = details
     for check_id in run.skipped_checks:
-        case = SubElement(suite, "testcase", classname=run.job_id, name=check_id)
+        case = SubElement(suite, "testcase", classname=name, name=check_id)
         SubElement(case, "skipped", message="It needs a storage, and the settings have none.")
     if run.problems:
         # Otherwise a broken source that no check depends on would look like a clean run.
-        case = SubElement(suite, "testcase", classname=run.job_id, name="the run is complete")
+        case = SubElement(suite, "testcase", classname=name, name="the run is complete")
         problems = [printable(problem) for problem in run.problems]
         SubElement(case, "error", message=problems[0], type="INCOMPLETE").text = "\n".join(problems)
-    seconds = datetime.now().timestamp() - run.execution_date.timestamp()
-    tags = {"tests": "testcase", "failures": "testcase/failure", "errors": "testcase/error"}
-    tags["skipped"] = "testcase/skipped"
-    totals = {name: str(len(suite.findall(path))) for name, path in tags.items()}
-    for element in (root, suite):
-        element.attrib |= {"name": run.job_id, **totals, "time": f"{seconds:.3f}"}
-    indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+    return suite

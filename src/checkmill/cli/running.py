@@ -14,7 +14,6 @@ import typer
 from checkmill.cli import options
 from checkmill.cli.console import ExitCode, complain, say
 from checkmill.cli.files import check_destinations, json_array, report_stream, write_output
-from checkmill.cli.junit import junit_report
 from checkmill.cli.samples import ROWS_FOR_SAMPLES
 from checkmill.cli.terminal import undelivered_lines
 from checkmill.errors import CheckmillError
@@ -173,26 +172,9 @@ class Outcome:
             yield from json_array(line.removesuffix("\n") for line in spool)
 
     def _junit(self) -> Iterator[str]:
-        from xml.etree.ElementTree import Element, fromstring, indent, tostring
+        from checkmill.cli.junit import junit_report
 
-        reports = [junit_report(run, self._given.show_rows) for run in self._runs]
-        if len(reports) == 1:
-            yield reports[0]
-            return
-        root = Element("testsuites")
-        for run, report in zip(self._runs, reports, strict=True):
-            (suite,) = fromstring(report)
-            # Readers tell cases apart by class and name.
-            name = printable(f"{run.job_id} {self._dates.reference_date_format.format(run.reference_date)}")
-            suite.set("name", name)
-            suite.attrib.pop("time")
-            for case in suite.iter("testcase"):
-                case.set("classname", name)
-            root.append(suite)
-        for total in ("tests", "failures", "errors", "skipped"):
-            root.set(total, str(sum(int(suite.attrib[total]) for suite in root)))
-        indent(root)
-        yield f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+        yield junit_report(self._runs, self._dates.reference_date_format, self._given.show_rows)
 
     def _html(self) -> Iterator[str]:
         from checkmill.report import pages_of_runs

@@ -12,6 +12,7 @@ import httpx
 
 from checkmill.errors import DataError
 from checkmill.model import as_mapping
+from checkmill.sources.http import explained
 from checkmill.sources.records.avro_types import NAMED, full_name
 from checkmill.sources.records.registry_access import Access, access_from
 from checkmill.wording import counted
@@ -105,22 +106,16 @@ class _Registry:
     def _request(self, url: str, headers: dict[str, str], server: str) -> tuple[int, bytes]:
         milliseconds, content = self._entry.connection_timeout_ms, bytearray()
         deadline, late = time.monotonic() + milliseconds / 1000, f"{server} did not answer within {milliseconds} ms"
-        try:
-            with self._client.stream("GET", url, headers=headers) as response:
-                for piece in response.iter_bytes():
-                    content += piece
-                    if time.monotonic() > deadline or len(content) > _MOST_BYTES:
-                        raise _PassingError(late)
-                return response.status_code, bytes(content)
-        except httpx.TimeoutException:
-            raise _PassingError(late) from None
-        except (httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError):
-            raise DataError(f"the URL or a header for {server} holds a character that HTTP does not allow") from None
-        except httpx.HTTPError as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                remedy = "name its authority's PEM file in the property ssl.ca.location"
-                raise DataError(f"{server} has a certificate that is not trusted; {remedy}") from None
-            raise _PassingError(f"{server} cannot be reached: {error}") from None
+        to_trust = "name its authority's PEM file in the property ssl.ca.location"
+        with (
+            explained(server, late=late, to_trust=to_trust, passing=_PassingError, lasting=DataError),
+            self._client.stream("GET", url, headers=headers) as response,
+        ):
+            for piece in response.iter_bytes():
+                content += piece
+                if time.monotonic() > deadline or len(content) > _MOST_BYTES:
+                    raise _PassingError(late)
+            return response.status_code, bytes(content)
 
 
 def _trust(access: Access) -> ssl.SSLContext:
