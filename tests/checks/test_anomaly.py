@@ -155,6 +155,14 @@ def test_the_end_of_a_long_incident_raises_no_alarm():
     assert not last([*values[:45], 500]).passed
 
 
+def test_one_result_at_the_old_level_does_not_undo_a_lasting_change():
+    values = weekly(70)
+    values[50:] /= 2
+    values[57] *= 2
+    assert alarms(values, start=45) == [50, 51, 52]
+    assert alarms([*(1000 + noise(40, 20)), 0, 0, 0, 0, 1000, 0], start=40) == [40, 41, 42, 45]
+
+
 def test_a_lasting_change_of_one_weekday_is_accepted_after_two_weeks():
     values = weekly(112)
     values[61::7] *= 1.6

@@ -103,13 +103,15 @@ def forecast(values: Floats, added: Floats, pace: Pace, floor: float) -> Forecas
     rest = (values - added[:-1])[known]
     gate = max(3 * spread(np.diff(rest), floor, trusted=0.5), floor)
     level, drift, age = quantile(rest[:_LEVEL_WINDOW], 0.5), 0.0, _RUNS_TO_ACCEPT
-    jump, returns_until = 0.0, -1
+    jump, jumped_at, returns_until = 0.0, 0, -1
     levels: list[float] = []
     strays: list[float] = []
     for index, value in enumerate(rest.tolist()):
         level += drift
         if index <= returns_until and abs(value - level + jump) <= gate < abs(value - level):
-            level, returns_until = level - jump, -1
+            # One odd result must not undo a level that has lasted: the next may take it up again.
+            returns_until = index + 1 if index - jumped_at > _RUNS_TO_ACCEPT else -1
+            level, jump, jumped_at = level - jump, -jump, index
         levels.append(level)
         error = value - level
         if abs(error) <= gate / 2:
@@ -120,7 +122,7 @@ def forecast(values: Floats, added: Floats, pace: Pace, floor: float) -> Forecas
                 jump = sorted(strays[-_RUNS_TO_ACCEPT:])[_RUNS_TO_ACCEPT // 2] - level
                 # An incident that came back a few runs later must not pass as a return.
                 returns_until = index + _RUNS_TO_RETURN if abs(jump) > gate else -1
-                level, age, strays = level + jump, _RUNS_TO_ACCEPT, []
+                level, jumped_at, age, strays = level + jump, index, _RUNS_TO_ACCEPT, []
                 continue
         if abs(error) <= gate:
             age += 1
