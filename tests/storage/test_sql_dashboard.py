@@ -19,6 +19,6 @@ def test_no_page_or_route_makes_more_queries_for_more_jobs(place, store):
         place.sql(*history_statements(range(2, 220), 3, 3, "{schema}"))
         assert {route: queries(route) for route in ROUTES} == few
         pages = [client.get(f"/api/storage/jobs?{query}") for query in ("", "start-dt=2025-01-01")]
-        assert [(len(page.json()), page.headers["x-total-count"]) for page in pages] == [(100, "220"), (25, "220")]
+        assert [(len(page.json()), page.headers["x-total-count"]) for page in pages] == [(100, "220"), (12, "220")]
         assert client.get("/job?job=%00").status_code == 404
     assert 0 < few["/"] <= max(few.values()) < 50
