@@ -185,7 +185,7 @@ class RunResult:
         found = []
         for metric_id in self.metrics_at_fault(check):
             rows = self._errors_by_metric.get(metric_id, [])
-            text = f"{metric_id} has {counted(self.metrics[metric_id].error_count, 'row')} in error."
+            text = f"{metric_id} has {counted(self.metrics[metric_id].error_count or 0, 'row')} in error."
             found.append(Finding(f"{text} {rows[0].message}" if rows else text, rows))
         return found
 
