@@ -3,7 +3,7 @@
 import inspect
 import logging
 import tempfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
@@ -16,7 +16,7 @@ from checkmill.cli.console import ExitCode, complain, say
 from checkmill.cli.files import check_destinations, json_array, report_stream, write_output
 from checkmill.cli.samples import ROWS_FOR_SAMPLES
 from checkmill.cli.terminal import undelivered_lines
-from checkmill.errors import CheckmillError
+from checkmill.errors import CheckmillError, ConfigError
 from checkmill.results import RunResult, compact_json
 from checkmill.wording import printable
 
@@ -53,17 +53,22 @@ class RunOptions:
     local: Annotated[bool, typer.Option("-l", "--local", help="Run on Spark with a local master.")] = False
     shared: Annotated[bool, typer.Option("-s", "--shared", help="Run in the active Spark session.")] = False
 
-    def load(self, date: str | None) -> "Setup":
+    def load(self, date: str | None, *, streaming: bool = False) -> "Setup":
         from checkmill.config.loading import load
         from checkmill.engines.choice import EngineRequest
 
-        return load(
+        setup = load(
             options.job_files(self.job_config),
             options.file_names(self.app_config),
             date,
             options.variables_of(self.extra_vars),
             engine=EngineRequest(self.engine, self.local, self.shared),
         )
+        if not streaming:
+            setup.job.refuse_streams()
+        elif not setup.job.streams:
+            raise ConfigError(f"the job {setup.job.id} has no streams; use `checkmill run`")
+        return setup
 
     def dated(self, setup: "Setup") -> "DatedJob":
         """The job that `load` gave as `setup`, for other dates."""
@@ -102,8 +107,8 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
 class Outcome:
     """Takes a command's runs, one by one, to its output files and its exit code."""
 
-    def __init__(self, given: RunOptions, setup: "Setup") -> None:
-        """Raises `ConfigError` for an option that cannot be followed."""
+    def __init__(self, given: RunOptions, setup: "Setup", most_runs: int | None = None) -> None:
+        """Raises `ConfigError` for an option that cannot be followed. `--junit` and `--html` get the last runs."""
         from checkmill.model import choose
         from checkmill.settings import TOLERANCES
 
@@ -113,7 +118,7 @@ class Outcome:
         check_destinations(given.outputs, [*in_use, *setup.local_files])
         self._given, self._dates = given, setup.settings.date_time_options
         self._codes: set[ExitCode] = set()
-        self._runs: list[RunResult] = []
+        self._runs: deque[RunResult] = deque(maxlen=most_runs)
         self._unwritable: str | None = None
 
     @property

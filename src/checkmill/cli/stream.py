@@ -21,10 +21,14 @@ from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
     from checkmill.config.loading import Setup
+    from checkmill.sources.entries import Schema, Source
     from checkmill.streaming.clock import Clock
     from checkmill.streaming.loop import ClosedWindow, Streaming
 
 _log = logging.getLogger(__name__)
+
+_MOST_REPORTED = 1000
+"""Windows, since those reports are built in memory."""
 
 
 @with_run_options
@@ -39,14 +43,14 @@ def stream(
     from checkmill.streaming.rules import rules_of
     from checkmill.streaming.saving import Saving
 
-    setup = _on_the_embedded_engine(given, given.load(None))
-    rules, outcome, clock = rules_of(setup.settings), Outcome(given, setup), Clock()
+    setup = _on_the_embedded_engine(given, given.load(None, streaming=True))
+    rules, outcome, clock = rules_of(setup.settings), Outcome(given, setup, _MOST_REPORTED), Clock()
     dated = given.dated(setup).on
     if given.dry_run:
         rehearsal = Streaming(setup, dated, replace(rules, checkpoint_dir=None), clock, outcome.add_problem)
-        with closing(rehearsal), rehearsal.empty_window() as window:
+        with closing(rehearsal), rehearsal.empty_window() as empty:
             say("-- These are the queries of each window.")
-            raise print_plan(given, window)
+            raise print_plan(given, empty)
 
     tally: Counter[bool] = Counter()
     saving = Saving(given.migrate, given.replace, given.errors_wanted)
@@ -79,7 +83,7 @@ def _on_the_embedded_engine(given: RunOptions, setup: "Setup") -> "Setup":
         raise ConfigError("streams run on the embedded engine, not on Spark; leave out --engine spark")
     job = setup.job
     try:
-        entries = [*job.sources, *job.schemas.values()]
+        entries: list[Source | Schema] = [*job.sources, *job.schemas.values()]
         settings = choose_engine(setup.settings, EngineRequest("duckdb"), entries, job.connections, {})
     except ConfigError as error:
         raise ConfigError(f"streams run on the embedded engine, but {str(error).partition(', so ')[0]}") from None

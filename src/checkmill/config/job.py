@@ -13,14 +13,16 @@ from checkmill.config.sections import LAYOUT, Found, find_entries
 from checkmill.config.targets import build_targets
 from checkmill.config.tree import as_json, show_path
 from checkmill.config.variables import DateVariable
+from checkmill.errors import ConfigError
 from checkmill.metrics.entries import ComposedMetric, RegularMetric
 from checkmill.metrics.trends import TrendMetric
 from checkmill.model import Entry, Id, Model, Pairs, Scope, refusal
 from checkmill.settings import Settings
 from checkmill.sources.entries import Connection, Schema, Source
+from checkmill.sources.streams import Stream, VirtualStream
 from checkmill.syntax.formulas import metrics_named
 from checkmill.targets.target import Target
-from checkmill.wording import did_you_mean
+from checkmill.wording import did_you_mean, listing
 
 _E = TypeVar("_E", bound=Entry)
 
@@ -52,6 +54,16 @@ class Job:
     checks: Sequence[MetricCheck]
     connections: Mapping[str, Connection]
     targets: Sequence[Target]
+
+    @property
+    def streams(self) -> list[str]:
+        """The ids of those that are read, and not derived."""
+        return [each.id for each in self.sources if isinstance(each, Stream) and not isinstance(each, VirtualStream)]
+
+    def refuse_streams(self, frames: Collection[str] = ()) -> None:
+        """For a batch run, where only a frame can stand in for one."""
+        if streams := [each for each in self.streams if each not in frames]:
+            raise ConfigError(f"the job {self.id} has streams ({listing(streams)}); use `checkmill stream`")
 
 
 def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, faults: Faults) -> Job | None:

@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.streaming.clock import Clock
@@ -30,6 +31,9 @@ Accept = Callable[[Batch], None]
 class Feed(ABC):
     """Each round, `look` notes what there is, and `take` is called until there is no backlog."""
 
+    declares_columns: ClassVar[bool] = False
+    """Whether `sample` reads nothing, and holds for every record."""
+
     def __init__(self, stream_id: str, clock: Clock) -> None:
         self.id, self._clock = stream_id, clock
         self.partitions: Sequence[str] = (WHOLE,)
@@ -54,8 +58,8 @@ class Feed(ABC):
         """Pass on one batch of the backlog, and move the position past it."""
 
     @abstractmethod
-    def sample(self, workspace: Workspace) -> Batch | None:
-        """No rows, with the columns that records will have, if those can be known."""
+    def sample(self, workspace: Workspace) -> Batch:
+        """No rows, with the columns that records will have."""
 
     def close(self) -> None:  # noqa: B027
         pass

@@ -99,11 +99,8 @@ class FileFeed(Feed):
             self._position.files[key] = _mark(file)
         del self._failures[key]
 
-    def sample(self, workspace: Workspace) -> Batch | None:
-        try:
-            columns = FileReader(workspace, self._stream, self._context, find_files(self._stream)[:1]).columns
-        except DataError:  # there may be no file yet, and a faulty one is reported in its turn
-            return None
+    def sample(self, workspace: Workspace) -> Batch:
+        columns = FileReader(workspace, self._stream, self._context, find_files(self._stream)[-1:]).columns
         nulls = [named(as_type(literal(None), each.type), each.sql_name) for each in columns]
         return Batch(columns, select([*nulls, named(literal(WHOLE), ORIGIN)], exp.Table(this=call("range", 0))))
 
@@ -130,7 +127,7 @@ class FileFeed(Feed):
             now = _mark(listed[key])
             if (now.size, now.modified) == (mark.size, mark.modified):
                 mark.gone_since = None
-            elif not mark.is_read or ((has_moved or mark.gone_since) and now.size != mark.size):
+            elif not mark.is_read or mark.gone_since or (has_moved and now.size != mark.size):
                 del marks[key]
             else:
                 change = "has another size" if now.size != mark.size else "was written again"

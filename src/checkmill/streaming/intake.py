@@ -51,12 +51,10 @@ class Intake:
             self.feeds = {key: stack.enter_context(closing(self._feed(each, report))) for key, each in streams.items()}
             self._open = stack.pop_all()
 
-    def learn_columns(self) -> None:
+    def learn_columns(self, feed: Feed) -> None:
         """A fault of `windowBy` shows now, and a stream that stays silent still has columns for its metrics."""
-        for feed in self.feeds.values():
-            with self._workspace(feed.id) as workspace, _naming(feed.id):
-                if batch := feed.sample(workspace):
-                    self._accept(feed, workspace, batch)
+        with self._workspace(feed.id) as workspace, _naming(feed.id):
+            self._accept(feed, workspace, feed.sample(workspace))
 
     def take(self, feed: Feed) -> None:
         with self._workspace(feed.id) as workspace, _naming(feed.id), self._clock.interruptible():

@@ -28,6 +28,8 @@ _TIMESTAMP = Column("timestamp", ColumnType("timestamp"))
 
 
 class KafkaFeed(Feed):
+    declares_columns = True
+
     def __init__(
         self, stream: KafkaStream, context: SourceContext, position: Position, clock: Clock, workspace: Workspace
     ) -> None:
@@ -42,6 +44,7 @@ class KafkaFeed(Feed):
         """One asks and one reads: a broker answers in order, so a question would wait for each empty fetch."""
         self._reading: set[Partition] = set()
         self._ends: dict[Partition, int] = {}
+        self._by_name: dict[str, Partition] = {}
         self._has_connected = False
 
     @property
@@ -68,7 +71,8 @@ class KafkaFeed(Feed):
         reader.start({each: self._offset(each) for each in starts})
         self._reading, self._ends = set(spans), {each: high for each, (_, high) in spans.items()}
         self._position.subscription = self._subscription
-        self.partitions, self._looked, self._has_connected = [str(each) for each in spans], looked, True
+        self._by_name = {str(each): each for each in spans}
+        self.partitions, self._looked, self._has_connected = list(self._by_name), looked, True
         self._set_trouble(None)
 
     def take(self, workspace: Workspace, accept: Accept) -> None:
@@ -102,7 +106,8 @@ class KafkaFeed(Feed):
             self._clients.pop().close()
 
     def _is_behind(self, partition: str) -> bool:
-        return partition in {str(each) for each, end in self._ends.items() if self._offset(each) < end}
+        own = self._by_name.get(partition)
+        return own is not None and own in self._ends and self._offset(own) < self._ends[own]
 
     def _decoded(self, workspace: Workspace, batches: Sequence[pa.RecordBatch]) -> Batch:
         prepared = workspace.register(pa.Table.from_batches(batches, self._decoder.prepared_schema))

@@ -8,7 +8,7 @@ from sqlglot import exp
 from checkmill.config.job import Job
 from checkmill.engines.duckdb.expressions.casts import convert
 from checkmill.engines.duckdb.expressions.translator import Translator
-from checkmill.engines.duckdb.expressions.values import TIMESTAMP, Scope
+from checkmill.engines.duckdb.expressions.values import TIMESTAMP, Scope, is_numeric
 from checkmill.engines.duckdb.virtual import VirtualReader
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.lineage import trace
@@ -19,7 +19,7 @@ from checkmill.sources.streams import SelectStream, Stream, VirtualStream
 from checkmill.sources.virtual import VirtualSource
 from checkmill.streaming.feed import ORIGIN, Batch
 from checkmill.syntax.expressions import AGGREGATE, WINDOW, Expression, kind_of
-from checkmill.syntax.sql import Expr, column, named, select
+from checkmill.syntax.sql import Expr, column, named, select, sql
 from checkmill.syntax.types import STRING, Column
 
 
@@ -54,7 +54,10 @@ class Lane:
         relation = Relation(batch.columns, batch.rows, workspace.case_sensitive)
         translator = Translator(relation, Scope(relation, workspace.primitives))
         try:
-            value = convert(translator.scope, translator.translate(self.time.tree), TIMESTAMP).value
+            given = translator.translate(self.time.tree)
+            if is_numeric(given.type):  # seconds, perhaps with a fraction
+                return sql("try_cast(round(cast($seconds as double) * 1000000) as bigint)", seconds=given.value)
+            value = convert(translator.scope, given, TIMESTAMP).value
         except DataError as error:
             raise DataError(f"the windowBy of '{self.id}' gives no time: {error}") from error
         return workspace.primitives.epoch_microseconds(value)

@@ -9,6 +9,7 @@ from datetime import datetime
 from checkmill.config.loading import Setup
 from checkmill.errors import CheckmillError, DataError
 from checkmill.results import RunResult
+from checkmill.sources.virtual import VirtualSource
 from checkmill.streaming.checkpoint import open_checkpoint
 from checkmill.streaming.clock import SECOND, Clock, as_date
 from checkmill.streaming.intake import Intake
@@ -17,6 +18,7 @@ from checkmill.streaming.saving import Saving, WindowRunner
 from checkmill.streaming.state import State
 from checkmill.streaming.watermarks import watermark
 from checkmill.streaming.windows import Share, window_setup
+from checkmill.targets.channels.base import Writer
 from checkmill.wording import counted
 
 _log = logging.getLogger(__name__)
@@ -48,13 +50,15 @@ class Streaming:
         with ExitStack() as stack:
             self.checkpoint = stack.enter_context(open_checkpoint(rules.checkpoint_dir, temporary, setup.job.id, fresh))
             self._intake = stack.enter_context(closing(Intake(setup, rules, self.checkpoint, clock, report)))
-            self._intake.learn_columns()
             self._open = stack.pop_all()
         self._state, self._feeds, self.spool = self.checkpoint.state, self._intake.feeds.values(), self._intake.spool
 
     def windows(self, saving: Saving, *, until_idle: bool) -> Iterator[ClosedWindow]:
         """Each as it is saved. Raises `Stopped` when the clock is stopped."""
         rules, clock = self._rules, self._clock
+        _warn_of_coarse_dates(self._setup, rules)
+        for feed in (each for each in self._feeds if each.declares_columns):
+            self._intake.learn_columns(feed)
         with closing(WindowRunner(self._setup, saving, self._state.id, clock, is_patient=not until_idle)) as runner:
             runner.is_ready()  # a storage that needs -m is refused before anything is read
             while True:
@@ -71,6 +75,8 @@ class Streaming:
     @contextmanager
     def empty_window(self) -> Iterator[Setup]:
         """The job as it would run now with no records, for a look at its SQL."""
+        for feed in self._feeds:
+            self._intake.learn_columns(feed)
         with self._shares(self._rules.start_of(self._clock.now())) as shares:
             yield window_setup(self._setup, shares, allows_empty=True)[0]
 
@@ -95,6 +101,11 @@ class Streaming:
         troubled = [feed for feed in self._feeds if feed.trouble]
         for feed in troubled:
             self._report(f"Stream '{feed.id}' cannot be read: {feed.trouble}")
+        if self.spool.fates and not any(lane.records for lane in self._state.lanes.values()):
+            self._report(
+                "Nothing was checked, since no record has a usable time. "
+                "For text that is not ISO 8601, try windowBy: \"custom(to_timestamp(column, 'dd.MM.yyyy HH:mm'))\""
+            )
         if not self.checkpoint.is_kept and not troubled:
             last = max(self._credible_windows(), default=None)
             self._close_until(None if last is None else self._rules.end_of(last))
@@ -171,7 +182,7 @@ class Streaming:
                 file.unlink(missing_ok=True)
 
     def _share(self, lane_id: str, number: int, start: int) -> Share:
-        lane, path = self._state.lanes[lane_id], self.checkpoint.scratch / f"window-{number}.parquet"
+        lane, path = self._state.lanes[lane_id], self.checkpoint.scratch / f"{start}-{number}.parquet"
         records = lane.count(self._rules.start_of(start))
         if not lane.shape:
             return Share(records, None)
@@ -187,3 +198,15 @@ class Streaming:
     def _pause(self, length: int) -> None:
         with self._clock.interruptible():
             self._clock.sleep(max(length, 0))
+
+
+def _warn_of_coarse_dates(setup: Setup, rules: Rules) -> None:
+    job, options = setup.job, setup.settings.date_time_options
+    writes = any(isinstance(each.channel, Writer) for each in job.targets)
+    writes |= any(isinstance(each, VirtualSource) and each.save for each in job.sources)
+    starts = [as_date(number * rules.window, rules.zone) for number in range(3)]
+    names = {
+        (options.reference_date_format.format(each), options.execution_date_format.format(each)) for each in starts
+    }
+    if writes and len(names) < len(starts):
+        _log.warning("The date formats do not tell windows apart, so one window's files may replace another's")

@@ -168,7 +168,7 @@ class Spool:
             return f"left out for having no time: {records}; windowBy gives null, or a time before 1970"
         if fate == AHEAD:
             return f"ahead of the clock by more than maxFutureSkew, so the watermark stays: {records}"
-        return f"left out as more than a day ahead of the clock: {records}"
+        return f"left out as more than a day ahead of the clock: {records}; windowBy takes a number for seconds"
 
 
 def _by_name(columns: Sequence[Column]) -> Iterator[Expr]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from checkmill.checks.base import Check, MetricCheck
+from checkmill.checks.base import MetricCheck
 from checkmill.checks.load import LoadCheck
 from checkmill.config.dependencies import inputs_of
 from checkmill.config.job import Job
@@ -27,9 +27,14 @@ class Share:
     fault: str = ""
 
 
-class _Unjudged(MetricCheck, LoadCheck):
-    """Stands in for a check whose result is known beforehand."""
+class _UnjudgedLoad(LoadCheck):
+    result: CheckResult
 
+    def judge(self, catalog: object) -> CheckResult:
+        return self.result
+
+
+class _Unjudged(MetricCheck):
     result: CheckResult
 
     @property
@@ -44,13 +49,13 @@ def window_setup(setup: Setup, shares: Mapping[str, Share], allows_empty: bool) 
     """`setup` is for the window's start. The answer also has the ids of the checks that are skipped."""
     job = setup.job
     streams = _streams_beneath(job)
-    unreadable = {each.id for each in job.sources if has_own_windows(each)} - {i for i in shares if shares[i].file}
-    sources = [_for_window(each, shares, setup) for each in job.sources if not streams[each.id] & unreadable]
+    readable = {lane for lane, share in shares.items() if share.file}
+    sources = [_for_window(each, shares, setup) for each in job.sources if streams[each.id] <= readable]
     origins = _sources_beneath(job)
     present = {each.id for each in sources}
     skipped = set()
 
-    def as_it_stands(check: MetricCheck | LoadCheck) -> "MetricCheck | LoadCheck | None":
+    def as_it_stands(check: MetricCheck | LoadCheck) -> MetricCheck | LoadCheck | None:
         own = [check.source] if isinstance(check, LoadCheck) else [s for m in check.metric_ids for s in origins[m]]
         lanes = sorted({lane for source_id in own for lane in streams[source_id]})
         faults = [shares[lane].fault for lane in lanes if shares[lane].fault]
@@ -87,14 +92,14 @@ def _for_window(source: Source, shares: Mapping[str, Share], setup: Setup) -> So
     )
 
 
-def _unjudged(check: Check, reason: str, source_ids: tuple[str, ...]) -> _Unjudged:
+def _unjudged(check: MetricCheck | LoadCheck, reason: str, source_ids: tuple[str, ...]) -> MetricCheck | LoadCheck:
+    """One that stands in for the check, and gives `Error` whatever the metrics are."""
     if isinstance(check, LoadCheck):
         result = check._result(None, reason, source_id=source_ids, expected=check.expected)
-    else:
-        assert isinstance(check, MetricCheck)
-        base, *compared = check.metric_ids or ("",)
-        result = check._result(None, reason, source_id=source_ids, base_metric=base, compared_metric=tuple(compared))
-    return _Unjudged.model_construct(id=check.id, source="", result=result)
+        return _UnjudgedLoad.model_construct(id=check.id, source=check.source, result=result)
+    base, *compared = check.metric_ids or ("",)
+    result = check._result(None, reason, source_id=source_ids, base_metric=base, compared_metric=tuple(compared))
+    return _Unjudged.model_construct(id=check.id, result=result)
 
 
 def _streams_beneath(job: Job) -> dict[str, Set[str]]:
