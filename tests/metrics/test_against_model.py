@@ -34,6 +34,17 @@ def test_every_metric_has_a_model():
 @settings(max_examples=40)
 @given(table=tables(), reversed=st.booleans(), first=st.none() | st.integers(0, 3))
 def test_all_metrics_agree_with_plain_python(table, reversed, first):
+    assert_agrees({}, table, reversed, first)
+
+
+def test_all_metrics_in_one_job_on_each_engine(engine_settings):
+    texts = [*AWKWARD, *DATES, None]
+    doubles = ([2.5, float("nan"), None, -1.0, 1e7, 2.0] * 4)[: len(texts)]
+    table = pa.table({"n": range(len(texts)), "a": texts, "b": doubles, "c": texts[::-1]})
+    assert_agrees(engine_settings, table, False, 1)
+
+
+def assert_agrees(app_config, table, reversed, first):
     common = {"source": "t", "filter": None if first is None else f"n >= {first}"}
     regular = {
         name: [
@@ -47,7 +58,7 @@ def test_all_metrics_agree_with_plain_python(table, reversed, first):
     source = {"id": "t", "kind": "parquet", "path": "replaced", "keyFields": ["n"]}
     job = {"jobId": "model", "sources": {"file": [source]}, "metrics": {"regular": regular}}
 
-    result = checkmill.run(job, {}, reference_date="2026-01-31T12:00", sources={"t": table})
+    result = checkmill.run(job, app_config, reference_date="2026-01-31T12:00", sources={"t": table})
 
     assert result.problems == ()
     seen = table.to_pylist()[first:]

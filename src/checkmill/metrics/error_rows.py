@@ -9,7 +9,7 @@ from checkmill.engines.cells import only_if
 from checkmill.engines.protocol import Distributed, Engine
 from checkmill.metrics.definition import Repeats
 from checkmill.metrics.planner import PlannedMetric, Planner
-from checkmill.syntax.sql import Expr, all_of, any_of, call, identifier, literal, named, sql
+from checkmill.syntax.sql import Expr, all_of, any_of, call, column, identifier, literal, named, select, sql
 
 # A query with a limit ends early only if errors are common. Metrics with few enough share one full scan.
 _RARE_UP_TO_LIMITS = 3
@@ -77,17 +77,21 @@ class ErrorRowFetcher:
         return found
 
     def _fetch_ranked(self, batch: Sequence[Failing], conditions: Sequence[Expr]) -> list[list[Cells]]:
-        primitives = self._engine.primitives
-        position = self._scan.share(primitives.position())
-        lot = self._scan.share(primitives.fingerprint(position))
+        primitives, position = self._engine.primitives, column("position")
+        texts = dict.fromkeys(text for each in batch for text in each.metric.row_data.values())
+        own = {value: f"value{number}" for number, value in enumerate(dict.fromkeys([*conditions, *texts]))}
+        # The position also keeps the optimiser from writing out each shared value wherever the filter uses it.
+        rows = self._scan.select([named(primitives.position(), "position"), *map(named, own, own.values())])
         taken, cells = [], []
         for each, condition in zip(batch, conditions, strict=True):
-            drawn = sql("abs($lot % $count) < $most", lot=lot, count=each.count, most=MOST_RANKED)
-            taken.append(all_of([drawn, condition]) if each.count > MOST_RANKED else condition)
-            cells.append(only_if(taken[-1], exp.Array(expressions=list(each.metric.row_data.values()))))
+            lot = primitives.fingerprint(position)
+            drawn = [sql("abs($lot % $count) < $most", lot=lot, count=each.count, most=MOST_RANKED)]
+            taken.append(all_of([column(own[condition]), *(drawn if each.count > MOST_RANKED else ())]))
+            row = exp.Array(expressions=[column(own[text]) for text in each.metric.row_data.values()])
+            cells.append(only_if(taken[-1], row))
         names = [identifier("metric"), identifier("cells")]
         one_for_each = exp.Aliases(this=call("posexplode", exp.Array(expressions=cells)), expressions=names)
-        errors = self._scan.select([named(position, "position"), one_for_each], any_of(taken))
+        errors = select([position, one_for_each], rows, any_of(taken))
         found: list[list[Cells]] = [[] for _ in batch]
         ranked = self._engine.fetch(sql(_RANKED, errors=exp.Subquery(this=errors), limit=self._limit))
         for metric, _, row in sorted(ranked, key=lambda each: each[1]):

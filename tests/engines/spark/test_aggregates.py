@@ -65,6 +65,22 @@ def test_error_rows_are_the_first_as_on_duckdb(spark):
     assert run(frame, regular, dump_size=20).errors == run(table, regular, "duckdb", dump_size=20).errors
 
 
+def test_many_date_patterns_share_a_query_for_their_error_rows(spark):
+    patterns = [
+        "yyyy-MM-dd",
+        "d.M.yy",
+        "EEE, d MMMM yyyy",
+        "yyyy-MM-dd'T'HH:mm:ss.SSSZ",
+        "yyyy-DDD",
+        "MMM dd, yyyy h:mm a",
+    ]
+    metrics = [
+        {"id": f"m{n}", "columns": ["a", "b"], "params": {"dateFormat": each}} for n, each in enumerate(patterns)
+    ]
+    frame = spark.range(1).selectExpr("id", "string(id) as a", "concat('2026-01-0', id + 1) as b")
+    assert len(run(frame, {"formattedDate": metrics}, dump_size=5).errors) == 6
+
+
 def test_more_counting_metrics_take_no_more_jobs_though_every_row_is_in_error(spark, monkeypatch):
     monkeypatch.setattr(error_rows, "MOST_RANKED", 200)
     scheduler, jobs = spark.sparkContext._jsc.sc().dagScheduler(), []

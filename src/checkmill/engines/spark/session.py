@@ -49,6 +49,8 @@ _PREFERRED = {
     "spark.sql.parquet.int96RebaseModeInRead": "CORRECTED",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
+    # It takes time and memory that double with each value that a query shares.
+    "spark.sql.constraintPropagation.enabled": "false",
     "spark.sql.optimizer.windowGroupLimitThreshold": "10000",
 }
 _FOR_STARTING = ("spark.remote", "spark.app.name")

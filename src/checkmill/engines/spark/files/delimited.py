@@ -31,7 +31,7 @@ from checkmill.syntax.types import STRING, Column
 from checkmill.wording import counted
 
 # The kinds of fault. One that is not negative is the position of a field that does not fit its type.
-_TITLE, _COMMENT, _BLANK, _VOID, _MALFORMED, _UNCLOSED, _ESCAPED_QUOTE, _MISFIT = range(-2, -10, -1)
+_TITLE, _COMMENT, _BLANK, _VOID, _HEADER, _MALFORMED, _UNCLOSED, _ESCAPED_QUOTE, _MISFIT = range(-2, -11, -1)
 
 
 class TextFormat:
@@ -124,6 +124,7 @@ class TextFormat:
             _COMMENT: is_comment,
             _BLANK: is_blank,
             _VOID: all_of([is_record, fits, spark_sql("array_max($fields) = ''", fields=fields)]),
+            _HEADER: all_of([is_record, fits, _repeats_header(fields, layout.repeatable_header)]),
             _MALFORMED: is_malformed,
             _UNCLOSED: all_of([is_malformed, grammar.runs_on(text)]),
             _ESCAPED_QUOTE: call("contains", text, escaped_quote) if layout.dialects[1:] else literal(False),
@@ -174,13 +175,18 @@ class _Pass(Rows):
             self._malformed = 1 if mode == FAILFAST else self._malformed  # where the tokenizer would have stopped
 
     def accounts(self) -> Iterator[Rows]:
-        """Each names one file, and the first row of empty fields may be in another than the first malformed one."""
+        """One for each kind of notice, since each names the file where that kind first occurs."""
         yield self
         if self.parsed.count(_VOID) and self.layout.has_doubtful_voids:
             layout, record = self.first(_VOID)
             voids = Rows(layout, self._dialect, self._mode)
             voids._voids, voids._first_void = self.parsed.count(_VOID), record.line
             yield voids
+        if self.parsed.count(_HEADER):
+            layout, record = self.first(_HEADER)
+            headers = Rows(layout, self._dialect, self._mode)
+            headers._headers, headers._first_header = self.parsed.count(_HEADER), record.line
+            yield headers
 
     def first(self, kind: int) -> tuple[Layout, Record]:
         file, line = self.parsed.place(kind)
@@ -203,6 +209,14 @@ def _heads(files: Files, source: TextSource, schema: Schema | None) -> list[Head
             known |= {start} if shape.layouts[0].lines_above_rows == has_header else set()
         heads.append(head)
     return heads
+
+
+def _repeats_header(fields: Expr, header: Sequence[str] | None) -> Expr:
+    """Files that were joined end to end keep their byte order marks too."""
+    if not header:
+        return literal(False)
+    marked = ["\ufeff" + header[0], *header[1:]]
+    return spark_sql("$fields = array($plain) or $fields = array($marked)", fields=fields, plain=header, marked=marked)
 
 
 def _head(layout: Layout) -> Head:
