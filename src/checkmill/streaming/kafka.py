@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 import pyarrow as pa
@@ -27,6 +29,14 @@ _PARTS = ("key", "value")
 _TIMESTAMP = Column("timestamp", ColumnType("timestamp"))
 
 
+@dataclass
+class _Haul:
+    offsets: dict[Partition, int]
+    """The next to read after these batches."""
+    batches: list[pa.RecordBatch] = field(default_factory=list)
+    error: DataError | None = None
+
+
 class KafkaFeed(Feed):
     declares_columns = True
 
@@ -45,7 +55,9 @@ class KafkaFeed(Feed):
         self._reading: set[Partition] = set()
         self._ends: dict[Partition, int] = {}
         self._by_name: dict[str, Partition] = {}
-        self._has_connected = False
+        self._has_connected = self._is_closing = False
+        self._thread = ThreadPoolExecutor(1)
+        self._ahead: Future[_Haul] | None = None
 
     @property
     def has_backlog(self) -> bool:
@@ -76,32 +88,55 @@ class KafkaFeed(Feed):
         self._set_trouble(None)
 
     def take(self, workspace: Workspace, accept: Accept) -> None:
-        reader, batches, heard = self._clients[1], [], time.monotonic()
-        records = size = 0
-        try:
-            while self.has_backlog and records < _MOST_RECORDS and size < _MOST_BYTES:
-                messages, reached = reader.poll(0.02)
-                offsets = messages["offset"].to_numpy()
-                for partition, rows in rows_by_partition(messages):
-                    reached[partition] = max(reached.get(partition, 0), int(offsets[rows[-1]]) + 1)
-                if len(messages):
-                    batches.append(self._decoder.prepare(messages))
-                    records, size = records + len(messages), size + messages.nbytes
-                for partition, offset in reached.items():
-                    self._move(partition, offset)
-                if reached:
-                    heard = time.monotonic()
-                elif time.monotonic() - heard > reader.timeout_seconds:
-                    raise reader.silence()
-        except DataError as error:
-            self._lose_contact(error)  # if messages were deleted, the next look finds it out
-        if batches:
-            accept(self._decoded(workspace, batches))
+        reading = self._ahead or self._read_ahead()
+        while not reading.done():
+            wait([reading], timeout=0.2)  # a signal that lands on another thread does not end a wait
+        haul, self._ahead = reading.result(), None
+        for partition, offset in haul.offsets.items():
+            self._move(partition, offset)
+        if haul.error:
+            self._lose_contact(haul.error)  # if messages were deleted, the next look finds it out
+        elif self.has_backlog:
+            self._ahead = self._read_ahead()
+        if haul.batches:
+            accept(self._decoded(workspace, haul.batches))
 
     def sample(self, workspace: Workspace) -> Batch:
         return self._decoded(workspace, [])
 
     def close(self) -> None:
+        self._is_closing = True
+        self._thread.shutdown()
+        self._disconnect()
+
+    def _read_ahead(self) -> Future[_Haul]:
+        """While the last batch is decoded. The position moves only when a batch is taken."""
+        return self._thread.submit(self._read, _Haul({each: self._offset(each) for each in self._ends}))
+
+    def _read(self, haul: _Haul) -> _Haul:
+        reader, heard = self._clients[1], time.monotonic()
+        records = size = 0
+        try:
+            while records < _MOST_RECORDS and size < _MOST_BYTES and not self._is_closing:
+                if all(haul.offsets[each] >= end for each, end in self._ends.items()):
+                    break
+                messages, reached = reader.poll(0.02)
+                offsets = messages["offset"].to_numpy()
+                for partition, rows in rows_by_partition(messages):
+                    reached[partition] = max(reached.get(partition, 0), int(offsets[rows[-1]]) + 1)
+                if len(messages):
+                    haul.batches.append(self._decoder.prepare(messages))
+                    records, size = records + len(messages), size + messages.nbytes
+                haul.offsets |= reached
+                if reached:
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > reader.timeout_seconds:
+                    raise reader.silence()
+        except DataError as error:
+            haul.error = error
+        return haul
+
+    def _disconnect(self) -> None:
         while self._clients:
             self._clients.pop().close()
 
@@ -150,7 +185,7 @@ class KafkaFeed(Feed):
         return low
 
     def _lose_contact(self, error: DataError) -> None:
-        self.close()
+        self._disconnect()
         self._reading, self._ends = set(), {}
         self._set_trouble(str(error))
 

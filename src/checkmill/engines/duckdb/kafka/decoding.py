@@ -130,7 +130,10 @@ class _Part:
         return value, sql("$value is not null", value=value)
 
     def _from_json(self, text: Expr, scan: Scan) -> Expr:
-        trimmed = scan.share(call("ltrim", text, _BEFORE_JSON))
+        trim = "case when $is_object then $text else $trimmed end"  # it is slow, and seldom needed
+        trimmed = scan.share(
+            sql(trim, is_object=texts.is_object(text), text=text, trimmed=call("ltrim", text, _BEFORE_JSON))
+        )
         valid = scan.share(only_if(call("json_valid", trimmed), trimmed))
         flaws = [
             texts.is_malformed(valid),
