@@ -12,8 +12,15 @@ class _Stopped(BaseException):
     """Not a `KeyboardInterrupt`, which Typer would swallow without a word."""
 
 
+def _start_lightly() -> None:
+    # Imports make many objects and no garbage, and collecting took a fifth of a short run. So the first waits long.
+    gc.set_threshold(1_000_000)
+    gc.callbacks.append(lambda phase, info: gc.set_threshold(20_000))
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
+
+
 def main() -> NoReturn:
-    gc.set_threshold(200_000)  # imports make many objects and no garbage, and collecting took a fifth of a short run
+    _start_lightly()
     received: list[int] = []
 
     def stop(number: int, frame: FrameType | None) -> None:

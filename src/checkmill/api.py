@@ -50,5 +50,6 @@ def run(
     frames = dict(sources or {})
     texts = {name: str(value) for name, value in (variables or {}).items()}
     setup = load(job, settings, reference_date, texts, frames, EngineRequest(engine))
+    setup.job.refuse_streams(frames)
     with closing(Runner(setup, migrate=migrate)) as runner:
         return runner.run(setup, frames, replace_complete=replace)

@@ -130,3 +130,10 @@ def test_a_notebook_shows_a_table_in_which_text_stays_text():
     page = checkmill.run(job, {}, sources={"t": pa.table({"n": ["<script>"]})})._repr_html_()
     assert "<table>" in page
     assert "&lt;script&gt;" in page
+
+
+def test_a_stream_needs_a_frame_to_stand_in_for_it():
+    job = SUM | {"streams": {"file": [{"id": "t", "kind": "parquet", "path": "landing"}]}}
+    with pytest.raises(checkmill.ConfigError, match="use `checkmill stream`"):
+        checkmill.run(job, {})
+    assert checkmill.run(job, {}, sources={"t": pa.table({"n": [1, 2]})}).metrics["total"].result == 3

@@ -1,7 +1,8 @@
 """Where each kind of entry stands in `jobConfig`, and the walk that finds the entries."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
 from checkmill.checks.load import LOAD_CHECKS
@@ -15,14 +16,12 @@ from checkmill.metrics.trends import TREND_METRICS
 from checkmill.model import Entry, choose, refusal
 from checkmill.sources.delimited.entry import DelimitedSource
 from checkmill.sources.files.entries import FixedSource, OrcSource, ParquetSource
-from checkmill.sources.iceberg.entries import IcebergConnection, IcebergSource
 from checkmill.sources.kafka.connection import KafkaConnection
 from checkmill.sources.kafka.entry import KafkaSource
 from checkmill.sources.records.entries import AvroSchema, AvroSource, JsonSource, RegistrySchema
 from checkmill.sources.schemas import DelimitedSchema, FixedFullSchema, FixedShortSchema
 from checkmill.sources.spark_only import CustomSource, HiveSchema, HiveSource
 from checkmill.sources.streams import FILE_STREAMS, STREAM, VIRTUAL_STREAMS, KafkaStream
-from checkmill.sources.tables.entries import DATABASE_CONNECTIONS, GreenplumSource, TableSource
 from checkmill.sources.virtual import VIRTUAL_SOURCES
 
 
@@ -38,14 +37,24 @@ class Section:
     """The kind that all its entries have for those that refer to them, if not their own."""
 
 
-Layout: TypeAlias = "Section | Mapping[str, Layout]"
+Layout: TypeAlias = "Section | Mapping[str, Layout] | Callable[[], Layout]"
+"""A function stands for a part whose models are slow to import, and that most jobs lack."""
+
+
+def _connections() -> Layout:
+    from checkmill.sources.iceberg.entries import IcebergConnection
+    from checkmill.sources.tables.entries import DATABASE_CONNECTIONS
+
+    models = {**DATABASE_CONNECTIONS, "kafka": KafkaConnection, "iceberg": IcebergConnection}
+    return {name: Section("connection", model) for name, model in models.items()}
+
+
+def _sources_of(model: str) -> Layout:
+    return lambda: Section("source", resolve_name(f"checkmill.sources.{model}"))
+
 
 LAYOUT: Mapping[str, Layout] = {
-    "connections": {
-        **{name: Section("connection", model) for name, model in DATABASE_CONNECTIONS.items()},
-        "kafka": Section("connection", KafkaConnection),
-        "iceberg": Section("connection", IcebergConnection),
-    },
+    "connections": _connections,
     "schemas": Section(
         "schema",
         kinds={
@@ -69,10 +78,10 @@ LAYOUT: Mapping[str, Layout] = {
                 "json": JsonSource,
             },
         ),
-        "table": Section("source", TableSource),
-        "greenplum": Section("source", GreenplumSource),
+        "table": _sources_of("tables.entries:TableSource"),
+        "greenplum": _sources_of("tables.entries:GreenplumSource"),
         "hive": Section("source", HiveSource),
-        "iceberg": Section("source", IcebergSource),
+        "iceberg": _sources_of("iceberg.entries:IcebergSource"),
         "kafka": Section("source", KafkaSource),
         "custom": Section("source", CustomSource),
     },
@@ -113,7 +122,9 @@ class Found:
 
 
 def find_entries(tree: Any, layout: Layout, path: KeyPath, faults: Faults) -> Iterator[Found]:
-    if isinstance(layout, Section):
+    if callable(layout):
+        yield from find_entries(tree, layout(), path, faults)
+    elif isinstance(layout, Section):
         yield from _entries_of(tree, layout, path, faults)
     elif not isinstance(tree, dict):
         faults.expected(path, "model", tree)

@@ -7,9 +7,7 @@ from checkmill.engines.duckdb.columns import describe
 from checkmill.engines.duckdb.files.reader import open_files
 from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.sources.entries import FileSource, Source, SourceContext
-from checkmill.sources.iceberg.entries import IcebergSource
 from checkmill.sources.kafka.entry import KafkaSource
-from checkmill.sources.tables.entries import TableSource
 from checkmill.syntax.sql import Expr
 from checkmill.syntax.types import Column
 
@@ -29,6 +27,9 @@ class QueryReader:
 def open_reader(workspace: Workspace, source: Source, context: SourceContext) -> Reader:
     if isinstance(source, FileSource):
         return open_files(workspace, source, context)
+    from checkmill.sources.iceberg.entries import IcebergSource
+    from checkmill.sources.tables.entries import TableSource
+
     if isinstance(source, TableSource):
         from checkmill.engines.duckdb.tables import open_table
 
