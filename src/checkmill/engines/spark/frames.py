@@ -28,14 +28,19 @@ def _upload(workspace: Workspace, frame: object) -> Frame:
         columns = [each.cast(_plain(each.type, pa), safe=False) for each in given.table.columns]
     except pa.ArrowException as error:
         raise DataError(f"the frame has a type that Spark lacks: {error}") from error
+    is_old = pyspark.__version__.startswith("3.")  # it takes only Python's values, and shuffles the keys of a dict
+    outputs = []
+    for number, each in enumerate(columns):
+        outputs.append(f"c{number}")
+        if is_old and pa.types.is_map(each.type):
+            entries = pa.list_(pa.struct([("key", each.type.key_type), ("value", each.type.item_type)]))
+            columns[number], outputs[-1] = pa.array(each.to_pylist(), entries), f"map_from_entries(c{number})"
     table = pa.table(columns, names=[f"c{number}" for number in range(len(columns))])
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-    # Spark 3 takes no Arrow table.
-    is_old = pyspark.__version__.startswith("3.")
     rows = list(zip(*(each.to_pylist(**_as_dicts(each)) for each in columns), strict=True)) if is_old else table
     active = pyspark.sql.SparkSession._activeSession
     try:
-        return spark.createDataFrame(rows, schema).toDF(*given.names)
+        return spark.createDataFrame(rows, schema).selectExpr(*outputs).toDF(*given.names)
     finally:
         if pyspark.sql.SparkSession._activeSession is spark:  # as createDataFrame makes it, for the whole process
             pyspark.sql.SparkSession._activeSession = active
