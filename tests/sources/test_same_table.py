@@ -60,16 +60,19 @@ METRICS = {
     "columnEq": [{"id": "texts", "columns": list(TYPES), "filter": "late is not null"}],
 }
 ANSWERS = {
-    **{"rows": 100_003, "after_three": 2, "no_price": EMPTY_ROWS, "no_late": EMPTY_ROWS, "first_id": 1},
-    **{
-        "id_values": 100_003,
-        "price_values": 3,
-        "moment_values": 2,
-        "born_values": 2,
-        "note_values": 2,
-        "late_values": 3,
-    },
-    **{"total": 1_000_000_000_000.09, "texts": 0},
+    "rows": 100_003,
+    "after_three": 2,
+    "no_price": EMPTY_ROWS,
+    "no_late": EMPTY_ROWS,
+    "first_id": 1,
+    "id_values": 100_003,
+    "price_values": 3,
+    "moment_values": 2,
+    "born_values": 2,
+    "note_values": 2,
+    "late_values": 3,
+    "total": 1_000_000_000_000.09,
+    "texts": 0,
 }
 # New York's clocks go from 2:00 to 3:00 that night.
 TEXTS = [

@@ -50,7 +50,7 @@ class RunOptions:
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the SQL and the targets. Scan, save and send nothing.")
     ] = False
-    local: Annotated[bool, typer.Option("-l", "--local", help="Run on Spark with a local master.")] = False
+    local: Annotated[bool, typer.Option("-l", "--local", help="With Spark, use a local master.")] = False
     shared: Annotated[bool, typer.Option("-s", "--shared", help="Run in the active Spark session.")] = False
 
     def load(self, date: str | None, *, streaming: bool = False) -> "Setup":
