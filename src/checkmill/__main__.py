@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from types import FrameType
 from typing import NoReturn
 
@@ -13,9 +14,12 @@ class _Stopped(BaseException):
 
 
 def _start_lightly() -> None:
-    # Imports make many objects and no garbage, and collecting took a fifth of a short run. So the first waits long.
-    gc.set_threshold(1_000_000)
-    gc.callbacks.append(lambda phase, info: gc.set_threshold(20_000))
+    # Imports make many objects and no garbage, and collecting took a fifth of a short run.
+    gc.disable()
+    collecting = threading.Timer(2, gc.enable)
+    collecting.daemon = True
+    collecting.start()
+    gc.set_threshold(20_000)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
 
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from checkmill.cli import options
-from checkmill.cli.console import progress_bar, say, styled, warn_only_once
+from checkmill.cli.console import say, styled, warn_only_once
+from checkmill.cli.progress import progress_bar
 from checkmill.cli.running import Outcome, RunOptions, print_plan, with_run_options
 from checkmill.cli.samples import Samples
 from checkmill.cli.terminal import delivery_lines, status_label

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from checkmill.cli import options
-from checkmill.cli.console import progress_bar, say, styled, warn_only_once
+from checkmill.cli.console import say, styled, warn_only_once
 from checkmill.cli.files import check_destinations, json_lines, report_stream, write_output
 from checkmill.cli.periods import End, Start, period_of
+from checkmill.cli.progress import progress_bar
 from checkmill.cli.samples import aligned
 from checkmill.errors import CheckmillError, ConfigError
 from checkmill.results import Replay, Status

@@ -5,12 +5,8 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import timedelta
 from enum import IntEnum
 from pathlib import Path
-from time import monotonic
 from typing import TextIO
 
 from checkmill.wording import printable
@@ -18,10 +14,9 @@ from checkmill.wording import printable
 _log = logging.getLogger("checkmill")
 
 _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;33"}
-_ERASE_LINE = "\r\x1b[2K"
-_SECONDS_BETWEEN_LINES = 10
+ERASE_LINE = "\r\x1b[2K"
 
-_bar_is_drawn = threading.Event()
+bar_is_drawn = threading.Event()
 
 
 class ExitCode(IntEnum):
@@ -54,8 +49,8 @@ def styled(text: str, style: str, stream: TextIO) -> str:
 def say(text: str, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     try:
-        if _bar_is_drawn.is_set():  # it is drawn again below the text
-            sys.stderr.write(_ERASE_LINE)
+        if bar_is_drawn.is_set():  # it is drawn again below the text
+            sys.stderr.write(ERASE_LINE)
             sys.stderr.flush()
         stream.write(f"{text}\n")
         stream.flush()
@@ -105,57 +100,3 @@ def warn_only_once() -> None:
 
     for handler in _log.handlers:
         handler.addFilter(is_news)
-
-
-@contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
-    """Gives a function to call with the name of each item that is done. A log gets a line now and then instead.
-
-    Rich's bar would take over standard output to keep it off the bar's line.
-    """
-    started = last_line = monotonic()
-    done, is_drawn = 0, is_lively(sys.stderr)
-
-    def draw(text: str) -> None:
-        width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
-        cells = max(min(width - len(text) - 1, 30), 0)
-        filled = cells * done // max(total, 1)
-        sys.stderr.write(_ERASE_LINE + f"{'#' * filled}{'.' * (cells - filled)} {text}"[:width])
-        sys.stderr.flush()
-
-    def advance(name: str) -> None:
-        nonlocal done, last_line
-        done, now = done + 1, monotonic()
-        left = timedelta(seconds=round((now - started) * (total - done) / done))
-        text = f"{done:,} of {total:,} done ({name}), {left} left"
-        if is_drawn:
-            draw(text)
-        elif now - last_line >= _SECONDS_BETWEEN_LINES and _log.isEnabledFor(logging.WARNING):
-            last_line = now
-            say(text, sys.stderr)
-
-    if not is_drawn:
-        yield advance
-        return
-    _bar_is_drawn.set()
-    try:
-        draw(f"0 of {total:,} done")
-        yield advance
-    finally:
-        _bar_is_drawn.clear()
-        sys.stderr.write(_ERASE_LINE)
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner with the current step and the time taken; log lines where that would not do."""
-    if not is_lively(sys.stderr) or _log.isEnabledFor(logging.INFO):
-        yield _log.info
-        return
-    from rich.console import Console
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
-        task = display.add_task("Starting")
-        yield lambda step: display.update(task, description=step)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from checkmill.cli import options
-from checkmill.cli.console import ExitCode, complain, progress, say
+from checkmill.cli.console import ExitCode, complain, say
+from checkmill.cli.progress import progress
 from checkmill.cli.terminal import delivery_lines, undelivered_lines
 from checkmill.errors import ConfigError
 from checkmill.wording import counted, printable

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from checkmill.cli import options
-from checkmill.cli.console import progress, say
+from checkmill.cli.console import say
 from checkmill.cli.files import check_destinations, report_stream, write_output
 from checkmill.cli.periods import End, Start, period_of
+from checkmill.cli.progress import progress
 from checkmill.errors import CheckmillError, ConfigError, missing_extra
 from checkmill.wording import counted, printable
 

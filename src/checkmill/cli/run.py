@@ -3,7 +3,8 @@
 from contextlib import closing
 
 from checkmill.cli import options
-from checkmill.cli.console import progress, say
+from checkmill.cli.console import say
+from checkmill.cli.progress import progress
 from checkmill.cli.running import Outcome, RunOptions, print_plan, with_run_options
 from checkmill.cli.terminal import terminal_report
 

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from checkmill.cli import options
-from checkmill.cli.console import progress, say
+from checkmill.cli.console import say
+from checkmill.cli.progress import progress
 from checkmill.errors import ConfigError
 from checkmill.wording import counted, did_you_mean, printable
 

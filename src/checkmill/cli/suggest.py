@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from checkmill.cli import options
-from checkmill.cli.console import progress, warn_only_once
+from checkmill.cli.console import warn_only_once
 from checkmill.cli.files import write_output
+from checkmill.cli.progress import progress
 from checkmill.errors import ConfigError
 
 _OWN_PLACE = re.compile(r"^the jobConfig mapping: (jobConfig\.sources\.\w+\[0\][.:] ?)?")

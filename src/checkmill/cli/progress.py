@@ -1,0 +1,69 @@
+"""Show on standard error how far long work has come."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from time import monotonic
+
+from checkmill.cli.console import ERASE_LINE, bar_is_drawn, is_lively, say
+
+_log = logging.getLogger("checkmill")
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
+    """Gives a function to call with the name of each item that is done. A log gets a line now and then instead.
+
+    Rich's bar would take over standard output to keep it off the bar's line.
+    """
+    started = last_line = monotonic()
+    done, is_drawn = 0, is_lively(sys.stderr)
+
+    def draw(text: str) -> None:
+        width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+        cells = max(min(width - len(text) - 1, 30), 0)
+        filled = cells * done // max(total, 1)
+        sys.stderr.write(ERASE_LINE + f"{'#' * filled}{'.' * (cells - filled)} {text}"[:width])
+        sys.stderr.flush()
+
+    def advance(name: str) -> None:
+        nonlocal done, last_line
+        done, now = done + 1, monotonic()
+        left = timedelta(seconds=round((now - started) * (total - done) / done))
+        text = f"{done:,} of {total:,} done ({name}), {left} left"
+        if is_drawn:
+            draw(text)
+        elif now - last_line >= _SECONDS_BETWEEN_LINES and _log.isEnabledFor(logging.WARNING):
+            last_line = now
+            say(text, sys.stderr)
+
+    if not is_drawn:
+        yield advance
+        return
+    bar_is_drawn.set()
+    try:
+        draw(f"0 of {total:,} done")
+        yield advance
+    finally:
+        bar_is_drawn.clear()
+        sys.stderr.write(ERASE_LINE)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A spinner with the current step and the time taken; log lines where that would not do."""
+    if not is_lively(sys.stderr) or _log.isEnabledFor(logging.INFO):
+        yield _log.info
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        task = display.add_task("Starting")
+        yield lambda step: display.update(task, description=step)
