@@ -8,10 +8,12 @@ from checkmill.engines.duckdb.expressions.values import (
     DOUBLE,
     INTEGER,
     LONG,
+    MAX_DIGITS,
     TIMESTAMP,
     VOID,
     Scope,
     Typed,
+    decimal,
     is_atomic,
     is_numeric,
     null_of,
@@ -42,6 +44,14 @@ def wrapped(wide: Expr, to: ColumnType) -> Expr:
     return cast(sql("(($wide + $half) & $mask) - $half", wide=wide, half=half, mask=2 * half - 1), to)
 
 
+def since_1970(count: Typed, unit: int) -> Expr:
+    """The instant after so many of a `unit` in microseconds. A fraction of a microsecond is cut off."""
+    own = count.type
+    wide = LONG if own.kind in WHOLE_BITS else DOUBLE if own.is_floating else decimal(MAX_DIGITS, own.scale)
+    product = sql("$count * $unit", count=cast(count.value, wide), unit=unit)
+    return call("try", call("make_timestamptz", product if wide == LONG else cast(call("trunc", product), LONG)))
+
+
 def _converted(scope: Scope, source: Typed, to: ColumnType, strict: bool) -> Expr | None:
     value, own = source.value, source.type
     if own.kind == to.kind == "array" and not strict:
@@ -57,13 +67,10 @@ def _converted(scope: Scope, source: Typed, to: ColumnType, strict: bool) -> Exp
         return scope.let(value, lambda value: scope.primitives.text(value, own))
     if own.is_temporal and to.is_temporal:
         return cast(value, DATE) if to == DATE else sql("try_cast($day as timestamp)", day=value)
-    if own == TIMESTAMP and to in (LONG, DOUBLE):
-        rounded_down = "$time // 1000000 - cast($time % 1000000 < 0 as int)"
-        template = rounded_down if to == LONG else "cast($time as double) / 1000000"
-        return scope.sql(template, time=scope.primitives.epoch_microseconds(value))
-    if own.kind in WHOLE_BITS and to == TIMESTAMP:
-        wall = call("make_timestamp", sql("cast($seconds as bigint) * 1000000", seconds=value))
-        return call("try", call("timezone", "UTC", wall))
+    if own == TIMESTAMP and is_numeric(to):
+        return convert(scope, _seconds(scope, value, is_whole=to.kind in WHOLE_BITS), to, strict=True).value
+    if is_numeric(own) and to == TIMESTAMP:
+        return since_1970(source, 1_000_000)
     if own == BOOLEAN and is_numeric(to):
         return cast(cast(value, INTEGER), to, or_null=True)
     if is_numeric(own) and to == BOOLEAN:
@@ -71,6 +78,13 @@ def _converted(scope: Scope, source: Typed, to: ColumnType, strict: bool) -> Exp
     if is_numeric(own) and is_numeric(to):
         return _whole(scope, source, to, strict) if to.kind in WHOLE_BITS else _fractional(scope, source, to)
     return None
+
+
+def _seconds(scope: Scope, moment: Expr, *, is_whole: bool) -> Typed:
+    time = scope.primitives.epoch_microseconds(moment)
+    if is_whole:
+        return Typed(scope.sql("$time // 1000000 - cast($time % 1000000 < 0 as int)", time=time), LONG)
+    return Typed(sql("cast($time as double) / 1000000", time=time), DOUBLE)
 
 
 def _whole(scope: Scope, source: Typed, to: ColumnType, strict: bool) -> Expr:

@@ -4,19 +4,22 @@ import re
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.expressions.casts import convert
+from checkmill.engines.duckdb.expressions.casts import convert, since_1970
 from checkmill.engines.duckdb.expressions.values import (
     DATE,
     DOUBLE,
     TIMESTAMP,
+    VOID,
     Scope,
     Typed,
     constant_text,
+    is_numeric,
     null_of,
     unsupported,
 )
+from checkmill.errors import DataError
 from checkmill.syntax.sql import Expr, call, cast, sql
-from checkmill.syntax.types import STRING
+from checkmill.syntax.types import STRING, WHOLE_BITS
 
 _MONTHS = {"year": 12, "month": 1}
 _SECONDS = {"week": 7 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
@@ -24,6 +27,7 @@ _INTERVAL = re.compile(rf"\s*([+-]?[0-9]{{1,6}})\s+({'|'.join(_MONTHS | _SECONDS
 _DATE_UNITS = {"year": "year", "yyyy": "year", "yy": "year", "quarter": "quarter", "week": "week"}
 _DATE_UNITS |= {"month": "month", "mon": "month", "mm": "month"}
 _DAY_UNITS = {"day": "day", "dd": "day"}
+_MICROSECONDS = {"seconds": 1_000_000, "millis": 1000, "micros": 1}
 _TIME_UNITS = ("hour", "minute", "second", "millisecond", "microsecond")
 
 
@@ -62,6 +66,16 @@ def months_between(scope: Scope, end: Typed, start: Typed) -> Typed:
 
 def make_date(scope: Scope, year: Typed, month: Typed, day: Typed) -> Typed:
     return Typed(scope.primitives.make_date(year.value, month.value, day.value), DATE)
+
+
+def timestamp_of(unit: str, scope: Scope, count: Typed) -> Typed:
+    """Spark casts nothing for these, and only seconds may have a fraction."""
+    if count.type == VOID:
+        return null_of(TIMESTAMP)
+    if not (is_numeric(count.type) if unit == "seconds" else count.type.kind in WHOLE_BITS):
+        wanted = "a number" if unit == "seconds" else "a whole number"
+        raise DataError(f"timestamp_{unit}() takes {wanted}, not {count.type}; cast it to long")
+    return Typed(since_1970(count, _MICROSECONDS[unit]), TIMESTAMP)
 
 
 def date_trunc(scope: Scope, unit: Typed, moment: Typed) -> Typed:

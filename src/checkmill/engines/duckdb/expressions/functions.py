@@ -133,6 +133,7 @@ _BY_NAMES = {
     "to_timestamp": Function("any string?", patterns.to_timestamp),
     "unix_timestamp": Function("any? string?", patterns.unix_timestamp),
     "from_unixtime": Function("any string?", patterns.from_unixtime),
+    **{f"timestamp_{of}": Function("any", partial(dates.timestamp_of, of)) for of in ("seconds", "millis", "micros")},
     "date_format": Function("timestamp string", patterns.date_format),
     "make_date": Function("integer integer integer", dates.make_date),
     **{name: _date_part(f"{name}($a)") for name in ("year", "quarter", "month", "dayofyear", "weekofyear")},
