@@ -166,3 +166,21 @@ def test_the_example_of_the_docs_runs(streams, broker):
     broker.write("payments", [json.dumps({"id": 1, "amount": -5, "paid_at": "2026-03-01T10:00:00Z"})])
     streams.until_idle("-e", f"KAFKA_SERVER={broker.servers[0]}")
     assert streams.statuses("few_refunds") == {0: "Success"}
+
+
+def test_a_timestamp_in_the_wrong_unit_does_not_stop_the_stream(streams, broker):
+    for unit in (10**9, 10**6, 10**3):
+        broker.write("units", [order(1)], partition=0, timestamp=int(at(5).timestamp()) * unit)
+    streams.settings(checkpointDir=None)
+    entries = [topic("units@[0]"), topic("units@[0]", "stamped", windowBy="eventTime")]
+    streams.job({"kafka": entries}, connections=connections(broker), **counting("orders", "stamped"))
+    process = streams.until_idle()
+    assert (process.returncode, streams.values(), streams.values("stamped")) == (0, {0: 3}, {0: 1})
+    assert "1 far ahead, 1 without a time" in process.stdout
+
+
+def test_a_topic_that_is_made_anew_under_a_running_stream_is_noticed(streams, broker, monkeypatch):
+    streams.job({"kafka": [topic("anew@[0]")]}, connections=connections(broker))
+    broker.write("anew", [order(1), order(2)], partition=0)
+    process = streams.run(lambda: monkeypatch.setattr(client.Client, "span", lambda *_: (0, 1)))
+    assert (process.returncode, "the stream is at 2: the topic may have been made anew" in process.stderr) == (3, True)

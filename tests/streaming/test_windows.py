@@ -1,10 +1,13 @@
 """Which window a record goes to, when that closes, and what it stores."""
 
+import json
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from checkmill.streaming.clock import SECOND
+from checkmill.streaming.files import FileFeed
 from tests.streaming.harness import alerted, at, counting, file_stream, measuring, order, orders, webhook
 
 YEAR = 365 * 86_400
@@ -135,7 +138,11 @@ def test_processing_time_follows_the_clock_even_when_it_is_set_back(streams):
 
 @pytest.mark.parametrize(
     ("window_by", "cell"),
-    [("eventTime", "2026-03-01 10:01:05"), ("custom(timestamp / 1000)", int(at(120).timestamp()) * 1000 - 1)],
+    [
+        ("eventTime", "2026-03-01 10:01:05"),
+        ("custom(timestamp / 1000)", int(at(120).timestamp()) * 1000 - 1),
+        ("custom(timestamp_millis(bigint(timestamp)))", int(at(60).timestamp()) * 1000),
+    ],
 )
 def test_text_and_seconds_are_read_as_times(streams, window_by, cell):
     streams.settings(checkpointDir=None)
@@ -214,3 +221,81 @@ def test_trend_and_anomaly_checks_and_change_alerts_go_from_window_to_window(str
     assert [minute for minute, status in streams.statuses("steady").items() if status == "Failure"] == [12, 13]
     assert [streams.statuses("usual")[minute] for minute in range(10, 14)] == ["Success"] * 2 + ["Failure"] * 2
     assert [each for each in alerted(web) if each[0] >= 10] == [(12, "Failure")]
+
+
+def test_the_execution_date_in_a_jobs_text_is_the_windows_start(streams):
+    streams.settings(checkpointDir=None)
+    streams.job()
+    streams.project.edit("job.conf", '"source": "orders"', '"source": "orders", "description": ${executionDate}')
+    streams.add("orders/1", [order(70)])
+    streams.until_idle()
+    assert streams.project.query("select description from results_metric_regular") == [("2026-03-01T10:01:00.000",)]
+
+
+def test_a_long_backlog_does_not_leave_another_stream_unread(streams, monkeypatch):
+    take = FileFeed.take
+
+    def slowly(feed, *arguments):
+        if feed.id == "orders":
+            streams.add(f"refunds/{streams.clock.time}", [order(0)])
+            streams.clock.time += 25 * SECOND
+        take(feed, *arguments)
+
+    monkeypatch.setattr(FileFeed, "take", slowly)
+    entries = [file_stream(name, windowBy="processingTime") for name in ("orders", "refunds")]
+    streams.job({"file": entries}, **counting("orders", "refunds"))
+    for number in range(3):
+        streams.add(f"orders/{number}", [order(0)])
+    (streams.project.path / "refunds").mkdir()
+    streams.run(now=-10)
+    assert streams.statuses("has_refunds")[0] == "Success"
+
+
+def timed_again(streams, *outputs, sensitive, key_fields):
+    """A virtual stream with its own time, whose every record is an error row."""
+    outputs = ["id", "at as timestamp", *outputs]
+    metric = {"id": "m", "source": "due", "columns": ["id"], "params": {"regex": "none"}}
+    streams.job(
+        {"file": [{"id": "orders", "kind": "json", "path": "orders", "sensitiveColumns": sensitive}]},
+        virtualStreams=[
+            {"id": "due", "kind": "select", "parentSources": ["orders"], "expr": outputs, "windowBy": "eventTime"}
+            | {"keyFields": key_fields}
+        ],
+        metrics={"regular": {"regexMatch": [metric]}},
+    )
+
+
+def error_rows(streams):
+    query = "select row_data from results_metric_error order by reference_date"
+    return [json.loads(text) for (text,) in streams.project.query(query)]
+
+
+def test_a_virtual_stream_masks_only_the_fields_that_are_sensitive(streams):
+    streams.settings(checkpointDir=None)
+    outputs = ["payer as who", "upper(payer.card) as card", "payer.town as town"]
+    timed_again(streams, *outputs, sensitive=["payer.card"], key_fields=["who.card", "who.town", "card", "town"])
+    streams.add("orders/1", [order(0, payer={"card": "x41", "town": "Ely"})])
+    assert streams.until_idle().stderr == ""
+    assert error_rows(streams) == [{"id": "0", "who.card": "***", "who.town": "Ely", "card": "***", "town": "Ely"}]
+
+
+def test_what_is_masked_follows_changes_to_the_job(streams):
+    timed_again(streams, "email as contact", sensitive=[], key_fields=["contact"])
+    streams.add("orders/1", [order(0, 1)])
+    streams.until_idle()
+    timed_again(streams, "email as contact", sensitive=["email"], key_fields=["contact"])
+    assert "open windows mask all columns" in streams.until_idle().stderr
+    streams.add("orders/2", [order(90, 2)])
+    streams.until_idle()
+    timed_again(streams, "email as address", sensitive=["email"], key_fields=[])
+    for name, second in (("3", 150), ("4", 210)):
+        streams.add(f"orders/{name}", [order(second, int(name))])
+    assert streams.until_idle().returncode == 0
+    assert error_rows(streams) == [{"id": "***", "contact": "***"}, {"id": "2"}, {"id": "3"}]
+
+
+def test_the_checkpoints_path_is_no_glob_and_gives_no_column(streams):
+    streams.settings(checkpointDir="_kept/day=1/[a]{b,c}*")
+    streams.job(loadChecks={"exactColumnNum": [{"id": "columns", "source": "orders", "option": 4}]})
+    streams.add("orders/1", [order(0), order(90)])
+    assert "2 of 2 checks passed; records: 1 in orders" in streams.until_idle().stdout

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 
 from checkmill.config.documents import Document, Given
 from checkmill.config.faults import Faults
@@ -20,11 +20,12 @@ class DatedJob:
         """`setup` is what the same files and variables gave for any one date."""
         self._document, self._variables, self._setup = Document(given, "jobConfig"), {**os.environ, **variables}, setup
 
-    def on(self, reference_date: datetime) -> Setup:
-        """Raises `ConfigError` if this date's substitutions make the job invalid."""
+    def on(self, reference_date: datetime, execution_date: datetime | None = None) -> Setup:
+        """It is executed now, by default. Raises `ConfigError` if this date's substitutions make the job invalid."""
         settings, faults = self._setup.settings, Faults(self._document)
         options = settings.date_time_options
-        date, now = reference_date.astimezone(options.time_zone), to_millisecond(datetime.now(options.time_zone))
+        date = reference_date.astimezone(options.time_zone)
+        now = to_millisecond((execution_date or datetime.now(UTC)).astimezone(options.time_zone))
         tree, _ = resolve_job(self._document, self._variables | built_in_variables(date, now, options), date, faults)
         job = build_job(tree, (), settings, faults)
         if self._document.unset or not job:

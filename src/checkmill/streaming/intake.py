@@ -100,6 +100,10 @@ class Intake:
             own, window_by = state.lanes.setdefault(lane.id, LaneState()), lane.time.text if lane.time else ""
             if own.window_by != window_by:
                 own.window_by, own.partitions = window_by, {}
+            if own.segments and not set(own.secrets).issuperset(lane.secrets):
+                _log.warning("Stream '%s' has new sensitiveColumns above it, so open windows mask all columns", lane.id)
+                self.spool.mask_waiting(own)
+            own.secrets = lane.secrets
         if state.window != self._rules.window:
             _log.warning("The window's length has changed, so the next one may be shorter than the rest")
             state.window = self._rules.window

@@ -69,7 +69,9 @@ class KafkaFeed(Feed):
             self._clients = self._clients or [self._connect(), self._connect()]
             asker, reader = self._clients
             spans = {each: asker.span(each) for each in chosen_partitions(self._stream, asker.topics())}
-            starts = self._starts([each for each in spans if each not in self._reading])
+            # One that now ends before the position has no backlog, so the reader would never find it out.
+            sound = {each for each in self._reading & spans.keys() if self._offset(each) <= spans[each][1]}
+            starts = self._starts([each for each in spans if each not in sound])
         except DataError as error:
             # At the start, a wrong name or password is likelier than an outage, and waiting would not mend it.
             if not self._has_connected and not isinstance(error, SilenceError):
@@ -79,7 +81,7 @@ class KafkaFeed(Feed):
         for partition, (low, high) in spans.items():
             if partition in starts:
                 self._move(partition, self._held(partition, starts[partition], low, high))
-        reader.stop(self._reading - spans.keys())
+        reader.stop(self._reading - sound)
         reader.start({each: self._offset(each) for each in starts})
         self._reading, self._ends = set(spans), {each: high for each, (_, high) in spans.items()}
         self._position.subscription = self._subscription

@@ -6,20 +6,21 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from checkmill.config.job import Job
+from checkmill.engines.catalog import OpenSource, _inherited
 from checkmill.engines.duckdb.expressions.casts import convert
 from checkmill.engines.duckdb.expressions.translator import Translator
-from checkmill.engines.duckdb.expressions.values import TIMESTAMP, Scope, is_numeric
+from checkmill.engines.duckdb.expressions.values import TIMESTAMP, Scope
 from checkmill.engines.duckdb.virtual import VirtualReader
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.lineage import trace
-from checkmill.engines.relation import Relation
+from checkmill.engines.relation import Located, Relation
 from checkmill.errors import ConfigError, DataError
 from checkmill.sources.entries import Source
 from checkmill.sources.streams import SelectStream, Stream, VirtualStream
 from checkmill.sources.virtual import VirtualSource
 from checkmill.streaming.feed import ORIGIN, Batch
 from checkmill.syntax.expressions import AGGREGATE, WINDOW, Expression, kind_of
-from checkmill.syntax.sql import Expr, column, named, select, sql
+from checkmill.syntax.sql import Expr, column, named, select
 from checkmill.syntax.types import STRING, Column
 
 
@@ -38,15 +39,21 @@ class Lane:
     def feed_id(self) -> str:
         return self.chain[0].id
 
+    @property
+    def secrets(self) -> list[str]:
+        """The `sensitiveColumns` of the streams above."""
+        return [f"{above.id}: {name}" for above in self.chain[:-1] for name in above.sensitive_columns]
+
     def records(self, batch: Batch, workspace: Workspace) -> tuple[Batch, list[str]]:
-        """What becomes of the feed's records, and the names of the columns that hold what is sensitive above."""
-        secret: set[str] = set()
+        """What becomes of the feed's records, and the columns and fields that hold what is sensitive above."""
+        secrets: list[Located] = []
         for above, stream in zip(self.chain, self.chain[1:], strict=False):
             assert isinstance(stream, VirtualStream)
             parent = Relation(batch.columns, batch.rows, workspace.case_sensitive)
-            secret |= {parent.locate(name).path[0] for name in above.sensitive_columns}
-            batch, secret = _derived(stream, parent, secret, workspace)
-        return batch, [each.name for each in batch.columns if each.sql_name in secret]
+            secrets += map(parent.locate, above.sensitive_columns)
+            batch, secrets = _derived(stream, parent, secrets, workspace)
+        result = Relation(batch.columns, batch.rows, workspace.case_sensitive)
+        return batch, sorted({_name_of(each, result) for each in secrets})
 
     def moment(self, batch: Batch, workspace: Workspace) -> Expr:
         """Of each record, in microseconds."""
@@ -54,10 +61,7 @@ class Lane:
         relation = Relation(batch.columns, batch.rows, workspace.case_sensitive)
         translator = Translator(relation, Scope(relation, workspace.primitives))
         try:
-            given = translator.translate(self.time.tree)
-            if is_numeric(given.type):  # seconds, perhaps with a fraction
-                return sql("try_cast(round(cast($seconds as double) * 1000000) as bigint)", seconds=given.value)
-            value = convert(translator.scope, given, TIMESTAMP).value
+            value = convert(translator.scope, translator.translate(self.time.tree), TIMESTAMP).value
         except DataError as error:
             raise DataError(f"the windowBy of '{self.id}' gives no time: {error}") from error
         return workspace.primitives.epoch_microseconds(value)
@@ -98,8 +102,10 @@ def _chain(stream: Source, sources: Mapping[str, Source]) -> list[Stream]:
     return [*_chain(sources[stream.parent_sources[0]], sources), stream]
 
 
-def _derived(stream: VirtualStream, parent: Relation, secret: set[str], workspace: Workspace) -> tuple[Batch, set[str]]:
-    """`secret` and its like in the answer are SQL names. `ORIGIN` passes through as the last column."""
+def _derived(
+    stream: VirtualStream, parent: Relation, secrets: Sequence[Located], workspace: Workspace
+) -> tuple[Batch, list[Located]]:
+    """With what it inherits of `secrets`. `ORIGIN` passes through as the last column."""
     parent = replace(parent, columns=(*parent.columns, Column(ORIGIN, STRING)), rows=_as_table(parent.rows, workspace))
     if isinstance(stream, SelectStream):
         stream = stream.model_copy(update={"expr": (*stream.expr, Expression(f"`{ORIGIN}`", column(ORIGIN)))})
@@ -107,9 +113,20 @@ def _derived(stream: VirtualStream, parent: Relation, secret: set[str], workspac
     columns = tuple(each for each in reader.columns if each.name != ORIGIN)
     outputs = [*(column(each.sql_name) for each in columns), named(column(reader.columns[-1].sql_name), ORIGIN)]
     rows = select(outputs, reader.read(reader.columns))
-    lineage = trace(stream, [parent], Relation(reader.columns, rows, workspace.case_sensitive))
-    origins = {**lineage.derived, **{name: {origin} for name, origin in lineage.copies.items()}}
-    return Batch(columns, rows), {name for name, own in origins.items() if any(above in secret for _, above in own)}
+    result = Relation(reader.columns, rows, workspace.case_sensitive)
+    lineage, above = trace(stream, [parent], result), OpenSource(parent, (), tuple(secrets))
+    return Batch(columns, rows), list(_inherited(replace(result, columns=columns), lineage, [above]))
+
+
+def _name_of(secret: Located, relation: Relation) -> str:
+    """As `sensitiveColumns` would give it. If that name finds another field, it is the whole column's."""
+    names, columns = [], relation.columns
+    for step in secret.path:
+        found = next(each for each in columns if each.sql_name == step)
+        names.append(found.name)
+        columns = found.type.children
+    name = ".".join(names)
+    return name if len(names) > 1 and relation.locate(name).path == secret.path else names[0]
 
 
 def _as_table(rows: Expr, workspace: Workspace) -> Expr:

@@ -15,6 +15,7 @@ from checkmill.streaming.clock import SECOND, Clock, as_date
 from checkmill.streaming.intake import Intake
 from checkmill.streaming.rules import Rules
 from checkmill.streaming.saving import Saving, WindowRunner
+from checkmill.streaming.spool import LATE
 from checkmill.streaming.state import State
 from checkmill.streaming.watermarks import watermark
 from checkmill.streaming.windows import Share, window_setup
@@ -39,12 +40,12 @@ class Streaming:
     def __init__(
         self,
         setup: Setup,
-        dated: Callable[[datetime], Setup],
+        dated: Callable[[datetime, datetime], Setup],
         rules: Rules,
         clock: Clock,
         report: Callable[[str], None],
     ) -> None:
-        """`dated` gives the job as it reads on a date. `report` is told of problems that do not stop the stream."""
+        """`dated` is `DatedJob.on`. `report` is told of problems that do not stop the stream."""
         self._setup, self._dated, self._rules, self._clock, self._report = setup, dated, rules, clock, report
         fresh, temporary = State(clock.now(), rules.window), setup.settings.engine.temp_directory
         with ExitStack() as stack:
@@ -63,7 +64,7 @@ class Streaming:
             runner.is_ready()  # a storage that needs -m is refused before anything is read
             while True:
                 started = clock.now()
-                yield from self._round(runner)
+                yield from self._round(runner, looks_again=not until_idle)
                 if not until_idle:
                     self._pause(min(started + rules.trigger - clock.now(), rules.trigger))
                 elif any(feed.is_unsettled for feed in self._feeds):
@@ -77,17 +78,15 @@ class Streaming:
         """The job as it would run now with no records, for a look at its SQL."""
         for feed in self._feeds:
             self._intake.learn_columns(feed)
-        with self._shares(self._rules.start_of(self._clock.now())) as shares:
-            yield window_setup(self._setup, shares, allows_empty=True)[0]
+        start = self._rules.start_of(self._clock.now())
+        with self._shares(start) as shares:
+            yield window_setup(self._job_at(start), shares, allows_empty=True)[0]
 
     def close(self) -> None:
         self._open.close()
 
-    def _round(self, runner: WindowRunner) -> Iterator[ClosedWindow]:
-        for feed in self._feeds:
-            with self._clock.interruptible():
-                feed.look()
-        self.checkpoint.commit()  # `latest` must not come to mean a later offset
+    def _round(self, runner: WindowRunner, *, looks_again: bool) -> Iterator[ClosedWindow]:
+        looked = self._look()
         while True:
             for feed in (each for each in self._feeds if each.has_backlog):
                 self._intake.take(feed)
@@ -96,12 +95,23 @@ class Streaming:
             yield from self._run_closed(runner)
             if not any(feed.has_backlog for feed in self._feeds):
                 return
+            # One stream's long backlog must not leave the others unread, and their windows empty.
+            if looks_again and self._clock.now() - looked >= self._rules.trigger:
+                looked = self._look()
+
+    def _look(self) -> int:
+        """The answer is when it was done."""
+        for feed in (each for each in self._feeds if not each.has_backlog):
+            with self._clock.interruptible():
+                feed.look()
+        self.checkpoint.commit()  # `latest` must not come to mean a later offset
+        return self._clock.now()
 
     def _finish(self, runner: WindowRunner) -> Iterator[ClosedWindow]:
         troubled = [feed for feed in self._feeds if feed.trouble]
         for feed in troubled:
             self._report(f"Stream '{feed.id}' cannot be read: {feed.trouble}")
-        if self.spool.fates and not any(lane.records for lane in self._state.lanes.values()):
+        if self.spool.fates.keys() - {LATE} and not any(lane.records for lane in self._state.lanes.values()):
             self._report(
                 "Nothing was checked, since no record has a usable time. "
                 "For text that is not ISO 8601, try windowBy: \"custom(to_timestamp(column, 'dd.MM.yyyy HH:mm'))\""
@@ -140,8 +150,7 @@ class Streaming:
             if self._skips_gap(start):
                 continue
             with self._shares(start) as shares:
-                setup = self._dated(as_date(start, rules.zone))
-                result = runner.run(*window_setup(setup, shares, rules.allows_empty_windows))
+                result = runner.run(*window_setup(self._job_at(start), shares, rules.allows_empty_windows))
             if result is None:
                 return
             records = {lane_id: share.records for lane_id, share in shares.items()}
@@ -151,6 +160,10 @@ class Streaming:
             self.checkpoint.commit()
             faults = [share.fault for share in shares.values() if share.fault]
             yield ClosedWindow(start, records, replace(result, problems=(*faults, *result.problems)))
+
+    def _job_at(self, start: int) -> Setup:
+        date = as_date(start, self._rules.zone)
+        return self._dated(date, date)
 
     def _skips_gap(self, start: int) -> bool:
         """The first window of a gap always runs, so that its alert is raised."""
@@ -183,7 +196,8 @@ class Streaming:
 
     def _share(self, lane_id: str, number: int, start: int) -> Share:
         lane, path = self._state.lanes[lane_id], self.checkpoint.scratch / f"{start}-{number}.parquet"
-        records = lane.count(self._rules.start_of(start))
+        window = self._rules.start_of(start)
+        records = lane.count(window)
         if not lane.shape:
             return Share(records, None)
         try:
@@ -193,7 +207,7 @@ class Streaming:
             if not self.spool.differ_in_columns(lane_id, start):
                 raise CheckmillError(f"A window cannot be read from {self.checkpoint.spool}: {error}") from error
             return Share(records, None, fault=f"Stream '{lane_id}' has records whose columns do not match: {error}")
-        return Share(records, path, tuple(lane.sensitive))
+        return Share(records, path, lane.sensitive(window))
 
     def _pause(self, length: int) -> None:
         with self._clock.interruptible():

@@ -26,6 +26,7 @@ from checkmill.wording import counted
 _log = logging.getLogger(__name__)
 
 _TIME, _NUMBER, _FATE = "checkmill time", "checkmill number", "checkmill fate"
+_BOOKKEEPING = (ORIGIN, _TIME, _NUMBER)
 ON_TIME, LATE, TIMELESS, AHEAD, FAR_AHEAD = "on time", "late", "without a time", "ahead of the clock", "far ahead"
 _LONGEST_WAIT = DAY
 """Past `maxFutureSkew`. It covers a wrong time zone, and keeps a broken clock from filling the disk."""
@@ -79,7 +80,6 @@ class Spool:
     def add(self, arrival: Arrival) -> None:
         """It lasts from the next commit."""
         lane, rules = self._state.lanes[arrival.lane.id], self._rules
-        lane.sensitive = sorted({*(lane.sensitive if lane.segments else ()), *arrival.sensitive})
         self._keep_shape(lane, arrival)
         values = {"fate": column(_FATE), "origin": column(ORIGIN), "time": column(_TIME), "rows": arrival.rows.this}
         tally = self._fetch(sql(_TALLY, kept=[ON_TIME, AHEAD], window=rules.window, **values))
@@ -94,7 +94,7 @@ class Spool:
                 windows[window] += count
             if windows:
                 name = self._write(arrival, lane, sql("$fate = $wanted", fate=column(_FATE), wanted=fate))
-                lane.segments.append(Segment(name, dict(windows)))
+                lane.segments.append(Segment(name, dict(windows), arrival.sensitive))
                 lane.records += windows.total()
         for fate in dict.fromkeys(row[0] for row in tally):
             own = [row for row in tally if row[0] == fate]
@@ -109,18 +109,19 @@ class Spool:
         lane, window = self._state.lanes[lane_id], self._rules.start_of(start)
         names = [each.name for each in lane.segments if window in each.windows] or [lane.shape]
         within = sql("$time >= $start and $time < $end", time=column(_TIME), start=start, end=end)
-        query = select(
-            [exp.Star(except_=[column(each) for each in (ORIGIN, _TIME, _NUMBER)])], self._scan(names), within
-        )
+        query = select([exp.Star(except_=[column(each) for each in _BOOKKEEPING])], self._scan(names), within)
         query.set("order", exp.Order(expressions=[column(ORIGIN), column(_NUMBER)]))
         self._session.fetch(_copy(query, path))
 
     def differ_in_columns(self, lane_id: str, start: int) -> bool:
         window = self._rules.start_of(start)
         names = [each.name for each in self._state.lanes[lane_id].segments if window in each.windows]
-        return (
-            len({tuple(self._fetch(exp.Describe(this=select([exp.Star()], self._scan([each]))))) for each in names}) > 1
-        )
+        return len(set(map(self._described, names))) > 1
+
+    def mask_waiting(self, lane: LaneState) -> None:
+        """In every column, since it is no longer known what each was made from."""
+        for segment in lane.segments:
+            segment.sensitive = [row[0] for row in self._described(segment.name) if row[0] not in _BOOKKEEPING]
 
     def forget(self, start: int) -> None:
         window = self._rules.start_of(start)
@@ -149,6 +150,9 @@ class Spool:
         path = self._checkpoint.new_file()
         self._fetch(_copy(select([exp.Star(except_=[column(_FATE)]), number], arrival.rows, condition), path))
         return path.name
+
+    def _described(self, name: str) -> tuple[tuple[Any, ...], ...]:
+        return tuple(self._fetch(exp.Describe(this=select([exp.Star()], self._scan([name])))))
 
     def _scan(self, names: Sequence[str]) -> exp.Table:
         paths = call("list_value", *(glob.escape(str(self._checkpoint.spool / name)) for name in names))

@@ -33,6 +33,8 @@ class Segment:
     name: str
     windows: dict[int, int]
     """How many of its records wait for each window, by the window's start."""
+    sensitive: list[str] = field(default_factory=list)
+    """The columns and fields that hold what is sensitive in the streams above."""
 
 
 @dataclass
@@ -56,11 +58,14 @@ class LaneState:
     """A file of the spool with the latest columns and no rows, for empty windows."""
     columns: str = ""
     """Those of `shape`."""
-    sensitive: list[str] = field(default_factory=list)
-    """What a virtual stream inherits."""
+    secrets: list[str] = field(default_factory=list)
+    """`Lane.secrets`, to tell of new ones."""
 
     def count(self, window: int) -> int:
         return sum(segment.windows.get(window, 0) for segment in self.segments)
+
+    def sensitive(self, window: int) -> tuple[str, ...]:
+        return tuple(sorted({name for each in self.segments if window in each.windows for name in each.sensitive}))
 
     @property
     def waiting(self) -> int:

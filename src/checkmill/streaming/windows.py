@@ -74,7 +74,7 @@ def window_setup(setup: Setup, shares: Mapping[str, Share], allows_empty: bool) 
         load_checks=[each for each in map(as_it_stands, job.load_checks) if isinstance(each, LoadCheck)],
         checks=[each for each in map(as_it_stands, job.checks) if isinstance(each, MetricCheck)],
     )
-    return replace(setup, job=job, execution_date=setup.reference_date), skipped
+    return replace(setup, job=job), skipped
 
 
 def _for_window(source: Source, shares: Mapping[str, Share], setup: Setup) -> Source:

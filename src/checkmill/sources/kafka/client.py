@@ -4,8 +4,10 @@ import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from checkmill.errors import DataError, missing_extra
@@ -30,6 +32,8 @@ MESSAGES = pa.schema(
     }
 )
 _MOST_MESSAGES = 20_000
+_MOST_MS = 9 * 10**15
+"""The engine would fail on a timestamp much beyond this, as from a producer that gives nanoseconds."""
 _TIMEOUTS = ("default.api.timeout.ms", "kafkaConsumer.pollTimeoutMs")
 _DEFAULT_TIMEOUT_MS = "30000"
 _DEFAULTS = {"group.id": "checkmill", "client.id": "checkmill", "check.crcs": "true", "fetch.queue.backoff.ms": "10"}
@@ -106,16 +110,7 @@ class Client:
                     raise self._refusal(event.error())
             messages = [each for each in messages if not each.error()]
         self._raise_what_waiting_cannot_mend()
-        getters: tuple[Any, ...] = (
-            Message.key,
-            Message.value,
-            _timestamp,
-            Message.topic,
-            Message.partition,
-            Message.offset,
-        )
-        arrays = [pa.array(list(map(get, messages)), kind) for get, kind in zip(getters, MESSAGES.types, strict=True)]
-        return pa.RecordBatch.from_arrays(arrays, schema=MESSAGES), ends
+        return _as_batch(messages), ends
 
     def silence(self) -> SilenceError:
         """A timeout says little, so the client's own trouble is named where there is one."""
@@ -175,6 +170,14 @@ class Client:
         return DataError(f"{self._name} refused: {error.str()}")
 
 
-def _timestamp(message: Any) -> int | None:
-    kind, milliseconds = message.timestamp()
-    return milliseconds if kind and milliseconds != -1 else None
+def _as_batch(messages: Sequence[Any]) -> pa.RecordBatch:
+    """No Python code runs for each message. Each column has the name of its getter."""
+    arrays = []
+    for name, kind in zip(MESSAGES.names, MESSAGES.types, strict=True):
+        values = map(getattr(Message, name), messages)
+        if name == "timestamp":
+            times = np.fromiter(map(itemgetter(1), values), np.int64, len(messages))
+            arrays.append(pa.array(times, kind, mask=(times == -1) | (times > _MOST_MS) | (times < -_MOST_MS)))
+        else:
+            arrays.append(pa.array(list(values), kind))
+    return pa.RecordBatch.from_arrays(arrays, schema=MESSAGES)

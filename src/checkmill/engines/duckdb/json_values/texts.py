@@ -10,7 +10,8 @@ from checkmill.sources.records.json_types import ITEMS, JsonPath, Slot
 from checkmill.syntax.sql import Expr, any_of, call, identifier, sql
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
-_TRAILING_COMMA = rf'^(?:{_STRING}|[^"])*,\s*[\]}}]'
+_COMMA_AT_END = r",\s*[\]}]"
+_TRAILING_COMMA = rf'^(?:{_STRING}|[^"])*{_COMMA_AT_END}'
 # A double keeps 15 digits. Whole numbers of any length keep theirs anyway.
 _LONG_FRACTION = "-?(?:{}|[0-9]{{16,}}[.eE])".format(
     "|".join(rf"[0-9]{{{n}}}\.[0-9]{{{16 - n}}}" for n in range(1, 16))
@@ -51,7 +52,9 @@ def is_object(json: Expr) -> Expr:
 
 def is_malformed(json: Expr) -> Expr:
     """Of text that DuckDB has parsed, or null if it could not. It lets trailing commas by."""
-    return call("coalesce", call("regexp_matches", json, _TRAILING_COMMA), True)
+    # The first test is several times quicker, and seldom true.
+    perhaps, surely = (call("regexp_matches", json, each) for each in (_COMMA_AT_END, _TRAILING_COMMA))
+    return sql("case when $perhaps then $surely else $json is null end", perhaps=perhaps, surely=surely, json=json)
 
 
 def repeats_a_key(json: Expr) -> Expr:
