@@ -62,13 +62,16 @@ def duckdb_command(query):
     return [sys.executable, "-c", program, query]
 
 
-def checkmill_command(file, *options, job=JOB, settings=""):
+def checkmill_command(file, job=JOB, settings="", by_api=False):
     """A run that saves to an SQLite store, which is ready when this returns."""
     app = DATA / f"settings-{zlib.crc32(settings.encode())}.conf"
     app.write_text(f'appConfig {{\nstorage: {{dbType: "sqlite", url: "results.db"}}\n{settings}\n}}')
     command = [sys.executable, "-m", "checkmill"]
     timed([*command, "storage", "migrate", "-a", app])
-    return [*command, "run", "-a", app, "-j", job, "-d", "2026-03-01", "-e", f"file={file.name}", *options]
+    if by_api:
+        call = f"run({str(job)!r}, {str(app)!r}, reference_date='2026-03-01', variables={{'file': {file.name!r}}})"
+        return [sys.executable, "-c", f"import checkmill; assert checkmill.{call}.complete"]
+    return [*command, "run", "-a", app, "-j", job, "-d", "2026-03-01", "-e", f"file={file.name}"]
 
 
 def timed(command, environment=None):

@@ -9,11 +9,15 @@ COLUMNS = 200
 
 
 def error_rows(rows, runs):
+    """The Python API collects up to 10,000 rows for every metric that has any."""
     for keys in ("integer", "repeated integer", "repeated text"):
         file = payments(rows, keys)
-        without = checkmill_command(file, settings="enablers.errorDumpSize: 0")
-        saved = checkmill_command(file, settings="storage.saveErrorsToStorage: true")
-        _report(f"{keys} keys", in_turns({"no error rows": without, "10,000 of each metric saved": saved}, runs))
+        commands = {
+            "no error rows": checkmill_command(file, settings="enablers.errorDumpSize: 0", by_api=True),
+            "collected": checkmill_command(file, by_api=True),
+            "collected and saved": checkmill_command(file, settings="storage.saveErrorsToStorage: true", by_api=True),
+        }
+        _report(f"error rows, {keys} keys", in_turns(commands, runs))
 
 
 def many_metrics(rows, runs):

@@ -1,9 +1,10 @@
 """SQLite."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
 from time import monotonic
 from typing import Any
 
@@ -95,6 +96,18 @@ class SQLite(Database):
             except sa.exc.OperationalError as error:
                 if _error_name(error.orig) != "SQLITE_BUSY" or monotonic() > deadline:
                     raise
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        """SQLAlchemy's handling of each row would take longer than SQLite's."""
+        statement = sa.insert(table).compile(connection)
+        milliseconds = cache(lambda date: (date - _EPOCH) // _MILLISECOND)
+        columns = [
+            [milliseconds(row[name]) for row in rows]
+            if isinstance(table.c[name].type, _Milliseconds)
+            else [row[name] for row in rows]
+            for name in statement.positiontup or ()
+        ]
+        connection.exec_driver_sql(str(statement), list(zip(*columns, strict=True)))
 
     def partial_index(self, condition: sa.ColumnElement[bool]) -> Mapping[str, Any]:
         return {"sqlite_where": condition}

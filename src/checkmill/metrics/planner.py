@@ -87,6 +87,7 @@ class Planner:
             in_error = Repeats(replace(in_error.of, value=_where(seen, in_error.of.value)))
         elif in_error is not None:
             error_count = _reading(Count(in_error), seen)
+            in_error = _inside_holds(in_error) or in_error  # so that the engine can filter as it reads
             in_error = all_of([seen, in_error]) if seen else in_error
         row_data = self._row_data([*self._key_fields, *entry.columns])
         reads = [*(cell.value for cell in cells), *row_data.values(), *([seen] if seen else [])]

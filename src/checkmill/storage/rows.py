@@ -1,6 +1,6 @@
 """A run as the rows that every backend stores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -41,24 +41,31 @@ def result_set(run: RunResult, config: Mapping[str, Any], settings: Settings) ->
     keeps_errors = settings.storage and settings.storage.save_errors_to_storage
     run = replace(run, job_state=replace(run.job_state, config=protected), errors=run.errors if keeps_errors else ())
     stored = StoredRun(run.reference_date.astimezone(UTC), run.execution_date.astimezone(UTC), run.complete)
-    rows = {table.name: [_encode(table, record, stored) for record in table.records(run)] for table in TABLES}
+    rows = {table.name: list(_encoded(table, table.records(run), stored)) for table in TABLES}
     if cipher and encryption and encryption.encrypt_error_data:
         for row in rows[METRIC_ERRORS.name]:
             row["row_data"] = cipher.encrypt(row["row_data"])
     return ResultSet(run.job_id, stored, rows)
 
 
-def _encode(table: Table, record: object, run: StoredRun) -> Row:
-    row = table.values(record)
-    for column in table.columns:
-        value = row[column.name]
-        if value is not None and column.kind is Kind.LIST:
-            row[column.name] = _list_text(value)
-        elif value is not None and column.kind is Kind.OBJECT:
-            row[column.name] = storable(compact_json(value))
-        elif isinstance(value, str):
-            row[column.name] = storable(value)
-    return row | {"execution_date": run.execution_date}
+def _encoded(table: Table, records: Iterable[object], run: StoredRun) -> Iterator[Row]:
+    texts, lists, objects = (
+        (*table.named(Kind.ID), *table.named(Kind.TEXT)),
+        *map(table.named, (Kind.LIST, Kind.OBJECT)),
+    )
+    for record in records:
+        row = table.values(record)
+        for name in texts:
+            if row[name] is not None:
+                row[name] = storable(row[name])
+        for name in lists:
+            if row[name] is not None:
+                row[name] = _list_text(row[name])
+        for name in objects:
+            if row[name] is not None:
+                row[name] = storable(compact_json(row[name]))
+        row["execution_date"] = run.execution_date
+        yield row
 
 
 @lru_cache(maxsize=64)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 from checkmill.results import RunResult
@@ -45,12 +46,23 @@ class Table:
     def values(self, record: object) -> dict[str, Any]:
         """A record's value for each column. An empty list is null where the column allows it."""
         values = {column.name: getattr(record, column.name) for column in self.columns}
-        for column in self.columns:
-            if column.kind is Kind.LIST and column.nullable:
-                values[column.name] = values[column.name] or None
-            elif column.kind is Kind.ID and isinstance(values[column.name], tuple):
-                (values[column.name],) = values[column.name]  # a load check's source is stored bare
+        for name in self._optional_lists:
+            values[name] = values[name] or None
+        if "source_id" in self.named(Kind.ID):
+            (values["source_id"],) = values["source_id"]  # a load check's source is stored bare
         return values
+
+    def named(self, kind: Kind) -> tuple[str, ...]:
+        """The names of the columns of a kind."""
+        return self._names[kind]
+
+    @cached_property
+    def _names(self) -> dict[Kind, tuple[str, ...]]:
+        return {kind: tuple(column.name for column in self.columns if column.kind is kind) for kind in Kind}
+
+    @cached_property
+    def _optional_lists(self) -> list[str]:
+        return [column.name for column in self.columns if column.kind is Kind.LIST and column.nullable]
 
 
 RUN_COLUMNS = (
