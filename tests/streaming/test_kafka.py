@@ -184,3 +184,14 @@ def test_a_topic_that_is_made_anew_under_a_running_stream_is_noticed(streams, br
     broker.write("anew", [order(1), order(2)], partition=0)
     process = streams.run(lambda: monkeypatch.setattr(client.Client, "span", lambda *_: (0, 1)))
     assert (process.returncode, "the stream is at 2: the topic may have been made anew" in process.stderr) == (3, True)
+
+
+def test_a_flat_message_with_every_field_is_still_searched_for_flaws(streams, broker):
+    whole = json.dumps(order(1))[:-1]
+    sound = [whole + "}", whole + ', "more": [1, 2]}', json.dumps(order(1, email="a,}")), '{"at": "2026-03-01T10:00Z"}']
+    ends = [",}", ', "id": 2}', ', "more": [1,]}', ', "more": {"a": 1, "a": 2}}']
+    broker.write("flat", [*sound, *(whole + end for end in ends), whole.replace("amount", "id") + "}"], partition=0)
+    streams.settings(checkpointDir=None)
+    streams.job({"kafka": [topic("flat@[0]")]}, connections=connections(broker))
+    assert "the value of 5 messages does not decode as json" in streams.until_idle().stderr
+    assert streams.values() == {0: 4}

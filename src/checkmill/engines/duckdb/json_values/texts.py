@@ -63,6 +63,16 @@ def repeats_a_key(json: Expr) -> Expr:
     return sql("$is_object and cast($difference as text) <> '{}'", is_object=is_object(json), difference=difference)
 
 
+def has_only_these_fields(json: Expr, struct: Expr, count: int) -> Expr:
+    """Whether it has no comma but those between the fields of `struct` that are not null.
+
+    Then it has neither a repeated key nor a trailing comma, and this is far quicker to find out.
+    """
+    fields = [call("struct_extract_at", struct, place) for place in range(1, count + 1)]
+    given = call("list_sum", call("list_value", *(sql("cast($it is not null as int)", it=each) for each in fields)))
+    return sql("strlen($json) - strlen(replace($json, ',', '')) < $given", json=json, given=given)
+
+
 def repeats_a_key_in_arrays(json: Expr, root: Slot) -> Expr:
     paths = [path for path, slot in root.walk() if path[-1:] == (ITEMS,) and slot.type.kind in ("struct", "map")]
     return any_of([any_at(json, path, repeats_a_key) for path in paths])

@@ -140,11 +140,23 @@ class _Part:
             texts.repeats_a_key(valid),
             texts.repeats_a_key_in_arrays(valid, self._slot),
         ]
-        good = scan.share(
-            only_if(exp.Not(this=exp.Paren(this=any_of(flaws))), texts.with_all_digits(valid, self._slot))
-        )
-        typed = TypedReader(ReadOptions(), self._primitives).whole(good, self._slot, scan)
+        is_sound, text = exp.Not(this=exp.Paren(this=any_of(flaws))), texts.with_all_digits(valid, self._slot)
+        if not _is_flat(self._slot):  # a map's repeated key would fail the query
+            return self._typed(only_if(is_sound, text), scan)
+        value = self._typed(text, scan)
+        is_plain = texts.has_only_these_fields(valid, value, len(self._slot.inner))
+        verdict = sql("case when $is_plain then true else $is_sound end", is_plain=is_plain, is_sound=is_sound)
+        return scan.share(only_if(verdict, value))
+
+    def _typed(self, text: Expr, scan: Scan) -> Expr:
+        typed = TypedReader(ReadOptions(), self._primitives).whole(scan.share(text), self._slot, scan)
         return scan.share(only_if(missing(typed.misfit), typed.value) if typed.misfit else typed.value)
+
+
+def _is_flat(slot: Slot) -> bool:
+    """Whether it is a struct of single values, each with a key of its own."""
+    keys = {each.keys[0] for each in slot.inner if len(each.keys) == 1 and not each.inner}
+    return slot.type.kind == "struct" and 0 < len(keys) == len(slot.inner)
 
 
 def _avro_converter(schema: SchemaInAvro) -> Callable[[pa.Array], pa.Array]:
