@@ -45,7 +45,7 @@ def _connections() -> Layout:
     from checkmill.sources.iceberg.entries import IcebergConnection
     from checkmill.sources.tables.entries import DATABASE_CONNECTIONS
 
-    models = {**DATABASE_CONNECTIONS, "kafka": KafkaConnection, "iceberg": IcebergConnection}
+    models: dict[str, type[Entry]] = {**DATABASE_CONNECTIONS, "kafka": KafkaConnection, "iceberg": IcebergConnection}
     return {name: Section("connection", model) for name, model in models.items()}
 
 

@@ -140,7 +140,7 @@ class Catalog:
             relations = [parent.relation for parent in parents]
             relation = self._relations[source.id] = self.engine.open_virtual(source, relations)
             lineage = self._lineages[source.id] = trace(source, relations, relation)
-            inherited = tuple(_inherited(relation, lineage, parents))
+            inherited = tuple(inherited_secrets(relation, lineage, parents))
         else:
             if source.id not in self._relations:
                 self._relations[source.id] = self.engine.open_source(source, self._contexts[source.id])
@@ -187,7 +187,7 @@ def _apart(save: FileOutput, job_id: str, source_id: str, dates: Sequence[str], 
     return output
 
 
-def _inherited(relation: Relation, lineage: Lineage, parents: Sequence[OpenSource]) -> Iterable[Located]:
+def inherited_secrets(relation: Relation, lineage: Lineage, parents: Sequence[OpenSource]) -> Iterable[Located]:
     secrets = [(place, each) for place, parent in enumerate(parents) for each in parent.sensitive]
     for column in relation.columns:
         name = column.sql_name

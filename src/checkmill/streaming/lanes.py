@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from checkmill.config.job import Job
-from checkmill.engines.catalog import OpenSource, _inherited
+from checkmill.engines.catalog import OpenSource, inherited_secrets
 from checkmill.engines.duckdb.expressions.casts import convert
 from checkmill.engines.duckdb.expressions.translator import Translator
 from checkmill.engines.duckdb.expressions.values import TIMESTAMP, Scope
@@ -115,7 +115,7 @@ def _derived(
     rows = select(outputs, reader.read(reader.columns))
     result = Relation(reader.columns, rows, workspace.case_sensitive)
     lineage, above = trace(stream, [parent], result), OpenSource(parent, (), tuple(secrets))
-    return Batch(columns, rows), list(_inherited(replace(result, columns=columns), lineage, [above]))
+    return Batch(columns, rows), list(inherited_secrets(replace(result, columns=columns), lineage, [above]))
 
 
 def _name_of(secret: Located, relation: Relation) -> str:
