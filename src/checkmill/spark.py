@@ -27,6 +27,11 @@ _TRIMMINGS = re.compile(r" SQLSTATE: \w+.*|; line \d+ pos \d+;?$|;$")
 _QUOTED_CELL = re.compile(
     r"""\b(value|string|text|input|parsing|parse|convert|token|index)\b:? (?:["'`].*["'`]|\[.*\]|["'`\[].*)""", re.I
 )
+_LAST_CELL = re.compile(r"""(\b(?:is invalid|record|zone ID|for type [\w ]+?) ?: |: (?=["'])).*""")
+_MAP_KEY = re.compile(r"(?<=map key ).*(?=was found)")
+_CONDITION = re.compile(r"\[[A-Z][A-Z0-9_.]+\]")
+_JAVA_CLASS = re.compile(r"^(?:Caused by: |: )?(?:\w+\.)+(\w+(?:Exception|Error))\b", re.MULTILINE)
+_FILE = re.compile(r"(?<=while reading file )\S+(?=\.(?: |$))")
 
 
 class SparkError(CheckmillError):
@@ -68,8 +73,11 @@ def is_spark_frame(frame: object) -> bool:
     )
 
 
-def spark_cause(error: Exception, settings: Settings, secrets: Iterable[str] = ()) -> str:
-    """A failure in Spark in one line, without the Java stack, a cell or a secret."""
+def spark_cause(error: Exception, settings: Settings, secrets: Iterable[str] = (), *, terse: bool = False) -> str:
+    """A failure in Spark in one line, without the Java stack, a cell or a secret.
+
+    A library or a database may quote a cell in any words, so `terse` keeps only the kind of a failure among the rows.
+    """
     text = f"{error}\n{getattr(error, '_stackTrace', None) or ''}"  # for the root cause
     named = [value for key, value in settings.spark_options.items() if SECRET_NAME.search(key)]
     for secret in sorted(filter(None, [*secrets, *named]), key=len, reverse=True):
@@ -80,9 +88,25 @@ def spark_cause(error: Exception, settings: Settings, secrets: Iterable[str] = (
     root = [line for line in lines if line.startswith("Caused by: ")][-1:]
     causes = [_TRIMMINGS.sub("", _WRAPPING.sub("", line)).strip() for line in (first, *root)]
     is_before_rows = type(error).__name__ in ("AnalysisException", "ParseException")
-    causes = [cause if is_before_rows and not n else _QUOTED_CELL.sub(r"\1", cause) for n, cause in enumerate(causes)]
+    if terse and not is_before_rows:
+        return _kind_alone(type(error).__name__, text, causes)
+    causes = [cause if is_before_rows and not n else _without_cell(cause) for n, cause in enumerate(causes)]
     cause = causes[0] if causes[-1] in causes[0] else f"{causes[0].rstrip('.')}. {causes[1]}"
     return masked_url(cause)[:_LONGEST_CAUSE]
+
+
+def _without_cell(cause: str) -> str:
+    cause = _MAP_KEY.sub("", _QUOTED_CELL.sub(r"\1", cause))
+    return _LAST_CELL.sub(lambda found: found[1].rstrip(": "), cause)
+
+
+def _kind_alone(name: str, text: str, causes: list[str]) -> str:
+    conditions = [found[0] for cause in causes if (found := _CONDITION.match(cause))]
+    kind = " ".join(dict.fromkeys([*conditions, [name, *_JAVA_CLASS.findall(text)][-1]]))
+    file = _FILE.search(causes[0]) if causes[0].startswith("[FAILED_READ_FILE") else None
+    # A partition folder may have any name, whichever column it is made from.
+    place = " in " + masked_url(re.sub(r"(/[^/=]+=)[^/]*", rf"\1{MASK}", file[0])) if file else ""
+    return f"{kind}{place}; Spark's own words are left out, since they may quote a sensitive column"
 
 
 def _start(builder: Any, settings: Settings, feature: str) -> Any:

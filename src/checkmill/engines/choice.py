@@ -1,7 +1,7 @@
 """Which engine runs a job."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,8 @@ from checkmill.errors import ConfigError
 from checkmill.model import choose
 from checkmill.settings import ENGINES, Settings
 from checkmill.sources.entries import Connection, Schema, Source
+from checkmill.sources.kafka.connection import KafkaConnection, untranslatable
+from checkmill.sources.kafka.entry import KafkaSource
 from checkmill.spark import is_spark_frame, is_submitted
 from checkmill.wording import listing
 
@@ -44,6 +46,8 @@ def choose_engine(
         name = "spark" if only_spark or request.shared or has_place or is_submitted() else "duckdb"
     elif name == "duckdb" and only_spark:
         raise ConfigError(f"only Spark reads {listing(only_spark)}, so the engine must be spark or auto, not duckdb")
+    if faults := list(_kafka_faults(name, entries, connections)):
+        raise ConfigError(*faults)
     options = _with_local_master(settings) if request.local else settings.default_spark_options
     engine = settings.engine.model_copy(update={"name": name})
     settings = settings.model_copy(update={"engine": engine, "default_spark_options": options})
@@ -63,6 +67,22 @@ def start_engine(settings: Settings) -> Engine:
 def _needs_spark(entry: Source | Schema, connections: Mapping[str, Connection]) -> bool:
     connection = connections.get(getattr(entry, "connection", ""))
     return entry.needs_spark or bool(connection and connection.needs_spark)
+
+
+def _kafka_faults(
+    engine: str, entries: Sequence[Source | Schema], connections: Mapping[str, Connection]
+) -> Iterator[str]:
+    """Spark reads topics with the Java client. All else goes through librdkafka, which lacks some of its settings."""
+    sources = [each for each in entries if isinstance(each, KafkaSource)]
+    for source in (each for each in sources if each.is_endless or engine == "duckdb"):
+        if why := untranslatable((*connections[source.connection].parameters, *source.options)):
+            what = "stream" if source.is_endless else "source"
+            other = "" if source.is_endless else ". A batch run with --engine spark takes it as it is"
+            yield f"the {what} '{source.id}' cannot use its Kafka settings: {why}{other}"
+    for each in connections.values() if engine == "duckdb" else ():
+        is_judged = any(source.connection == each.id for source in sources)
+        if isinstance(each, KafkaConnection) and not is_judged and (why := untranslatable(each.parameters)):
+            yield f"the connection '{each.id}' cannot use its Kafka settings: {why}"
 
 
 def _with_local_master(settings: Settings) -> tuple[str, ...]:

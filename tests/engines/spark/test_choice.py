@@ -5,6 +5,7 @@ import pytest
 import checkmill
 from checkmill.config.loading import load
 from checkmill.engines.choice import EngineRequest
+from checkmill.engines.spark.kafka import reader_options
 from checkmill.settings import Settings
 from checkmill.spark import spark_cause
 
@@ -61,6 +62,41 @@ def test_duckdb_refuses_what_only_spark_reads():
         chosen(HIVE, name="duckdb")
 
 
+@pytest.mark.parametrize(
+    ("setting", "refusal"),
+    [
+        ("ssl.truststore.location=/etc/trust.jks", "a Java trust store cannot be read"),
+        ('sasl.jaas.config=a.Krb5LoginModule required keyTab="hush";', "must be a PLAIN or SCRAM login"),
+    ],
+)
+def test_settings_of_the_java_kafka_client_are_for_spark_alone(setting, refusal):
+    def loaded(engine, parameters, **parts):
+        connections = {"kafka": [{"id": "k", "servers": ["127.0.0.1:1"], "parameters": parameters}]}
+        return load({"jobId": "j", "connections": connections, **parts}, {}, None, {}, engine=EngineRequest(engine)).job
+
+    topic = {"id": "t", "connection": "k", "topics": ["t"]}
+    name, _, value = setting.partition("=")
+    for parameters, options in ([setting], []), ([], [setting]):
+        sources = {"kafka": [topic | {"options": [*options, "kafkaConsumer.pollTimeoutMs=5"]}]}
+        job = loaded("spark", parameters, sources=sources)
+        passed = reader_options(job.sources[0], job.connections["k"])
+        assert (passed[f"kafka.{name}"], passed["kafkaConsumer.pollTimeoutMs"]) == (value, "5")
+        with pytest.raises(checkmill.ConfigError, match=f"the source 't' .*{refusal}.*--engine spark"):
+            loaded("auto", parameters, sources=sources)
+        with pytest.raises(checkmill.ConfigError, match=f"the stream 't' .*{refusal}"):
+            loaded("spark", parameters, streams=sources)
+    with pytest.raises(checkmill.ConfigError, match=f"the connection 'k' .*{refusal}"):
+        loaded("duckdb", [setting])
+
+
+def test_a_kafka_target_says_that_it_cannot_use_sparks_connection():
+    connection = {"id": "k", "servers": ["127.0.0.1:1"], "parameters": ["ssl.truststore.location=a.jks"]}
+    targets = {"summary": {"kafka": {"connection": "k", "topic": "t"}}}
+    job = {"jobId": "j", "connections": {"kafka": [connection]}, "targets": targets}
+    (delivery,) = checkmill.run(job, {"enablers": {"aggregatedKafkaOutput": True}}, engine="spark").deliveries
+    assert "connection 'k': a Java trust store cannot be read" in delivery.error
+
+
 def test_a_hive_partition_has_values_or_a_condition():
     source = {"id": "h", "schema": "d", "table": "t", "partitions": [{"name": "day"}]}
     with pytest.raises(checkmill.ConfigError, match="either values or expr"):
@@ -96,6 +132,10 @@ def test_a_spark_that_cannot_start_fails_the_checks(monkeypatch):
             "[CAST_OVERFLOW] The value 'Ann' cannot be cast. SQLSTATE: 22003",
             "[CAST_OVERFLOW] The value cannot be cast.",
         ),
+        ('ERROR: invalid input syntax for type integer: "Ann"', "ERROR: invalid input syntax for type integer"),
+        ("Bad value for type int : Ann", "Bad value for type int"),
+        ("Duplicate map key Ann was found, please check", "Duplicate map key was found, please check"),
+        ("Malformed CSV record: 1,Ann", "Malformed CSV record"),
         ("Denied.\n\tat a.B.c(B.java:1)\nCaused by: a.Refusal: s3cret is wrong", "Denied. *** is wrong"),
     ],
 )

@@ -65,8 +65,9 @@ def test_delimited(agreed, content, options, rows):
         ('a,b\n1,"x\ny"\n\n2,3,4\n', "line 5 has 3 fields"),
         (b"a,b\n" + b"1,2\n" * 1500 + b"3,\xff\n", "line 1502 is not valid UTF-8"),
         ("a,b\n1,x\n1.5,y\n", "line 3, column 'a' does not fit the type integer"),
+        ("<!DOCTYPE html>\n<p>Not found</p>\n", "is a web page"),
     ],
-    ids=["ragged", "undecodable", "misfit"],
+    ids=["ragged", "undecodable", "misfit", "web page"],
 )
 def test_nothing_is_repaired_in_silence(agreed, content, says):
     assert says in agreed({"a.csv": content}, CSV | {"schema": "s"}, schemas=schemas(a="integer", b="string"))
@@ -122,8 +123,10 @@ def test_a_folder_of_text_files(agreed):
         "day=2026-01-02/more/c.csv": "c;A\n5;6\n",
         "day=2026-01-02/empty.csv": "",
         "day=2026-01-02/_SUCCESS": "x",
+        "day=2026-01-02_$folder$": "",
     }
-    columns, rows, _ = agreed(files, CSV)
+    columns, rows, warnings = agreed(files, CSV | {"options": ["dateFormat=d/M/yyyy"]})
+    assert any("dateFormat has no effect" in each for each in warnings)
     assert (columns, len(rows)) == (["a string", "b string", "c string", "day date"], 3)
 
 
@@ -136,7 +139,20 @@ def test_fixed_width(agreed):
 
 def test_json_on_lines_and_in_an_array(agreed):
     files = {"a.json": '{"a": 1, "b": {"c": [1.5]}}\n\n{"a": null}\n', "b.json": '[\n{"a": 2},\n{"d": "x"}\n]'}
-    assert len(agreed(files, {"kind": "json"})[1]) == 4
+    files |= {"c.json": '\n[\n{"a": 3}]', "d.json": '{"e": NaN, "d": "[NaN]"}\n{"e": -Infinity}\n', "e.json": ""}
+    assert len(agreed(files, {"kind": "json"})[1]) == 7
+
+
+def test_only_so_many_json_keys_reach_the_driver(read, write, monkeypatch):
+    monkeypatch.setattr("checkmill.engines.spark.files.json._MOST_OTHER_KEYS", 1)
+    source = {"kind": "json", "path": write({"a.json": '{"a": 0, "b": 0, "c": NaN, "zZ": 1}\n'}), "schema": "s"}
+    assert read("spark", source, schemas=schemas(ZZ="integer")) == (["ZZ integer"], [("1",)], [])
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "spark"])
+def test_a_parquet_file_of_no_bytes_is_not_passed_over(read, write, engine):
+    source = {"kind": "parquet", "path": write({"a.parquet": pa.table({"n": [1]}), "b.parquet": ""})}
+    assert "b.parquet is not a whole Parquet file" in read(engine, source)
 
 
 def test_bad_json_is_counted(read, write):
@@ -158,7 +174,8 @@ def test_parquet_in_nested_folders_and_in_nanoseconds(agreed):
         "wall": pa.array([at], pa.timestamp("ns")),
         "at": pa.array([at.replace(tzinfo=UTC)], pa.timestamp("ns", "UTC")),
     }
-    _, rows, _ = agreed({"a.parquet": pa.table(times), "x/b.parquet": pa.table(times)}, {"kind": "parquet"})
+    files = dict.fromkeys(["a.parquet", "x/b.parquet", "_common_metadata"], pa.table(times))
+    _, rows, _ = agreed(files, {"kind": "parquet", "sensitiveColumns": ["at"]})
     assert rows == [("1969-07-20 20:17:40.000005", "1969-07-20 21:17:40.000005")] * 2
 
 
@@ -197,3 +214,20 @@ def test_what_is_saved_can_be_read_back(read, tmp_path, kind):
     (folder,) = tmp_path.glob("j_v_*")
     assert len(list(folder.glob("part-*"))) == 2
     assert read("spark", save | {"path": str(folder)})[1] == [(each,) for each in texts]
+
+
+def test_saving_loses_no_column_and_shows_no_sensitive_field(spark, tmp_path):
+    def saved(name, expr, **save):
+        save = {"kind": name, "path": str(tmp_path / name), **save}
+        return {"id": name, "kind": "select", "parentSources": ["t"], "expr": expr, "save": save}
+
+    source = {"id": "t", "kind": "parquet", "path": "none", "sensitiveColumns": ["ship.city"]}
+    sources = [
+        saved("parquet", ["1 as x", "2 as X"]),
+        saved("delimited", ["ship.city", "ship.zip", "'' as zip"], quote="'"),
+    ]
+    job = {"jobId": "j", "sources": {"file": [source]}, "virtualSources": sources}
+    frames = {"t": pa.table({"ship": [{"city": "Oslo", "zip": 1}]})}
+    (problem,) = checkmill.run(job, {}, sources=frames, engine="spark").problems
+    assert problem.startswith("Source 'parquet' cannot be saved: [COLUMN_ALREADY_EXISTS] The column `x`")
+    assert [file.read_text() for file in tmp_path.glob("*/*/part-*")] == ["***,1,''\n"]

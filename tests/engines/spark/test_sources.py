@@ -49,6 +49,24 @@ def test_hive_partitions(read, orders):
     assert "there is no table default.absent" in read("auto", orders | {"table": "absent"}, "hive")
 
 
+def test_a_failure_among_the_rows_shows_no_sensitive_value(read, orders):
+    failure = read("auto", orders | {"sensitiveColumns": ["day"]}, "hive")
+    assert "2026-01-01" not in failure
+    assert "/day=***/part-" in failure
+    source = {
+        "id": "s",
+        **orders,
+        "sensitiveColumns": ["day"],
+        "partitions": [{"name": "day", "values": ["2026-01-02"]}],
+    }
+    metric = {"id": "m", "source": "s", "filter": "raise_error(concat('no ', day)) is null"}
+    result = checkmill.run(
+        {"jobId": "j", "sources": {"hive": [source]}, "metrics": {"regular": {"rowCount": [metric]}}}, {}
+    )
+    assert "[USER_RAISED_EXCEPTION]" in result.metrics["m"].additional_result
+    assert "no 2026" not in f"{result.metrics} {result.errors} {result.problems}"
+
+
 def test_a_source_is_opened_again_only_for_other_partitions(orders):
     def setup(day):
         metrics = {"rowCount": [{"id": "m", "source": "s", "filter": f"day >= '2026-01-0{day}'"}]}
@@ -66,12 +84,13 @@ def test_a_source_is_opened_again_only_for_other_partitions(orders):
     assert [(relation is found[0][0], rows) for relation, rows in found] == [(True, 2), (True, 2), (False, 1)]
 
 
-def test_a_hive_schema_and_a_custom_source(read, orders, tmp_path):
+def test_a_hive_schema_and_a_custom_source(read, orders, tmp_path, monkeypatch):
     (tmp_path / "a.csv").write_text("7\n")
     schemas = [{"id": "h", "kind": "hive", "excludeColumns": ["Day"], **orders}]
     source = {"path": str(tmp_path), "schema": "h"}
     assert read("auto", source | {"kind": "delimited"}, schemas=schemas) == (["n integer"], [("7",)], [])
-    custom = source | {"format": "csv", "options": ["nullValue=7"]}
+    monkeypatch.chdir(tmp_path)
+    custom = source | {"path": "a.csv", "format": "csv", "options": ["nullValue=7"]}
     assert read("auto", custom, "custom", schemas=schemas) == (["n integer"], [(None,)], [])
 
 
@@ -160,6 +179,7 @@ def test_kafka_messages_are_decoded(read, monkeypatch, tmp_path, kind):
         "kafka.bootstrap.servers": "127.0.0.1:1",
         "kafka.security.protocol": "SSL",
         "kafka.a.b": "c",
+        "kafka.isolation.level": "read_committed",
         "assign": '{"t": [0]}',
         "startingOffsets": "earliest",
         "endingOffsets": "latest",

@@ -98,7 +98,9 @@ class SparkEngine:
         self._workspaces.append(workspace)
 
         def add() -> _View:
-            reader = open_with(workspace)
+            self._session.sensitive.update(source.sensitive_columns)
+            with self._session.translated_errors():  # in full, since a login or a path fails here
+                reader = open_with(workspace)
             return _View(workspace.name(reader.outline), reader, workspace)
 
         view = self._session.run(add)

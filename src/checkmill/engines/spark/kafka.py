@@ -14,7 +14,7 @@ from checkmill.engines.spark.workspace import Reader, Workspace, only, project
 from checkmill.errors import DataError
 from checkmill.model import as_mapping
 from checkmill.sources.entries import Schema, SourceContext
-from checkmill.sources.kafka.connection import KafkaConnection
+from checkmill.sources.kafka.connection import KafkaConnection, login_secrets
 from checkmill.sources.kafka.entry import KafkaSource
 from checkmill.sources.kafka.positions import parse_topics
 from checkmill.sources.records.entries import SchemaInAvro
@@ -24,6 +24,7 @@ from checkmill.wording import counted
 
 _BROKEN = "checkmill_broken_record"
 _REGISTRY_PREFIX = 5
+_SPARKS_OWN = ("kafkaconsumer.", "fetchoffset.")
 
 
 def open_topics(workspace: Workspace, source: KafkaSource, context: SourceContext) -> Reader:
@@ -31,13 +32,14 @@ def open_topics(workspace: Workspace, source: KafkaSource, context: SourceContex
     assert isinstance(connection, KafkaConnection)
     options = reader_options(source, connection)
     workspace.session.hide(options)
+    workspace.session.hide(login_secrets((*connection.parameters, *source.options)))
     return decode_messages(workspace, source, context, load(workspace.session, "kafka", options))
 
 
 def reader_options(source: KafkaSource, connection: KafkaConnection) -> dict[str, str]:
-    given = as_mapping((*connection.parameters, *source.options))
-    # Only the client's settings have dots in their names, and Spark wants those with a prefix.
-    options = {f"kafka.{name.removeprefix('kafka.')}" if "." in name else name: given[name] for name in given}
+    # As on DuckDB, aborted transactions are left out.
+    given = as_mapping(("isolation.level=read_committed", *connection.parameters, *source.options))
+    options = {_option_name(name): value for name, value in given.items()}
     topics = parse_topics(source.topics)
     if source.topic_pattern:
         options["subscribePattern"] = source.topic_pattern
@@ -47,6 +49,12 @@ def reader_options(source: KafkaSource, connection: KafkaConnection) -> dict[str
         options["subscribe"] = ",".join(topics)
     offsets = {"startingOffsets": source.starting_offsets, "endingOffsets": source.ending_offsets}
     return {**options, **offsets, "kafka.bootstrap.servers": ",".join(connection.servers)}
+
+
+def _option_name(name: str) -> str:
+    """The client's settings have dots in their names, and Spark wants those with a prefix."""
+    is_clients = "." in name and not name.lower().startswith(_SPARKS_OWN)
+    return f"kafka.{name.removeprefix('kafka.')}" if is_clients else name
 
 
 def decode_messages(workspace: Workspace, source: KafkaSource, context: SourceContext, messages: Frame) -> Reader:

@@ -1,5 +1,7 @@
 """Which reader opens each kind of source."""
 
+from pathlib import Path
+
 from checkmill.engines.spark.columns import schema_text
 from checkmill.engines.spark.connectors import load
 from checkmill.engines.spark.files.reader import open_files
@@ -36,6 +38,9 @@ def open_reader(workspace: Workspace, source: Source, context: SourceContext) ->
 def _open_custom(workspace: Workspace, source: CustomSource, context: SourceContext) -> Reader:
     session = workspace.session
     schema = schema_text(declared_columns(session, context.schemas[source.schema_id])) if source.schema_id else None
-    frame = load(session, source.format, as_mapping(source.options), source.path, schema)
+    path = source.path
+    if path and ("/" in path or Path(path).exists()):  # for some formats it is a table's name
+        path = session.resolve(path)
+    frame = load(session, source.format, as_mapping(source.options), path, schema)
     rows, is_partial = narrowed(workspace, frame, context.filters, frame.columns)
     return workspace.reader(rows, is_partial=is_partial, is_volatile=source.format.lower() in ("jdbc", "kafka"))

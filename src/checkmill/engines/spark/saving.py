@@ -18,6 +18,7 @@ def save(session: Session, relation: Relation, output: FileOutput) -> None:
         options = {"sep": output.delimiter, "quote": output.quote, "escape": output.escape, "header": output.header}
         # Spark would trim each value, and write a lone null as a blank line, which is no row to a reader.
         options |= {**_INSTANTS, "ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpace": False}
+        options |= {"emptyValue": output.quote * 2}
         options |= {"nullValue": output.quote * 2} if len(relation.columns) == 1 else {}
     rows = session.frame(select([named(_value(each, kind), each.name) for each in relation.columns], relation.rows))
     writer = rows.repartition(session.settings.enablers.output_repartition).write.mode("overwrite")

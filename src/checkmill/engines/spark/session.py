@@ -69,7 +69,7 @@ class Session:
         self.settings = settings
         self._secrets: set[str] = set()
         self.sensitive: set[str] = set()
-        """Columns whose values may stand in the names of folders, and so in Spark's messages."""
+        """Columns whose values Spark's messages must not show, as cells or in the names of folders."""
         self.spark: Any = None
         self._key, self._numbers = uuid4().hex, count(1)
         self._runner = ThreadPoolExecutor(1, _THREAD)
@@ -79,7 +79,7 @@ class Session:
     def run(self, work: Callable[[], _T]) -> _T:
         """All that touches Spark goes through here. This thread only waits, so that a signal can cancel the jobs."""
         if threading.current_thread().name.startswith(_THREAD):
-            with self.translated_errors():
+            with self.translated_errors(terse=bool(self.sensitive)):
                 return work()
         if self.spark is None and not self._failure:
             try:
@@ -139,7 +139,7 @@ class Session:
         return ".connect." in type(self.spark).__module__
 
     @contextmanager
-    def translated_errors(self) -> Iterator[None]:
+    def translated_errors(self, *, terse: bool = False) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -147,7 +147,8 @@ class Session:
             is_sparks = type(error).__module__.startswith(("pyspark", "py4j", "grpc"))
             if not is_sparks and not isinstance(error, ConnectionError):
                 raise
-            raise DataError(masked_folders(spark_cause(error, self.settings, self._secrets), self.sensitive)) from None
+            cause = spark_cause(error, self.settings, self._secrets, terse=terse)
+            raise DataError(masked_folders(cause, self.sensitive)) from None
 
     def close(self) -> None:
         if self.spark is not None and self.is_remote:

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -16,32 +17,45 @@ from checkmill.wording import counted
 GO_ON = "To go on past such rows, set the option mode=PERMISSIVE or mode=DROPMALFORMED"
 
 
+@dataclass
+class Oddities:
+    """The records of one kind that are not plain rows."""
+
+    count: int = 0
+    first: tuple[Layout, Record] | None = None
+
+    def add(self, layout: Layout, record: Record) -> None:
+        self.count += 1
+        self.first = self.first or (layout, record)
+
+
 class Rows:
-    """One pass over the file. Under FAILFAST it ends at the first malformed row."""
+    """One pass over the file. Under FAILFAST it ends at the first malformed row.
+
+    An engine that makes the pass by itself fills in the counts.
+    """
 
     def __init__(self, layout: Layout, dialect: Dialect, mode: str) -> None:
-        self.layout, self._dialect, self._mode = layout, dialect, mode
-        self._first_malformed: Record | None = None
-        self._malformed = self._empty_lines = 0
-        self._first_void = self._voids = self._first_header = self._headers = 0
+        self.layout, self.dialect, self._mode = layout, dialect, mode
+        self.malformed, self.voids, self.headers = Oddities(), Oddities(), Oddities()
+        self.empty_lines = 0
         self.longest_spooled = 0
         """In characters."""
 
     def __iter__(self) -> Iterator[Record]:
         width, header = len(self.layout.names), self.layout.repeatable_header
         with closing(self.layout.file.lines(self.layout.lines_above_rows)) as lines:
-            for record in Tokenizer(lines, self._dialect):
+            for record in Tokenizer(lines, self.dialect):
                 if len(record.fields) == width and not record.flaw:
                     if not record.fields[0] and not any(record.fields):
-                        self._first_void, self._voids = self._first_void or record.line, self._voids + 1
+                        self.voids.add(self.layout, record)
                     elif header and record.fields[-1] == header[-1] and _is_header(record, header):
-                        self._first_header, self._headers = self._first_header or record.line, self._headers + 1
+                        self.headers.add(self.layout, record)
                     yield record
                 elif record.is_blank:
-                    self._empty_lines += 1
+                    self.empty_lines += 1
                 else:
-                    self._malformed += 1
-                    self._first_malformed = self._first_malformed or record
+                    self.malformed.add(self.layout, record)
                     if self._mode == FAILFAST:
                         return
                     if self._mode != DROPMALFORMED:
@@ -74,25 +88,27 @@ class Rows:
     @property
     def damage(self) -> tuple[int, int]:
         """Less for a pass that met fewer malformed rows, or met the first one later."""
-        return self._malformed, -self._first_malformed.line if self._first_malformed else 0
+        count = 1 if self.is_cut_short else self.malformed.count
+        return count, -self.malformed.first[1].line if self.malformed.first else 0
 
     @property
     def is_cut_short(self) -> bool:
-        return self._mode == FAILFAST and self._malformed > 0
+        return self._mode == FAILFAST and self.malformed.count > 0
 
     @staticmethod
     def account(passes: Sequence["Rows"]) -> list[str]:
         """Notices of what the passes over a source's files left out or patched. Raises if one stopped short."""
         notices = []
-        if damaged := [(each, each._first_malformed) for each in passes if each._first_malformed]:
-            first, record = damaged[0]
+        if damaged := [(each, each.malformed.first) for each in passes if each.malformed.first]:
+            first, (layout, record) = damaged[0]
+            fault = first._fault(layout, record)
             if first.is_cut_short:
-                raise DataError(f"{first._fault(record)}. {GO_ON}")
+                raise DataError(f"{fault}. {GO_ON}")
             outcome = "dropped" if first._mode == DROPMALFORMED else "kept, cut or filled with nulls to fit"
-            count = sum(each._malformed for each in passes)
-            notices.append(f"{counted(count, 'malformed row')} {outcome}. The first: {first._fault(record)}")
-        if gappy := [each for each in passes if each._empty_lines and each.layout.has_doubtful_blanks]:
-            layout, count = gappy[0].layout, sum(each._empty_lines for each in gappy)
+            count = sum(each.malformed.count for each in passes)
+            notices.append(f"{counted(count, 'malformed row')} {outcome}. The first: {fault}")
+        if gappy := [each for each in passes if each.empty_lines and each.layout.has_doubtful_blanks]:
+            layout, count = gappy[0].layout, sum(each.empty_lines for each in gappy)
             files = layout.file.name + (f" and {counted(len(gappy) - 1, 'more file')}" if gappy[1:] else "")
             doubt = (
                 "a row of nulls is written as spaces"
@@ -100,12 +116,14 @@ class Rows:
                 else 'in a file of one column they may be meant as nulls, which are written ""'
             )
             notices.append(f"{counted(count, 'blank line')} of {files} skipped; {doubt}")
-        if void := [each for each in passes if each._voids and each.layout.has_doubtful_voids]:
-            count, first_place = sum(each._voids for each in void), void[0].layout.file.at(void[0]._first_void)
-            notices.append(f"{counted(count, 'row')} with every field empty, read as nulls. The first: {first_place}")
-        if joined := [each for each in passes if each._headers]:
-            count, place = sum(each._headers for each in joined), joined[0].layout.file.at(joined[0]._first_header)
-            notices.append(f"{counted(count, 'repeat')} of the header, read as data. The first: {place}")
+        voids = [each.voids for each in passes if each.layout.has_doubtful_voids]
+        for found, noun, what in (
+            (voids, "row", "with every field empty, read as nulls"),
+            ([each.headers for each in passes], "repeat", "of the header, read as data"),
+        ):
+            if firsts := [each.first for each in found if each.first]:
+                (layout, record), count = firsts[0], sum(each.count for each in found)
+                notices.append(f"{counted(count, noun)} {what}. The first: {layout.file.at(record.line)}")
         return notices
 
     @cached_property
@@ -113,17 +131,17 @@ class Rows:
         return list(first_of(self._again()))
 
     def _again(self) -> "Rows":
-        return Rows(self.layout, self._dialect, self._mode)
+        return Rows(self.layout, self.dialect, self._mode)
 
-    def _fault(self, record: Record) -> str:
-        names, header, at = self.layout.names, self.layout.header, self.layout.file.at
+    def _fault(self, layout: Layout, record: Record) -> str:
+        names, header, at = layout.names, layout.header, layout.file.at
         if record.flaw:
             position, flaw = record.flaw
             remedy = 'check quote and escape (quote = "" reads quotes as ordinary text)'
             if flaw is Flaw.OVERLONG:
-                remedy = f"the schema's widths add up to {sum(self._dialect.widths)}: check them, or add a column"
+                remedy = f"the schema's widths add up to {sum(self.dialect.widths)}: check them, or add a column"
                 remedy += ", or set the option skipRows if this is a title" if record.line <= 3 else ""
-            elif flaw is Flaw.UNCLOSED and not self._dialect.multi_line:
+            elif flaw is Flaw.UNCLOSED and not self.dialect.multi_line:
                 remedy = "if it goes on in the next line, remove the option multiLine=false"
             return f"{at(record.line_of(position))}, {column_at(names, position)} {flaw.value}; {remedy}"
         found, width = len(record.fields), len(names)
@@ -136,9 +154,9 @@ class Rows:
             f"{at(record.line)} has {counted(found, 'field')} where the {'header' if header else 'schema'} "
             f"has {width}: it {edge}"
         )
-        if any(field != field.lstrip() and field.lstrip()[:1] == self._dialect.quote for field in record.fields):
+        if any(field != field.lstrip() and field.lstrip()[:1] == self.dialect.quote for field in record.fields):
             return f"{fault}; a quote only opens a field if no space stands before it"
-        if record.line <= self.layout.lines_above_rows + 3:
+        if record.line <= layout.lines_above_rows + 3:
             return f"{fault}; check the delimiter, and the option skipRows if the file starts with a title"
         return fault
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from checkmill.model import Text, as_mapping
 from checkmill.sources.entries import Connection
@@ -32,8 +32,27 @@ def client_settings(pairs: tuple[str, ...]) -> dict[str, str]:
     return settings
 
 
+def untranslatable(pairs: tuple[str, ...]) -> str | None:
+    """Why only the Java client, and so only Spark, can use these settings."""
+    try:
+        client_settings(pairs)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def login_secrets(pairs: tuple[str, ...]) -> dict[str, str]:
+    """The options inside a JAAS login, which Java's errors may quote one by one."""
+    logins = [value for name, value in as_mapping(pairs).items() if name.endswith("sasl.jaas.config")]
+    return {name: value for each in logins for name, value in _jaas_options(each).items() if value.lower() != "true"}
+
+
+def _jaas_options(jaas: str) -> dict[str, str]:
+    return {name: re.sub(r"\\(.)", r"\1", "".join(values)) for name, *values in _JAAS_OPTION.findall(jaas)}
+
+
 def _login(jaas: str) -> Mapping[str, str]:
-    options = {name: re.sub(r"\\(.)", r"\1", "".join(values)) for name, *values in _JAAS_OPTION.findall(jaas)}
+    options = _jaas_options(jaas)
     if not re.search("(Plain|Scram)LoginModule", jaas) or not {"username", "password"} <= options.keys():
         raise ValueError("sasl.jaas.config must be a PLAIN or SCRAM login with a username and a password")
     return {"sasl.username": options["username"], "sasl.password": options["password"]}
@@ -41,9 +60,3 @@ def _login(jaas: str) -> Mapping[str, str]:
 
 class KafkaConnection(Connection):
     servers: tuple[Text, ...] = Field(min_length=1)
-
-    @field_validator("parameters")
-    @classmethod
-    def _can_be_translated(cls, parameters: tuple[str, ...]) -> tuple[str, ...]:
-        client_settings(parameters)
-        return parameters

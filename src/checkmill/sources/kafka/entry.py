@@ -7,7 +7,6 @@ from pydantic import AfterValidator, field_validator, model_validator
 
 from checkmill.model import Pairs, SchemaRef, Text, as_mapping, choose, one_of, refers_to
 from checkmill.sources.entries import Source
-from checkmill.sources.kafka.connection import client_settings
 from checkmill.sources.kafka.positions import EARLIEST, LATEST, parse_offsets, parse_topics
 from checkmill.syntax.regex import parse_regex
 
@@ -44,7 +43,7 @@ class KafkaSource(Source):
     key_schema: SchemaRef | None = None
     value_schema: SchemaRef | None = None
     subtract_schema_id: bool = False
-    options: Annotated[Pairs, _accepted_by(client_settings), _accepted_by(_fails_on_data_loss)] = ()
+    options: Annotated[Pairs, _accepted_by(_fails_on_data_loss)] = ()
 
     @field_validator("starting_offsets")
     @classmethod

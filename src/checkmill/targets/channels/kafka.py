@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from checkmill.model import Pairs, refers_to
 from checkmill.results import compact_json
 from checkmill.settings import Settings
-from checkmill.sources.kafka.connection import KafkaConnection, client_settings
+from checkmill.sources.kafka.connection import KafkaConnection, client_settings, untranslatable
 from checkmill.targets.channels.base import DeliveryError, Draft, Parcel, Sender, Surroundings, lacking
 from checkmill.targets.payloads import ROWS_LEFT_OUT, Payload, Record
 
@@ -50,7 +50,8 @@ class Kafka(Sender):
         if not payload.records:
             return None
         if around.settings.enablers.aggregated_kafka_output:
-            limit = self._settings(around).get("message.max.bytes", "")
+            pairs = self._pairs(around)  # if they cannot be used, `send` says so, and the messages are kept
+            limit = "" if untranslatable(pairs) else client_settings(pairs).get("message.max.bytes", "")
             arrays = _chunks(payload.records, (int(limit) if limit.isdecimal() else _USUAL_LIMIT) - _OVERHEAD)
             messages = [keyed(payload.kind, payload.heading, array) for array in arrays]
         else:
@@ -62,14 +63,16 @@ class Kafka(Sender):
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
         from checkmill.targets.clients.kafka import produce
 
-        produce(self._settings(around), self.topic, parcel.body["messages"], parcel.progress)
+        pairs = self._pairs(around)
+        if why := untranslatable(pairs):  # the connection may be meant for a source that Spark reads
+            raise DeliveryError(f"a target cannot use the settings of the connection '{self.connection}': {why}")
+        produce(client_settings(pairs), self.topic, parcel.body["messages"], parcel.progress)
         return {}
 
-    def _settings(self, around: Surroundings) -> dict[str, str]:
+    def _pairs(self, around: Surroundings) -> tuple[str, ...]:
         connection = around.connections[self.connection]
         assert isinstance(connection, KafkaConnection)
-        servers = {"bootstrap.servers": ",".join(connection.servers)}
-        return servers | client_settings((*connection.parameters, *self.options))
+        return (f"bootstrap.servers={','.join(connection.servers)}", *connection.parameters, *self.options)
 
 
 Value = Record | Sequence[Record]

@@ -15,10 +15,10 @@ from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.scan import Scan
 from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import ReadOptions, TextSource
-from checkmill.sources.delimited.folder import TextShape, text_shapes
+from checkmill.sources.delimited.folder import text_shapes
 from checkmill.sources.delimited.layout import Layout
-from checkmill.sources.delimited.rows import Rows, column_at, spool_rows
-from checkmill.sources.delimited.spelling import doubt_about_numbers
+from checkmill.sources.delimited.notices import about_idle_formats, about_spelling
+from checkmill.sources.delimited.rows import Rows, spool_rows
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile, fetch_whole
 from checkmill.sources.files.matching import Matching, field_name
@@ -40,7 +40,8 @@ class TextFormat:
         self._shapes = text_shapes(files, source, schema, workspace.case_sensitive, workspace.notify)
         self._matching = Matching(self._shapes, schema, workspace.case_sensitive, workspace.notify)
         self.columns = self._matching.columns
-        self._warn_of_idle_formats()
+        for notice in about_idle_formats(self.columns, self._options):
+            workspace.notify(notice)
 
     def read(self, wanted: Sequence[Column], labels: Labels) -> Expr:
         everything: list[Loaded] = []
@@ -58,26 +59,11 @@ class TextFormat:
             self._workspace.notify(notice)
         settle_misfits(self._workspace, everything, self._options)
         if not self._has_schema:
-            self._warn_of_spelling(everything[0].passes[0], self._shapes[0], wanted)
+            used = {self._matching.own(self._shapes[0], each) for each in wanted}
+            positions = [position for position, each in self._shapes[0].by_position.items() if each in used]
+            for notice in about_spelling(everything[0].passes[0], positions, self._options):
+                self._workspace.notify(notice)
         return stacked(queries)
-
-    def _warn_of_spelling(self, rows: Rows, shape: TextShape, wanted: Sequence[Column]) -> None:
-        used = {self._matching.own(shape, each) for each in wanted}
-        for position in (position for position, each in shape.by_position.items() if each in used):
-            sample = rows.sample(position, self._options.null_value)
-            if doubt := doubt_about_numbers(sample, self._options.decimal_separator):
-                self._workspace.notify(f"{rows.layout.file.name}, {column_at(rows.layout.names, position)}: {doubt}")
-
-    def _warn_of_idle_formats(self) -> None:
-        given, default = self._options, ReadOptions()
-        for kind, is_set in (
-            ("date", given.date_format != default.date_format),
-            ("timestamp", given.timestamp_format != default.timestamp_format),
-        ):
-            if is_set and all(each.type.kind != kind for each in self.columns):
-                self._workspace.notify(
-                    f"the option {kind}Format has no effect, since no schema declares a {kind} column"
-                )
 
 
 @dataclass(frozen=True)

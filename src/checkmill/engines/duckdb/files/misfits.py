@@ -9,13 +9,11 @@ from sqlglot import exp
 from checkmill.engines.cells import present
 from checkmill.engines.duckdb.files.scans import FILE
 from checkmill.engines.duckdb.workspace import Workspace
-from checkmill.errors import DataError
-from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST, ReadOptions
-from checkmill.sources.delimited.rows import GO_ON, Rows, column_at
-from checkmill.sources.delimited.spelling import explain_misfit
+from checkmill.sources.delimited.entry import ReadOptions
+from checkmill.sources.delimited.notices import Misfits, about_misfits
+from checkmill.sources.delimited.rows import Rows
 from checkmill.syntax.sql import Expr, column, literal, sql
 from checkmill.syntax.types import STRING, Column
-from checkmill.wording import counted
 
 MISFITS = "misfits"
 """A column of a loaded table: null, or a list of the fields of that row that do not fit their types."""
@@ -46,17 +44,13 @@ def settle_misfits(workspace: Workspace, tables: Sequence[Loaded], options: Read
     by_column: dict[str, list[_Tally]] = {}
     for tally in (tally for loaded in tables for tally in _tallies(workspace, loaded)):
         by_column.setdefault(tally.loaded.columns[tally.position].name, []).append(tally)
-    for tallies in by_column.values():
-        fault, count = _fault(workspace, tallies[0], options), sum(each.values for each in tallies)
-        if options.mode == FAILFAST:
-            others = f" The column has {counted(count - 1, 'more such value')}." if count > 1 else ""
-            raise DataError(f"{fault}.{others} {GO_ON}")
-        outcome = "refused" if options.mode == DROPMALFORMED else "read as null"
-        workspace.notify(f"{counted(count, 'value')} of a column {outcome}. The first: {fault}")
-    if by_column and options.mode == DROPMALFORMED:
+
+    def drop() -> int:
         deletes = (exp.Delete(this=each.table, where=exp.Where(this=present(column(MISFITS)))) for each in tables)
-        dropped = sum(workspace.session.fetch(delete)[0][0] for delete in deletes)
-        workspace.notify(f"{counted(dropped, 'row')} dropped for values that do not fit their types")
+        return sum(workspace.session.fetch(delete)[0][0] for delete in deletes)
+
+    for notice in about_misfits((_misfits(workspace, each) for each in by_column.values()), options, drop):
+        workspace.notify(notice)
 
 
 def _tallies(workspace: Workspace, loaded: Loaded) -> Iterator[_Tally]:
@@ -68,7 +62,8 @@ def _tallies(workspace: Workspace, loaded: Loaded) -> Iterator[_Tally]:
             yield _Tally(loaded, *row)
 
 
-def _fault(workspace: Workspace, tally: _Tally, options: ReadOptions) -> str:
+def _misfits(workspace: Workspace, tallies: Sequence[_Tally]) -> Misfits:
+    tally = tallies[0]
     loaded, position = tally.loaded, tally.position
     query = "select max($file), min(rowid) from $stored where $file = (select $file from $stored where rowid = $row)"
     [(number, rows_before)] = workspace.session.fetch(
@@ -76,6 +71,4 @@ def _fault(workspace: Workspace, tally: _Tally, options: ReadOptions) -> str:
     )
     rows, column_type = loaded.passes[number], loaded.columns[position].type
     record = rows.pick(tally.first_row - rows_before)
-    reason = explain_misfit(record.fields[position], rows.sample(position, options.null_value), column_type, options)
-    place = f"{rows.layout.file.at(record.line_of(position))}, {column_at(rows.layout.names, position)}"
-    return f"{place} does not fit the type {column_type}: {reason}"
+    return Misfits(sum(each.values for each in tallies), column_type, rows, record, position)

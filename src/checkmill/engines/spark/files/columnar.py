@@ -27,6 +27,7 @@ select substring(content, -8 - int(conv(hex(concat(
 class ColumnarFormat:
     def __init__(self, files: Files, source: FileSource, schema: Schema | None) -> None:
         self._files, self._workspace, kind = files, files.workspace, source.kind.lower()
+        _refuse_empty(files, kind)
         options = {"mergeSchema": "true", **as_mapping(source.options)}
         if kind == "avro" and isinstance(schema, SchemaInAvro):
             options["avroSchema"] = schema.avro_text
@@ -55,6 +56,16 @@ class ColumnarFormat:
 
     def _stored(self, wanted: Column) -> Column:
         return (self._declared and self._declared.own(self._shape, wanted)) or wanted
+
+
+def _refuse_empty(files: Files, kind: str) -> None:
+    """Spark passes over a file of no bytes in silence, though that is what a failed upload leaves."""
+    if kind == "orc" or (kind == "parquet" and not files.members[1:]):  # Hive writes such ORC; the other fails anyway
+        return
+    written = files.load("binaryFile", {}).where("length > 0").selectExpr("_metadata.file_path").collect()
+    whole = {files.at(uri) for (uri,) in written}
+    if empty := next((each for each in files.members if each not in whole), None):
+        raise DataError(f"{empty.name} is not a whole {kind.title()} file: it is empty")
 
 
 def _load_parquet(files: Files, options: Mapping[str, str]) -> tuple[Frame, dict[str, Expr]]:

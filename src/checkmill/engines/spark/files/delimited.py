@@ -1,7 +1,7 @@
 """Delimited and fixed-width files, read by the rules of the tokenizer."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import reduce
 from itertools import islice
@@ -17,18 +17,16 @@ from checkmill.engines.spark.files.listing import FOLDERS, Files
 from checkmill.engines.spark.files.syntax import Grammar
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import project
-from checkmill.errors import DataError
-from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST, DelimitedSource, TextSource
+from checkmill.sources.delimited.entry import DROPMALFORMED, PERMISSIVE, DelimitedSource, TextSource
 from checkmill.sources.delimited.folder import TextShape, text_shapes
 from checkmill.sources.delimited.layout import Layout
-from checkmill.sources.delimited.rows import GO_ON, Rows, column_at
-from checkmill.sources.delimited.spelling import doubt_about_numbers, explain_misfit
+from checkmill.sources.delimited.notices import Misfits, about_idle_formats, about_misfits, about_spelling
+from checkmill.sources.delimited.rows import Oddities, Rows
 from checkmill.sources.delimited.tokenizer import Dialect, Record, Tokenizer, first_of
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.matching import Matching
 from checkmill.syntax.sql import Expr, all_of, any_of, call, column, literal, named
 from checkmill.syntax.types import STRING, Column
-from checkmill.wording import counted
 
 # The kinds of fault. One that is not negative is the position of a field that does not fit its type.
 _TITLE, _COMMENT, _BLANK, _VOID, _HEADER, _MALFORMED, _UNCLOSED, _ESCAPED_QUOTE, _MISFIT = range(-2, -11, -1)
@@ -44,6 +42,7 @@ class TextFormat:
         )
         self._matching = Matching(self._shapes, schema, self._workspace.case_sensitive, notify)
         self.columns = self._matching.columns
+        self._tell(about_idle_formats(self.columns, self._options))
 
     def read(self, wanted: Mapping[str, Column]) -> Frame:
         passes, frames = [], []
@@ -63,10 +62,10 @@ class TextFormat:
                 outputs = [column(FOLDERS), *(named(value, name) for name, value in values.items())]
                 frames.append(project(passes[-1].parsed.without(skipped), outputs))
             if not self._has_schema and shape is self._shapes[0]:
-                self._warn_of_spelling(passes[0], kept)
-        for notice in Rows.account([rows for each in passes for rows in each.accounts()]):
-            self._workspace.notify(notice)
-        self._settle_misfits(passes)
+                self._tell(about_spelling(passes[0], kept, self._options))
+        self._tell(Rows.account(passes))
+        dropped = sum(each.parsed.count(_MISFIT) for each in passes)
+        self._tell(about_misfits(_misfits(passes), self._options, lambda: dropped))
         return reduce(lambda first, second: first.union(second), frames)
 
     def _best_pass(self, shape: TextShape, layouts: Sequence[Layout], kept: Sequence[int]) -> "_Pass":
@@ -132,33 +131,9 @@ class TextFormat:
         }
         return parse(files, scan, outputs, faults | misfits)
 
-    def _settle_misfits(self, passes: Sequence["_Pass"]) -> None:
-        by_column: dict[str, list[tuple[_Pass, int]]] = {}
-        for each in passes:
-            for position in (kind for kind in each.parsed.tallies if kind >= 0):
-                by_column.setdefault(each.shape.by_position[position].name, []).append((each, position))
-        mode = self._options.mode
-        for found in by_column.values():
-            (first, position), count = found[0], sum(each.parsed.count(at) for each, at in found)
-            (layout, record), column_type = first.first(position), first.shape.by_position[position].type
-            sample = first.sample(position, self._options.null_value)
-            reason = explain_misfit(record.fields[position], sample, column_type, self._options)
-            place = f"{layout.file.at(record.line_of(position))}, {column_at(layout.names, position)}"
-            fault = f"{place} does not fit the type {column_type}: {reason}"
-            if mode == FAILFAST:
-                others = f" The column has {counted(count - 1, 'more such value')}." if count > 1 else ""
-                raise DataError(f"{fault}.{others} {GO_ON}")
-            outcome = "refused" if mode == DROPMALFORMED else "read as null"
-            self._workspace.notify(f"{counted(count, 'value')} of a column {outcome}. The first: {fault}")
-        if by_column and mode == DROPMALFORMED:
-            dropped = sum(each.parsed.count(_MISFIT) for each in passes)
-            self._workspace.notify(f"{counted(dropped, 'row')} dropped for values that do not fit their types")
-
-    def _warn_of_spelling(self, rows: Rows, positions: Sequence[int]) -> None:
-        for position in positions:
-            sample = rows.sample(position, self._options.null_value)
-            if doubt := doubt_about_numbers(sample, self._options.decimal_separator):
-                self._workspace.notify(f"{rows.layout.file.name}, {column_at(rows.layout.names, position)}: {doubt}")
+    def _tell(self, notices: Iterable[str]) -> None:
+        for notice in notices:
+            self._workspace.notify(notice)
 
 
 class _Pass(Rows):
@@ -169,30 +144,30 @@ class _Pass(Rows):
     ) -> None:
         super().__init__(layouts[0], dialect, mode)
         self.parsed, self.shape, self._layouts = parsed, shape, layouts
-        self._malformed, self._empty_lines = parsed.count(_MALFORMED), parsed.count(_BLANK)
-        if self._malformed:
-            self.layout, self._first_malformed = self.first(_MALFORMED)
-            self._malformed = 1 if mode == FAILFAST else self._malformed  # where the tokenizer would have stopped
+        self.malformed, self.voids, self.headers = map(self._oddities, (_MALFORMED, _VOID, _HEADER))
+        self.empty_lines = parsed.count(_BLANK)
 
-    def accounts(self) -> Iterator[Rows]:
-        """One for each kind of notice, since each names the file where that kind first occurs."""
-        yield self
-        if self.parsed.count(_VOID) and self.layout.has_doubtful_voids:
-            layout, record = self.first(_VOID)
-            voids = Rows(layout, self._dialect, self._mode)
-            voids._voids, voids._first_void = self.parsed.count(_VOID), record.line
-            yield voids
-        if self.parsed.count(_HEADER):
-            layout, record = self.first(_HEADER)
-            headers = Rows(layout, self._dialect, self._mode)
-            headers._headers, headers._first_header = self.parsed.count(_HEADER), record.line
-            yield headers
+    def _oddities(self, kind: int) -> Oddities:
+        count = self.parsed.count(kind)
+        return Oddities(count, self.first(kind) if count else None)
 
     def first(self, kind: int) -> tuple[Layout, Record]:
         file, line = self.parsed.place(kind)
         lines = enumerate(io.StringIO(self.parsed.tallies[kind].text, newline=""), line)
         layout = next(each for each in self._layouts if _head(each).file == file)
-        return layout, next(iter(Tokenizer(lines, self._dialect)))
+        return layout, next(iter(Tokenizer(lines, self.dialect)))
+
+
+def _misfits(passes: Sequence[_Pass]) -> Iterator[Misfits]:
+    by_column: dict[str, list[tuple[_Pass, int]]] = {}
+    for each in passes:
+        for position in (kind for kind in each.parsed.tallies if kind >= 0):
+            by_column.setdefault(each.shape.by_position[position].name, []).append((each, position))
+    for found in by_column.values():
+        (first, position), count = found[0], sum(each.parsed.count(at) for each, at in found)
+        layout, record = first.first(position)
+        rows = Rows(layout, first.dialect, PERMISSIVE)
+        yield Misfits(count, first.shape.by_position[position].type, rows, record, position)
 
 
 def _heads(files: Files, source: TextSource, schema: Schema | None) -> list[Head]:

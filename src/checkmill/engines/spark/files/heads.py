@@ -13,7 +13,7 @@ from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.files.remote import Range
 from checkmill.syntax.sql import Expr
 
-_MOST_LINES, _LONGEST_LINE = 1000, 1 << 20
+_MOST_LINES, _LONGEST_LINE, _START = 1000, 1 << 20, 1024
 
 
 class Head(DataFile):
@@ -42,9 +42,21 @@ def head_of(files: Files, file: File, encoding: str | None, skipped: int = 0) ->
 
 def first_lines(files: Files, encoding: str | None) -> list[Head]:
     """For each member, in one pass over them all."""
-    query = """select file, min_by(substring(binary(value), 1, $size), id)
-        from (select *, monotonically_increasing_id() as id from $lines) where block = 0 group by file"""
-    rows = files.workspace.session.fetch(spark_sql(query, size=_LONGEST_LINE, lines=_lines(files)))
+    return _first_of_each(files, _lines(files), _LONGEST_LINE, encoding)
+
+
+def starts(files: Files, encoding: str | None) -> list[Head]:
+    """For each member, the start of its first line that is not blank. A whole file may be on that line."""
+    written = r"select * from $lines where block = 0 and value rlike '\\S'"
+    lines = spark_sql(written if files.members[1:] else f"{written} limit 1", lines=_lines(files))
+    return _first_of_each(files, lines, _START, encoding)
+
+
+def _first_of_each(files: Files, lines: Expr, size: int, encoding: str | None) -> list[Head]:
+    query = """select file, min_by(start, id) from (
+        select file, block, substring(binary(value), 1, $size) as start, monotonically_increasing_id() as id from $lines
+    ) where block = 0 group by file"""
+    rows = files.workspace.session.fetch(spark_sql(query, size=size, lines=lines))
     found = {files.at(uri): [bytes(line)] for uri, line in rows}
     return [_joined(each, found.get(each, []), encoding) for each in files.members]
 

@@ -9,7 +9,7 @@ from checkmill.engines.scan import Scan
 from checkmill.engines.spark.columns import column_type, schema_text
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.faults import Parsed, parse
-from checkmill.engines.spark.files.heads import Head, first_lines, head_of
+from checkmill.engines.spark.files.heads import Head, starts
 from checkmill.engines.spark.files.lines import charset, is_wide, separate_lines, whole_files
 from checkmill.engines.spark.files.listing import FOLDERS, File, Files
 from checkmill.engines.spark.session import Frame
@@ -31,14 +31,25 @@ _FAULTS = {
 }
 # Brackets around a text make Spark notice whatever follows its first value.
 _IS_SOUND = """
-$keys is not null and size(array_distinct($keys)) = size($keys) and json_array_length('[' || text || ']') <=> 1
+$keys is not null and size(array_distinct($keys)) = size($keys) and json_array_length('[' || $text || ']') <=> 1
 """
+# Python writes NaN and Infinity bare. Spark's parser takes them, but its other JSON functions do not.
+_STRICT = spark_sql(
+    "if(contains(text, 'NaN') or contains(text, 'Infinity'), regexp_replace(text, $bare, '0'), text)",
+    bare=r"(?<=[:,\[\s-])(?:NaN|Infinity)(?=\s*[,}\]])",
+)
+# Every record may have keys of its own, and only the declared ones and some for a hint are needed.
+_KEYS = """
+select key from (select distinct explode(json_object_keys($strict)) as key from $records)
+order by array_contains(transform(array($names), name -> lower(name)), lower(key)) desc, key limit $most
+"""
+_MOST_OTHER_KEYS = 5000
 _ELEMENTS = """
 select file, block, id, folders, is_undecoded, 1 as lines, false as is_title, items is null as is_broken, text from (
     select file, block, folders, is_undecoded, case
         when not text rlike '\\\\S' then array()
         when text rlike '\\\\A\\\\s*\\\\[' then if(size(arrays) = 1, arrays[0], null)
-        when json_array_length('[' || text || ']') = 1 then array(text) end as items
+        when json_array_length('[' || $strict || ']') = 1 then array(text) end as items
     from (select *, from_json('[' || text || ']', 'array<array<string>>') as arrays from $documents)
 ) lateral view outer posexplode(items) as id, text
 """
@@ -48,10 +59,8 @@ class JsonFormat:
     def __init__(self, files: Files, source: JsonSource, schema: Schema | None) -> None:
         self._workspace, self._options, self._is_declared = files.workspace, source.read_options, schema is not None
         self._workspace.warn_of_options(source.unknown_options, list(JSON_OPTIONS))
-        given = self._options.encoding
-        heads = first_lines(files, given) if files.members[1:] else [head_of(files, files.members[0], given)]
         alike: dict[tuple[str, bool], list[File]] = {}
-        for head in heads:
+        for head in starts(files, self._options.encoding):
             alike.setdefault(self._layout(head), []).append(head.file)
         self._groups = {layout: files.only(members) for layout, members in alike.items()}
         self.columns = schema.columns if schema else self._inferred()
@@ -89,14 +98,16 @@ class JsonFormat:
 
     def _records(self, files: Files, encoding: str, is_whole: bool) -> Expr:
         if is_whole:
-            return spark_sql(_ELEMENTS, documents=whole_files(files, encoding))
+            return spark_sql(_ELEMENTS, strict=_STRICT, documents=whole_files(files, encoding))
         return separate_lines(files, encoding)
 
     def _spellings(self, records: Sequence[Expr]) -> dict[Column, list[str]]:
         """The keys that the files have for each column. Spark would give nulls in silence."""
-        query = "select distinct explode(json_object_keys(text)) from $records"
-        found = {key for each in records for (key,) in self._workspace.session.fetch(spark_sql(query, records=each))}
-        others, keys = found - {each.name for each in self.columns}, {}
+        names = [each.name for each in self.columns]
+        most = len(names) + _MOST_OTHER_KEYS
+        queries = [spark_sql(_KEYS, strict=_STRICT, records=each, names=names, most=most) for each in records]
+        found = {key for query in queries for (key,) in self._workspace.session.fetch(query)}
+        others, keys = found - set(names), {}
         for each in self.columns:
             alike = (
                 [] if self._workspace.case_sensitive else [key for key in others if key.lower() == each.name.lower()]
@@ -116,9 +127,10 @@ class JsonFormat:
         wanted: Mapping[str, Column],
     ) -> Parsed:
         scan, text = Scan(records, ()), column("text")
-        found = scan.share(call("json_object_keys", text))
+        strict = scan.share(_STRICT)
+        found = scan.share(call("json_object_keys", strict))
         is_blank = scan.share(spark_sql(r"coalesce(not text rlike '\\S', id is null)"))
-        is_sound = scan.share(spark_sql(_IS_SOUND, keys=found))
+        is_sound = scan.share(spark_sql(_IS_SOUND, keys=found, text=strict))
         # Spark matches keys by their exact case, and a struct cannot hold two spellings, so each has its own parse.
         values: dict[Column, list[Expr]] = {each: [] for each in keys}
         misfits = []

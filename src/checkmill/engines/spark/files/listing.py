@@ -32,6 +32,7 @@ FOLDERS = "folders"
 
 _RECURSIVE = {"recursiveFileLookup": "true"}
 _PLACE = "#place"
+_ANY_DATA = Glob("*")
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,10 @@ def find_files(workspace: Workspace, source: FileSource, schema: Schema | None, 
     options = {name.lower(): value.strip() for name, value in as_mapping(source.options).items()}
     name_filter = {"pathGlobFilter": options["pathglobfilter"]} if "pathglobfilter" in options else {}
     path = workspace.session.resolve(source.path)
-    pattern, base, uris = _matching(workspace, path, name_filter)
+    pattern, base, listed = _matching(workspace, path, name_filter)
+    # Spark also lists S3's markers of folders, and Parquet's summaries.
+    uris = [each for each in listed if _ANY_DATA.keeps(posixpath.basename(each), False)]
+    pattern = pattern if len(uris) == len(listed) else None
     if not uris:
         raise DataError(f"there is no file {source.path}, no folder of that name that holds data, and no match for it")
     base = workspace.session.resolve(options["basepath"]) if "basepath" in options else base

@@ -35,7 +35,6 @@ class Format(Protocol):
 
 def open_files(workspace: Workspace, source: FileSource, context: SourceContext) -> Reader:
     schema = _listed(workspace, context.schemas[source.schema_id]) if source.schema_id else None
-    workspace.session.sensitive.update(source.sensitive_columns)
     files = find_files(workspace, source, schema, context.filters)
     folders, in_files = Relation(files.partitions, exp.null(), workspace.case_sensitive), schema
     if schema and folders.columns and not isinstance(source, FixedSource):
