@@ -167,13 +167,12 @@ class JsonFormat:
 
 
 def _inference_options(encoding: str, is_whole: bool) -> dict[str, str]:
+    options = {"columnNameOfCorruptRecord": _BROKEN}
+    if is_wide(encoding):  # Spark detects these, and would stumble on a byte order mark if it were told
+        return options | {"multiLine": "true"}
     # No JSON holds a NUL, so a file is then one line. With multiLine, Spark would take its path for a glob.
-    layout = {"multiLine": "true"} if is_wide(encoding) else {"lineSep": "\0" if is_whole else "\n"}
-    return {
-        "columnNameOfCorruptRecord": _BROKEN,
-        **layout,
-        **({} if encoding == "utf-8" else {"encoding": charset(encoding)}),
-    }
+    options["lineSep"] = "\0" if is_whole else "\n"
+    return options if encoding == "utf-8" else options | {"encoding": charset(encoding)}
 
 
 def _parser_options(options: ReadOptions) -> Expr:
