@@ -90,7 +90,8 @@ def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, f
         if each.model
     ]
     source_order, metric_order = (_dependency_order(found, family, faults) for family in ("source", "metric"))
-    targets = build_targets(tree.get("targets", {}), Scope(kinds), settings, faults)
+    connections = {entry.id: entry for entry in entries if isinstance(entry, Connection)}
+    targets = build_targets(tree.get("targets", {}), Scope(kinds), settings, connections, faults)
     if faults.messages or not heading:
         return None
 
@@ -111,7 +112,7 @@ def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, f
         trend_metrics=of_type(TrendMetric),
         composed_metrics=of_type(ComposedMetric, metric_order),
         checks=of_type(MetricCheck),
-        connections={connection.id: connection for connection in of_type(Connection)},
+        connections=connections,
         targets=targets,
     )
 

@@ -1,15 +1,16 @@
 """Validate the `targets` section: each entry has the keys of its selection and of its channel."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from checkmill.config.faults import Faults
 from checkmill.config.tree import KeyPath
 from checkmill.model import Model, Scope, refusal
 from checkmill.settings import Settings
+from checkmill.sources.entries import Connection
 from checkmill.targets.channels import channel_named, channels_in
-from checkmill.targets.channels.base import Channel
+from checkmill.targets.channels.base import Channel, Surroundings
 from checkmill.targets.target import Target
 from checkmill.wording import listing
 
@@ -22,7 +23,9 @@ _ALERTS = "checkAlerts"
 _NEED_MEMORY = {"notify": "always", "remind_after": None, "notify_on_recovery": False}
 
 
-def build_targets(tree: Any, scope: Scope, settings: Settings | None, faults: Faults) -> list[Target]:
+def build_targets(
+    tree: Any, scope: Scope, settings: Settings | None, connections: Mapping[str, Connection], faults: Faults
+) -> list[Target]:
     """Those that a run will use. `settings` is None if they are not known, and then nothing is asked of them."""
     if tree == {}:
         return []
@@ -49,7 +52,7 @@ def build_targets(tree: Any, scope: Scope, settings: Settings | None, faults: Fa
         if channel.is_for_people and not settings.enablers.allow_notifications:
             skipped.append(name)
             continue
-        for key, message in channel.faults(settings):
+        for key, message in channel.faults(Surroundings(settings, connections)):
             faults.add((*path, key) if key else path, message)
         targets.append(Target(name, selection, channel))
     if skipped:

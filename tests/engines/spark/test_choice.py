@@ -93,8 +93,8 @@ def test_a_kafka_target_says_that_it_cannot_use_sparks_connection():
     connection = {"id": "k", "servers": ["127.0.0.1:1"], "parameters": ["ssl.truststore.location=a.jks"]}
     targets = {"summary": {"kafka": {"connection": "k", "topic": "t"}}}
     job = {"jobId": "j", "connections": {"kafka": [connection]}, "targets": targets}
-    (delivery,) = checkmill.run(job, {"enablers": {"aggregatedKafkaOutput": True}}, engine="spark").deliveries
-    assert "connection 'k': a Java trust store cannot be read" in delivery.error
+    with pytest.raises(checkmill.ConfigError, match="a target cannot use its Kafka settings: a Java trust store"):
+        checkmill.run(job, {}, engine="spark")
 
 
 def test_a_hive_partition_has_values_or_a_condition():

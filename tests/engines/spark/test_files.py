@@ -140,7 +140,8 @@ def test_fixed_width(agreed):
 def test_json_on_lines_and_in_an_array(agreed):
     files = {"a.json": '{"a": 1, "b": {"c": [1.5]}}\n\n{"a": null}\n', "b.json": '[\n{"a": 2},\n{"d": "x"}\n]'}
     files |= {"c.json": '\n[\n{"a": 3}]', "d.json": '{"e": NaN, "d": "[NaN]"}\n{"e": -Infinity}\n', "e.json": ""}
-    assert len(agreed(files, {"kind": "json"})[1]) == 7
+    files["f.json"] = '[\n{"a":1}]'.encode("utf-16")
+    assert len(agreed(files, {"kind": "json"})[1]) == 8
 
 
 def test_only_so_many_json_keys_reach_the_driver(read, write, monkeypatch):

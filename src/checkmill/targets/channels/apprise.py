@@ -11,7 +11,6 @@ from typing import Any
 from pydantic import Field
 
 from checkmill.model import Text
-from checkmill.settings import Settings
 from checkmill.targets.channels import base
 from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings, UnreachableError, lacking, url_name
 from checkmill.targets.channels.people import Letter, ToPeople
@@ -23,8 +22,8 @@ class Apprise(ToPeople):
     most_attached_bytes = 7_000_000
     urls: tuple[Text, ...] = Field(min_length=1, repr=False)
 
-    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
-        yield from super().faults(settings)
+    def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
+        yield from super().faults(around)
         if absent := list(lacking("apprise", "Apprise", "apprise")):
             yield from absent
             return

@@ -67,7 +67,7 @@ class Channel(Model):
     """Those of `targets` in which it may stand."""
     is_for_people: ClassVar[bool] = False
 
-    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+    def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
         """What keeps it from being used, each with the key at fault, or with none."""
         yield from ()
 

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from checkmill.settings import Settings
 from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings
 from checkmill.targets.channels.people import Letter, Template, ToRecipients
 from checkmill.targets.templates import escape_html
@@ -27,11 +26,11 @@ class Email(ToRecipients):
     recipients: tuple[Annotated[str, AfterValidator(_check_address)], ...] = Field(min_length=1)
     subject_template: Template | None = None
 
-    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
-        yield from super().faults(settings)
-        if not settings.email:
+    def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
+        yield from super().faults(around)
+        if not around.settings.email:
             yield "", "it needs an email section in the settings"
-        elif not _ADDRESS.fullmatch(settings.email.address):
+        elif not _ADDRESS.fullmatch(around.settings.email.address):
             yield "", "email.address of the settings is not a mail address such as name@example.com"
 
     def escape(self, value: str) -> str:

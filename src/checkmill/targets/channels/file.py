@@ -8,7 +8,6 @@ from checkmill.errors import CheckmillError
 from checkmill.filesystems import open_folder
 from checkmill.results import compact_json, storable
 from checkmill.secrets import masked_url
-from checkmill.settings import Settings
 from checkmill.sources.output import FileOutput
 from checkmill.storage.tables import UNIFIED_COLUMNS
 from checkmill.targets.channels.base import Surroundings, Writer
@@ -37,7 +36,7 @@ def _content(output: FileOutput, rows: Sequence[Row]) -> bytes:
 class File(Writer):
     save: FileOutput
 
-    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+    def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
         try:
             open_folder(self.save.path)
         except CheckmillError as error:

@@ -6,7 +6,6 @@ from pydantic import Field
 
 from checkmill.errors import CheckmillError
 from checkmill.model import Text
-from checkmill.settings import Settings
 from checkmill.storage.hive.ddl import quoted, targets_table_ddl
 from checkmill.storage.tables import UNIFIED_COLUMNS
 from checkmill.targets.channels.base import DeliveryError, Surroundings, Writer, lacking
@@ -18,7 +17,7 @@ class Hive(Writer):
     schema_name: Text = Field(alias="schema")
     table: Text
 
-    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+    def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
         return lacking("pyspark", "Hive", "hive")
 
     def destination(self) -> str:

@@ -9,7 +9,6 @@ from pydantic import Field, field_validator
 
 from checkmill.model import Pairs, refers_to
 from checkmill.results import compact_json
-from checkmill.settings import Settings
 from checkmill.sources.kafka.connection import KafkaConnection, client_settings, untranslatable
 from checkmill.targets.channels.base import DeliveryError, Draft, Parcel, Sender, Surroundings, lacking
 from checkmill.targets.payloads import ROWS_LEFT_OUT, Payload, Record
@@ -37,8 +36,11 @@ class Kafka(Sender):
         client_settings(options)
         return options
 
-    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
-        return lacking("confluent_kafka", "Kafka", "kafka")
+    def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
+        yield from lacking("confluent_kafka", "Kafka", "kafka")
+        # A connection may be meant for a source that Spark reads. One that is absent has a fault of its own.
+        if self.connection in around.connections and (why := untranslatable(self._pairs(around))):
+            yield "connection", f"a target cannot use its Kafka settings: {why}"
 
     def addressees(self) -> Sequence[str]:
         return [f"{self.connection}/{self.topic}"]
@@ -50,8 +52,7 @@ class Kafka(Sender):
         if not payload.records:
             return None
         if around.settings.enablers.aggregated_kafka_output:
-            pairs = self._pairs(around)  # if they cannot be used, `send` says so, and the messages are kept
-            limit = "" if untranslatable(pairs) else client_settings(pairs).get("message.max.bytes", "")
+            limit = client_settings(self._pairs(around)).get("message.max.bytes", "")
             arrays = _chunks(payload.records, (int(limit) if limit.isdecimal() else _USUAL_LIMIT) - _OVERHEAD)
             messages = [keyed(payload.kind, payload.heading, array) for array in arrays]
         else:
@@ -63,10 +64,7 @@ class Kafka(Sender):
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
         from checkmill.targets.clients.kafka import produce
 
-        pairs = self._pairs(around)
-        if why := untranslatable(pairs):  # the connection may be meant for a source that Spark reads
-            raise DeliveryError(f"a target cannot use the settings of the connection '{self.connection}': {why}")
-        produce(client_settings(pairs), self.topic, parcel.body["messages"], parcel.progress)
+        produce(client_settings(self._pairs(around)), self.topic, parcel.body["messages"], parcel.progress)
         return {}
 
     def _pairs(self, around: Surroundings) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from checkmill.settings import Settings
 from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings
 from checkmill.targets.channels.people import Letter, ToRecipients
 
@@ -21,9 +20,9 @@ class Mattermost(ToRecipients):
     most_attached_bytes = 25_000_000
     recipients: tuple[Annotated[str, AfterValidator(_check_recipient)], ...] = Field(min_length=1)
 
-    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
-        yield from super().faults(settings)
-        if not settings.mattermost:
+    def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
+        yield from super().faults(around)
+        if not around.settings.mattermost:
             yield "", "it needs a mattermost section in the settings"
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:

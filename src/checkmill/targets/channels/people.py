@@ -9,7 +9,6 @@ from pydantic import AfterValidator
 
 from checkmill.filesystems import local_path
 from checkmill.model import Text
-from checkmill.settings import Settings
 from checkmill.targets.attachments import Attachment, fitted
 from checkmill.targets.channels.base import Body, Draft, Sender, Surroundings
 from checkmill.targets.payloads import ROWS_LEFT_OUT, Payload
@@ -87,7 +86,7 @@ class ToPeople(Sender):
     template: Template | None = None
     template_file: Text | None = None
 
-    def faults(self, settings: Settings) -> Iterator[tuple[str, str]]:
+    def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
         try:
             check_template(self._template())
         except ValueError as error:
