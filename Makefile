@@ -9,7 +9,7 @@ demo: .venv/demo-ready
 	cd examples/flights && ../../$(BIN)/checkmill report -a application.conf --show-rows -o report.html
 
 test: .venv/dev-ready
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 3 --dist loadgroup
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

@@ -20,7 +20,7 @@ from checkmill.engines.duckdb.session import Session
 from checkmill.errors import DataError
 from checkmill.settings import EngineSettings
 from checkmill.syntax.regex import parse_regex
-from checkmill.syntax.sql import column, literal, sql
+from checkmill.syntax.sql import call, column, literal, sql
 
 NOWHERE, PART, WHOLE = "0", "1", "3"
 
@@ -218,6 +218,41 @@ def test_generated_patterns_agree_with_java(session, java):
     for pattern in GENERATED:
         for parsed in on_both_paths(pattern):
             assert answers(session, matcher, parsed, TEXTS) == java[pattern, *TEXTS], (pattern, parsed.re2)
+
+
+def test_regexes_matched_by_like_agree_with_re2(session):
+    chance, matcher, liked = random.Random(3), Regexes(session), 0
+    texts = ["".join(chance.choices("a@.é😀\n%", [3, 3, 2, 1, 1, 1, 1], k=chance.randint(0, 6))) for _ in range(400)]
+    rows = sql("(select $cells as a)", cells=call("unnest", call("list_value", *texts, "a@" + "a" * 300, None)))
+    for _ in range(200):
+        run = chance.choice(["[^@]", "[^@.]", "[^é]", "(?s:.)"])
+        parts = [
+            "a",
+            "@",
+            r"\.",
+            "é",
+            "%",
+            "a+",
+            "^",
+            "$",
+            "[^a]",
+            r"[^\s\S]",
+            f"({run}+)",
+            f"{run}?",
+            f"{run}++",
+            f"{run}{{2}}",
+        ]
+        parts = chance.choices([*parts, *[run, f"{run}*", f"{run}+", "@"] * 5], k=chance.randint(1, 4))
+        parsed = parse_regex(chance.choice(["", "^"]) + "".join(parts) + chance.choice(["", "$", r"\z"]))
+        if parsed.re2 and parsed.re2.whole_by_likes:
+            liked += 1
+            pair = [
+                matcher.matches(column("a"), parsed, whole=True),
+                call("regexp_full_match", column("a"), parsed.re2.whole),
+            ]
+            found = session.fetch(sql("select $pair from $rows", pair=pair, rows=rows))
+            assert [got for got, _ in found] == [expected for _, expected in found], parsed.text
+    assert liked > 60
 
 
 def test_named_classes_agree_with_java(session, java):

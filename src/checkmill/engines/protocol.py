@@ -33,6 +33,8 @@ class Primitives(Protocol):
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         """Whether the regex matches all of the text, or anywhere in it."""
 
+    def is_among(self, text: Expr, domain: Sequence[str]) -> Expr: ...
+
     def make_date(self, year: Expr, month: Expr, day: Expr) -> Expr:
         """Null for a day that does not exist."""
 

@@ -144,7 +144,7 @@ class StringInDomain(CellCount):
         return f"be in [{listing(self.domain, 10)}]"
 
     def condition(self, cell: Cell, inputs: Inputs) -> Expr:
-        return sql("$text in ($domain)", text=cell.text, domain=self.domain)
+        return inputs.primitives.is_among(cell.text, self.domain)
 
 
 @metric("stringOutDomain")

@@ -11,6 +11,7 @@ from typing import NoReturn
 from checkmill.syntax import regex_classes as classes
 from checkmill.syntax import regex_pieces as pieces
 from checkmill.syntax.regex_classes import Chars
+from checkmill.syntax.regex_likes import Likes, as_likes
 from checkmill.syntax.regex_pieces import Piece
 from checkmill.wording import printable
 
@@ -29,6 +30,7 @@ class Re2Regex:
     anywhere: str
     anywhere_before_crlf: str
     """For text that ends in CR LF, between which `$` must not match. RE2 cannot look back to tell."""
+    whole_by_likes: Likes | None
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ class _Parser(_Reader):
             return JavaRegex(self.text, None, backtracking)
         anywhere = piece.re2.replace("$", r"(?:\r\n|[\n\r\x85\x{2028}\x{2029}])?\z")
         before_crlf = piece.re2.replace("$", r"(?:\r\n)?\z") if self._takes_cr else anywhere
-        return JavaRegex(self.text, Re2Regex(piece.re2, anywhere, before_crlf), backtracking)
+        return JavaRegex(self.text, Re2Regex(piece.re2, anywhere, before_crlf, as_likes(piece)), backtracking)
 
     def _alternatives(self) -> Piece:
         branches: list[list[Piece]] = [[]]

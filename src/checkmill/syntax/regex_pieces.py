@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from checkmill.syntax.regex_classes import LAST, Chars, complement, defined
 
@@ -14,6 +15,14 @@ _OUTSIDE_CRLF = r"(?!(?<=\r)\n)"
 _WORD_BEFORE = r"(?<=_|[\p{L}\p{Nd}]\p{Mn}*)"
 _WORD_AFTER = r"(?=[\p{L}\p{Nd}_]|\p{Mn}(?<=[\p{L}\p{Nd}]\p{Mn}+))"
 _UNICODE_WORD = r"[\p{Alphabetic}\p{M}\p{Nd}\p{Pc}\u200c\u200d]"
+
+
+class Run(NamedTuple):
+    """One class of characters, repeated."""
+
+    chars: Chars
+    least: int
+    most: int | None
 
 
 @dataclass(frozen=True)
@@ -32,18 +41,20 @@ class Piece:
     chars: Chars | None = None
     """Where it is a single character."""
     bracketed: bool = False
+    runs: tuple[Run | Literal["^", "$"], ...] | None = None
+    """Where it is nothing but runs and anchors."""
 
 
 EMPTY = Piece("", "")
-START = Piece(r"\A", "^")
-END = Piece(r"\Z", r"\z")
+START = Piece(r"\A", "^", runs=("^",))
+END = Piece(r"\Z", r"\z", runs=("$",))
 GRAPHEME = Piece(r"\X", longest=math.inf, one_way=False)
 LINE_BREAK = Piece(r"(?:\r\n|[\n-\r\x85\u2028\u2029])", r"(?:\r\n|[\n-\r\x85\x{2028}\x{2029}])", longest=2)
 
 
 def one_of(chars: Chars) -> Piece:
     spellings = _spell(chars, r"\U{:08x}"), _spell(chars, r"\x{{{:x}}}")
-    return Piece(*spellings, longest=1, size=len(chars) or 1, chars=chars)
+    return Piece(*spellings, longest=1, size=len(chars) or 1, chars=chars, runs=(Run(chars, 1, 1),))
 
 
 def dot(flags: frozenset[str]) -> Piece:
@@ -61,7 +72,7 @@ def line_end(flags: frozenset[str]) -> Piece:
         return Piece(r"(?![^\n])" if "m" in flags else r"(?=\n?\Z)")
     if "m" in flags:
         return Piece(rf"(?={_END}|\Z){_OUTSIDE_CRLF}")
-    return Piece(rf"(?=(?:\r\n|{_END})?\Z){_OUTSIDE_CRLF}", "$")
+    return Piece(rf"(?=(?:\r\n|{_END})?\Z){_OUTSIDE_CRLF}", "$", runs=("$",))
 
 
 def word_boundary(flags: frozenset[str], *, negated: bool) -> Piece:
@@ -85,6 +96,7 @@ def sequence(pieces: Sequence[Piece]) -> Piece:
         longest=sum(piece.longest for piece in pieces),
         open_repeats=sum(piece.open_repeats for piece in pieces),
         one_way=all(piece.one_way for piece in pieces),
+        runs=tuple(run for piece in pieces for run in piece.runs or ()) if all(each.runs for each in pieces) else None,
     )
 
 
@@ -94,6 +106,7 @@ def either(pieces: Sequence[Piece]) -> Piece:
         longest=max(piece.longest for piece in pieces),
         open_repeats=max(piece.open_repeats for piece in pieces),
         one_way=len(pieces) == 1 and pieces[0].one_way,
+        runs=pieces[0].runs if len(pieces) == 1 else None,
     )
 
 
@@ -131,6 +144,7 @@ def repeat(body: Piece, least: int, most: int | None, mode: str) -> Piece:
         open_repeats=body.open_repeats + is_open,
         one_way=body.one_way and least == most,
         size=body.size * (least + 1),
+        runs=(Run(body.chars, least, most),) if body.chars and mode != "+" else None,
     )
 
 

@@ -1,5 +1,6 @@
 """DuckDB's spelling of the primitives."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
 
@@ -34,6 +35,7 @@ create macro floating_text(x) as case
         split_part(abs(x)::varchar, 'e', 2),
         trim(replace(split_part(abs(x)::varchar, 'e', 1), '.', ''), '0')) end;
 """
+_LONGEST_SEARCHED = 12
 _LONGEST_HEAP = 999_999  # of min(value, n)
 _SAFE_DIGITS = 26  # a trillion such numbers add up within DuckDB's 38 digits
 
@@ -59,6 +61,13 @@ class DuckDBPrimitives:
 
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         return self._regexes.matches(text, regex, whole=whole)
+
+    def is_among(self, text: Expr, domain: Sequence[str]) -> Expr:
+        if len(domain) > _LONGEST_SEARCHED:
+            return sql("$text in ($domain)", text=text, domain=domain)
+        # Unlike `in`, this looks at each entry of a column's dictionary once, rather than at each row.
+        place = call("list_position", call("list_value", *domain), text)
+        return sql("$place is not null or ($text is null and null)", place=place, text=text)
 
     def make_date(self, year: Expr, month: Expr, day: Expr) -> Expr:
         return call("try", call("make_date", year, month, day))

@@ -8,7 +8,8 @@ from duckdb.func import PythonUDFType
 from checkmill.engines.duckdb.session import Session
 from checkmill.errors import DataError
 from checkmill.syntax.regex import JavaRegex
-from checkmill.syntax.sql import Expr, call, sql
+from checkmill.syntax.regex_likes import Likes
+from checkmill.syntax.sql import Expr, all_of, call, sql
 from checkmill.wording import printable
 
 _SECONDS_PER_CELL = 3.0
@@ -25,7 +26,8 @@ class Regexes:
         if not re2 or not self._re2_compiles(re2.whole if whole else re2.anywhere):
             return call(self._function(regex, whole), text)
         if whole:
-            return call("regexp_full_match", text, re2.whole)
+            matched = call("regexp_full_match", text, re2.whole)
+            return _by_likes(text, re2.whole_by_likes, matched) if re2.whole_by_likes else matched
         found = _search(text, re2.anywhere)
         if re2.anywhere_before_crlf == re2.anywhere:
             return found
@@ -77,6 +79,14 @@ class Regexes:
             return pa.array(found, pa.bool_())
 
         self._session.connection.create_function(name, match_cells, ["varchar"], "boolean", type=PythonUDFType.ARROW)
+
+
+def _by_likes(text: Expr, likes: Likes, matched: Expr) -> Expr:
+    """LIKE backtracks, so a long text is left to RE2."""
+    tests = [sql("$text like $pattern", text=text, pattern=likes.wanted)]
+    tests += [sql("not ($text like $pattern)", text=text, pattern=pattern) for pattern in likes.unwanted]
+    short = sql("$bytes <= 200", bytes=call("strlen", text))
+    return sql("case when $short then $liked else $matched end", short=short, liked=all_of(tests), matched=matched)
 
 
 def _search(text: Expr, pattern: str) -> Expr:

@@ -1,6 +1,7 @@
 """Spark's spelling of the primitives. All are native expressions."""
 
 import re
+from collections.abc import Sequence
 
 from sqlglot import exp
 
@@ -33,6 +34,9 @@ class SparkPrimitives(Distributed):
         # The regex may end inside \Q, or inside a comment, either of which would swallow the bracket.
         ending = (r"\E" if _OPEN_QUOTE.fullmatch(regex.text) else "") + ("(?x)\n" if "#" in regex.text else "")
         return call("rlike", text, rf"\A(?:{regex.text}{ending})\z")
+
+    def is_among(self, text: Expr, domain: Sequence[str]) -> Expr:
+        return sql("$text in ($domain)", text=text, domain=domain)
 
     def make_date(self, year: Expr, month: Expr, day: Expr) -> Expr:
         return call("make_date", year, month, day)
