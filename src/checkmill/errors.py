@@ -20,6 +20,10 @@ class DataError(CheckmillError):
     """A source cannot be read or a metric cannot be computed. The rest of the job goes on."""
 
 
+class OutOfMemoryError(DataError):
+    """The query may work on fewer rows."""
+
+
 class StorageError(CheckmillError):
     """The results storage cannot be used."""
 

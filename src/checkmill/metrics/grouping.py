@@ -4,11 +4,11 @@ Each runs alone: fused with other aggregates, grouping is several times slower a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from checkmill.engines.cells import present
+from checkmill.engines.cells import compare, only_if, present
 from checkmill.engines.protocol import Distributed, Primitives
 from checkmill.engines.scan import Scan
 from checkmill.metrics.definition import Commonest, Distinct
@@ -55,8 +55,7 @@ class Grouping:
 
     def repeats(self, need: Distinct, marks: Sequence[int], texts: Sequence[Expr], limit: int) -> Expr:
         """The texts of each occurrence past the first of a value with one of these marks."""
-        mark = sql("$value >> 5", value=need.value) if need.is_integer else self.primitives.fingerprint(need.value)
-        marked = sql("$present and $mark in ($marks)", present=present(need.value), mark=mark, marks=marks)
+        marked = sql("$present and $mark in ($marks)", present=present(need.value), mark=self._mark(need), marks=marks)
         cells = [named(text, f"text{number}") for number, text in enumerate(texts)]
         candidates = sql(
             _FIRST_IF_DISTRIBUTED if isinstance(self.primitives, Distributed) else _FIRST,
@@ -66,6 +65,14 @@ class Grouping:
         )
         names = [column(cell.alias) for cell in cells]
         return sql(_REPEATS, texts=names, candidates=exp.Subquery(this=candidates), limit=limit)
+
+    def slices(self, need: Distinct, count: int) -> list[Distinct]:
+        """They share no value, and each has about as many groups."""
+        place = sql("abs($hash % $count)", hash=self.primitives.fingerprint(self._mark(need)), count=count)
+        return [replace(need, value=only_if(compare(place, "=", each), need.value)) for each in range(count)]
+
+    def _mark(self, need: Distinct) -> Expr:
+        return sql("$value >> 5", value=need.value) if need.is_integer else self.primitives.fingerprint(need.value)
 
     def _groups(self, need: Distinct) -> Expr:
         rows = exp.Subquery(this=self.scan.select([named(need.value, "value")], present(need.value)))

@@ -103,10 +103,9 @@ class Planner:
         alone: list[list[Question]] = [[question] for question in questions if not isinstance(question, Expr)]
         return [fused, *alone] if fused else alone
 
-    def query(self, batch: Sequence[Question], most_marks: int = 0) -> Expr:
-        """For `most_marks`, see `Grouping.distinct`."""
+    def query(self, batch: Sequence[Question]) -> Expr:
         if isinstance(batch[0], Distinct):
-            return self.grouping.distinct(batch[0], most_marks)
+            return self.grouping.distinct(batch[0], most_marks=0)
         if isinstance(batch[0], Commonest):
             return self.grouping.ranking(batch[0])
         return self.scan.select([question for question in batch if isinstance(question, Expr)])

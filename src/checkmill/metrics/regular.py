@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from checkmill.engines.catalog import OpenSource
 from checkmill.engines.protocol import Engine
 from checkmill.engines.tracebacks import log_failure
-from checkmill.errors import DataError
-from checkmill.metrics.definition import Number, Repeats, RunFacts
+from checkmill.errors import DataError, OutOfMemoryError
+from checkmill.metrics.definition import Distinct, Number, Repeats, RunFacts
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.error_rows import Cells, ErrorRowFetcher, Failing
 from checkmill.metrics.planner import PlannedMetric, Planner, Question
@@ -21,6 +21,8 @@ from checkmill.syntax.sql import Expr
 from checkmill.wording import upper_snake
 
 _log = logging.getLogger(__name__)
+
+_SLICES = (1, 4, 16, 64)
 
 _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
@@ -98,8 +100,24 @@ class SourceMetrics:
 
     def _ask(self, most_marks: int, batch: Sequence[Question]) -> Sequence[Any]:
         """A value for each aggregate, or the rows of a grouping."""
-        rows = self._engine.fetch(self._planner.query(batch, most_marks))
+        if isinstance(batch[0], Distinct):
+            return [[self._count_distinct(batch[0], most_marks)]]
+        rows = self._engine.fetch(self._planner.query(batch))
         return rows[0] if isinstance(batch[0], Expr) else [rows]
+
+    def _count_distinct(self, need: Distinct, most_marks: int) -> Sequence[Any]:
+        """An engine's spilling has limits. Past them, the values are counted a slice at a time."""
+        grouping = self._planner.grouping
+        for count in _SLICES:
+            try:
+                slices = grouping.slices(need, count) if count > 1 else [need]
+                rows = [self._engine.fetch(grouping.distinct(each, most_marks))[0] for each in slices]
+                break
+            except OutOfMemoryError:
+                if count == _SLICES[-1]:
+                    raise
+        counts, *marks = zip(*rows, strict=True)
+        return [sum(counts), *(sorted(mark for own in each for mark in own or ())[:most_marks] for each in marks)]
 
     def _break(self, entry: RegularMetric, error: DataError) -> None:
         log_failure(_log, f"Metric '{entry.id}'", error)

@@ -13,7 +13,7 @@ from checkmill.engines.duckdb.readers import open_frame, open_reader
 from checkmill.engines.duckdb.session import Session
 from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.engines.relation import Relation
-from checkmill.errors import DataError
+from checkmill.errors import DataError, OutOfMemoryError
 from checkmill.model import as_mapping
 from checkmill.settings import Settings
 from checkmill.sources.entries import Schema, Source, SourceContext
@@ -97,6 +97,8 @@ class DuckDBEngine:
     def fetch(self, query: Expr) -> Sequence[Sequence[Any]]:
         try:
             return self._session.fetch(query)
+        except OutOfMemoryError:
+            raise
         except DataError as error:
             readers = (view.reader for view in self._views.values() if isinstance(view.reader, FileReader))
             raise next(filter(None, (reader.explain(error) for reader in readers)), error) from None

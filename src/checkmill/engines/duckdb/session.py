@@ -14,7 +14,7 @@ from typing import Any, Literal
 import duckdb
 from sqlglot import ErrorLevel, exp
 
-from checkmill.errors import CheckmillError, DataError
+from checkmill.errors import CheckmillError, DataError, OutOfMemoryError
 from checkmill.settings import EngineSettings
 from checkmill.syntax.sql import Expr, sql
 from checkmill.syntax.zones import zone_id
@@ -91,7 +91,9 @@ def translated_errors() -> Iterator[None]:
     try:
         yield
     except duckdb.OutOfMemoryException as error:
-        raise DataError("the engine ran out of memory; raise engine.memoryLimit or lower engine.threads") from error
+        raise OutOfMemoryError(
+            "the engine ran out of memory; raise engine.memoryLimit or lower engine.threads"
+        ) from error
     except (duckdb.Error, RuntimeError) as error:
         # Later lines quote the SQL or the data.
         first_line = _QUOTED_CELL.sub(r"\1", str(error).partition("\n")[0])
