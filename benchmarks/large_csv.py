@@ -56,7 +56,7 @@ def main():
     conf = DATA / "large_csv.conf"
     conf.write_text(json.dumps({"jobConfig": job(file, arguments.typed)}))
     settings = f"engine.memoryLimit: {arguments.limit}MB"
-    timing = timed(checkmill_command(file, "--json", "-", job=conf, settings=settings))
+    timing = timed([*checkmill_command(file, job=conf, settings=settings), "--json", "-"])
 
     records = [each["data"] for each in json.loads(timing.output)]
     found = {each["metricId"]: each["result"] for each in records if "result" in each}
