@@ -88,3 +88,13 @@ def test_all_faults_are_listed_at_once(run):
 def test_keys_must_agree(run, keys, says):
     with pytest.raises(ConfigError, match=says):
         run("", **keys)
+
+
+@pytest.mark.parametrize("keys", [{}, {"schema": "order"}])
+def test_the_rows_are_parsed_once_however_many_queries_follow(run, caplog, keys):
+    names = ("duplicateValues", "distinctValues", "topN", "nullValues", "medianValue")
+    metrics = {name: [{"id": name, "source": "orders", "columns": ["amount"]}] for name in names}
+    with caplog.at_level("DEBUG", "checkmill"):
+        result = run("id,amount\n1,2\n2,2\n3,\n", metrics, keyFields=["id"], **keys)
+    assert {error.metric_id for error in result.errors} == set(names)
+    assert sum(message.lower().count("read_csv(") for message in caplog.messages) == 1
