@@ -8,8 +8,8 @@ from functools import cache
 
 from checkmill.config.loading import Setup
 from checkmill.config.variables import to_millisecond
-from checkmill.engines.tracebacks import log_failure
-from checkmill.errors import CheckmillError, ConfigError, DataError
+from checkmill.engines.tracebacks import log_failure, safe_message
+from checkmill.errors import ConfigError
 from checkmill.job import Runner
 from checkmill.results import RunResult
 from checkmill.syntax.durations import Duration
@@ -93,9 +93,5 @@ def backfill(
         try:
             yield attempt(date)
         except Exception as error:
-            unexpected = f"unexpected {type(error).__name__}; see -v debug"
-            cause = "; ".join(str(error).splitlines()) if isinstance(error, CheckmillError) else unexpected
-            failure = DataError(cause)
-            failure.__cause__ = error
-            log_failure(_log, f"The date {date.isoformat()}", failure)
-            yield Attempt(date, failure=cause)
+            log_failure(_log, f"The date {date.isoformat()}", error)
+            yield Attempt(date, failure="; ".join(safe_message(error).splitlines()))

@@ -14,6 +14,8 @@ from pyarrow import orc
 
 import checkmill
 from checkmill.sources.kafka.connection import client_settings
+from checkmill.targets.channels.file import File
+from checkmill.targets.channels.webhook import Webhook
 from tests.support.s3 import BUCKET, s3_client
 from tests.support.servers import free_port
 
@@ -141,3 +143,16 @@ def test_a_kafka_target_takes_only_a_kafka_connection(job):
     job.target("summary", "kafka", connection="shop", topic="results")
     with pytest.raises(checkmill.ConfigError, match="'shop' is of kind sqlite, and this takes kafka"):
         job.run()
+
+
+@pytest.mark.parametrize(("channel", "method"), [(Webhook, "send"), (Webhook, "draft"), (File, "write")])
+def test_an_unexpected_fault_is_traced_without_its_text(job, web, caplog, monkeypatch, channel, method):
+    def fail(*arguments):
+        raise KeyError("-".join(["hunter2", "private"]))
+
+    caplog.set_level("DEBUG", "checkmill")
+    monkeypatch.setattr(channel, method, fail)
+    job.alert("webhook", url=f"http://{web.address}/hunter2")
+    save(job, "json", "out")
+    assert [each.error for each in job.run().deliveries if each.error] == ["unexpected KeyError; see -v debug"]
+    assert ("hunter2" in caplog.text, f"KeyError passed {__file__}" in caplog.text) == (False, True)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from checkmill.engines.tracebacks import log_failure, safe_message
 from checkmill.targets.channels import base
 from checkmill.targets.channels.base import DeliveryError, Parcel, PassingError, Sender, Surroundings, UnreachableError
 
@@ -69,9 +70,8 @@ class Attempts:
             except DeliveryError as error:
                 outcome.append(dict.fromkeys(recipients, error))
             except Exception as error:  # a target that fails never stops another
-                _log.debug("Sending %s failed", parcel.message.target, exc_info=error)
-                unexpected = DeliveryError(f"unexpected {type(error).__name__}; see -v debug")
-                outcome.append(dict.fromkeys(recipients, unexpected))
+                log_failure(_log, f"Sending {parcel.message.target}", error)
+                outcome.append(dict.fromkeys(recipients, DeliveryError(safe_message(error))))
 
         limit = min(
             3 * base.TIMEOUT_SECONDS + len(str(parcel.body)) / _SLOWEST_BYTES_PER_SECOND, LONGEST_ATTEMPT_SECONDS

@@ -7,7 +7,8 @@ from dataclasses import replace
 from datetime import UTC
 from typing import TYPE_CHECKING
 
-from checkmill.errors import CheckmillError, StorageError
+from checkmill.engines.tracebacks import log_failure, safe_message
+from checkmill.errors import StorageError
 from checkmill.results import Delivery, RunResult
 from checkmill.storage.ledger import Ledger, Message
 from checkmill.targets.channels.base import Body, Sender, Surroundings, Writer
@@ -103,6 +104,5 @@ class Dispatch:
         return Delivery(target.name, writer.destination(), None, False, self._run.reference_date)
 
     def _failure(self, target: Target, destination: str, error: Exception) -> Delivery:
-        _log.debug("The target %s failed", target.name, exc_info=error)
-        reason = str(error) if isinstance(error, CheckmillError) else f"unexpected {type(error).__name__}; see -v debug"
-        return Delivery(target.name, destination, reason, False, self._run.reference_date)
+        log_failure(_log, f"The target {target.name}", error)
+        return Delivery(target.name, destination, safe_message(error), False, self._run.reference_date)
