@@ -7,8 +7,8 @@ from typing import Any
 MASK = "***"
 
 SECRET_NAME = re.compile(
-    r"password|passwd|pwd|secret|token|credential|authorization|jaas|keystore.key|ssl.key.pem|user\.info"
-    r"|odbc_connect|webhook.?url|^webhook$|(?:api|access|private)[._-]?key",
+    r"password|passwd|passphrase|pwd|secret|token|credential|authorization|jaas|keystore.key|ssl.key.pem|user\.info"
+    r"|odbc_connect|webhook.?url|^webhook$|(?:api|access|private)[._-]?key|account[.-]?key",
     re.IGNORECASE,
 )
 SECRET_PARENTS = frozenset({"webhook", "apprise"})
