@@ -73,7 +73,16 @@ def test_columns_that_arrow_or_the_engine_has_no_type_for(frame):
     assert checkmill.run(SUM, {}, sources={"t": frame}).metrics["total"].result == 3
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame(), "private, and not a frame"])
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame(),
+        "private, and not a frame",
+        pl.LazyFrame({"n": ["private"]}).cast(pl.Int64),
+        pl.scan_csv(b"n\nprivate\n", schema={"n": pl.Int64}),
+        {"n": [1, "private"]},
+    ],
+)
 def test_a_frame_that_cannot_be_read_makes_the_run_incomplete(frame):
     result = checkmill.run(SUM, {}, sources={"t": frame})
     assert not result.ok

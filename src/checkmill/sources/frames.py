@@ -15,8 +15,11 @@ class ArrowFrame:
         try:
             table = _to_table(frame)
             self.table = pa.table([_readable(column) for column in table.columns], names=table.column_names)
-        except Exception as error:  # each library raises its own kinds
-            raise DataError(f"a {type(frame).__name__} cannot be read as a table: {error}") from error
+        except Exception as error:  # each library raises its own kinds, and quotes cells in its own way
+            raise DataError(
+                f"a {type(frame).__name__} cannot be read as a table ({type(error).__name__}); "
+                "convert it to an Arrow table yourself to see why"
+            ) from error
         if not table.num_columns:
             raise DataError("the frame has no columns")
         self.names: list[str] = table.column_names
