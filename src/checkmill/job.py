@@ -22,6 +22,7 @@ from checkmill.storage.backends import open_store
 from checkmill.storage.protocol import LedgerChange, Store
 from checkmill.storage.rows import result_set
 from checkmill.targets.dispatch import Dispatch
+from checkmill.targets.target import folders_of
 from checkmill.version import CONFIG_API_VERSION, __version__
 from checkmill.wording import listing
 
@@ -86,12 +87,7 @@ def evaluate(
     load_checks = [check.judge(catalog) for check in job.load_checks]
     regular = _plan(setup, catalog)
     records = regular.compute(error_limit, progress)
-    formats = setup.settings.date_time_options
-    catalog.save_outputs(
-        job.id,
-        formats.reference_date_format.format(setup.reference_date),
-        formats.execution_date_format.format(setup.execution_date),
-    )
+    _save_sources(setup, catalog)
 
     past = _read_past(setup, history)
     trend_sources = sources_of_trends(job)
@@ -165,6 +161,15 @@ def _plan(setup: Setup, catalog: Catalog) -> RegularMetrics:
     full_match = setup.settings.enablers.metric_engine_api == "rdd"
     run = RunFacts(setup.reference_date, setup.execution_date, full_match)
     return RegularMetrics(catalog.engine, catalog, setup.job.regular_metrics, run)
+
+
+def _save_sources(setup: Setup, catalog: Catalog) -> None:
+    job, formats = setup.job, setup.settings.date_time_options
+    dates = (
+        formats.reference_date_format.format(setup.reference_date),
+        formats.execution_date_format.format(setup.execution_date),
+    )
+    catalog.save_outputs(job.id, dates, folders_of(job.targets, job.id, dates))
 
 
 def _read_past(setup: Setup, history: History | None) -> Past:

@@ -156,3 +156,22 @@ def test_an_unexpected_fault_is_traced_without_its_text(job, web, caplog, monkey
     save(job, "json", "out")
     assert [each.error for each in job.run().deliveries if each.error] == ["unexpected KeyError; see -v debug"]
     assert ("hunter2" in caplog.text, f"KeyError passed {__file__}" in caplog.text) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("section", "name", "entity"),
+    [("results", "results", "checkResult"), ("errorCollection", "metricErrors", "metricError")],
+)
+def test_a_saved_source_does_not_share_a_targets_folder(job, project, caplog, section, name, entity):
+    output = {"kind": "json", "path": "out"}
+    job.config["virtualSources"] = [
+        {"id": name, "kind": "select", "parentSources": ["t"], "expr": ["'saved' as entityType"], "save": output}
+    ]
+    job.target(section, "file", save=output, **({"resultTypes": ["checks"]} if section == "results" else {}))
+    job.run()
+    found = {
+        file.parent.name.rsplit("_", 2)[0]: json.loads(file.read_text())["entityType"]
+        for file in project.path.glob("out/*/*")
+    }
+    assert found == {f"my_orders_{name}": entity, f"my_orders_{name}_2": "saved"}
+    assert f"'{section}.file' has the folder of its name" in caplog.text

@@ -91,9 +91,12 @@ class Catalog:
             self._fail(source_id, error)
             raise DataError(self._failures[source_id]) from error
 
-    def save_outputs(self, job_id: str, *dates: str) -> None:
-        """Write each virtual source that has `save`, to a folder named after the run."""
-        taken: dict[str, str] = {}
+    def save_outputs(self, job_id: str, dates: Sequence[str], reserved: Mapping[str, str]) -> None:
+        """Write each virtual source that has `save`, to a folder named after the run.
+
+        `reserved` names whatever else writes to a folder, by that folder's `place`.
+        """
+        taken = dict(reserved)
         for source_id in self._to_save():
             source = self._sources[source_id]
             assert isinstance(source, VirtualSource) and source.save

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -38,6 +38,9 @@ class Selected:
 
 
 class Selection(Model):
+    kind: ClassVar[str]
+    """Of its payload."""
+
     @property
     def alert_id(self) -> str | None:
         return None
@@ -51,15 +54,19 @@ class Selection(Model):
 
 
 class Results(Selection):
+    kind = "results"
+
     result_types: tuple[Annotated[str, one_of(*_RESULT_TYPES)], ...] = Field(min_length=1)
 
     def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
         chosen = [table for name, table in _RESULT_TYPES.items() if name in self.result_types]
         records = [record for table in chosen for record in records_of(table, table.records(run), run, dates)]
-        return Selected(Payload(kind="results", heading=heading(run, dates), records=records))
+        return Selected(Payload(kind=self.kind, heading=heading(run, dates), records=records))
 
 
 class Errors(Selection):
+    kind = "metricErrors"
+
     metrics: tuple[MetricRef, ...] = ()
     dump_size: int = Field(100, ge=0)
 
@@ -68,7 +75,7 @@ class Errors(Selection):
         return True
 
     def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
-        return Selected(Payload(kind="metricErrors", heading=heading(run, dates), records=self._errors(run, dates)))
+        return Selected(Payload(kind=self.kind, heading=heading(run, dates), records=self._errors(run, dates)))
 
     def _errors(self, run: RunResult, dates: DateTimeOptions) -> list[Record]:
         taken: Counter[str] = Counter()
@@ -84,12 +91,16 @@ class Errors(Selection):
 class SummaryRecord(Selection):
     """The summary, for a system."""
 
+    kind = "summary"
+
     def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
-        return Selected(Payload(kind="summary", heading=heading(run, dates), records=[summary_record(run, dates)]))
+        return Selected(Payload(kind=self.kind, heading=heading(run, dates), records=[summary_record(run, dates)]))
 
 
 class Summary(Errors):
     """The summary, for people. It remembers only so that it can say since when a check has been failing."""
+
+    kind = "summary"
 
     attach_metric_errors: bool = False
     attach_failed_checks: bool = False
@@ -110,7 +121,7 @@ class Summary(Errors):
             if in_error > len(errors):
                 remarks.append(f"The error rows are a sample: {len(errors):,} of {in_error:,}.")
         payload = Payload(
-            kind="summary",
+            kind=self.kind,
             heading=heading(run, dates),
             records=(),
             parameters=parameters(run, dates, verdict.failing, ()),
@@ -121,6 +132,8 @@ class Summary(Errors):
 
 
 class Alert(Selection):
+    kind = "alert"
+
     id: Id
     checks: tuple[Annotated[str, refers_to("check")], ...] = ()
     notify: Annotated[str, one_of("always", "onChange")] = "always"
@@ -154,7 +167,7 @@ class Alert(Selection):
             return Selected(None, verdict.states)
         spells = [*verdict.failing, *verdict.recovered]
         payload = Payload(
-            kind="alert",
+            kind=self.kind,
             heading=heading(run, dates),
             records=[record for _, records in _check_records(spells, run, dates) for record in records],
             parameters=parameters(run, dates, verdict.failing, verdict.recovered),
@@ -178,7 +191,7 @@ def selection_for(section: str, *, to_people: bool) -> type[Selection]:
 def could_not_run(run: RunResult, dates: DateTimeOptions) -> Payload:
     """The alert for a run whose storage failed."""
     return Payload(
-        kind="alert",
+        kind=Alert.kind,
         heading=heading(run, dates),
         records=[summary_record(run, dates)],
         parameters=parameters(run, dates, (), ()),

@@ -1,5 +1,6 @@
 """A target is a selection times a channel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,15 @@ class Target:
             return f"{self.name} to {self.channel.destination()}"
         assert isinstance(self.channel, Sender)
         return f"{self.name} to {', '.join(self.channel.addressees())}"
+
+
+def folders_of(targets: Sequence[Target], job_id: str, dates: Sequence[str]) -> dict[str, str]:
+    """The names of those that write files in this run, by the `place` of their folders."""
+    return {
+        folder.place: each.name
+        for each in targets
+        if isinstance(each.channel, Writer) and (folder := each.channel.folder(job_id, each.selection.kind, *dates))
+    }
 
 
 def channel_of(target_name: str) -> type[Channel] | None:

@@ -10,6 +10,7 @@ from checkmill.errors import CheckmillError, missing_extra
 from checkmill.model import Model
 from checkmill.settings import Settings
 from checkmill.sources.entries import Connection
+from checkmill.sources.output import FileOutput
 from checkmill.storage.ledger import Message
 
 if TYPE_CHECKING:
@@ -77,6 +78,10 @@ class Writer(Channel):
 
     def destination(self) -> str:
         raise NotImplementedError
+
+    def folder(self, job_id: str, kind: str, *dates: str) -> FileOutput | None:
+        """Where a run's payload of this kind goes, if it becomes files."""
+        return None
 
     def write(self, payload: "Payload", around: Surroundings) -> None:
         """Raises a `CheckmillError`."""

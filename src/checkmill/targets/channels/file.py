@@ -45,11 +45,14 @@ class File(Writer):
     def destination(self) -> str:
         return f"{masked_url(self.save.path)} ({self.save.kind})"
 
+    def folder(self, job_id: str, kind: str, *dates: str) -> FileOutput:
+        return self.save.for_run(job_id, kind, *dates)
+
     def write(self, payload: Payload, around: Surroundings) -> None:
         job_id, *dates = payload.heading.values()
         rows, parts = flat_rows(payload), around.settings.enablers.output_repartition
         shares = [rows[len(rows) * part // parts : len(rows) * (part + 1) // parts] for part in range(parts)]
-        self.save.for_run(job_id, payload.kind, *dates).publish([_content(self.save, share) for share in shares])
+        self.folder(job_id, payload.kind, *dates).publish([_content(self.save, share) for share in shares])
 
 
 def _columnar(write: Callable[[Any, io.BytesIO], None], rows: Sequence[Row]) -> bytes:
