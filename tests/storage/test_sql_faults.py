@@ -5,6 +5,8 @@ import os
 import resource
 import signal
 import sqlite3
+import subprocess
+import sys
 import threading
 import traceback
 from contextlib import closing
@@ -266,3 +268,22 @@ def test_two_first_runs_at_once_on_h2(place, project):
         error = process.communicate(timeout=280)[1]
         assert process.returncode == 0, error
     assert [run.reference_date for run in place.open().runs("orders")] == [day(1), day(2)]
+
+
+@pytest.mark.parametrize("place", on("h2_file"), indirect=True)
+def test_a_process_that_used_h2_in_a_thread_ends_cleanly_while_java_collects_garbage(place):
+    program = """
+import sys, threading, time
+from checkmill.databases.h2_driver import start_java
+
+class SlowToEnd:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.5)
+
+kept, thread = SlowToEnd(), threading.Thread(target=start_java)
+thread.start()
+thread.join()
+sys.exit(not sys.modules["jpype"].isJVMStarted())
+"""
+    busy = {"JAVA_TOOL_OPTIONS": "-XX:+UseG1GC -XX:G1PeriodicGCInterval=150"}
+    assert subprocess.run([sys.executable, "-c", program], env=os.environ | busy, timeout=120).returncode == 0

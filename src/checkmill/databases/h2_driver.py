@@ -30,7 +30,6 @@ def find_jar() -> str | None:
 
 def start_java() -> None:
     import jpype
-    import jpype.config
 
     jar = find_jar()
     if not jar:
@@ -43,11 +42,13 @@ def start_java() -> None:
                 jpype.addClassPath(jar)
             return
         try:
-            # Signals stay Python's, and the end of the process does not wait for Java's threads.
-            jpype.startJVM("-Xrs", classpath=[jar], interrupt=False)
+            jpype.startJVM("-Xrs", classpath=[jar], interrupt=False)  # signals stay Python's
         except (OSError, ValueError, RuntimeError) as error:
             raise DatabaseError(f"H2 needs Java; install it, or set JAVA_HOME ({error})") from None
-        jpype.config.destroy_jvm = False
+        # Java is shut down as Python exits, and would wait for ever for the thread that started it.
+        thread = jpype.JClass("java.lang.Thread")
+        thread.detach()
+        thread.attachAsDaemon()
 
 
 def error_code(error: BaseException) -> int | None:
