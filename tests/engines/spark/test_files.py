@@ -140,8 +140,16 @@ def test_fixed_width(agreed):
 def test_json_on_lines_and_in_an_array(agreed):
     files = {"a.json": '{"a": 1, "b": {"c": [1.5]}}\n\n{"a": null}\n', "b.json": '[\n{"a": 2},\n{"d": "x"}\n]'}
     files |= {"c.json": '\n[\n{"a": 3}]', "d.json": '{"e": NaN, "d": "[NaN]"}\n{"e": -Infinity}\n', "e.json": ""}
-    files["f.json"] = '[\n{"a":1}]'.encode("utf-16")
-    assert len(agreed(files, {"kind": "json"})[1]) == 8
+    assert len(agreed(files, {"kind": "json"})[1]) == 7
+
+
+def test_json_in_utf16(read, write, tmp_path):
+    content = '[\n{"a":1}]'.encode("utf-16")
+    (tmp_path / "a.json").write_bytes(content)
+    assert read("spark", {"kind": "json", "path": str(tmp_path / "a.json")}) == (["a long"], [("1",)], [])
+    like_a_glob = {"kind": "json", "path": write({"a.json": content})}
+    assert "give the source a schema" in read("spark", like_a_glob)
+    assert read("spark", like_a_glob | {"schema": "s"}, schemas=schemas(a="long")) == (["a long"], [("1",)], [])
 
 
 def test_only_so_many_json_keys_reach_the_driver(read, write, monkeypatch):

@@ -18,6 +18,7 @@ from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST, ReadOptions
 from checkmill.sources.delimited.text import open_text
 from checkmill.sources.entries import Schema
+from checkmill.sources.files.globs import SPECIAL
 from checkmill.sources.records.entries import JSON_OPTIONS, JsonSource
 from checkmill.syntax.sql import Expr, call, column, identifier, literal, named
 from checkmill.syntax.types import STRING, Column
@@ -92,6 +93,12 @@ class JsonFormat:
         return file.encoding, self._options.multi_line or first[:1] == "[" or first == "{"
 
     def _inferred(self) -> tuple[Column, ...]:
+        wide = (file for (encoding, _), files in self._groups.items() if is_wide(encoding) for file in files.members)
+        if odd := next((file for file in wide if SPECIAL.search(file.uri)), None):
+            raise DataError(
+                f"Spark cannot find the columns of {odd.name}, as it is in UTF-16 or UTF-32 "
+                "and its path has one of * ? [ {; give the source a schema"
+            )
         frames = [files.load("json", _inference_options(*layout)) for layout, files in self._groups.items()]
         merged = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), frames)
         return tuple(each for each in column_type(merged.schema).children if each.name != _BROKEN)
