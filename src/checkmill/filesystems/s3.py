@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ try:
     import boto3
     from botocore import exceptions
     from botocore.config import Config
+    from botocore.session import get_session
 except ImportError:
     raise FolderError(missing_extra("S3", "s3")) from None
 
@@ -164,7 +165,16 @@ class S3Folder:
 
 def _connect(limits: dict[str, int]) -> Any:
     retries = {"mode": "standard", "total_max_attempts": _ATTEMPTS}
-    return boto3.Session().client("s3", config=Config(**limits, retries=retries))
+    core = get_session()
+    session = boto3.Session(botocore_session=core)
+    core.register_component("data_loader", _service_descriptions())
+    return session.client("s3", config=Config(**limits, retries=retries))
+
+
+@cache
+def _service_descriptions() -> Any:
+    """Parsing them is most of the cost of a client. Sessions are not shared, since credentials may change."""
+    return get_session().get_component("data_loader")
 
 
 def _head(client: Any, where: dict[str, str]) -> Any:
