@@ -17,8 +17,8 @@ lint: .venv/dev-ready
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
 
-install-check: .venv/dev-ready
-	$(BIN)/python .ci/install_check.py
+install-check:
+	$(PYTHON) .ci/install_check.py
 
 bench: .venv/dev-ready
 	$(BIN)/python benchmarks/compare.py

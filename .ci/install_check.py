@@ -27,7 +27,9 @@ def check(requirement, folder):
 
 with tempfile.TemporaryDirectory() as scratch:
     root = Path(scratch)
-    run(sys.executable, "-m", "build", "--outdir", root, CHECKOUT, stderr=subprocess.STDOUT)
+    run(sys.executable, "-m", "venv", root / "builder")
+    run(root / "builder/bin/pip", "install", "--quiet", "build")
+    run(root / "builder/bin/python", "-m", "build", "--outdir", root, CHECKOUT, stderr=subprocess.STDOUT)
     (wheel,) = root.glob("*.whl")
     check(wheel, root / "from-wheel")
     check(f"git+{CHECKOUT.as_uri()}", root / "from-git")

@@ -11,7 +11,10 @@ from tests.support.servers import require
 
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
 POSTGRES_JAR = Path("/usr/share/java/postgresql.jar")
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# The quick compiler comes with a code cache that Spark fills in two minutes.
+QUICK_JVM = (
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -XX:MetaspaceSize=256m -Xverify:none"
+)
 
 
 def spark_options(folder):
@@ -36,6 +39,7 @@ def spark(tmp_path_factory):
     """One session, with Hive."""
     options = spark_options(tmp_path_factory.mktemp("spark")) | {
         "spark.driver.extraClassPath": str(POSTGRES_JAR),
+        "spark.driver.memory": "2g",
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.ansi.enabled": "false",
