@@ -10,8 +10,9 @@ from checkmill.errors import ConfigError
 from checkmill.report.dates import iso_date
 from checkmill.report.findings import reading
 from checkmill.report.reader import VALUES, Reader
-from checkmill.report.runs import Run, outcome, rank_of
+from checkmill.report.runs import Run, outcome
 from checkmill.storage.excerpts import STATUSES, Span
+from checkmill.storage.tables import rank_of
 from checkmill.wording import did_you_mean, listing, show_number
 
 _VERDICT = {"status": "Status", "checks": "Checks", "failCount": "Failed"}

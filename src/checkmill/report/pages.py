@@ -18,10 +18,11 @@ from checkmill.report.findings import failing_since, reading, worst_first, worst
 from checkmill.report.links import Links, Pager, anchor
 from checkmill.report.reader import RECENT_RUNS, ErrorRows, JobSummary
 from checkmill.report.rendering import render
-from checkmill.report.runs import Run, outcome, rank_of, verdict
+from checkmill.report.runs import Run, outcome, verdict
 from checkmill.report.timeline import Timeline
 from checkmill.storage.ledger import Message
 from checkmill.storage.rows import Row
+from checkmill.storage.tables import rank_of
 from checkmill.syntax.zones import zone_id
 from checkmill.wording import listing
 

@@ -12,7 +12,7 @@ from checkmill.results import RunResult, Status
 from checkmill.secrets import masked
 from checkmill.storage.excerpts import CHECK_TABLES, Tally
 from checkmill.storage.rows import ResultSet, Row, StoredRun
-from checkmill.storage.tables import COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS
+from checkmill.storage.tables import COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS, rank_of
 
 METRIC_TABLES = (REGULAR_METRICS, COMPOSED_METRICS, TREND_METRICS)
 
@@ -112,12 +112,6 @@ def as_object(value: str | Mapping[str, Any] | None) -> Mapping[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return found if isinstance(found, Mapping) else {}
-
-
-def rank_of(metric: Row) -> int:
-    """0 for anything but a rank of a `topN`."""
-    name, _, rank = metric.get("metric_name", "").rpartition("_")
-    return int(rank) if name == "TOP_N" and rank.isdecimal() else 0
 
 
 def _finite(text: str) -> float | str:

@@ -1,6 +1,6 @@
 """The seven result tables. SQL schemas and the unified JSON both derive from this definition."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -51,6 +51,11 @@ class Table:
         if "source_id" in self.named(Kind.ID):
             (values["source_id"],) = values["source_id"]  # a load check's source is stored bare
         return values
+
+    @property
+    def file_columns(self) -> tuple[Column, ...]:
+        """Of a Parquet file or a Hive table, where the job's id is in the name of the folder."""
+        return (*self.columns, *(column for column in RUN_COLUMNS if column.name != "job_id"))
 
     def named(self, kind: Kind) -> tuple[str, ...]:
         """The names of the columns of a kind."""
@@ -159,3 +164,9 @@ JOB_STATE = Table(
 )
 
 TABLES = (REGULAR_METRICS, COMPOSED_METRICS, TREND_METRICS, METRIC_ERRORS, LOAD_CHECKS, CHECKS, JOB_STATE)
+
+
+def rank_of(metric: Mapping[str, Any]) -> int:
+    """0 for anything but a rank of a `topN`."""
+    name, _, rank = metric.get("metric_name", "").rpartition("_")
+    return int(rank) if name == "TOP_N" and rank.isdecimal() else 0

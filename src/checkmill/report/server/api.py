@@ -15,7 +15,7 @@ from checkmill.report.changes import shown_config
 from checkmill.report.dates import iso_date, parse_date, parse_period
 from checkmill.report.listings import json_value
 from checkmill.report.reader import RECENT_RUNS, STATE, WHOLE, Reader
-from checkmill.report.runs import Run, as_list, as_object, rank_of, shown_metadata
+from checkmill.report.runs import Run, as_list, as_object, shown_metadata
 from checkmill.report.server.requests import Id, Json, Page, PageNumber, known_parameters, reading_parameters, refusals
 from checkmill.storage import tables
 from checkmill.storage.excerpts import Part, Span
@@ -172,7 +172,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         for name, table in _LISTS.items():
             rows = sorted(
                 results.rows[table.name],
-                key=lambda row: (row.get("metric_id") or row.get("check_id", ""), rank_of(row)),
+                key=lambda row: (row.get("metric_id") or row.get("check_id", ""), tables.rank_of(row)),
             )
             answer[name] = [record(table, row) for row in rows[paging.chosen]]
         answer["errors"] = [record(tables.METRIC_ERRORS, row) for row in errors.rows] if errors else []

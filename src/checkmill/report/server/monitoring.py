@@ -9,9 +9,10 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 
 from checkmill.errors import StorageError
 from checkmill.report.reader import VALUES, Reader
-from checkmill.report.runs import Run, rank_of, verdict
+from checkmill.report.runs import Run, verdict
 from checkmill.storage.excerpts import CHECK_TABLES, Part, Span
 from checkmill.storage.ledger import Message
+from checkmill.storage.tables import rank_of
 
 _PARTS = (*(Part(table, ("status", "is_critical")) for table in CHECK_TABLES), *VALUES)
 _STATUSES = {"passed": 0, "failed": 1, "error": 2}

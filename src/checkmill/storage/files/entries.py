@@ -8,7 +8,7 @@ from typing import NamedTuple
 from checkmill.history import MetricKind
 from checkmill.storage.files.layout import from_millis, to_millis
 from checkmill.storage.rows import ResultSet, Row, StoredRun
-from checkmill.storage.tables import COMPOSED_METRICS, METRIC_ERRORS, REGULAR_METRICS, TREND_METRICS
+from checkmill.storage.tables import COMPOSED_METRICS, METRIC_ERRORS, REGULAR_METRICS, TREND_METRICS, rank_of
 
 _METRIC_TABLES: dict[MetricKind, str] = {
     "regular": REGULAR_METRICS.name,
@@ -47,7 +47,7 @@ def entry_of(results: ResultSet) -> Entry:
     for kind, table in _METRIC_TABLES.items():
         for metric_id, rows in _by_metric(results.rows.get(table, ())).items():
             values[result_key(kind, metric_id)] = float(rows[0]["result"])
-            if ranks := [row["additional_result"] or "" for row in rows if _rank(row)]:
+            if ranks := [row["additional_result"] or "" for row in rows if rank_of(row)]:
                 values[ranks_key(metric_id)] = ranks
     run, has_errors = results.run, bool(results.rows.get(METRIC_ERRORS.name))
     return Entry(to_millis(run.reference_date), to_millis(run.execution_date), run.complete, has_errors, values)
@@ -61,10 +61,5 @@ def _by_metric(rows: Iterable[Row]) -> dict[str, list[Row]]:
             grouped[row["metric_id"]].append(row)
     for group in grouped.values():
         latest = max(row["execution_date"] for row in group)
-        group[:] = sorted((row for row in group if row["execution_date"] == latest), key=_rank)
+        group[:] = sorted((row for row in group if row["execution_date"] == latest), key=rank_of)
     return grouped
-
-
-def _rank(row: Row) -> int:
-    name, _, rank = row["metric_name"].rpartition("_")
-    return int(rank) if name == "TOP_N" and rank.isdecimal() else 0

@@ -12,16 +12,11 @@ import pyarrow.parquet as pq
 from checkmill.storage.excerpts import Part
 from checkmill.storage.files.layout import from_millis, to_millis
 from checkmill.storage.rows import ResultSet, Row
-from checkmill.storage.tables import RUN_COLUMNS, TABLES, Column, Kind, Table
+from checkmill.storage.tables import TABLES, Column, Kind, Table
 
 UNREADABLE = (pa.ArrowException, OSError, ValueError, KeyError, zipfile.BadZipFile)
 
 _TYPES = {Kind.DOUBLE: pa.float64(), Kind.BOOLEAN: pa.bool_(), Kind.TIMESTAMP: pa.timestamp("ms", "UTC")}
-
-
-def file_columns(table: Table) -> tuple[Column, ...]:
-    """The job's id is in the name of the folder."""
-    return (*table.columns, *(column for column in RUN_COLUMNS if column.name != "job_id"))
 
 
 def arrow_type(column: Column) -> Any:
@@ -38,7 +33,7 @@ def table_files(results: ResultSet) -> dict[str, bytes]:
         values = {column.name: [row[column.name] for row in rows] for column in table.columns}
         values["reference_date"] = [to_millis(results.run.reference_date)] * len(rows)
         values["execution_date"] = [to_millis(row["execution_date"]) for row in rows]
-        schema = pa.schema([(column.name, arrow_type(column)) for column in file_columns(table)], metadata)
+        schema = pa.schema([(column.name, arrow_type(column)) for column in table.file_columns], metadata)
         sink = io.BytesIO()
         # INT96 is the one timestamp encoding that every version of Hive reads.
         pq.write_table(pa.table(values, schema), sink, compression="snappy", use_deprecated_int96_timestamps=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from checkmill.storage.tables import RUN_COLUMNS, TABLES, UNIFIED_COLUMNS, Column, Kind, Table
+from checkmill.storage.tables import TABLES, UNIFIED_COLUMNS, Column, Kind, Table
 
 _TYPES = {Kind.DOUBLE: "DOUBLE", Kind.BOOLEAN: "BOOLEAN", Kind.TIMESTAMP: "TIMESTAMP"}
 
@@ -27,7 +27,7 @@ def create_table(schema: str, table: Table, location: str | None) -> str:
     # Spark refuses an external table without a location.
     return (
         f"CREATE {'EXTERNAL ' if location else ''}TABLE IF NOT EXISTS {quoted(schema, table.name)} "
-        f"{_column_list(data_columns(table))}\nPARTITIONED BY (`job_id` STRING)\nSTORED AS PARQUET\n"
+        f"{_column_list(table.file_columns)}\nPARTITIONED BY (`job_id` STRING)\nSTORED AS PARQUET\n"
         + (f"LOCATION {literal(location)}" if location else "TBLPROPERTIES ('transactional' = 'false')")
     )
 
@@ -39,10 +39,6 @@ def add_columns(schema: str, table: Table, columns: Iterable[Column]) -> str:
 def add_partition(schema: str, table: str, job_id: str, location: str | None) -> str:
     statement = f"ALTER TABLE {quoted(schema, table)} ADD IF NOT EXISTS PARTITION (`job_id` = {literal(job_id)})"
     return f"{statement} LOCATION {literal(location)}" if location else statement
-
-
-def data_columns(table: Table) -> tuple[Column, ...]:
-    return (*table.columns, *(column for column in RUN_COLUMNS if column.name != "job_id"))
 
 
 def quoted(*names: str) -> str:

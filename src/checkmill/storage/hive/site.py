@@ -122,7 +122,7 @@ class HiveSite:
 
 
 def _missing_columns(table: Table, found: Description) -> list[Column]:
-    return [column for column in ddl.data_columns(table) if column.name not in found.columns]
+    return [column for column in table.file_columns if column.name not in found.columns]
 
 
 def _as_hadoop_location(url: str) -> str:
