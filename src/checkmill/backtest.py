@@ -9,7 +9,7 @@ from datetime import datetime
 from operator import attrgetter
 
 from checkmill.checks.base import Evidence, MetricCheck
-from checkmill.config.dependencies import inputs_of, needed_by, ranked_metrics, sources_of_trends, windows
+from checkmill.config.dependencies import inputs_of, needed_by, ranked_metrics, sources_of, windows
 from checkmill.config.job import Job
 from checkmill.history import Point, Reach
 from checkmill.metrics.composed import compose
@@ -84,7 +84,7 @@ class Backtest:
         for entry in job.regular_metrics:
             day.records += _regular_records(entry, regular.get(entry.id, ()))
         day.derived = _changed(job, composed, trends)
-        sources = sources_of_trends(job)
+        sources = sources_of(job, (trend.id for trend in job.trend_metrics))
         anew = [trend for trend in job.trend_metrics if trend.id in day.derived]
         past = self._past(replace(job, checks=(), trend_metrics=anew), job, date, day.derived)
         for trend in job.trend_metrics:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from checkmill.checks.base import Evidence
-from checkmill.config.dependencies import ranked_metrics, source_contexts, sources_of_trends, windows, without_history
+from checkmill.config.dependencies import ranked_metrics, source_contexts, sources_of, windows, without_history
 from checkmill.config.loading import Setup
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.choice import start_engine
@@ -90,7 +90,7 @@ def evaluate(
     _save_sources(setup, catalog)
 
     past = _read_past(setup, history)
-    trend_sources = sources_of_trends(job)
+    trend_sources = sources_of(job, (metric.id for metric in job.trend_metrics))
     records += [metric.compute(past, trend_sources[metric.id]) for metric in job.trend_metrics]
     metrics = first_by_id(records)
     for metric in job.composed_metrics:
@@ -117,6 +117,14 @@ def explain(setup: Setup) -> tuple[list[tuple[str, str]], list[str]]:
         return list(plan.queries()), [*catalog.problems, *plan.problems]
 
 
+def alert_without_a_run(setup: Setup, cause: str, headline: str, progress: Progress) -> None:
+    """Tell each check alert that the storage keeps the job from running. `headline` starts the warnings."""
+    dispatch = Dispatch(replace(_empty_result(setup), problems=(cause,)), setup.job.targets, setup.surroundings)
+    for delivery in dispatch.report_failure_to_start(progress):
+        outcome = f"could not be told: {delivery.error}" if delivery.error else "was told"
+        _log.warning("%s, and %s %s", headline, delivery.destination, outcome)
+
+
 def _make_ready(store: Store, setup: Setup, migrate: bool, progress: Progress) -> None:
     progress("Opening the storage")
     try:
@@ -124,12 +132,7 @@ def _make_ready(store: Store, setup: Setup, migrate: bool, progress: Progress) -
             store.migrate()
         store.verify()
     except StorageError as error:
-        dispatch = Dispatch(
-            replace(_empty_result(setup), problems=(str(error),)), setup.job.targets, setup.surroundings
-        )
-        for delivery in dispatch.report_failure_to_start(progress):
-            outcome = f"could not be told: {delivery.error}" if delivery.error else "was told"
-            _log.warning("The job cannot run, and %s %s", delivery.destination, outcome)
+        alert_without_a_run(setup, str(error), "The job cannot run", progress)
         raise
 
 

@@ -1,6 +1,6 @@
 """What the entries of a valid job need from each other and from the history."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from checkmill.checks.anomaly.check import Anomaly
@@ -59,13 +59,13 @@ def _beneath(metric_ids: Sequence[str], inputs: Mapping[str, Sequence[str]]) -> 
     return found
 
 
-def sources_of_trends(job: Job) -> dict[str, tuple[str, ...]]:
-    """By trend metric: the sources of the regular metrics beneath it."""
+def sources_of(job: Job, metric_ids: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """For each of these metrics, the sources of the regular metrics that it is or rests on."""
     sources = {metric.id: metric.source for metric in job.regular_metrics}
     inputs = inputs_of(job)
     return {
-        trend.id: tuple(dict.fromkeys(sources[each] for each in _beneath([trend.id], inputs) if each in sources))
-        for trend in job.trend_metrics
+        metric_id: tuple(dict.fromkeys(sources[each] for each in _beneath([metric_id], inputs) if each in sources))
+        for metric_id in metric_ids
     }
 
 

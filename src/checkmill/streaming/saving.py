@@ -9,13 +9,12 @@ from typing import Any, cast
 
 from checkmill.config.loading import Setup
 from checkmill.errors import StorageError
-from checkmill.job import Runner
-from checkmill.results import JobState, RunResult
+from checkmill.job import Runner, alert_without_a_run
+from checkmill.results import RunResult
 from checkmill.storage.ledger import AlertState, Ledger
 from checkmill.storage.protocol import MIGRATE_HINT, LedgerChange, Store
 from checkmill.storage.rows import ResultSet
 from checkmill.streaming.clock import MINUTE, SECOND, Clock, as_date
-from checkmill.targets.dispatch import Dispatch
 
 _log = logging.getLogger(__name__)
 
@@ -124,20 +123,9 @@ class WindowRunner:
         self._retry_at, self._pause = now + self._pause, min(2 * self._pause, _LONGEST_PAUSE)
 
     def _tell(self, cause: str) -> None:
-        setup, date = self._setup, as_date(self._clock.now(), self._setup.settings.date_time_options.time_zone)
-        run = RunResult(
-            job_id=setup.job.id,
-            reference_date=date,
-            execution_date=date,
-            metric_records=(),
-            checks=(),
-            errors=(),
-            problems=(cause,),
-            job_state=JobState(config={}, version_info={}),
-        )
-        for delivery in Dispatch(run, setup.job.targets, setup.surroundings).report_failure_to_start(_log.debug):
-            outcome = f"could not be told: {delivery.error}" if delivery.error else "was told"
-            _log.warning("Windows cannot be saved, and %s %s", delivery.destination, outcome)
+        now = as_date(self._clock.now(), self._setup.settings.date_time_options.time_zone)
+        setup = replace(self._setup, reference_date=now, execution_date=now)
+        alert_without_a_run(setup, cause, "Windows cannot be saved", _log.debug)
 
 
 def _or_away(action: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

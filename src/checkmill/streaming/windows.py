@@ -6,7 +6,7 @@ from pathlib import Path
 
 from checkmill.checks.base import MetricCheck
 from checkmill.checks.load import LoadCheck
-from checkmill.config.dependencies import inputs_of
+from checkmill.config.dependencies import sources_of
 from checkmill.config.job import Job
 from checkmill.config.loading import Setup
 from checkmill.results import CheckResult
@@ -51,7 +51,7 @@ def window_setup(setup: Setup, shares: Mapping[str, Share], allows_empty: bool) 
     streams = _streams_beneath(job)
     readable = {lane for lane, share in shares.items() if share.file}
     sources = [_for_window(each, shares, setup) for each in job.sources if streams[each.id] <= readable]
-    origins = _sources_beneath(job)
+    origins = sources_of(job, (each.id for each in (*job.regular_metrics, *job.trend_metrics, *job.composed_metrics)))
     present = {each.id for each in sources}
     skipped = set()
 
@@ -109,15 +109,3 @@ def _streams_beneath(job: Job) -> dict[str, Set[str]]:
         parents = source.parent_sources if isinstance(source, VirtualSource) else ()
         streams[source.id] = {source.id} if has_own_windows(source) else {s for each in parents for s in streams[each]}
     return streams
-
-
-def _sources_beneath(job: Job) -> dict[str, list[str]]:
-    """By metric."""
-    sources, inputs = {each.id: each.source for each in job.regular_metrics}, inputs_of(job)
-    found = {}
-    for metric_id in (*sources, *inputs):
-        reached = [metric_id]
-        for each in reached:
-            reached += [inner for inner in dict.fromkeys(inputs.get(each, ())) if inner not in reached]
-        found[metric_id] = [sources[each] for each in reached if each in sources]
-    return found
