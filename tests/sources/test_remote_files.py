@@ -20,6 +20,7 @@ from checkmill.errors import DataError
 from checkmill.filesystems import open_folder
 from checkmill.sources.files.remote import RemoteCopy
 from checkmill.sources.paths import find_files
+from checkmill.sources.records.entries import AvroSchema
 from checkmill.syntax.sql import select, sql
 from tests.support.files import content, reading, write
 from tests.support.hdfs import HdfsStandIn
@@ -148,6 +149,14 @@ def test_remote_paths_mean_what_local_ones_do(request, read, system, tmp_path, m
     folder.put("d2/1", content("parquet", WIDE)[:100_000])
     with pytest.raises(DataError, match=f"^{url}/d2/1 is not a whole Parquet file: [^/]*$"):
         read("parquet", f"{url}/d2")
+
+
+@pytest.mark.parametrize("start", ["hdfs://stand-in", "hdfs:", "file://", ""])
+def test_an_avro_schema_is_found_wherever_a_source_would_be(tmp_path, monkeypatch, start):
+    monkeypatch.setattr("checkmill.filesystems.hdfs.connect", HdfsStandIn)
+    (tmp_path / "n.avsc").write_text('{"type": "record", "name": "r", "fields": [{"name": "n", "type": "long"}]}')
+    schema = AvroSchema(id="s", kind="avro", schema=f"{start}{tmp_path}/n.avsc")
+    assert [each.name for each in schema.columns] == ["n"]
 
 
 def test_a_file_that_is_replaced_meanwhile_is_refused(s3_url, put, read):

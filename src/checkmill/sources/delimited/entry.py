@@ -67,7 +67,7 @@ def _decimal_separator(text: str) -> str:
     return text.strip()
 
 
-_OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
+OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "delimiter": ("delimiter", _delimiter),
     "sep": ("delimiter", _delimiter),
     "quote": ("quote", _character),
@@ -85,7 +85,7 @@ _OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "timestampFormat": ("timestamp_format", date_pattern),
 }
 _FOR_DELIMITED = ("delimiter", "sep", "quote", "escape", "multiLine")
-_BY_FOLDED_NAME = {name.lower(): option for name, option in _OPTIONS.items()}
+_BY_FOLDED_NAME = {name.lower(): option for name, option in OPTIONS.items()}
 
 
 def _setting(pair: str) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def _check_option(pair: str) -> str:
 
 
 class TextSource(FileSource):
-    option_names: ClassVar[tuple[str, ...]] = tuple(name for name in _OPTIONS if name not in _FOR_DELIMITED)
+    option_names: ClassVar[tuple[str, ...]] = tuple(name for name in OPTIONS if name not in _FOR_DELIMITED)
     options: tuple[Annotated[str, AfterValidator(_check_option)], ...] = ()
 
     @model_validator(mode="after")
@@ -135,7 +135,7 @@ class TextSource(FileSource):
 
 
 class DelimitedSource(TextSource):
-    option_names = tuple(name for name in _OPTIONS if name != "trim")
+    option_names = tuple(name for name in OPTIONS if name != "trim")
     header: bool = Field(False, validate_default=True)
     delimiter: Annotated[str, AfterValidator(_delimiter)] | None = None
     quote: Annotated[str, AfterValidator(_character)] | None = None

@@ -16,7 +16,7 @@ from pyiceberg.io.pyarrow import PyArrowFileIO
 from pyiceberg.table import StaticTable
 
 from checkmill.errors import DataError
-from checkmill.filesystems import local_path
+from checkmill.filesystems import is_remote, local_path
 from checkmill.sources.iceberg.entries import IcebergConnection
 
 # Java's names, and PyIceberg's.
@@ -78,8 +78,7 @@ def _existing(uri: str) -> str:
 def _latest_metadata(properties: Mapping[str, str], identifier: tuple[str, ...]) -> str:
     """The hint is written after a commit, so it may lag or be missing."""
     warehouse = properties["warehouse"]
-    is_remote = re.match(r"(?!file:)\w+://", warehouse)
-    root = warehouse.rstrip("/") if is_remote else str(local_path(warehouse).absolute())
+    root = warehouse.rstrip("/") if is_remote(warehouse) else str(local_path(warehouse).absolute())
     folder = "/".join((root, *identifier, "metadata"))
     io = PyArrowFileIO(dict(properties))
     try:

@@ -1,32 +1,25 @@
 """Files of records, and Avro schemas, as a job file describes them."""
 
 import json
-from collections.abc import Callable, Set
+from collections.abc import Set
 from dataclasses import replace
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from checkmill.errors import DataError
-from checkmill.filesystems import FolderError, local_path, open_folder
-from checkmill.model import Pairs, Text, as_mapping, choose
-from checkmill.sources.delimited.charsets import codec_name
-from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST, PERMISSIVE, ReadOptions
+from checkmill.filesystems import FolderError, is_remote, local_path, open_folder
+from checkmill.model import Pairs, Text, as_mapping
+from checkmill.sources.delimited.entry import OPTIONS, ReadOptions
 from checkmill.sources.entries import FileSource, PathText, Schema
 from checkmill.sources.records.avro_types import AvroType, parse_avro
 from checkmill.sources.records.registry_access import access_from
-from checkmill.syntax.dates import date_pattern
 from checkmill.syntax.types import Column
 
-JSON_OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
-    "mode": ("mode", lambda text: choose(text.strip(), (FAILFAST, PERMISSIVE, DROPMALFORMED))),
-    "multiLine": ("multi_line", lambda text: choose(text.strip(), ("true", "false")) == "true"),
-    "encoding": ("encoding", codec_name),
-    "charset": ("encoding", codec_name),
-    "dateFormat": ("date_format", date_pattern),
-    "timestampFormat": ("timestamp_format", date_pattern),
+JSON_OPTIONS = {
+    name: OPTIONS[name] for name in ("mode", "multiLine", "encoding", "charset", "dateFormat", "timestampFormat")
 }
 
 
@@ -124,8 +117,7 @@ class AvroSchema(SchemaInAvro):
     def _fetch(self) -> str:
         folder, _, name = self.path.rpartition("/")
         try:
-            is_remote = "://" in folder and not folder.lower().startswith("file:")
-            content = open_folder(folder).read(name) if is_remote else local_path(self.path).read_bytes()
+            content = open_folder(folder).read(name) if is_remote(folder) else local_path(self.path).read_bytes()
         except FolderError as error:
             raise DataError(str(error)) from error
         except OSError as error:
