@@ -61,3 +61,10 @@ def test_integers_are_told_apart_at_the_ends_of_their_range_and_around_zero(meas
     assert measure("distinctValues", cells).value == len(values)
     repeats = measure("duplicateValues", cells)
     assert (repeats.value, [row["a"] for row in repeats.rows]) == (3, [str(top - 1), "-1", str(-top)])
+
+
+@pytest.mark.parametrize(
+    ("cells", "increment", "summary"), [([1, -0.5, float("inf")], 1, (1, 1)), ([1e19, 2e19, 4e19], 10**19, (0.75, 0))]
+)
+def test_a_sequence_of_doubles_past_the_range_of_a_long(measure, cells, increment, summary):
+    assert measure("sequenceCompleteness", cells, increment=increment).summary == summary

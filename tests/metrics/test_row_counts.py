@@ -33,3 +33,7 @@ def test_levenshtein_distance_counts_code_points_and_ignores_case(measure):
 def test_levenshtein_distance_normalized(measure):
     a, b = ["abcd", "ab", ""], ["abcx", "ax", ""]
     assert measure("levenshteinDistance", a, b, threshold=0.5, normalize=True).summary == (2, 1)
+
+
+def test_edit_distance_ignores_the_case_of_a_dotted_i_and_a_final_sigma(measure):
+    assert measure("levenshteinDistance", ["İzmir", "ΟΔΟΣ", "ΟΔΟΣ"], ["izmir", "οδος", "οδοσ"], threshold=1).value == 3

@@ -91,3 +91,24 @@ def test_freshness_as_of_the_execution_date(measure):
     before = datetime.now(UTC).timestamp()
     age = measure("freshness", [datetime.fromtimestamp(0, UTC)], asOf="execution").value
     assert before - 0.001 <= age <= datetime.now(UTC).timestamp()
+
+
+@pytest.mark.parametrize("start", [1_767_225_600_000, -(2**62), 1e15, Decimal("1E20") + Decimal("0.25"), "1e12"])
+def test_deviations_keep_their_digits_far_from_zero(measure, start):
+    steps = [n % 7 for n in range(70)]
+    cells = [str(float(start) + n) if isinstance(start, str) else start + n for n in steps]
+    assert measure("stdNumber", [*cells, None]).summary == (pytest.approx(2, rel=1e-12), 1)
+    assert measure("covariance", steps, cells).value == pytest.approx(4, rel=1e-12)
+
+
+def test_rows_outside_a_filter_do_not_disturb_a_covariance(measure):
+    far = [2**62, 2**62 + 2, -(2**63)]
+    assert measure("covariance", far, far, filter="a > 0").value == 1
+
+
+@pytest.mark.parametrize("cells", [[1.7e308, -1.7e308], [1.0, float("inf")]])
+def test_deviations_past_the_range_of_a_double_are_nan_and_spare_other_metrics(run_on, cells):
+    widths = {"stdNumber": 1, "covariance": 2, "maxNumber": 1}
+    metrics = {name: [{"id": name, "source": "t", "columns": ["a", "b"][:width]}] for name, width in widths.items()}
+    result = run_on({"metrics": {"regular": metrics}}, {"t": pa.table({"a": cells, "b": cells})})
+    assert [str(result.metrics[name].result) for name in widths] == ["nan", "nan", str(max(cells))]

@@ -64,7 +64,9 @@ class Cell:
         """The number with its fraction cut off. Digits in text stay exact past 2^53."""
         if self.type.kind in WHOLE_BITS:
             return self.value
-        cut = sql("case when $x < 0 then ceil($x) else floor($x) end", x=self.number)
+        # Spark's floor of a double is a long, which takes Infinity for 2^63.
+        cutting = "case when $x < 0 then ceil($x) else floor($x) end" if self.type.is_exact else "$x - $x % 1"
+        cut = sql(cutting, x=self.number)
         whole = cast(cut, _WIDEST_WHOLE, or_null=True)
         if self.type == STRING:
             exact = cast(self.value, _WIDEST_WHOLE, or_null=True)

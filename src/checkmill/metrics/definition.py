@@ -91,9 +91,17 @@ Need = Aggregate | Count | Distinct | Commonest
 
 
 @dataclass(frozen=True)
+class Again:
+    """The first answers show that the result takes another scan."""
+
+    needs: Sequence[Need]
+    finish: Callable[..., Number | None]
+
+
+@dataclass(frozen=True)
 class Measure:
     needs: Sequence[Need]
-    finish: Callable[..., Number | Sequence[Rank] | None]
+    finish: Callable[..., Number | Sequence[Rank] | Again | None]
     """Takes the answer to each need. None stands for NaN."""
     in_error: Expr | Repeats | None = None
     expectation: str = ""

@@ -1,6 +1,6 @@
 """Turn the metrics of one source into as few queries as pay off."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from checkmill.engines.protocol import Primitives
 from checkmill.engines.relation import Located, Relation
 from checkmill.engines.scan import Scan
 from checkmill.metrics.definition import (
+    Again,
     Commonest,
     Count,
     Distinct,
@@ -51,6 +52,12 @@ class PlannedMetric:
     row_data: dict[str, Expr]
     """The text of each cell of an error row."""
     is_sensitive: bool
+    seen: Expr | None
+    """True for the rows that pass its filter."""
+
+    def asking(self, again: Again) -> "PlannedMetric":
+        readings = [_reading(need, self.seen) for need in again.needs]
+        return replace(self, measure=replace(self.measure, needs=again.needs, finish=again.finish), readings=readings)
 
     @property
     def questions(self) -> list[Question]:
@@ -94,11 +101,11 @@ class Planner:
         self.columns_used |= self.scan.source_columns(reads)
         readings = [_reading(need, seen) for need in measure.needs]
         is_sensitive = any(self._is_sensitive(column) for column in located)
-        return PlannedMetric(entry, measure, readings, error_count, in_error, row_data, is_sensitive)
+        return PlannedMetric(entry, measure, readings, error_count, in_error, row_data, is_sensitive, seen)
 
-    def batches(self, metrics: Iterable[PlannedMetric]) -> list[list[Question]]:
-        """The metrics' questions, one list for each query."""
-        questions = dict.fromkeys(question for metric in metrics for question in metric.questions)
+    def batches(self, metrics: Iterable[PlannedMetric], known: Container[Question] = ()) -> list[list[Question]]:
+        """The metrics' open questions, one list for each query."""
+        questions = dict.fromkeys(each for metric in metrics for each in metric.questions if each not in known)
         fused: list[Question] = [question for question in questions if isinstance(question, Expr)]
         alone: list[list[Question]] = [[question] for question in questions if not isinstance(question, Expr)]
         return [fused, *alone] if fused else alone
@@ -133,7 +140,6 @@ def _where(seen: Expr | None, value: Expr) -> Expr:
 
 
 def _reading(need: Need, seen: Expr | None) -> Reading:
-    """`seen` is true for the rows that pass the metric's filter."""
     if isinstance(need, Count):
         return _counting(need.condition, seen)
     value = _where(seen, need.value)

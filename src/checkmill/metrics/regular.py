@@ -11,7 +11,7 @@ from checkmill.engines.catalog import OpenSource
 from checkmill.engines.protocol import Engine
 from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError, OutOfMemoryError
-from checkmill.metrics.definition import Distinct, Number, Repeats, RunFacts
+from checkmill.metrics.definition import Again, Distinct, Number, Rank, Repeats, RunFacts
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.error_rows import Cells, ErrorRowFetcher, Failing
 from checkmill.metrics.planner import PlannedMetric, Planner, Question
@@ -79,24 +79,33 @@ class SourceMetrics:
     def compute(self, error_limit: int) -> None:
         answers: dict[Question, Any] = {}
         repeating = [metric.in_error.of for metric in self._planned if isinstance(metric.in_error, Repeats)]
-        for batch in self._planner.batches(self._planned):
-            most_marks = error_limit if batch[0] in repeating else 0
-            answers.update(_isolating_failures(batch, partial(self._ask, most_marks)))
-        for metric in self._planned:
-            failures = [answers[each] for each in metric.questions if isinstance(answers[each], DataError)]
-            if failures:
-                self._break(metric.entry, failures[0])
-                continue
-            records = _finish(metric, answers)
-            self._measured.records += records
-            if records[0].error_count and error_limit:
-                self._failing.append(Failing(metric, records[0].error_count, _marks(metric, answers)))
+        waiting = self._planned
+        while waiting:
+            for batch in self._planner.batches(waiting, answers):
+                most_marks = error_limit if batch[0] in repeating else 0
+                answers.update(_isolating_failures(batch, partial(self._ask, most_marks)))
+            waiting = [unfinished for each in waiting if (unfinished := self._finish(each, answers, error_limit))]
 
     def fetch_error_rows(self, error_limit: int, metric_ids: Container[str]) -> None:
         fetcher = ErrorRowFetcher(self._engine, self._planner, error_limit)
         for group in fetcher.batches([each for each in self._failing if each.metric.entry.id in metric_ids]):
             for each, rows in _isolating_failures(group, fetcher.fetch):
                 self._add_error_rows(each.metric, rows)
+
+    def _finish(self, metric: PlannedMetric, answers: dict[Question, Any], error_limit: int) -> PlannedMetric | None:
+        """Record the metric, or give it back with more questions."""
+        try:
+            result = _result(metric, answers)
+        except DataError as error:
+            self._break(metric.entry, error)
+            return None
+        if isinstance(result, Again):
+            return metric.asking(result)
+        records = _records(metric, result, metric.error_count.of(answers) if metric.error_count else 0)
+        self._measured.records += records
+        if records[0].error_count and error_limit:
+            self._failing.append(Failing(metric, records[0].error_count, _marks(metric, answers)))
+        return None
 
     def _ask(self, most_marks: int, batch: Sequence[Question]) -> Sequence[Any]:
         """A value for each aggregate, or the rows of a grouping."""
@@ -167,9 +176,17 @@ def _marks(metric: PlannedMetric, answers: dict[Question, Any]) -> Sequence[int]
     return marks[0] if marks else None
 
 
-def _finish(metric: PlannedMetric, answers: dict[Question, Any]) -> list[MetricResult]:
-    result = metric.measure.finish(*(reading.of(answers) for reading in metric.readings))
-    error_count = metric.error_count.of(answers) if metric.error_count else 0
+def _result(metric: PlannedMetric, answers: dict[Question, Any]) -> Number | Sequence[Rank] | Again | None:
+    for question in metric.questions:
+        if isinstance(answers[question], DataError):
+            raise answers[question]
+    try:
+        return metric.measure.finish(*(reading.of(answers) for reading in metric.readings))
+    except (ArithmeticError, ValueError) as error:
+        raise DataError("its numbers are beyond the range of a double") from error
+
+
+def _records(metric: PlannedMetric, result: Number | Sequence[Rank] | None, error_count: int) -> list[MetricResult]:
     if not isinstance(result, Sequence):
         number = _to_double(result)
         return [_record(metric.entry, number, int(number) if isinstance(metric.in_error, Repeats) else error_count)]

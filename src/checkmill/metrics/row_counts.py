@@ -89,9 +89,14 @@ class LevenshteinDistance(RowCondition):
         return f"have {'a normalized' if self.normalize else 'an'} edit distance below {show_number(self.threshold)}"
 
     def condition(self, inputs: Inputs) -> Expr:
-        texts = [inputs.share(call("lower", cell.text)) for cell in inputs.cells]
+        texts = [inputs.share(_folded(cell.text)) for cell in inputs.cells]
         distance = cast(call("levenshtein", *texts), DOUBLE)
         if self.normalize:
             longer = call("greatest", *(call("length", text) for text in texts), 1)
             distance = sql("$distance / $longer", distance=distance, longer=longer)
         return compare(distance, "<", cast(repr(self.threshold), DOUBLE))
+
+
+def _folded(text: Expr) -> Expr:
+    """In lower case. Java alone would give two letters for a dotted I, and a final form for a sigma."""
+    return call("replace", call("lower", call("replace", text, "İ", "i")), "ς", "σ")

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, ClassVar
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from checkmill.engines.cells import missing, only_if, present
+from checkmill.engines.cells import DOUBLE, Cell, missing, only_if, present
 from checkmill.engines.protocol import Aggregate
 from checkmill.metrics.definition import (
+    Again,
     Count,
     Definition,
     Inputs,
@@ -26,9 +28,12 @@ from checkmill.metrics.definition import (
 )
 from checkmill.model import Exact, PatternField, one_of
 from checkmill.syntax.dates import ISO_TIMESTAMP
-from checkmill.syntax.sql import Expr, all_of, any_of, call
+from checkmill.syntax.sql import Expr, all_of, any_of, call, cast, sql
 
 Finish = Callable[..., Number | None]
+
+_FAR = 10_000
+"""Numbers this many times their range away from zero lose digits in an engine's deviations."""
 
 
 @metric("rowCount")
@@ -111,8 +116,10 @@ class StdNumber(OneColumn):
     """The population standard deviation."""
 
     def measure(self, inputs: Inputs) -> Measure:
-        variance = aggregate("var_pop", inputs.cell.double)
-        return _of_numbers(inputs, [variance], lambda got: None if got is None else math.sqrt(got))
+        def finish(variance: float | None) -> float | None:
+            return math.sqrt(variance) if variance is not None and math.isfinite(variance) else None
+
+        return _of_deviations(inputs, lambda number: [aggregate("var_pop", number)], finish)
 
 
 class Ranked(OneColumn):
@@ -183,12 +190,14 @@ class Covariance(Definition):
         return covariance
 
     def measure(self, inputs: Inputs) -> Measure:
-        first, second = (cell.double for cell in inputs.cells)
-        needs = [
-            Aggregate(lambda number: call("covar_pop", number, second), first),
-            count(only_if(present(second), first)),
-        ]
-        return _of_numbers(inputs, needs, lambda got, pairs: self.scaled(got, pairs) if pairs else None)
+        def needs(first: Expr, second: Expr) -> list[Need]:
+            covariance = Aggregate(lambda number: call("covar_pop", number, second), first)
+            return [covariance, count(only_if(present(second), first))]
+
+        def finish(covariance: float, pairs: int) -> float | None:
+            return self.scaled(covariance, pairs) if pairs and math.isfinite(covariance) else None
+
+        return _of_deviations(inputs, needs, finish)
 
 
 @metric("covarianceBessel")
@@ -247,7 +256,33 @@ def _over_any(inputs: Inputs, values: Sequence[Expr], noun: str, needs: Sequence
     return Measure(needs, finish, in_error, f"{subject(inputs.names, 'at least one of')} to be {noun}")
 
 
-def _of_numbers(inputs: Inputs, needs: Sequence[Need], finish: Finish) -> Measure:
+def _of_numbers(inputs: Inputs, needs: Sequence[Need], finish: Callable[..., Number | Again | None]) -> Measure:
     """A statistic for which a row is in error when any of its cells is not a number."""
     in_error = any_of([missing(cell.number) for cell in inputs.cells])
     return Measure(needs, finish, in_error, f"{subject(inputs.names)} to be a number")
+
+
+def _of_deviations(inputs: Inputs, needs: Callable[..., Sequence[Need]], finish: Finish) -> Measure:
+    """A statistic of the cells as doubles, which stays the same when a column is moved nearer to zero."""
+    own = needs(*(cell.double for cell in inputs.cells))
+
+    def finish_or_move(*answers: Any) -> Number | Again | None:
+        limits = answers[len(own) :]
+        moved = list(map(_near_zero, inputs.cells, limits[::2], limits[1::2]))
+        if not any(moved):
+            return finish(*answers[: len(own)])
+        return Again(needs(*(each or cell.double for each, cell in zip(moved, inputs.cells, strict=True))), finish)
+
+    limits = [aggregate(function, cell.number) for cell in inputs.cells for function in ("min", "max")]
+    return _of_numbers(inputs, [*own, *limits], finish_or_move)
+
+
+def _near_zero(cell: Cell, least: Any, greatest: Any) -> Expr | None:
+    """The numbers less their least, if that is needed. Rows that a filter leaves out must not overflow."""
+    if least is None or not 0 < (greatest - least) * _FAR < abs(least):
+        return None
+    low, high = (
+        cast(format(each, "f" if isinstance(each, Decimal) else ""), cell.number_type) for each in (least, greatest)
+    )
+    within = sql("$number between $low and $high", number=cell.number, low=low, high=high)
+    return only_if(within, cast(sql("$number - $low", number=cell.number, low=low), DOUBLE))
