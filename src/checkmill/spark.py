@@ -18,6 +18,9 @@ from checkmill.settings import Settings
 
 _log = logging.getLogger(__name__)
 
+PLACES = ("spark.master", "spark.remote")
+"""The options that say where Spark runs."""
+
 _STARTING = threading.Lock()
 _LONGEST_CAUSE = 700
 _WRAPPING = re.compile(
@@ -65,6 +68,17 @@ def hive_session(settings: Settings) -> Any:
 def is_submitted() -> bool:
     """Whether `spark-submit` started this process, and its JVM."""
     return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def runs_on_spark(settings: Settings) -> bool:
+    """Whatever the job is."""
+    has_place = "SPARK_REMOTE" in os.environ or any(key in settings.spark_options for key in PLACES)
+    return settings.engine.name == "spark" or (settings.engine.name == "auto" and (has_place or is_submitted()))
+
+
+def has_jvm(session: Any) -> bool:
+    """A session over Spark Connect has none."""
+    return ".connect." not in type(session).__module__
 
 
 def is_spark_frame(frame: object) -> bool:

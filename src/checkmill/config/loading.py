@@ -17,7 +17,7 @@ from checkmill.config.variables import (
     render_date_variables,
     to_millisecond,
 )
-from checkmill.engines.choice import EngineRequest, choose_engine
+from checkmill.engines.choice import EngineRequest, as_requested, choose_engine
 from checkmill.errors import ConfigError
 from checkmill.filesystems import local_path
 from checkmill.settings import DateTimeOptions, Settings
@@ -61,7 +61,7 @@ def load(
     engine: EngineRequest | None = None,
 ) -> Setup:
     faults: list[str] = []
-    frames = frames or {}
+    frames, request = frames or {}, engine or EngineRequest()
 
     def attempt(step: Callable[[], _T]) -> _T | None:
         try:
@@ -70,7 +70,7 @@ def load(
             faults.extend(error.faults)
             return None
 
-    loaded = attempt(lambda: load_settings(settings, variables))
+    loaded = attempt(lambda: as_requested(load_settings(settings, variables), request))
     options = loaded.date_time_options if loaded else DateTimeOptions()
     now = to_millisecond(datetime.now(options.time_zone))
     # Faulty settings leave the date's format unknown, so the date is not judged.
@@ -81,7 +81,7 @@ def load(
         raise ConfigError(*faults)
     entries: list[Source | Schema] = [each for each in built.sources if each.id not in frames]
     entries += built.schemas.values()
-    loaded = choose_engine(loaded, engine or EngineRequest(), entries, built.connections, frames)
+    loaded = choose_engine(loaded, request, entries, built.connections, frames)
     return Setup(built, loaded, reference, now, has_default_storage=settings is None)
 
 

@@ -1,6 +1,5 @@
 """Which engine runs a job."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,8 @@ from checkmill.settings import ENGINES, Settings
 from checkmill.sources.entries import Connection, Schema, Source
 from checkmill.sources.kafka.connection import KafkaConnection, untranslatable
 from checkmill.sources.kafka.entry import KafkaSource
-from checkmill.spark import is_spark_frame, is_submitted
+from checkmill.spark import PLACES, is_spark_frame, runs_on_spark
 from checkmill.wording import listing
-
-_PLACES = ("spark.master", "spark.remote")
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,16 @@ class EngineRequest:
     shared: bool = False
 
 
+def as_requested(settings: Settings, request: EngineRequest) -> Settings:
+    """With the engine, as far as it is known without the job."""
+    try:
+        name = choose(request.name or settings.engine.name, ENGINES)
+    except ValueError as error:
+        raise ConfigError(f"the engine {error}") from None
+    settings = _with_engine(settings, "spark" if name == "auto" and request.shared else name)
+    return _with_engine(settings, "spark") if runs_on_spark(settings) else settings
+
+
 def choose_engine(
     settings: Settings,
     request: EngineRequest,
@@ -35,22 +42,17 @@ def choose_engine(
     frames: Mapping[str, Any],
 ) -> Settings:
     """The settings, with `engine.name` no longer `auto`, and with the Spark master or session that is to be used."""
-    try:
-        name = choose(request.name or settings.engine.name, ENGINES)
-    except ValueError as error:
-        raise ConfigError(f"the engine {error}") from None
+    name = as_requested(settings, request).engine.name
     spark_frames = {source_id: frame for source_id, frame in frames.items() if is_spark_frame(frame)}
     only_spark = [*(each.id for each in entries if _needs_spark(each, connections)), *spark_frames]
     if name == "auto":
-        has_place = "SPARK_REMOTE" in os.environ or any(key in settings.spark_options for key in _PLACES)
-        name = "spark" if only_spark or request.shared or has_place or is_submitted() else "duckdb"
+        name = "spark" if only_spark else "duckdb"
     elif name == "duckdb" and only_spark:
         raise ConfigError(f"only Spark reads {listing(only_spark)}, so the engine must be spark or auto, not duckdb")
     if faults := list(_kafka_faults(name, entries, connections)):
         raise ConfigError(*faults)
     options = _with_local_master(settings) if request.local else settings.default_spark_options
-    engine = settings.engine.model_copy(update={"name": name})
-    settings = settings.model_copy(update={"engine": engine, "default_spark_options": options})
+    settings = _with_engine(settings, name).model_copy(update={"default_spark_options": options})
     return settings.in_spark_session(next(iter(spark_frames.values())).sparkSession) if spark_frames else settings
 
 
@@ -62,6 +64,10 @@ def start_engine(settings: Settings) -> Engine:
     from checkmill.engines.duckdb.engine import DuckDBEngine
 
     return DuckDBEngine(settings)
+
+
+def _with_engine(settings: Settings, name: str) -> Settings:
+    return settings.model_copy(update={"engine": settings.engine.model_copy(update={"name": name})})
 
 
 def _needs_spark(entry: Source | Schema, connections: Mapping[str, Connection]) -> bool:
@@ -88,5 +94,5 @@ def _kafka_faults(
 def _with_local_master(settings: Settings) -> tuple[str, ...]:
     master = settings.spark_options.get("spark.master", "")
     master = master if master.startswith("local") else f"local[{settings.engine.threads or '*'}]"
-    others = [pair for pair in settings.default_spark_options if pair.partition("=")[0].strip() not in _PLACES]
+    others = [pair for pair in settings.default_spark_options if pair.partition("=")[0].strip() not in PLACES]
     return (*others, f"spark.master={master}")

@@ -16,6 +16,7 @@ __all__ = [
     "is_remote",
     "local_path",
     "open_folder",
+    "scheme_of",
 ]
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]+):(?://([^/]*)|(?=/))(.*)", re.IGNORECASE | re.DOTALL)
@@ -30,9 +31,14 @@ def local_path(text: str) -> Path:
     return Path(text)
 
 
-def is_remote(text: str) -> bool:
+def scheme_of(text: str) -> str:
+    """In lower case, or empty for a plain path."""
     found = _URL.fullmatch(text)
-    return found is not None and found[1].lower() != "file"
+    return found[1].lower() if found else ""
+
+
+def is_remote(text: str) -> bool:
+    return scheme_of(text) not in ("", "file")
 
 
 def open_folder(url: str) -> Folder:

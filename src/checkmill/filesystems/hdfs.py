@@ -25,9 +25,9 @@ def connect(server: str) -> Any:
 
 
 class HdfsFolder:
-    def __init__(self, server: str, root: str) -> None:
-        self._server = server
-        self._root = root or "/"
+    def __init__(self, server: str, root: str, system: Any = None) -> None:
+        """`system` stands in for PyArrow's file system."""
+        self._server, self._root, self._system = server, root or "/", system
 
     def read(self, name: str) -> bytes | None:
         with self._trying("read", name) as path:
@@ -153,10 +153,11 @@ class HdfsFolder:
     @cached_property
     def _fs(self) -> Any:
         try:
-            return connect(self._server)
+            return self._system or connect(self._server)
         except (OSError, ValueError) as error:
+            cause = str(error).partition("\n")[0][:200]  # then comes each place where a library was sought
             raise FolderError(
-                f"Cannot connect to {self._server}: {error}. "
+                f"Cannot connect to {self._server}: {cause}. "
                 "HDFS needs Java, libhdfs, HADOOP_HOME, and CLASSPATH set to the output of: hadoop classpath --glob"
             ) from error
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from checkmill.filesystems import is_remote, local_path, open_folder
+from checkmill.filesystems import Folder, is_remote, local_path
 from checkmill.model import Model, Text, one_of
 from checkmill.sources.entries import PathText
 
@@ -43,9 +43,8 @@ class FileOutput(Model):
         own = re.sub(r"\W", "", "_".join([job_id, content, *dates]))
         return self.model_copy(update={"path": f"{self.path.rstrip('/')}/{own}"})
 
-    def publish(self, parts: Sequence[bytes | Path]) -> None:
-        """Make these the part files of the folder at `path`."""
-        folder = open_folder(self.path)
+    def publish(self, folder: Folder, parts: Sequence[bytes | Path]) -> None:
+        """Make these the part files of the folder, which is that at `path`."""
         names = [f"part-{number:05}.{self.extension}" for number in range(len(parts))]
         for name, part in zip(names, parts, strict=True):
             folder.put(name, part)

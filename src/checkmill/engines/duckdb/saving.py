@@ -16,6 +16,7 @@ from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.relation import Relation
 from checkmill.errors import CheckmillError, DataError
+from checkmill.filesystems import open_folder
 from checkmill.sources.output import FileOutput
 from checkmill.syntax.sql import Expr, any_of, call, column, identifier, named, select, sql
 from checkmill.syntax.types import Column, ColumnType
@@ -46,7 +47,7 @@ def save(workspace: Workspace, relation: Relation, output: FileOutput, parts: in
             paths = [workspace.new_path() for _ in range(parts)]
             for path, batches in zip(paths, _shares(file, parts), strict=True):
                 write(path, file.schema_arrow, batches)
-        output.publish(paths)
+        output.publish(open_folder(output.path), paths)
     except (pa.ArrowException, OSError, OverflowError, CheckmillError) as error:
         raise DataError(str(error)) from error
 

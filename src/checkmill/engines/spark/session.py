@@ -19,7 +19,7 @@ from checkmill.errors import DataError
 from checkmill.secrets import SECRET_NAME
 from checkmill.settings import Settings
 from checkmill.sources.files.partitions import masked_folders
-from checkmill.spark import SparkError, spark_cause, spark_session
+from checkmill.spark import SparkError, has_jvm, spark_cause, spark_session
 from checkmill.syntax.sql import Expr, identifier, sql
 from checkmill.syntax.zones import zone_id
 
@@ -136,7 +136,7 @@ class Session:
 
     @property
     def is_remote(self) -> bool:
-        return ".connect." in type(self.spark).__module__
+        return not has_jvm(self.spark)
 
     @contextmanager
     def translated_errors(self, *, terse: bool = False) -> Iterator[None]:

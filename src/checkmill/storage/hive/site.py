@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from checkmill.errors import StorageError
 from checkmill.filesystems import open_folder
+from checkmill.filesystems.hadoop import store_folder
 from checkmill.settings import Settings
 from checkmill.storage.files.layout import STATE, Layout, job_of_partition, partition_name
 from checkmill.storage.files.migration import is_claimed
@@ -30,7 +31,7 @@ class HiveSite:
         self.label = settings.storage.label
         self._schema = settings.storage.schema_name
         self._url = settings.storage.url
-        self._catalog = Catalog(settings, self._schema)
+        self._settings, self._catalog = settings, Catalog(settings, self._schema)
 
     @cached_property
     def layout(self) -> Layout:
@@ -116,7 +117,7 @@ class HiveSite:
         # Two stores can share a parent only if their folders have other names than their tables.
         state = posixpath.join(parent, STATE if name == _ANCHOR else f"{STATE}_{name}")
         root = posixpath.commonpath([state, *paths.values()])
-        folder = open_folder(root if server.startswith("file:") else server + root)
+        folder = open_folder(root) if server.startswith("file:") else store_folder(server + root, self._settings)
         tables = {table: posixpath.relpath(path, root) for table, path in paths.items()}
         return Layout(folder, posixpath.relpath(state, root), tables)
 

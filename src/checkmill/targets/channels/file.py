@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from checkmill.errors import CheckmillError
-from checkmill.filesystems import open_folder
+from checkmill.filesystems.hadoop import check_output, output_folder
 from checkmill.results import compact_json, storable
 from checkmill.secrets import masked_url
 from checkmill.sources.output import FileOutput
@@ -38,7 +38,7 @@ class File(Writer):
 
     def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
         try:
-            open_folder(self.save.path)
+            check_output(self.save.path, around.settings)
         except CheckmillError as error:
             yield "save", str(error)
 
@@ -52,7 +52,8 @@ class File(Writer):
         job_id, *dates = payload.heading.values()
         rows, parts = flat_rows(payload), around.settings.enablers.output_repartition
         shares = [rows[len(rows) * part // parts : len(rows) * (part + 1) // parts] for part in range(parts)]
-        self.folder(job_id, payload.kind, *dates).publish([_content(self.save, share) for share in shares])
+        own = self.folder(job_id, payload.kind, *dates)
+        own.publish(output_folder(own.path, around.settings), [_content(own, share) for share in shares])
 
 
 def _columnar(write: Callable[[Any, io.BytesIO], None], rows: Sequence[Row]) -> bytes:
