@@ -13,10 +13,14 @@ SECRET_NAME = re.compile(
 )
 SECRET_PARENTS = frozenset({"webhook", "apprise"})
 """Under these keys, a URL is itself a secret, and so may any header be."""
-_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:(?![0-9]+[/\s])|jdbc:oracle:\w+:\w+/).*(@)")
+_URL_PASSWORD = re.compile(r"(://[^/\s:]*:(?![0-9]+[/\s])|jdbc:oracle:\w+:\w+/).*(@)")
+_LOGIN = re.compile(r"(://[^/:]*:).*(@)", re.DOTALL)
+"""For a text that is one URL, where what looks like a port may be the start of a password."""
 _URL_PARAMETER = re.compile(
-    rf"((?:^|[?&;=\s])[\w.-]{{0,80}}(?:{SECRET_NAME.pattern})[\w.-]{{0,80}}=)[^&;]*", re.IGNORECASE
+    rf"((?:^|[?&;=\s])[\w.-]{{0,80}}(?:{SECRET_NAME.pattern})[\w.-]{{0,80}}=)(?:\{{(?:[^}}]|}}}})*)?[^&;]*",
+    re.IGNORECASE,
 )
+_URL_KEY = re.compile(r"ur[il]s?$", re.IGNORECASE)
 _ENTRY = re.compile(r"([\w .-]+)=(.*)", re.DOTALL)
 
 
@@ -46,7 +50,7 @@ def masked(tree: Any, key_fields: Sequence[str] = (), conceal: Callable[[str], s
             return value
         if in_list and (entry := _ENTRY.fullmatch(value)) and (hide := concealer(entry[1])):
             return f"{entry[1]}={hide(entry[2])}"
-        return masked_url(value)
+        return masked_url(_LOGIN.sub(rf"\1{MASK}\2", value) if _URL_KEY.search(name) else value)
 
     return walk(tree, "", None)
 

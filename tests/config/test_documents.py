@@ -4,6 +4,7 @@ import pytest
 
 import checkmill
 from checkmill.config.loading import load
+from checkmill.secrets import masked
 
 
 def description(project, text, variables=None, before="jobConfig.jobId: test"):
@@ -158,3 +159,17 @@ def test_a_section_outside_the_root_gives_a_warning(project, caplog, key, warned
 )
 def test_secrets_in_metadata_are_masked(entry):
     assert "hunter2" not in str(checkmill.run({"jobId": "a", "jobMetadata": [entry]}, {}).job_state)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("db://me@example.com:hunter2@host/a", "db://me@example.com:***@host/a"),
+        ("db://me:2024/hunter2@host/a", "db://me:***@host/a"),
+        ("db://me:2024 hunter2@host/a", "db://me:***@host/a"),
+        ("host:1/a;password={a;}}hunter2};ssl=true", "host:1/a;password=***;ssl=true"),
+        ("db://me@host:5432/a", "db://me@host:5432/a"),
+    ],
+)
+def test_passwords_of_any_spelling_are_masked_in_a_url(url, shown):
+    assert masked({"url": url}) == {"url": shown}

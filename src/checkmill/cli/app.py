@@ -1,6 +1,8 @@
 """The commands, and how their failures become messages and exit codes."""
 
 import logging
+import os
+import sys
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -64,7 +66,7 @@ def invoke(arguments: Sequence[str], was_stopped: Callable[[], bool]) -> int:
 def _report(error: Exception) -> int:
     debugging = logging.getLogger("checkmill").isEnabledFor(logging.DEBUG)
     if debugging:
-        traceback.print_exception(error)
+        _print_traceback(error)
     if isinstance(error, ConfigError):
         heading = f"The configuration has {counted(len(error.faults), 'fault')}:"
         complain(*(error.faults if len(error.faults) == 1 else (heading, *error.faults)))
@@ -73,5 +75,18 @@ def _report(error: Exception) -> int:
         complain(str(error))
     else:
         hint = "" if debugging else " Run again with -v debug for the traceback."
-        complain(f"Unexpected {type(error).__name__}: {str(error).partition(chr(10))[0]}.{hint}")
+        complain(f"Unexpected {_described(error)}.{hint}")
     return ExitCode.COULD_NOT_RUN
+
+
+def _print_traceback(error: BaseException) -> None:
+    if error.__cause__:
+        _print_traceback(error.__cause__)
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    say(f"Traceback (most recent call last):\n{frames}{_described(error)}", sys.stderr)
+
+
+def _described(error: BaseException) -> str:
+    """Without its own words, which may quote a cell or a secret."""
+    reason = f": {os.strerror(error.errno)}" if isinstance(error, OSError) and error.errno else ""
+    return type(error).__name__ + reason

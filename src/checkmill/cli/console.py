@@ -78,8 +78,6 @@ class _LogLines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = styled(f"{record.levelname.lower()}:", "yellow" if record.levelno > logging.INFO else "dim", sys.stderr)
         say(f"{label} {printable(record.getMessage())}", sys.stderr)
-        if record.exc_info:
-            say(logging.Formatter().formatException(record.exc_info), sys.stderr)
 
 
 def start_logging(level: int) -> None:
