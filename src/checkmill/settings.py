@@ -7,7 +7,7 @@ from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
 
 from checkmill.model import DurationField, Model, Pairs, PatternField, Text, as_mapping, one_of, parsed_by
 from checkmill.secrets import masked_url
@@ -76,7 +76,7 @@ class StorageSettings(Model):
     url: str = Field("", repr=False, validate_default=True)
     username: str | None = None
     password: SecretStr | None = None
-    schema_name: Text | None = Field(None, alias="schema", validate_default=True)
+    schema_name: Text | None = Field(None, alias="schema")
     save_errors_to_storage: bool = False
 
     @field_validator("url")
@@ -88,12 +88,11 @@ class StorageSettings(Model):
             raise ValueError("for sqlite this is the path of a local file, with no protocol and no ~")
         return url
 
-    @field_validator("schema_name")
-    @classmethod
-    def _hive_has_schema(cls, schema: str | None, info: ValidationInfo) -> str | None:
-        if not schema and info.data.get("db_type") == "hive":
-            raise ValueError("this key is required for hive")
-        return schema
+    @model_validator(mode="after")
+    def _hive_has_schema(self) -> Self:
+        if self.db_type == "hive" and not self.schema_name:
+            raise ValueError("the key schema is required for hive")
+        return self
 
     @property
     def label(self) -> str:

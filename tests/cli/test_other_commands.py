@@ -60,3 +60,14 @@ def test_validate_reads_the_storage_url(project):
     project.write("app.conf", 'appConfig.storage: {dbType: postgres, url: "me:hunter2@127.0.0.1:port/db"}')
     process = project.call("validate", "-a", "app.conf")
     assert (process.returncode, "storage.url" in process.stderr, "hunter2" in process.stderr) == (2, True, False)
+
+
+def test_validate_lists_faults_that_lie_behind_others(project):
+    project.edit("app.conf", "dbType: sqlite, url: results.db", 'dbType: file, url: "gs://bucket"')
+    project.edit("app.conf", "storage {", "enablers.allowNotifications: true\nstorage {")
+    alert = '{id: a, checks: [nothing], recipients: ["a@example.com"], templateFile: gone.html}'
+    project.write("more.conf", f"jobConfig.targets.checkAlerts.email: [{alert}]")
+    process = project.call("validate", "-a", "app.conf", "-j", "job.conf,more.conf")
+    assert process.returncode == 2
+    for fault in ("app.conf: appConfig.storage.url: gs://", "'nothing'", "gone.html cannot be read"):
+        assert fault in process.stderr

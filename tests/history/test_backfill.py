@@ -135,6 +135,7 @@ def test_targets_and_the_outbox_are_left_alone_unless_asked(project, call):
         (("--to", "2025-12-31"), "--to is before --from"),
         (("--to", "soon"), "--to: the reference date 'soon'"),
         (("--step", "0d"), "at least a millisecond"),
+        (("--step", "1M"), "there are no months"),
         (("--step", "daily"), "--step: 'daily' is not a duration"),
         (("--step", "1ms"), "limit of 1,000,000 dates"),
         (("--json", "orders.csv"), "would overwrite"),

@@ -47,14 +47,15 @@ def build_targets(
             if settings and not settings.storage:
                 for field in (field for field, idle in _NEED_MEMORY.items() if getattr(selection, field) != idle):
                     faults.add((*path, str(Alert.model_fields[field].alias)), "it needs a storage in the settings")
-        if not selection or not channel or not settings:
+        if not channel or not settings:
             continue
         if channel.is_for_people and not settings.enablers.allow_notifications:
             skipped.append(name)
             continue
         for key, message in channel.faults(Surroundings(settings, connections)):
             faults.add((*path, key) if key else path, message)
-        targets.append(Target(name, selection, channel))
+        if selection:
+            targets.append(Target(name, selection, channel))
     if skipped:
         _log.warning("allowNotifications is off, so these targets are skipped: %s", listing(skipped))
     return targets

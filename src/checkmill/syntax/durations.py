@@ -50,6 +50,8 @@ def parse_duration(text: str) -> Duration:
         raise ValueError(
             f"'{text}' is not a duration: write a number and a unit (d, h, m, s, ms, µs or ns), such as 14d"
         )
+    if found[2] == "M":
+        raise ValueError(f"'{text}' is not a duration: there are no months, and minutes are written with a small m")
     microseconds = round(Fraction(found[1]) * _UNITS[unit])
     if abs(microseconds) > _LONGEST // timedelta(microseconds=1):
         raise ValueError(f"'{text}' is longer than 1,000 years")
