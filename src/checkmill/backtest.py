@@ -1,5 +1,6 @@
 """Judge a job's checks, as now written, on its stored metrics. Nothing is read from a source, saved or sent."""
 
+import json
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -19,7 +20,7 @@ from checkmill.metrics.trends import TrendMetric
 from checkmill.results import MetricResult, Replay, Status, compact_json, first_by_id, storable
 from checkmill.storage.protocol import Store
 from checkmill.storage.rows import ResultSet, Row
-from checkmill.storage.tables import CHECKS, COMPOSED_METRICS, REGULAR_METRICS, TREND_METRICS, Table
+from checkmill.storage.tables import CHECKS, COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS, Table
 from checkmill.wording import upper_snake
 
 _date = attrgetter("reference_date")
@@ -67,10 +68,15 @@ class Backtest:
                 beneath = needed_by(job, [check]).regular_metrics
                 self.lacking[check.id].update(each.id for each in beneath if each.id not in metrics)
         past = self._past(replace(job, checks=ready, trend_metrics=()), job, date, day.derived)
-        statuses = {row["check_id"]: Status(row["status"]) for row in stored.rows[CHECKS.name]}
-        for check in ready:
+        rows = {row["check_id"]: row for row in stored.rows[CHECKS.name]}
+        # A stream skips its checks in an empty window, or gives them an error whatever the metrics are.
+        skipped = _check_ids_then(stored) - rows.keys() if job.streams else set()
+        for check in (each for each in ready if each.id not in skipped):
+            row, result = rows.get(check.id), check.judge(Evidence(metrics, day.records, past))
+            if row and job.streams and row["status"] == Status.ERROR and row["message"].startswith("Stream '"):
+                result = replace(result, status=Status.ERROR, message=row["message"])
             value = metrics[check.metric_ids[0]].result if check.metric_ids else math.nan
-            yield Replay(date, check.judge(Evidence(metrics, day.records, past)), value, statuses.get(check.id))
+            yield Replay(date, result, value, Status(row["status"]) if row else None)
 
     def _job(self, date: datetime) -> Job:
         job = self._job_on(date)
@@ -140,6 +146,13 @@ class _History:
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         return self.store.previous_ranks(job_id, before, metric_ids)
+
+
+def _check_ids_then(stored: ResultSet) -> set[str]:
+    parts = [json.loads(row["config"]).get("checks") for row in stored.rows[JOB_STATE.name]]
+    for part in parts:
+        parts += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    return {str(part["id"]) for part in parts if isinstance(part, dict) and "id" in part}
 
 
 def _changed(job: Job, composed: Mapping[str, Sequence[Row]], trends: Mapping[str, Sequence[Row]]) -> set[str]:

@@ -1,6 +1,7 @@
 """Which files a file stream takes, and when."""
 
 import io
+import json
 import os
 
 import fastavro
@@ -137,3 +138,22 @@ def test_until_idle_waits_for_a_fresh_file_and_refuses_a_path_that_never_matched
     assert (process.returncode, "did you mean 'orders'?" in process.stderr) == (3, True)
     streams.job()
     assert (streams.until_idle().returncode, streams.values()) == (0, {0: 1})
+
+
+def test_a_backlog_whose_names_are_not_in_the_order_of_time_makes_no_record_late(streams):
+    streams.settings(checkpointDir=None)
+    streams.job(of_kind("parquet"))
+    for minute in range(12):
+        streams.add(f"orders/{minute}", as_parquet(60 * minute))
+    assert (streams.until_idle().returncode, streams.values()) == (0, dict.fromkeys(range(12), 1))
+
+
+@pytest.mark.parametrize("allows_empty", [False, True])
+def test_backtest_leaves_an_empty_window_as_the_stream_did(streams, call, allows_empty):
+    streams.settings(checkpointDir=None, allowEmptyWindows=allows_empty)
+    streams.job(of_kind("parquet"))
+    streams.add("orders/1", as_parquet(1, 121))
+    streams.until_idle()
+    replays = json.loads(call("backtest", "-a", "app.conf", "-j", "job.conf", "--json", "-").stdout)
+    expected = ["Success", *([] if allows_empty else ["Error"]), "Success"]
+    assert [each["status"] for each in replays] == list(streams.statuses().values()) == expected

@@ -45,11 +45,12 @@ def test_a_window_closes_when_the_watermark_reaches_its_end_and_later_records_ar
     assert "Open windows hold 2 records" in streams.until_idle().stdout
     assert streams.values() == {}
     streams.add("orders/2", [order(59.999), order(90)])
+    streams.until_idle()
     streams.add("orders/3", [order(59), order(-600), order(60), order(150)])
     process = streams.until_idle()
     assert streams.values() == {0: 2, 1: 3}
     assert "left out as late: 2 records; windows are closed up to 2026-03-01T10:01:00Z" in process.stderr
-    assert (process.returncode, "Took 6 records: 2 late." in process.stdout) == (0, True)
+    assert (process.returncode, "Took 4 records: 2 late." in process.stdout) == (0, True)
 
 
 def test_the_slower_stream_holds_windows_open_until_it_is_idle(streams):

@@ -34,6 +34,9 @@ class Feed(ABC):
     declares_columns: ClassVar[bool] = False
     """Whether `sample` reads nothing, and holds for every record."""
 
+    keeps_order: ClassVar[bool] = True
+    """Whether a backlog comes in the order in which its records arrived. If not, no window closes until it is read."""
+
     def __init__(self, stream_id: str, clock: Clock) -> None:
         self.id, self._clock = stream_id, clock
         self.partitions: Sequence[str] = (WHOLE,)

@@ -27,6 +27,8 @@ _REMEMBERED = 7 * DAY
 
 
 class FileFeed(Feed):
+    keeps_order = False
+
     def __init__(
         self,
         stream: FileSource,

@@ -14,6 +14,8 @@ def watermark(state: State, lanes: Sequence[Lane], feeds: Mapping[str, Feed], ru
     silences = []
     for lane in (each for each in lanes if each.time):
         feed = feeds[lane.feed_id]
+        if feed.has_backlog and not feed.keeps_order:
+            marks.append(-1)
         for name in feed.partitions:
             progress = state.lanes[lane.id].partitions.setdefault(name, Progress(heard=now))
             silences.append(feed.silence(name, progress.heard))
