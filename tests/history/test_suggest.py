@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 
 import checkmill
 from checkmill.suggest.hocon import comment, quoted
+from checkmill.suggest.privacy import may_be_listed
 
 ORDERS = [
     {"order_id": number, "status": ("new", "paid", "sent")[number % 3], "amount": 10 + number % 17 * 1.5}
@@ -179,6 +180,50 @@ def test_no_personal_value_is_printed(suggest):
     assert [value for values in columns.values() for value in values if value in text] == ["Gold member", "Guest"]
     write_csv("people.csv", [*rows, rows[0] | {"c1": "Grace"}])
     assert failures() == {"c1_is_known"}
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_listed"),
+    [
+        ("department_head", ["Alice Smith"], False),
+        ("region_champion", ["Alice Smith"], False),
+        ("cashier", ["BOB"], False),
+        ("till", ["ANNA", "JOHN"], False),
+        ("hiv_status", ["negative"], False),
+        ("bloodType", ["A", "AB"], False),
+        ("religious_group", ["none"], False),
+        ("sales_region", ["North East"], True),
+        ("lead_source", ["Trade fair"], True),
+        ("hive_status", ["Swarming"], True),
+        ("origin", ["JFK", "B737"], True),
+    ],
+)
+def test_which_values_may_be_listed(name, values, is_listed):
+    assert may_be_listed(name, values) == is_listed
+
+
+def test_numbers_that_only_grow_get_no_range(suggest):
+    def batch(numbers):
+        return [
+            {"id": n, "place": 3 * n, "doc": 50_000 + n // 2, "at": 1767275600.5 + n, "seq": n // 9}
+            | {"running_total": n * 1.5, "items": n % 7}
+            for n in numbers
+        ]
+
+    write_csv("log.csv", batch(range(120)))
+    assert {check for check in suggest("log.csv")[1] if check.endswith("_range")} == {"items_is_in_range"}
+    write_csv("log.csv", batch(range(500, 620)))
+    assert failures() == set()
+
+
+def test_a_table_takes_options(project, suggest):
+    with closing(sqlite3.connect("shop.db")) as database, database:
+        database.execute("create table orders (total integer)")
+        database.execute("insert into orders values (7)")
+    project.write("shop.conf", "jobConfig.connections.sqlite: [{id: shop, url: shop.db}]")
+    option = "customSchema=total double"
+    text, _ = suggest("-j", "shop.conf", "--connection", "shop", "--table", "orders", "--option", option)
+    assert (f'options: ["{option}"]' in text, '{name: "total", type: "double"}' in text) == (True, True)
 
 
 def test_a_first_row_of_data_is_not_printed_as_names(project, suggest):

@@ -31,7 +31,7 @@ def suggest(
     ] = None,
     option: Annotated[
         list[str] | None,
-        typer.Option(metavar="K=V", help="An option of the file, such as encoding=cp1252; repeatable."),
+        typer.Option(metavar="K=V", help="An option of the file or table, such as encoding=cp1252; repeatable."),
     ] = None,
     app_config: Annotated[
         list[str] | None,
@@ -53,7 +53,7 @@ def suggest(
     options.set_verbosity(verbosity)
     warn_only_once()
     variables = options.variables_of(extra_vars)
-    of_table, of_file = (job_config, connection, table), (path, kind, option, header is not None)
+    of_table, of_file = (job_config, connection, table), (path, kind, header is not None)
     if not (path and not any(of_table)) and not (all(of_table) and not any(of_file)):
         raise ConfigError("give either a path and its options, or -j CONNECTIONS.conf --connection ID --table NAME")
     kind = kind and options.parsed("--kind", kind, lambda given: choose(given, KINDS))
@@ -66,7 +66,7 @@ def suggest(
 
     if connection and table:
         known = {**os.environ, **variables, **dict.fromkeys(BUILT_IN, "")}
-        subject = table_subject(options.job_files(job_config), known, connection, table)
+        subject = table_subject(options.job_files(job_config), known, connection, table, option or ())
     else:
         subject = Subject("", "file", {"kind": "delimited", "path": path, "header": True, "options": option or []})
     with progress() as step, closing(start_engine(setup_of(subject.job).settings)) as engine:

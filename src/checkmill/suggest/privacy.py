@@ -7,6 +7,13 @@ _ALWAYS = re.compile(
     r"e?mail|phone|telephone|tel|mobile|fax|msisdn|ssn|passport|iban|password|passwd|secret|token|dob|birth\w*|born"
     r"|salary|wage|income|gender|sex|religion|ethnic\w*|race|diagnos[ie]s|disease"
 )
+_SPECIAL = re.compile(
+    r"(hiv|aids|health|medical|clinical|mental|illness|disorder|symptom|medication|prescription|drug|therapy|icd|blood"
+    r"|cancer|covid|diabet\w+|allerg\w+|disab(ility|ilities)|pregnan\w+|vaccin\w+|smok(er|ing)|genetic|biometric"
+    r"|religio\w+|faith|belief|caste|racial|nationality|citizenship|immigration|asylum|politic\w+|union|veteran"
+    r"|sexual\w*|marital|criminal|conviction|offen[cs]e)s?(status|type|group)?"
+)
+"""Health, belief, origin and the like. Even their categories say something of the people in the table."""
 _PERSONAL = re.compile(
     r"\w*(name|address|email|phone)s?|street|zip|zipcode|postcode|postal|ip|card|login|nick|initials|signature"
     r"|lat|lon|lng|latitude|longitude|nom|prenom|nombre|apellido|имя|фамилия|отчество|фио|телефон|адрес|почта"
@@ -14,6 +21,7 @@ _PERSONAL = re.compile(
 _PEOPLE = re.compile(
     r"user|person|people|customer|client|employee|staff|patient|student|member|contact|owner|author|manager|agent"
     r"|assignee|reviewer|approver|operator|driver|doctor|teacher|seller|buyer|sender|recipient|rep|salesperson|by|who"
+    r"|head|lead|leader|holder|ambassador|cashier|clerk|nurse|supervisor|director|officer|administrator|mayor|guest"
 )
 _CATEGORIES = re.compile(
     r"status|state|type|kind|category|class|group|segment|tier|level|grade|priority|channel|method|mode|stage|plan"
@@ -25,7 +33,8 @@ _PERSONAL_VALUE = re.compile(
     r"|^[A-Z]{2}[0-9]{2}( ?[A-Z0-9]){11,30}$"  # IBAN
 )
 _CODE = re.compile(
-    r"[A-Z0-9]{1,4}|[A-Z0-9]+(_[A-Z0-9]+)+|[a-z][a-z0-9]*([_-][a-z0-9]+)*|(?i:true|false|yes|no)|\W{0,3}"
+    r"[A-Z]{1,3}|(?=.*[0-9])[A-Z0-9]{1,4}"  # four capitals spell many a first name
+    r"|[A-Z0-9]+(_[A-Z0-9]+)+|[a-z][a-z0-9]*([_-][a-z0-9]+)*|(?i:true|false|yes|no)|\W{0,3}"
 )
 
 
@@ -41,7 +50,7 @@ def is_personal_value(text: str) -> bool:
 def is_personal(name: str, values: Collection[str]) -> bool:
     """`values` are a sample of the column."""
     words = words_of(name)
-    if any(map(is_personal_value, values)) or any(map(_ALWAYS.fullmatch, words)):
+    if any(map(is_personal_value, values)) or any(_ALWAYS.fullmatch(w) or _SPECIAL.fullmatch(w) for w in words):
         return True
     if any(map(_CATEGORIES.fullmatch, words)) and not _names_people(words):  # product_name
         return False
@@ -50,13 +59,13 @@ def is_personal(name: str, values: Collection[str]) -> bool:
 
 
 def may_be_listed(name: str, values: Collection[str]) -> bool:
-    """Words with capitals may be people's names, unless the column's name says that they are categories."""
+    """Words with capitals may be people's names, unless the last word of the column's name makes them categories."""
     words = words_of(name)
     if is_personal(name, values) or any(len(value) > 60 or re.search("[0-9]{4}", value) for value in values):
         return False
-    if _names_people(words):
-        return bool(_CATEGORIES.fullmatch(words[-1]))
-    return any(map(_CATEGORIES.fullmatch, words)) or all(map(_CODE.fullmatch, values))
+    if any(map(_CATEGORIES.fullmatch, words[-1:])):
+        return True
+    return not _names_people(words) and all(map(_CODE.fullmatch, values))
 
 
 def _names_people(words: Collection[str]) -> bool:

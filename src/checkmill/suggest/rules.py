@@ -17,6 +17,11 @@ _ENOUGH_ROWS = 30
 """With fewer, it says little that a column has no missing value."""
 _LEAST_STAMP = 19_000_101
 """Whole numbers from here up may be dates or times, which only grow."""
+_EPOCH_SECONDS = (9e8, 4.2e9)
+"""From 1998 to 2103."""
+_COUNTERS = {"seq", "sequence", "serial", "counter", "offset", "idx", "invoice", "ticket", "receipt", "revision"}
+_COUNTERS |= {"batch", "run", "version", "epoch", "timestamp", "ts", "odometer"}
+_ACCUMULATED = {"year", "cumulative", "cum", "running", "ytd"}
 
 
 @dataclass(frozen=True)
@@ -110,7 +115,7 @@ def _range(column: Profile, stem: str) -> Iterator[Rule]:
     calendar = _CALENDAR.get("".join(words_of(column.name)))
     if calendar and calendar[0] <= least and greatest <= calendar[1]:
         lower, upper = map(Decimal, calendar)
-    elif least == greatest or "year" in words_of(column.name) or (column.is_whole and least >= _LEAST_STAMP):
+    elif least == greatest or _only_grows(column, least, greatest):
         return
     else:
         # As far again from the middle as the extremes are: a long tail gets much room, and a short one little.
@@ -122,6 +127,20 @@ def _range(column: Profile, stem: str) -> Iterator[Rule]:
     outside = metric("numberNotBetween", column.name, reversed=True, lowerCompareValue=lower, upperCompareValue=upper)
     description, formula = f"{column.name} is from {lower:f} to {upper:f}", f"{{{{ {stem}_outside }}}} == 0"
     yield Rule("Ranges", f"{stem}_is_in_range", description, formula, {f"{stem}_outside": outside})
+
+
+def _only_grows(column: Profile, least: float, greatest: float) -> bool:
+    """Whether it seems to be a time, a serial number or a running total, which the next batch takes further."""
+    words, (first, last) = words_of(column.name), _EPOCH_SECONDS
+    if not (_COUNTERS.isdisjoint(words[-1:]) and _ACCUMULATED.isdisjoint(words)):
+        return True
+    if not column.is_whole:
+        return any(first * unit <= least and greatest <= last * unit for unit in (1, 1e3, 1e6, 1e9))
+    span = greatest - least + 1
+    # Measurements this close together would have about present² / 2 span repeats by chance.
+    never_repeats = max(column.commonest.values(), default=0) == 1 and column.present**2 >= 8 * span
+    is_far_along = len(column.commonest) > MOST_CATEGORIES and least >= 20 * span
+    return least >= _LEAST_STAMP or never_repeats or is_far_along
 
 
 def _is_period(column: Profile) -> bool:

@@ -36,7 +36,9 @@ _DOUBTFUL_MARKERS = ("NA", "N/A", "n/a", "NaN", "nan", "None", "-", "?")
 _NOT_A_NAME = re.compile(r"(?!(19|20)[0-9]{2}$)[+-]?[0-9]+([.,][0-9]+)?|[0-9]{1,4}([-/.][0-9]{1,4}){2}.*")
 
 
-def table_subject(files: Sequence[str], variables: Mapping[str, str], connection: str, table: str) -> Subject:
+def table_subject(
+    files: Sequence[str], variables: Mapping[str, str], connection: str, table: str, options: Sequence[str]
+) -> Subject:
     """`files` may be a whole job. Only their connections are used."""
     document = Document(files, "jobConfig")
     tree, _ = resolve_job(document, variables, datetime.now().astimezone(), Faults(document))
@@ -45,7 +47,7 @@ def table_subject(files: Sequence[str], variables: Mapping[str, str], connection
     if not isinstance(connections := lookup(tree, "connections"), dict):
         raise ConfigError(f"{document.name}: there is no jobConfig.connections section")
     entry = {"connection": connection, "table": table}
-    return Subject(table, "table", entry, connections=connections, connection_files=files)
+    return _with_options(Subject(table, "table", entry, connections=connections, connection_files=files), *options)
 
 
 def file_subject(path: str, kind: str | None, header: bool | None, options: Sequence[str], probe: Probe) -> Subject:
