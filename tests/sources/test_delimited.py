@@ -93,6 +93,9 @@ def test_reads_without_a_word(read, caplog, content, rows):
         ('Sales\na,b\n1,"x,y"\n', "line 2 is read as the header"),
         ('Sales,\nMarch,\n,\na,b\n1,"x,y"\n', "line 4 is read as the header"),
         ('"Sales, ""final"""\n\na;b\n1;x,y\n', "line 3 is read as the header"),
+        ('Sales report, March\n\na,b\n1,"x,y"\n', "line 3 is read as the header, below a title"),
+        ('Exported,2026-01-01\nBy,Ann\n\na,b\n1,"x,y"\n', "line 4 is read as the header, below a title"),
+        ('Sales\nExported,2026-01-01\n,\na,b\n1,"x,y"\n', "line 4 is read as the header, below a title"),
         ("Sales, March\na;b\n1;x,y\n", "line 2 is read as the header"),
         ("a\tb\r\n1\tx,y\r\n".encode("utf-16"), "is read as UTF-16-LE"),
         ("\ufeffa\tb\r\n1\tx,y\r\n".encode("utf-16-be"), "is read as UTF-16-BE"),
@@ -168,6 +171,39 @@ def test_keys_and_options(read, content, options, keys, rows):
 def test_refuses(read, content, says):
     with pytest.raises(DataError, match=says):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "skipped"),
+    [
+        ("Sales report, March\na,b\n1,2\n", 1),
+        ("Exported,2026-01-01\na,b\n1,2\n", 1),
+        ("Report,Sales\n\na,b\n1,2\n", 2),
+        ("Sales report, March\n\na,b\nx,y\n", 2),
+    ],
+)
+def test_a_header_that_may_be_a_title_is_warned_of(read, caplog, content, skipped):
+    assert len(read(content)) == 3
+    (warning,) = caplog.messages
+    assert f"may be a title; set the option skipRows={skipped} if the header is line {skipped + 1}," in warning
+    assert (read(content, f"skipRows={skipped}")[0], len(read(content, "skipRows=0"))) == (("a", "b"), 3)
+    assert caplog.messages == [warning]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "length,mass\nm,kg\n1,2\n",
+        "name,2025\nAnn,n/a\nBob,5\n",
+        "name,age\n\nAnn,unknown\n\nBob,5\n",
+        "name,age\nAnn,4\n\nBob,unknown\nCy,5\n",
+        "name,city\n\nAnn,Oslo\nBob,Rome\n",
+        "name, city\nAnn,Oslo\nBob,Rome\n",
+    ],
+)
+def test_one_sign_of_a_title_is_not_enough(read, caplog, content):
+    assert read(content)[0] == tuple(name.strip() for name in content.partition("\n")[0].split(","))
+    assert caplog.messages == []
 
 
 def test_a_header_must_fit_the_schema(read):

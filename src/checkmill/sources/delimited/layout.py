@@ -199,6 +199,12 @@ def _account_for_titles(reading: _Reading, file: TextFile, notify: Callable[[str
         )
     if reading.heading.index:
         notify(f"{file.at(line)} is read as the header, below a title; skipRows={line - 1} says so outright")
+    if reading.heading.rival:
+        rival = reading.records[reading.heading.rival].line
+        notify(
+            f"{file.at(line)} is read as the header, but may be a title; set the option "
+            f"skipRows={rival - 1} if the header is line {rival}, or skipRows={line - 1} if it is line {line}"
+        )
 
 
 def _names(header: Record, options: ReadOptions, file: TextFile) -> tuple[str, ...]:

@@ -26,11 +26,15 @@ _DAYS = (
 _TIMES = ("", " H:mm", " H:mm:ss", " H:mm[:ss]", " H:mm:ss.SSS", " h:mm[:ss] a", "'T'HH:mm:ss", "HHmmss")
 
 
+def is_null_marker(text: str) -> bool:
+    return text.strip().lower() in _NULL_MARKERS
+
+
 def explain_misfit(misfit: str, sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str:
     """`sample` has the column's first values that are not null, whether or not they fit."""
     if not misfit.strip():
         return "it is only white space"
-    if misfit.strip().lower() in _NULL_MARKERS:
+    if is_null_marker(misfit):
         return "it looks like a marker for a missing value, which the option nullValue can name"
     if column_type.kind == "boolean":
         return "a boolean is true or false, in any letter case"

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
+from checkmill.sources.delimited.spelling import is_null_marker
 from checkmill.sources.delimited.tokenizer import Record
 
 _MOST_TITLE_LINES = 30
@@ -16,6 +17,8 @@ class Heading:
     index: int = 0
     """Of the header, among the records that are not blank."""
     is_certain: bool = True
+    rival: int | None = None
+    """The index of a later record that is less likely to be the header, but may be."""
 
 
 def find_heading(records: Sequence[Record], declared: Set[str]) -> Heading:
@@ -37,6 +40,11 @@ def _by_shape(records: Sequence[Record]) -> Heading:
     most_filled = max((_filled(record) for record in records if len(record.fields) == width), default=0)
     full = (index for index, record in enumerate(records) if _is_full(record, width, most_filled))
     index = next(full, 0)
+    later, signs = _below_wide_title(records, index, width)
+    if signs > 2:
+        return Heading(later)
+    if signs == 2 and not index:
+        return Heading(rival=later)
     if not 0 < index <= _MOST_TITLE_LINES:
         return Heading()
     above, header, below = records[:index], records[index], records[index + 1 :]
@@ -45,7 +53,7 @@ def _by_shape(records: Sequence[Record]) -> Heading:
         return Heading()
     if _filled(above[0]) == _filled(header) and not _is_title(above[0]):
         return Heading()
-    is_set_apart = header.line > above[-1].last_line + 1 or not _filled(above[-1])
+    is_set_apart = _is_set_apart(header, above[-1])
     stands_out = any(_heads_numbers(fitting, position) for position in range(width))
     if all(_is_title(record) for record in above):
         # A single word might be a header that names only its first column.
@@ -54,6 +62,38 @@ def _by_shape(records: Sequence[Record]) -> Heading:
     if len(above[0].fields) == width and not stands_out:  # a header that leaves columns unnamed
         return Heading()
     return Heading(index, stands_out and is_set_apart)
+
+
+def _below_wide_title(records: Sequence[Record], top: int, width: int) -> tuple[int, int]:
+    """The likeliest header if the record at `top` is a title as wide as the table, and how many signs say so.
+
+    Ordinary files show any one of the signs: years as names, say, or units in the first row.
+    """
+    best = top, 0
+    has_value = any(_NUMBER_OR_DATE.fullmatch(field) for field in records[top].fields)
+    for index in range(top + 1, min(_MOST_TITLE_LINES + 1, len(records) - 1)):
+        before, header, after = records[index - 1 : index + 2]
+        is_set_apart = _is_set_apart(header, before) and not _is_set_apart(after, header)
+        is_under_prose = all(map(_is_title, records[:index])) and not _is_prose(header)
+        signs = has_value + is_set_apart + is_under_prose
+        if not signs or len(header.fields) != width or _filled(header) < 2 or not _could_be_header(header):
+            continue
+        between = [record for record in records[top + 1 : index] if len(record.fields) == width]
+        fitting = [record for record in records[index + 1 :] if len(record.fields) == width]
+        signs += any(
+            not is_null_marker(name)
+            and not any(_NUMBER_OR_DATE.fullmatch(record.fields[position]) for record in between)
+            and _heads_numbers(fitting, position)
+            for position, name in enumerate(header.fields)
+            if name.strip()
+        )
+        if signs > best[1] and len(fitting) * 2 > len(records) - index - 1:
+            best = index, signs
+    return best
+
+
+def _is_set_apart(record: Record, before: Record) -> bool:
+    return record.line > before.last_line + 1 or not _filled(before)
 
 
 def names_are(record: Record, declared: Set[str]) -> bool:
