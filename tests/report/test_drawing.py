@@ -14,6 +14,7 @@ from checkmill.config.loading import load_settings
 from checkmill.report.changes import config_changes
 from checkmill.report.charts import HEIGHT, Chart, Reading, Scale, sparkline
 from checkmill.report.dates import date_key, parse_key
+from checkmill.report.findings import reading
 from checkmill.report.runs import Run, as_list
 from checkmill.report.timeline import Timeline
 from tests.storage.sets import day, make_set
@@ -28,6 +29,15 @@ def test_a_missed_run_leaves_a_gap_unless_there_is_no_schedule():
     assert days(1, 32, 60, 91).slots == [0, 1, 2, 3]
     assert days(1, 2, 3, 4, 900, 901).slots == [0, 1, 2, 3, 17, 18]
     assert days(1, 2, 3, 4, 50, 100, 150).slots == list(range(7))
+
+
+@pytest.mark.parametrize(("band", "shown"), [((8, 20), (8, 10)), ((15, 20), (15, 20))])
+def test_bands_that_do_not_overlap_give_way_to_that_of_the_failed_check(band, shown):
+    checks = [
+        {"check_id": name, "status": status, "is_critical": False, "lower_bound": lower, "upper_bound": upper}
+        for name, status, lower, upper in (("a", "Success", 0, 10), ("b", "Failure", *band))
+    ]
+    assert reading(5, checks) == Reading(5, *shown, "failed")
 
 
 def test_narrow_cells_merge_but_not_over_a_gap():

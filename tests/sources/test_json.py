@@ -253,6 +253,12 @@ def test_a_mode_goes_on_and_counts(mode, values, outcome, caplog):
     assert warning.startswith(f"Source 'data': 3 bad records {outcome}. The first: data.json, line 2: ")
 
 
+def test_a_column_is_missed_in_a_source_that_has_none():
+    metrics = {"regular": {"nullValues": [{"id": "nulls", "source": "data", "columns": ["day"]}]}}
+    [problem] = checkmill.run(job("{}", metrics=metrics), {}).problems
+    assert problem.endswith("there is no column 'day', since the source has no columns")
+
+
 def test_files_of_a_folder_share_their_types_and_are_named_when_bad():
     Path("in").mkdir()
     for name, content in (("1", '{"a":1}\n{"a":2}'), ("2", '[{"b":true},\n{"a":2.5}]'), ("3", '{"a":4}')):

@@ -76,6 +76,7 @@ def test_a_wrong_url(url, message):
         ("postgres", "db:1/dq?ssl=true&ApplicationName=a%20b", {"sslmode": "verify-full", "application_name": "a b"}),
         ("postgres", "[::1]/dq?sslmode=require&ssl=true", {"host": "::1", "dbname": "dq", "sslmode": "require"}),
         ("postgres", "db/dq?currentSchema=a b", {"options": r"-c search_path=a\ b"}),
+        ("postgres", "db/dq?targetServerType=preferSecondary", {"target_session_attrs": "prefer-standby"}),
         ("mysql", "db/dq?useSSL=false&connectTimeout=1500", {"ssl_disabled": True, "connect_timeout": 2}),
         ("mssql", "db:1433;databaseName=dq;encrypt=true;", {"port": "1433", "database": "dq", "encryption": "require"}),
         ("mssql", "db;instanceName=two;password={a;}}b}", {"server": "db\\two", "password": "a;}b"}),

@@ -18,6 +18,7 @@ from checkmill.databases.types import Timestamp, wall_clock
 _DEADLOCK, _NOT_SERIALIZABLE, _NOT_SUPPORTED = "40P01", "40001", "0A000"
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _SERVER_TYPES = {"any": "any", "primary": "read-write", "master": "read-write", "secondary": "read-only"}
+_SERVER_TYPES |= {"slave": "read-only", "prefersecondary": "prefer-standby", "preferslave": "prefer-standby"}
 # A column that Checkita's user gave a zone then reads and writes as one without.
 _IN_UTC = "SET LOCAL TIME ZONE 'UTC'"
 

@@ -93,6 +93,8 @@ class Relation:
 
 
 def missing_column(name: str, names: Sequence[str]) -> DataError:
+    if not names:
+        return DataError(f"there is no column '{name}', since the source has no columns")
     if any(_LIKE_A_CELL.fullmatch(each) for each in names):  # and so perhaps personal
         return DataError(f"there is no column '{name}', and the header looks like a row of data")
     return DataError(f"there is no column '{name}' among {listing(names)}{did_you_mean(name, names)}")

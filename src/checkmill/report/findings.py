@@ -21,13 +21,18 @@ class Incident:
 
 
 def reading(value: float, checks: Sequence[Row]) -> Reading:
-    """What all of the checks allow, and the worst of their verdicts."""
+    """What all of the checks allow, and the worst of their verdicts. If no value suits all, what the worst allows."""
     lowers, uppers = (
         [end for check in checks if (end := check.get(name)) is not None and not math.isnan(end)]
         for name in ("lower_bound", "upper_bound")
     )
+    lower, upper = max(lowers, default=None), min(uppers, default=None)
     worst = verdict(min(checks, key=worst_first)["status"]) if checks else None
-    return Reading(value, max(lowers, default=None), min(uppers, default=None), worst)
+    if lower is not None and upper is not None and lower > upper:
+        bands = (reading(value, [check]) for check in sorted(checks, key=worst_first) if len(checks) > 1)
+        band = next((each for each in bands if each.allowed), Reading(value))
+        lower, upper = band.lower, band.upper
+    return Reading(value, lower, upper, worst)
 
 
 def worst_first(check: Row) -> tuple[int, bool, str]:
