@@ -197,6 +197,25 @@ def test_no_value_is_bent_to_fit(caplog):
     assert [int(message.split()[2]) for message in caplog.messages] == [len(each) for each in misfits.values()]
 
 
+@pytest.mark.parametrize(
+    ("kind", "value", "says"),
+    [
+        ("double", "1,5", "most values have a decimal comma"),
+        ("double", "1,234.5", "some values seem to have separators between their thousands"),
+        ("date", "31.01.2026", "most values are written day first; set the option dateFormat=d.M.yyyy."),
+    ],
+)
+def test_a_misfit_is_explained_by_its_spelling(kind, value, says):
+    failure = failure_of(job(json.dumps([{"a": value}]), schemas=declared(a=kind)))
+    assert (f"does not fit the type {kind}: {says}" in failure, value in failure) == (True, False)
+
+
+def test_with_no_schema_misspelt_numbers_are_warned_of(caplog):
+    content_of(job('{"a":{"b":"1,5"},"c":"Lee, Ann","d":"2.5"}\n{"a":{"b":"2"}}'))
+    [warning] = caplog.messages
+    assert warning.startswith("Source 'data': data.json, key 'a.b': most values have a decimal comma")
+
+
 def test_an_avro_schema_declares_nested_types(caplog):
     money = {"type": "bytes", "logicalType": "decimal", "precision": 20, "scale": 2}
     item = avro_record("item", n="int", prices={"type": "array", "items": money})

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC
+from typing import NamedTuple
 
 from checkmill.sources.delimited.entry import ReadOptions
 from checkmill.syntax.dates import ISO_TIMESTAMP, DatePattern, date_pattern
@@ -12,6 +13,7 @@ DECIMAL_COMMA = r"\s*[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?\s*"
 _DECIMAL_POINT = DECIMAL_COMMA.replace(",", r"\.")
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 _GROUPED = r"\s*[+-]?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?\s*"
+_IP_ADDRESS = r"\s*[0-9]+(?:\.[0-9]+){3}\s*"
 _NULL_MARKERS = ("na", "n/a", "#n/a", "null", "none", "nil", "nan", "\\n", "-", "--", "?", ".")
 _DAYS = (
     *(
@@ -24,6 +26,12 @@ _DAYS = (
     *("d MMM yyyy", "d MMMM yyyy", "d-MMM-yyyy", "d-MMM-yy", "MMM d, yyyy", "MMMM d, yyyy"),
 )
 _TIMES = ("", " H:mm", " H:mm:ss", " H:mm[:ss]", " H:mm:ss.SSS", " h:mm[:ss] a", "'T'HH:mm:ss", "HHmmss")
+
+
+class DateSpelling(NamedTuple):
+    order: str
+    """In words, such as "day first"."""
+    patterns: Sequence[str]
 
 
 def is_null_marker(text: str) -> bool:
@@ -46,11 +54,47 @@ def explain_misfit(misfit: str, sample: Sequence[str], column_type: ColumnType, 
 def doubt_about_numbers(sample: Sequence[str], separator: str) -> str | None:
     """For a column of text, which metrics read as numbers with a decimal point."""
     if separator == ".":
-        return _other_separator(sample, separator)
+        return _other_separator(sample, separator) or _thousands(sample)
     with_points = [value for value in sample if "." in value and re.fullmatch(_GROUPED, value)]
     if with_points and _most(sample, lambda value: re.fullmatch(r"[-+0-9.,\s]+", value)):
         return "some values seem to have points between their thousands, which are not read as such"
     return None
+
+
+def doubt_about_json(sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str | None:
+    """For the values at one key. JSON has no option for the spelling of numbers."""
+    if column_type.is_temporal:
+        return _doubt_about_dates(sample, column_type, options)
+    if not (column_type.is_exact or column_type.is_floating or column_type.kind == "string"):
+        return None
+    if _other_separator(sample, "."):
+        fault = "most values have a decimal comma or one between thousands, which cannot be read"
+    elif not (fault := _thousands(sample) or ""):
+        return None
+    return f"{fault}; declare it a string, and mend it with replace() in a select source"
+
+
+def other_date_spelling(sample: Sequence[str], pattern: DatePattern) -> DateSpelling | None:
+    """If most values do not fit the pattern, and do fit another."""
+    sample = [value.strip() for value in sample]
+    misfits = sorted((value for value in sample if not _parses(value, pattern)), key=len)
+    if not misfits or len(misfits) * 2 < len(sample):
+        return None
+    if not (fitting := _likeliest_patterns(misfits[len(misfits) // 2], sample)):
+        return None
+    first = fitting[0][0] if len(fitting) == 1 else ""
+    return DateSpelling({"d": "day first", "M": "month first"}.get(first, "in another pattern"), fitting)
+
+
+def _thousands(sample: Sequence[str]) -> str | None:
+    """Only the larger numbers have separators, so a few are enough, and they are those that weigh most."""
+    others = [value for value in sample if not re.fullmatch(rf"\s*{_NUMBER}\s*", value)]
+    grouped = [value for value in others if re.fullmatch(_GROUPED, value) and not re.fullmatch(_IP_ADDRESS, value)]
+    if len(grouped) * 2 <= len(others):
+        return None
+    if len(set(map(len, sample))) == 1 and not any("," in value for value in grouped):  # phone numbers and codes
+        return None
+    return "some values seem to have separators between their thousands, and are not read as numbers"
 
 
 def _most(sample: Sequence[str], fits: Callable[[str], object]) -> bool:
@@ -87,17 +131,28 @@ def _explain_number(misfit: str, sample: Sequence[str], column_type: ColumnType,
     return "it is out of range"
 
 
-def _explain_date(misfit: str, sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str:
+def _date_option(column_type: ColumnType, options: ReadOptions) -> tuple[str, DatePattern]:
     is_date = column_type.kind == "date"
-    option, pattern = ("dateFormat", options.date_format) if is_date else ("timestampFormat", options.timestamp_format)
-    if not _most(sample, lambda value: _parses(value, pattern)):
-        if is_date and _most(sample, lambda value: ":" in value and re.fullmatch(ISO_TIMESTAMP.regex, value)):
-            return "most values have a time of day; declare the column a timestamp"
-        if fitting := _likeliest_patterns(misfit, sample):
-            first = fitting[0][0] if len(fitting) == 1 else ""
-            order = {"d": "day first", "M": "month first"}.get(first, "in another pattern")
-            choices = " or ".join(f"{option}={text}" for text in fitting)
-            return f"most values are written {order}; set the option {choices}"
+    return ("dateFormat", options.date_format) if is_date else ("timestampFormat", options.timestamp_format)
+
+
+def _doubt_about_dates(sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str | None:
+    option, pattern = _date_option(column_type, options)
+    if _most(sample, lambda value: _parses(value, pattern)):
+        return None
+    is_date = column_type.kind == "date"
+    if is_date and _most(sample, lambda value: ":" in value and re.fullmatch(ISO_TIMESTAMP.regex, value)):
+        return "most values have a time of day; declare the column a timestamp"
+    if not (found := other_date_spelling(sample, pattern)):
+        return None
+    choices = " or ".join(f"{option}={text}" for text in found.patterns)
+    return f"most values are written {found.order}; set the option {choices}"
+
+
+def _explain_date(misfit: str, sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str:
+    if doubt := _doubt_about_dates(sample, column_type, options):
+        return doubt
+    option, pattern = _date_option(column_type, options)
     if re.fullmatch(pattern.regex, misfit):
         return "there is no such day"
     return f"it does not fit {pattern.text}, which the option {option} can replace"

@@ -6,7 +6,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -16,8 +16,10 @@ from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import ReadOptions
 from checkmill.sources.delimited.text import LONGEST_ROW, open_text
 from checkmill.sources.files.datafile import DataFile
+from checkmill.sources.records.json_types import ITEMS, JsonPath
 
 _CHUNK = 1 << 20
+_SAMPLE_SIZE = 200
 _SPACE = re.compile(r"[ \t\r\n]*")
 _LONE_CR = re.compile(rb"\r[^\r\n]")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
@@ -56,6 +58,17 @@ class JsonFile:
             line, text = next(islice(records, index, None), (0, b""))
         return f"{self.name}, line {line}: {fault or _flaw(text, self.layout)}"
 
+    def first_records(self) -> list[Any]:
+        """Enough to judge a spelling by, less those that are not JSON. Numbers are kept as text."""
+        found, size = [], 0
+        with closing(self._records()) as records:
+            for _, text in islice(records, _SAMPLE_SIZE):
+                if (size := size + len(text)) > _CHUNK:
+                    break
+                with suppress(ValueError, RecursionError):
+                    found.append(_DECODER.decode(text.decode()))
+        return found
+
     def _records(self) -> Generator[tuple[int, bytes]]:
         with _using(self.name), self.path.open("rb") as file:
             if self.layout == "newline_delimited":
@@ -63,6 +76,19 @@ class JsonFile:
             else:
                 with io.TextIOWrapper(file, "utf-8", "surrogateescape") as text:
                     yield from _Scanner(text, self.name).records()
+
+
+def texts_at(records: list[Any], path: JsonPath) -> list[str]:
+    """The first texts and numbers at a place in the records."""
+    values = records
+    for step in path:
+        if step == ITEMS:
+            values = [item for each in values if isinstance(each, list) for item in each]
+        elif isinstance(step, str):
+            values = [each.get(step) for each in values if isinstance(each, dict)]
+        else:
+            values = [item for each in values if isinstance(each, dict) for item in each.values()]
+    return [each for each in values if each and isinstance(each, str)][:_SAMPLE_SIZE]
 
 
 def open_json(file: DataFile, options: ReadOptions, new_path: Callable[[str], Path]) -> JsonFile:

@@ -11,18 +11,19 @@ from checkmill.engines.cells import missing, only_if, present
 from checkmill.engines.duckdb.files.scans import path_list, stacked
 from checkmill.engines.duckdb.json_values import texts
 from checkmill.engines.duckdb.json_values.inference import JSON, infer, survey
-from checkmill.engines.duckdb.json_values.typed import TypedReader, first_of
+from checkmill.engines.duckdb.json_values.typed import Misfit, TypedReader, first_of
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.scan import Scan
 from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST
+from checkmill.sources.delimited.spelling import doubt_about_json
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.records.entries import JSON_OPTIONS, JsonSource
-from checkmill.sources.records.json_files import TOO_LARGE, JsonFile, open_json
-from checkmill.sources.records.json_types import Slot, spellings
+from checkmill.sources.records.json_files import TOO_LARGE, JsonFile, open_json, texts_at
+from checkmill.sources.records.json_types import Slot, show_json_path, spellings
 from checkmill.syntax.sql import Expr, any_of, call, column, literal, named, select, sql
-from checkmill.syntax.types import Column, ColumnType
+from checkmill.syntax.types import STRING, Column, ColumnType
 from checkmill.wording import counted, did_you_mean, listing
 
 _FAULT = "fault"
@@ -67,6 +68,8 @@ class JsonFormat:
         outputs = [named(values[each], f"c{place}") for place, each in enumerate(wanted)]
         stored = self._workspace.store(scan.select([*outputs, named(fault, _FAULT)]))
         self._settle(stored, opened, reader.misfits)
+        if root.is_inferred and opened:
+            self._doubt_numbers(opened[0], replace(root, inner=tuple(slots)))
         outputs = [named(column(f"c{place}"), each.sql_name) for place, each in enumerate(wanted)]
         return select(outputs or [literal(1)], stored)
 
@@ -119,7 +122,7 @@ class JsonFormat:
                 self._workspace.notify(f"no record of {place} has the key '{name}', so that column is null{hint}")
         return replace(self._root, inner=tuple(slots))
 
-    def _settle(self, stored: exp.Table, files: Sequence[JsonFile], misfits: Sequence[str]) -> None:
+    def _settle(self, stored: exp.Table, files: Sequence[JsonFile], misfits: Sequence[Misfit]) -> None:
         query = "select min(rowid), fault, count(*) from $stored where fault is not null group by fault order by 1"
         tallies, mode = self._session.fetch(sql(query, stored=stored.this)), self._options.mode
         for row, fault, count in tallies:
@@ -134,12 +137,26 @@ class JsonFormat:
         if tallies and mode == DROPMALFORMED:
             self._session.fetch(exp.Delete(this=stored, where=exp.Where(this=present(column(_FAULT)))))
 
-    def _explain(self, files: Sequence[JsonFile], row: int, fault: str | None) -> str:
+    def _doubt_numbers(self, file: JsonFile, root: Slot) -> None:
+        """Metrics read text as numbers, and pass over what is spelt otherwise."""
+        paths = [path for path, slot in root.walk() if slot.type == STRING]
+        records = file.first_records() if paths else []
+        for path in paths:
+            if doubt := doubt_about_json(texts_at(records, path), STRING, self._options):
+                self._workspace.notify(f"{file.name}, key '{show_json_path(path)}': {doubt}")
+
+    def _in_words(self, file: JsonFile, misfit: Misfit | None) -> str | None:
+        if misfit is None:
+            return None
+        doubt = doubt_about_json(texts_at(file.first_records(), misfit.path), misfit.type, self._options)
+        return f"{misfit}: {doubt}" if doubt else str(misfit)
+
+    def _explain(self, files: Sequence[JsonFile], row: int, misfit: Misfit | None) -> str:
         for file in files[:-1]:
             if row < (count := self._count(file)):
-                return file.explain(row, fault)
+                return file.explain(row, self._in_words(file, misfit))
             row -= count
-        return files[-1].explain(row, fault)
+        return files[-1].explain(row, self._in_words(files[-1], misfit))
 
     def _records(self, files: Sequence[JsonFile]) -> Expr:
         """The text of each record, in order. It is null for a line that is not JSON."""

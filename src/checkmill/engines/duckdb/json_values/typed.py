@@ -30,6 +30,18 @@ class Typed:
     """Null, or a place in `TypedReader.misfits`. None if every value fits."""
 
 
+@dataclass(frozen=True)
+class Misfit:
+    """A place in the records, whose value is not of its type."""
+
+    path: JsonPath
+    type: ColumnType
+
+    def __str__(self) -> str:
+        what = f"the value of '{show_json_path(self.path)}'" if self.path else "the value"
+        return f"{what} does not fit the type {self.type.kind if self.type.children else self.type}"
+
+
 def first_of(values: Sequence[Expr | None]) -> Expr | None:
     given = [each for each in values if each is not None]
     return call("coalesce", *given) if len(given) > 1 else given[0] if given else None
@@ -38,8 +50,8 @@ def first_of(values: Sequence[Expr | None]) -> Expr | None:
 class TypedReader:
     def __init__(self, options: ReadOptions, primitives: Primitives) -> None:
         self._options, self._primitives = options, primitives
-        self.misfits: list[str] = []
-        """What may be wrong with a record, in words."""
+        self.misfits: list[Misfit] = []
+        """What may be wrong with a record."""
 
     def whole(self, text: Expr, slot: Slot, scan: Scan) -> Typed:
         """`text` is valid JSON with no space before it, or null."""
@@ -83,7 +95,7 @@ class TypedReader:
         if slot.is_inferred:
             return Typed(value)
         value = scan.share(value)
-        self.misfits.append(self._misfit(path, slot.type))
+        self.misfits.append(Misfit(path, slot.type))
         failed = sql("$value is null and $raw is not null", value=value, raw=raw)
         return Typed(value, first_of([only_if(failed, literal(len(self.misfits) - 1)), inner]))
 
@@ -116,11 +128,6 @@ class TypedReader:
         is_seconds = call("regexp_full_match", raw, "-?[0-9]{1,11}")
         seconds = call("to_timestamp", sql("try_cast(cast($raw as text) as bigint)", raw=raw))
         return call("coalesce", moment, only_if(is_seconds, seconds))
-
-    @staticmethod
-    def _misfit(path: JsonPath, to: ColumnType) -> str:
-        what = f"the value of '{show_json_path(path)}'" if path else "the value"
-        return f"{what} does not fit the type {to.kind if to.children else to}"
 
 
 class _Bindings(Scan):
