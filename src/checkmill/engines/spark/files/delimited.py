@@ -11,7 +11,7 @@ from checkmill.engines.spark.columns import as_type
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.conversions import Converter
 from checkmill.engines.spark.files.faults import Parsed, parse
-from checkmill.engines.spark.files.heads import Head, first_lines, head_of
+from checkmill.engines.spark.files.heads import Head, check_utf8_marks, first_lines, head_of
 from checkmill.engines.spark.files.lines import is_wide, joined_lines, separate_lines
 from checkmill.engines.spark.files.listing import FOLDERS, Files
 from checkmill.engines.spark.files.syntax import Grammar
@@ -173,6 +173,7 @@ def _misfits(passes: Sequence[_Pass]) -> Iterator[Misfits]:
 def _heads(files: Files, source: TextSource, schema: Schema | None) -> list[Head]:
     """A file that starts like an earlier one, and has no title, is known by its first line alone."""
     options, has_header = source.read_options, isinstance(source, DelimitedSource) and source.header
+    check_utf8_marks(files, options.encoding)
     if len(files.members) == 1:
         return [head_of(files, files.members[0], options.encoding, options.skip_rows or 0)]
     heads, known = [], set[bytes]()

@@ -1,5 +1,6 @@
 """The first lines of text files, from which their layout is learnt just as on DuckDB."""
 
+import codecs
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from checkmill.sources.delimited.text import open_text
 from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.files.remote import Range
 from checkmill.syntax.sql import Expr
+from checkmill.syntax.types import STRING, Column
 
 _MOST_LINES, _LONGEST_LINE, _START = 1000, 1 << 20, 1024
 
@@ -30,6 +32,23 @@ class Head(DataFile):
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         yield io.BytesIO(self.content)
+
+
+def check_utf8_marks(files: Files, encoding: str | None) -> None:
+    """Raises if a file has UTF-8's byte order mark, against the option. Hadoop drops it from a first line."""
+    if not encoding or encoding == "utf-8":
+        return
+    # With multiLine, the CSV reader takes the bytes as they come.
+    options = {"multiLine": "true", "encoding": "ISO-8859-1", "sep": "\x01", "quote": ""}
+    frame = files.load("csv", options, files.workspace.outline([Column("#line", STRING)]).schema.fields)
+    outputs = "`#line` as line", "_metadata.file_path as file", "monotonically_increasing_id() as id"
+    lines = spark_sql(
+        "select * from $lines" if files.members[1:] else "select * from $lines limit 1",
+        lines=files.workspace.name(frame.selectExpr(*outputs)),
+    )
+    query = "select file from $lines group by file having min_by(startswith(line, $mark), id) order by file limit 1"
+    for (uri,) in files.workspace.session.fetch(spark_sql(query, lines=lines, mark=codecs.BOM_UTF8.decode("latin-1"))):
+        open_text(Head(files.at(uri), codecs.BOM_UTF8), encoding)
 
 
 def head_of(files: Files, file: File, encoding: str | None, skipped: int = 0) -> Head:

@@ -9,7 +9,7 @@ from checkmill.engines.scan import Scan
 from checkmill.engines.spark.columns import column_type, schema_text
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.faults import Parsed, parse
-from checkmill.engines.spark.files.heads import Head, starts
+from checkmill.engines.spark.files.heads import Head, check_utf8_marks, starts
 from checkmill.engines.spark.files.lines import charset, is_wide, separate_lines, whole_files
 from checkmill.engines.spark.files.listing import FOLDERS, File, Files
 from checkmill.engines.spark.session import Frame
@@ -60,6 +60,7 @@ class JsonFormat:
     def __init__(self, files: Files, source: JsonSource, schema: Schema | None) -> None:
         self._workspace, self._options, self._is_declared = files.workspace, source.read_options, schema is not None
         self._workspace.warn_of_options(source.unknown_options, list(JSON_OPTIONS))
+        check_utf8_marks(files, self._options.encoding)
         alike: dict[tuple[str, bool], list[File]] = {}
         for head in starts(files, self._options.encoding):
             alike.setdefault(self._layout(head), []).append(head.file)
