@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
+from json.encoder import encode_basestring as _quoted
 from typing import Any
 
 from checkmill.errors import ChecksFailedError
@@ -100,8 +101,14 @@ class ErrorRow:
 
     @property
     def error_hash(self) -> str:
-        text = self.metric_id + self.status + self.message + compact_json(self.row_data)
-        return hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()
+        return json_and_hash(self)[1]
+
+
+def json_and_hash(error: ErrorRow) -> tuple[str, str]:
+    """Its `row_data` as JSON, and its hash. `compact_json` gives the same text, but is slow to start on each row."""
+    data = "{" + ",".join([f"{_quoted(name)}:{_quoted(cell)}" for name, cell in error.row_data.items()]) + "}"
+    text = error.metric_id + error.status + error.message + data
+    return data, hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()
 
 
 @dataclass(frozen=True)

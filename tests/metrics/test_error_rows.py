@@ -4,6 +4,10 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from checkmill.results import ErrorRow, Status, compact_json
 
 KEYED = {"columns": ["a"], "source": {"keyFields": ["b"]}}
 
@@ -84,3 +88,9 @@ def test_a_missing_column_breaks_only_its_own_metric(run_on):
     assert (error.metric_id, error.status) == ("emial", "Error")
     assert "no column 'emial' among id, email; did you mean 'email'?" in error.message
     assert not result.complete
+
+
+@given(st.dictionaries(st.text(), st.text(), max_size=3))
+def test_the_hash_is_of_the_json_that_outputs_have(cells):
+    error = ErrorRow(metric_id="m", status=Status.FAILURE, message="No.", row_data=cells)
+    assert error.error_hash == hashlib.md5(f"mFailureNo.{compact_json(cells)}".encode()).hexdigest()

@@ -31,19 +31,27 @@ class Scan:
         return column(self._names[value])
 
     def select(self, outputs: Sequence[Expr], where: Expr | None = None) -> exp.Select:
-        """A query for these outputs, over one subquery for each depth of the shared values that they need."""
-        layers: dict[int, list[Expr]] = {}
-        for name in self._needed([*outputs, where] if where else outputs):
-            if name in self._values:
-                layers.setdefault(self._depths[name], []).append(named(self._values[name], name))
-        rows = self._rows
-        for depth in sorted(layers):
-            rows = select([exp.Star(), *layers[depth]], rows)
-        return select(outputs, rows, where)
+        """A query for these outputs. A value that `where` does not need is computed only for the rows that pass."""
+        early = self._needed([where]) if where else []
+        late = [name for name in self._needed(outputs) if name in self._values and name not in early]
+        rows = self._with_values(self._rows, early)
+        if where and late:
+            rows, where = select([exp.Star()], rows, where), None
+        return select(outputs, self._with_values(rows, late), where)
 
     def source_columns(self, values: Sequence[Expr]) -> set[str]:
         """The relation's columns that these values are computed from."""
         return set(self._needed(values)) - self._values.keys()
+
+    def _with_values(self, rows: Expr, names: Iterable[str]) -> Expr:
+        """One subquery for each depth of the shared values among these."""
+        layers: dict[int, list[Expr]] = {}
+        for name in names:
+            if name in self._values:
+                layers.setdefault(self._depths[name], []).append(named(self._values[name], name))
+        for depth in sorted(layers):
+            rows = select([exp.Star(), *layers[depth]], rows)
+        return rows
 
     def _needed(self, values: Sequence[Expr]) -> list[str]:
         needed = _columns_in(values)

@@ -23,7 +23,7 @@ select "metric", "position", "cells" from (
 ) where "place" <= $limit
 """
 
-Cells = tuple[str | None, ...]
+Cells = tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class PlannedMetric:
     error_count: Reading | None
     in_error: Expr | Repeats | None
     row_data: dict[str, Expr]
-    """The text of each cell of an error row."""
+    """The text of each cell of an error row, which is empty for a null."""
     is_sensitive: bool
     seen: Expr | None
     """True for the rows that pass its filter."""
@@ -130,7 +130,7 @@ class Planner:
         for name in names:
             first_names.setdefault(self._relation.locate(name), name)
         return {
-            name: literal(MASK) if self._is_sensitive(column) else self._cell(column).text
+            name: literal(MASK) if self._is_sensitive(column) else call("coalesce", self._cell(column).text, "")
             for column, name in first_names.items()
         }
 

@@ -139,19 +139,18 @@ class SourceMetrics:
             self._measured.problems.append(f"The error rows of metric '{entry.id}' cannot be read: {rows}")
             return
         message, source_id = f"Expected {metric.measure.expectation}.", (entry.source,)
-        # Equal rows would have equal hashes.
-        distinct = dict.fromkeys(tuple([cell or "" for cell in row]) for row in rows)
+        names, keys, failure = tuple(metric.row_data), self._source.key_fields, Status.FAILURE
         self._measured.errors += [
             ErrorRow(
                 metric_id=entry.id,
-                status=Status.FAILURE,
+                status=failure,
                 message=message,
-                row_data=dict(zip(metric.row_data, row, strict=True)),
+                row_data=dict(zip(names, row, strict=True)),
                 source_id=source_id,
-                source_key_fields=self._source.key_fields,
+                source_key_fields=keys,
                 metric_columns=entry.columns,
             )
-            for row in distinct
+            for row in dict.fromkeys(rows)  # equal rows would have equal hashes
         ]
 
 

@@ -1,12 +1,13 @@
 """A run as the rows that every backend stores."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
-from checkmill.results import RunResult, compact_json, storable
+from checkmill.results import ErrorRow, RunResult, compact_json, json_and_hash, storable
 from checkmill.secrets import masked
 from checkmill.settings import Settings
 from checkmill.storage.encryption import Cipher
@@ -38,37 +39,30 @@ def result_set(run: RunResult, config: Mapping[str, Any], settings: Settings) ->
     encryption = settings.encryption
     cipher = Cipher(encryption.secret.get_secret_value()) if encryption else None
     protected = masked(config, encryption.key_fields, cipher.encrypt) if encryption and cipher else masked(config)
-    keeps_errors = settings.storage and settings.storage.save_errors_to_storage
-    run = replace(run, job_state=replace(run.job_state, config=protected), errors=run.errors if keeps_errors else ())
+    errors = run.errors if settings.storage and settings.storage.save_errors_to_storage else ()
+    run = replace(run, job_state=replace(run.job_state, config=protected), errors=())
     stored = StoredRun(run.reference_date.astimezone(UTC), run.execution_date.astimezone(UTC), run.complete)
-    rows = {table.name: list(_encoded(table, table.records(run), stored)) for table in TABLES}
-    if cipher and encryption and encryption.encrypt_error_data:
-        for row in rows[METRIC_ERRORS.name]:
-            row["row_data"] = cipher.encrypt(row["row_data"])
+    rows = {table.name: [_encoded(table, each, stored) for each in table.records(run)] for table in TABLES}
+    conceal = cipher.encrypt if cipher and encryption and encryption.encrypt_error_data else str
+    rows[METRIC_ERRORS.name] = list(_error_rows(errors, stored, conceal))
     return ResultSet(run.job_id, stored, rows)
 
 
-def _encoded(table: Table, records: Iterable[object], run: StoredRun) -> Iterator[Row]:
-    texts, lists, objects = (
-        (*table.named(Kind.ID), *table.named(Kind.TEXT)),
-        *map(table.named, (Kind.LIST, Kind.OBJECT)),
-    )
-    for record in records:
-        row = table.values(record)
-        for name in texts:
-            if row[name] is not None:
-                row[name] = storable(row[name])
-        for name in lists:
-            if row[name] is not None:
-                row[name] = _list_text(row[name])
-        for name in objects:
-            if row[name] is not None:
-                row[name] = storable(compact_json(row[name]))
-        row["execution_date"] = run.execution_date
-        yield row
+def _encoded(table: Table, record: object, run: StoredRun) -> Row:
+    row = table.values(record)
+    for column in table.columns:
+        value = row[column.name]
+        if value is not None and column.kind in (Kind.LIST, Kind.OBJECT):
+            value = compact_json(value)
+        row[column.name] = storable(value) if isinstance(value, str) else value
+    return row | {"execution_date": run.execution_date}
 
 
-@lru_cache(maxsize=64)
-def _list_text(names: tuple[str, ...]) -> str:
-    """Cached because all error rows of a metric have the same lists."""
-    return storable(compact_json(names))
+def _error_rows(errors: Iterable[ErrorRow], run: StoredRun, conceal: Callable[[str], str]) -> Iterator[Row]:
+    """There may be millions, and those of one metric and message differ only in their data."""
+    for _, alike in groupby(errors, attrgetter("metric_id", "status", "message")):
+        shared: Row = {}
+        for error in alike:
+            shared = shared or _encoded(METRIC_ERRORS, error, run)
+            data, error_hash = json_and_hash(error)
+            yield shared | {"row_data": conceal(storable(data)), "error_hash": error_hash}

@@ -6,6 +6,7 @@ there. It is listed in the run's `exact_values` as `[table, key, column, text]`.
 
 import json
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from checkmill.databases.base import Database
@@ -30,10 +31,13 @@ def encode(database: Database, results: ResultSet) -> tuple[dict[str, list[Row]]
 def _encode_table(database: Database, table: Table, rows: Sequence[Row], exact: list[Any]) -> None:
     texts = [column.name for column in table.columns if column.kind in _TEXTS]
     bounds = [column.name for column in table.columns if column.kind is Kind.DOUBLE and column.nullable]
+    for name in texts:
+        unfit = {text for text in set(map(itemgetter(name), rows)) if text and (not text.isascii() or "\0" in text)}
+        for row in rows if unfit else ():
+            row[name] = storable(row[name]) if row[name] in unfit else row[name]
+    if database.holds_empty_text and not table.named(Kind.DOUBLE):
+        return
     for row in rows:
-        for name in texts:
-            if (text := row[name]) and (not text.isascii() or "\0" in text):
-                row[name] = storable(text)
         if "result" in row:
             row["result"], row["additional_result"] = stored_result(database, row["result"], row["additional_result"])
         unheld = {name: name_of(row[name]) for name in bounds if row[name] and not holds(database, row[name])}
