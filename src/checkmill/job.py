@@ -10,20 +10,18 @@ from checkmill.config.dependencies import ranked_metrics, source_contexts, sourc
 from checkmill.config.loading import Setup
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.choice import start_engine
-from checkmill.engines.text_dates import doubt_about_pattern, doubts_about_filter
 from checkmill.errors import StorageError
 from checkmill.history import History
 from checkmill.metrics.composed import compose
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.measuring import RegularMetrics
 from checkmill.metrics.past import Past, read_past
+from checkmill.metrics.text_dates import doubts_about_dates
 from checkmill.results import ErrorRow, JobState, MetricResult, RunResult, Status, first_by_id
 from checkmill.secrets import masked
-from checkmill.sources.virtual import FilterSource, VirtualSource
 from checkmill.storage.backends import open_store
 from checkmill.storage.protocol import LedgerChange, Store
 from checkmill.storage.rows import result_set
-from checkmill.syntax.expressions import Condition
 from checkmill.targets.dispatch import Dispatch
 from checkmill.targets.target import folders_of
 from checkmill.version import CONFIG_API_VERSION, __version__
@@ -62,7 +60,8 @@ class Runner:
         Without `deliver`, the targets, the outbox and the state of the alerts are left alone.
         """
         result = evaluate(setup, self._catalog, frames, self.store, _samples(setup, errors_wanted), self._progress)
-        for doubt in _doubts_about_dates(setup, self._catalog, frames, result):
+        opened = [source for source in setup.job.sources if source.id not in frames]
+        for doubt in doubts_about_dates(self._catalog, opened, setup.job.regular_metrics, result.metrics):
             _log.warning("%s", doubt)
         if deliver:
             return _save_and_deliver(result, self.store, setup, replace_complete, self._progress)
@@ -169,36 +168,6 @@ def _plan(setup: Setup, catalog: Catalog) -> RegularMetrics:
     full_match = setup.settings.enablers.metric_engine_api == "rdd"
     run = RunFacts(setup.reference_date, setup.execution_date, full_match)
     return RegularMetrics(catalog.engine, catalog, setup.job.regular_metrics, run)
-
-
-def _doubts_about_dates(
-    setup: Setup, catalog: Catalog, frames: Mapping[str, object], result: RunResult
-) -> Iterator[str]:
-    """Only its metrics and filters tell that a text column is meant to hold dates, and in which pattern."""
-    records, engine, loaded = first_by_id(result.metric_records), catalog.engine, set()
-    filters: dict[tuple[str, Condition], str] = {}
-    for metric in setup.job.regular_metrics:
-        record = records.get(metric.id)
-        if not record or not record.computed:
-            continue
-        loaded.add(metric.source)
-        if metric.filter:
-            filters.setdefault((metric.source, metric.filter), f"Metric '{metric.id}'")
-        if hasattr(metric.params, "date_format") and (record.error_count or metric.is_reversed):
-            for name in metric.columns:
-                if doubt := doubt_about_pattern(
-                    engine, catalog[metric.source].relation, name, metric.params.date_format
-                ):
-                    yield f"Metric '{metric.id}': {doubt}"
-    for source in reversed(setup.job.sources):
-        if isinstance(source, VirtualSource) and source.id in loaded and source.id not in frames:
-            loaded.update(source.parent_sources)
-            for condition in source.expr if isinstance(source, FilterSource) else ():
-                filters.setdefault((source.parent_sources[0], condition), f"Source '{source.id}'")
-    for (source_id, condition), owner in filters.items():
-        yield from (
-            f"{owner}: {doubt}" for doubt in doubts_about_filter(engine, catalog[source_id].relation, condition)
-        )
 
 
 def _save_sources(setup: Setup, catalog: Catalog) -> None:

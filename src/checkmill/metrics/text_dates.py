@@ -1,14 +1,19 @@
 """Notice text that is taken for dates, and is none only for its spelling. Its first rows tell."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from sqlglot import exp
 
+from checkmill.engines.catalog import Catalog
 from checkmill.engines.protocol import Engine
 from checkmill.engines.relation import Relation
 from checkmill.errors import DataError
+from checkmill.metrics.entries import RegularMetric
+from checkmill.results import MetricResult
 from checkmill.sources.delimited.spelling import other_date_spelling
+from checkmill.sources.entries import Source
+from checkmill.sources.virtual import FilterSource, VirtualSource
 from checkmill.syntax.dates import ISO_TIMESTAMP, DatePattern
 from checkmill.syntax.expressions import Condition
 from checkmill.syntax.sql import Expr, select
@@ -24,7 +29,31 @@ _TAKE_ONE_DATE |= {"dayofmonth", "dayofweek", "dayofyear", "weekday", "weekofyea
 _TAKE_DATES = {"datediff", "months_between", "date_add", "date_sub", "add_months", "date_format", "date_trunc", "trunc"}
 
 
-def doubt_about_pattern(engine: Engine, relation: Relation, name: str, pattern: DatePattern | None) -> str | None:
+def doubts_about_dates(
+    catalog: Catalog, sources: Sequence[Source], metrics: Sequence[RegularMetric], records: Mapping[str, MetricResult]
+) -> Iterator[str]:
+    """Only its metrics and filters tell that a text column is meant to hold dates, and in which pattern."""
+    engine, loaded = catalog.engine, set()
+    filters: dict[tuple[str, Condition], str] = {}
+    for metric in (each for each in metrics if records[each.id].computed):
+        loaded.add(metric.source)
+        if metric.filter:
+            filters.setdefault((metric.source, metric.filter), f"Metric '{metric.id}'")
+        if hasattr(metric.params, "date_format") and (records[metric.id].error_count or metric.is_reversed):
+            relation, pattern = catalog[metric.source].relation, metric.params.date_format
+            doubts = (_doubt_about_pattern(engine, relation, name, pattern) for name in metric.columns)
+            yield from (f"Metric '{metric.id}': {doubt}" for doubt in doubts if doubt)
+    for source in reversed(sources):
+        if isinstance(source, VirtualSource) and source.id in loaded:
+            loaded.update(source.parent_sources)
+            for condition in source.expr if isinstance(source, FilterSource) else ():
+                filters.setdefault((source.parent_sources[0], condition), f"Source '{source.id}'")
+    for (source_id, condition), owner in filters.items():
+        for doubt in _doubts_about_filter(engine, catalog[source_id].relation, condition):
+            yield f"{owner}: {doubt}"
+
+
+def _doubt_about_pattern(engine: Engine, relation: Relation, name: str, pattern: DatePattern | None) -> str | None:
     """For a metric's column and its `dateFormat`. The relation is loaded."""
     if not (found := other_date_spelling(_sample(engine, relation, name), pattern or ISO_TIMESTAMP)):
         return None
@@ -32,7 +61,7 @@ def doubt_about_pattern(engine: Engine, relation: Relation, name: str, pattern: 
     return f"most values of '{name}' are written {found.order}; set its params.dateFormat to {choices}"
 
 
-def doubts_about_filter(engine: Engine, relation: Relation, condition: Condition) -> Iterator[str]:
+def _doubts_about_filter(engine: Engine, relation: Relation, condition: Condition) -> Iterator[str]:
     """The relation is loaded."""
     columns = (each for each in condition.tree.find_all(exp.Column) if _is_taken_for_a_date(each, relation))
     for name, written in {_name(each): each.sql("spark") for each in columns}.items():
