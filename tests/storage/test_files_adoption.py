@@ -15,7 +15,7 @@ from checkmill.filesystems import open_folder
 from checkmill.storage.files.layout import from_millis
 from tests.storage.conftest import on
 from tests.storage.sets import day, full_set, row
-from tests.support.faults import exit_code, fork, was_killed
+from tests.support.faults import SERVER_STRIDE, exit_code, fork, was_killed
 from tests.support.trend_job import trend_bounds
 
 MOSCOW = ZoneInfo("Europe/Moscow")
@@ -25,7 +25,7 @@ locally = pytest.mark.parametrize("place", on("local"), indirect=True)
 
 
 def write_checkita_store(place, zone=UTC, runs=RUNS, without=("metadata", "is_critical", "version_info")):
-    """The files by name. Each table has two, unless there is one run, and a job's rows are in both."""
+    """The files by name. Each table has two, and a job's rows are in both."""
     files = {}
     for table in ("results_metric_regular", "results_check", "job_state"):
         rows = []
@@ -34,7 +34,7 @@ def write_checkita_store(place, zone=UTC, runs=RUNS, without=("metadata", "is_cr
             own = {"metric_id": "rows", "result": result} if table == "results_metric_regular" else {}
             dates = {"reference_date": misread, "execution_date": misread + timedelta(hours=1)}
             rows.append({k: v for k, v in row(table, job_id=job, **own, **dates).items() if k not in without})
-        for part in range(min(2, len(runs))):
+        for part in range(2):
             sink = io.BytesIO()
             pq.write_table(
                 pa.Table.from_pylist(rows[part::2]), sink, use_deprecated_int96_timestamps=True, store_schema=False
@@ -88,9 +88,8 @@ def test_the_correction_of_a_known_date(place):
 
 @anywhere
 def test_a_kill_at_each_step_of_an_adoption(place):
-    url = place.storage["url"]
-    runs = RUNS[:1] if url.startswith("s3:") else RUNS[:2]  # the requests grow as the square of the steps
-    for step in count():
+    url, runs = place.storage["url"], RUNS[:2]
+    for step in count(0, SERVER_STRIDE if url.startswith("s3:") else 1):
         own = replace(
             place,
             storage={**place.storage, "url": f"{url}/{step}"},

@@ -19,6 +19,7 @@ from checkmill.filesystems.s3 import S3Folder
 from checkmill.storage.tables import TABLES
 from tests.storage.conftest import on
 from tests.storage.sets import comparable, day, full_set, make_set, queue
+from tests.support.at_once import run_at_once
 from tests.support.faults import exit_code, fork, relay_to, was_killed
 
 anywhere = pytest.mark.parametrize("place", on("local", "s3"), indirect=True)
@@ -218,10 +219,8 @@ def test_sixteen_runs_at_once(place, project):
         "app.conf", "dbType: sqlite, url: results.db", f"dbType: file, url: {json.dumps(place.storage['url'])}"
     )
     dates = [f"2026-01-{1 + number % 6:02}" for number in range(16)]
-    processes = [project.start("run", "-a", "app.conf", "-j", "job.conf", "-m", "-d", date) for date in dates]
-    for process in processes:
-        _, errors = process.communicate(timeout=300)
-        assert (process.returncode, errors) == (0, "")
+    commands = [["run", "-a", "app.conf", "-j", "job.conf", "-m", "-d", date] for date in dates]
+    assert run_at_once(commands) == ([0] * 16, "")
     store = place.open()
     runs = store.runs("orders")
     assert [run.reference_date for run in runs] == [day(number) for number in range(1, 7)]

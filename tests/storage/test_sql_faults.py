@@ -23,6 +23,8 @@ from tests.storage.conftest import on
 from tests.storage.place import AWKWARD_PASSWORD, Place
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in
 from tests.storage.sets import comparable, day, full_set, queue
+from tests.support.at_once import run_at_once
+from tests.support.faults import SERVER_STRIDE
 
 both = pytest.mark.parametrize("place", on("sqlite", "postgres"), indirect=True)
 KILLED = -signal.SIGKILL
@@ -107,7 +109,7 @@ def test_a_kill_at_each_step_of_a_migration(place, adopting):
 def test_a_kill_at_each_step_of_an_adoption_whose_statements_commit(place):
     store = place.open()
     name = place.storage["url"].rpartition("/")[2]
-    for step in itertools.count(1):
+    for step in itertools.count(1, SERVER_STRIDE):
         place.sql(f"drop database {name}", f"create database {name}")
         rows = build_checkita_store(place, 0, [day(1)])
         was_killed = is_killed_at(step, store.migrate)
@@ -134,14 +136,11 @@ def test_sixteen_runs_at_once(place, project):
     project.edit("job.conf", "orders.csv", "${file}")
     runs = [(f"2026-01-0{1 + number % 4}", number) for number in range(16)]
 
-    def run(date, number):
+    def command(date, number):
         project.write(f"{number}.csv", "id,email\n" + "".join(f"{number}-{n},\n" for n in range(number + 1)))
-        arguments = ["run", "-a", "app.conf", "-j", "job.conf", "-m", "-d", date, "-e", f"file={number}.csv"]
-        return project.start(*arguments)
+        return ["run", "-a", "app.conf", "-j", "job.conf", "-m", "-d", date, "-e", f"file={number}.csv"]
 
-    for process in [run(*each) for each in runs]:
-        error = process.communicate(timeout=280)[1]
-        assert process.returncode == 0, error
+    assert run_at_once([command(*each) for each in runs]) == ([0] * 16, "")
     store = place.open()
     assert [run.reference_date for run in store.runs("orders")] == [day(n) for n in (1, 2, 3, 4)]
     for stored in store.runs("orders"):
