@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install-check bench bench-all
+.PHONY: demo test test-all lint install-check bench bench-all
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/flights/unpack.py
@@ -9,6 +9,9 @@ demo: .venv/demo-ready
 	cd examples/flights && ../../$(BIN)/checkmill report -a application.conf --show-rows -o report.html
 
 test: .venv/dev-ready
+	$(BIN)/pytest -n 3 --dist loadgroup -m 'not slow'
+
+test-all: .venv/dev-ready
 	$(BIN)/pytest -n 3 --dist loadgroup
 
 lint: .venv/dev-ready

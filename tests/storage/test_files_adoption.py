@@ -15,7 +15,7 @@ from checkmill.filesystems import open_folder
 from checkmill.storage.files.layout import from_millis
 from tests.storage.conftest import on
 from tests.storage.sets import day, full_set, row
-from tests.support.faults import SERVER_STRIDE, exit_code, fork, was_killed
+from tests.support.faults import exit_code, fork, was_killed
 from tests.support.trend_job import trend_bounds
 
 MOSCOW = ZoneInfo("Europe/Moscow")
@@ -89,7 +89,7 @@ def test_the_correction_of_a_known_date(place):
 @anywhere
 def test_a_kill_at_each_step_of_an_adoption(place):
     url, runs = place.storage["url"], RUNS[:2]
-    for step in count(0, SERVER_STRIDE if url.startswith("s3:") else 1):
+    for step in count():
         own = replace(
             place,
             storage={**place.storage, "url": f"{url}/{step}"},

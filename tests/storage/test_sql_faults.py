@@ -24,7 +24,6 @@ from tests.storage.place import AWKWARD_PASSWORD, Place
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in
 from tests.storage.sets import comparable, day, full_set, queue
 from tests.support.at_once import run_at_once
-from tests.support.faults import SERVER_STRIDE
 
 both = pytest.mark.parametrize("place", on("sqlite", "postgres"), indirect=True)
 KILLED = -signal.SIGKILL
@@ -109,7 +108,7 @@ def test_a_kill_at_each_step_of_a_migration(place, adopting):
 def test_a_kill_at_each_step_of_an_adoption_whose_statements_commit(place):
     store = place.open()
     name = place.storage["url"].rpartition("/")[2]
-    for step in itertools.count(1, SERVER_STRIDE):
+    for step in itertools.count(1):
         place.sql(f"drop database {name}", f"create database {name}")
         rows = build_checkita_store(place, 0, [day(1)])
         was_killed = is_killed_at(step, store.migrate)

@@ -14,9 +14,6 @@ from urllib.parse import urlsplit
 from checkmill.filesystems.local import LocalFolder
 from checkmill.filesystems.s3 import S3Folder
 
-SERVER_STRIDE = 1 if os.environ.get("CHECKMILL_TEST_EVERY_STEP") else 3
-"""Killing an adoption on a server at every step takes minutes, as each step starts it afresh."""
-
 _WRITES = [
     *((LocalFolder, name) for name in ("write", "move", "delete", "swap")),
     *((S3Folder, name) for name in ("write", "delete", "swap")),
