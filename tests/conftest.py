@@ -19,10 +19,10 @@ settings.load_profile("seeded")
 # These take 10 to 200 seconds each. Most repeat on a slow server what other tests show on a quick one.
 SLOW = re.compile(
     r"storage/test_contract.py::(?!test_a_rerun_replaces).*\[hive\]"
-    r"|test_(a_kill_at_each_step_of_an_adoption|adoptions_at_once|sixteen_runs_at_once)\[s3\]"
+    r"|test_(a_kill_at_each_step_of_(an_adoption|a_save)|adoptions_at_once|sixteen_runs_at_once)\[s3\]"
     r"|test_a_kill_at_each_step_of_(an_adoption_whose_statements_commit|a_migration\[True-postgres\])"
     r"|streaming/test_kafka.py::test_twenty_kills|test_the_command_starts_spark|test_500_failures"
-    r"|test_quantiles_are_exact_when_the_values_are_too_many"
+    r"|test_quantiles_are_exact_when_the_values_are_too_many|test_spark_submit_to_a_cluster"
 )
 
 
