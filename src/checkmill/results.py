@@ -67,6 +67,12 @@ class CheckResult:
     status: Status
     message: str
     is_critical: bool = False
+    is_warning: bool = False
+    """The job says `isCritical: false`, so by default its failure does not fail the run."""
+    is_learning: bool = False
+    """It passed only because it has too little history to judge by."""
+    is_new_level: bool = False
+    """It passed because a lasting change is now taken for normal, and not because the metric went back."""
     description: str | None = None
     metadata: tuple[str, ...] = ()
     source_id: tuple[str, ...] = ()

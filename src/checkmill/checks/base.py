@@ -14,7 +14,7 @@ from checkmill.wording import upper_snake
 
 class Check(Entry):
     name: ClassVar[str]
-    is_critical: bool = False
+    is_critical: bool | None = None
 
     def _result(self, passed: bool | None, message: str, **fields: Any) -> CheckResult:
         """`passed` is None for a check that cannot be judged."""
@@ -23,7 +23,8 @@ class Check(Entry):
             check_name=upper_snake(self.name),
             status=Status.ERROR if passed is None else Status.SUCCESS if passed else Status.FAILURE,
             message=message if message.endswith((".", "?")) else f"{message}.",
-            is_critical=self.is_critical,
+            is_critical=bool(self.is_critical),
+            is_warning=self.is_critical is False,
             description=self.description,
             metadata=self.shown_metadata,
             **fields,
