@@ -9,6 +9,7 @@ from checkmill.syntax.regex import parse_regex
 from checkmill.syntax.sql import Expr, all_of, call, literal, sql
 
 _LEAP_YEAR = 1972  # so that 02-29 is a date in a pattern with no year
+_OFFSET_DIGITS = "([0-9]{1,2}):?([0-9]*)"
 
 
 class DateReader:
@@ -84,12 +85,7 @@ class DateReader:
             text = call("regexp_extract", self._text, f"^{self._pattern.regex}$", slot.group)
         text = self._share(sql("case when $matches then nullif($text, '') end", matches=self._matches, text=text))
         if field.unit == "offset":
-            value = sql(
-                """case when substr($text, 1, 1) = '-' then -60 else 60 end * (
-                    try_cast(substr($digits, 2, 2) as int) * 60 + try_cast(substr($digits, 4, 2) as int))""",
-                text=text,
-                digits=call("rpad", call("replace", text, ":", ""), 5, "0"),
-            )
+            value = _offset_seconds(text)
         elif field.unit == "fraction":
             value = sql("try_cast($digits as int)", digits=call("rpad", text, 6, "0"))
         elif field.unit == "year" and field.width == 2:
@@ -97,5 +93,20 @@ class DateReader:
         else:
             value = sql("try_cast($text as int)", text=text)
         for name, number in field.names.items():
-            value = sql("case when $text = $name then $n else $rest end", text=text, name=name, n=number, rest=value)
+            is_named = sql("$word = $name", word=self._share(call("upper", text)), name=name.upper())
+            value = sql("case when $is_named then $n else $rest end", is_named=is_named, n=number, rest=value)
         return self._share(value)
+
+
+def _offset_seconds(text: Expr) -> Expr:
+    """A zone that is written without digits, such as `Z`, is UTC."""
+    hours, minutes = (
+        sql("coalesce(try_cast($digits as int), 0)", digits=call("regexp_extract", text, _OFFSET_DIGITS, group))
+        for group in (1, 2)
+    )
+    sign = sql(
+        "case when $is_behind then -1 when $text is not null then 1 end",
+        is_behind=call("contains", text, "-"),
+        text=text,
+    )
+    return sql("$sign * ($hours * 3600 + $minutes * 60)", sign=sign, hours=hours, minutes=minutes)

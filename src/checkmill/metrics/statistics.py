@@ -27,7 +27,7 @@ from checkmill.metrics.definition import (
     total,
 )
 from checkmill.model import Exact, PatternField, one_of
-from checkmill.syntax.dates import ISO_TIMESTAMP
+from checkmill.syntax.dates import EXPORTED_TIMESTAMP
 from checkmill.syntax.sql import Expr, all_of, any_of, call, cast, sql
 
 Finish = Callable[..., Number | None]
@@ -225,7 +225,7 @@ class Freshness(OneColumn):
     date_format: PatternField | None = None
 
     def measure(self, inputs: Inputs) -> Measure:
-        pattern = self.date_format or ISO_TIMESTAMP
+        pattern = self.date_format.in_any_case if self.date_format else EXPORTED_TIMESTAMP
         moment = inputs.cell.moment(pattern)
         now = inputs.run.reference_date if self.as_of == "reference" else inputs.run.execution_date
         microseconds = (now - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)

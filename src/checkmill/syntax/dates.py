@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import cached_property, lru_cache
 from typing import Any
@@ -28,6 +28,12 @@ _TWO_DIGITS = {
 }
 _HOURS, _MINUTES = "[+-](?:0[0-9]|1[0-8])", "[0-5][0-9]"
 _OFFSETS = {1: f"{_HOURS}(?:{_MINUTES})?", 2: _HOURS + _MINUTES, 3: f"{_HOURS}:{_MINUTES}"}
+_ISO_OFFSET = f"{_HOURS}(?::?{_MINUTES})?"
+_UTC_NAMES = "UTC|GMT|utc|gmt"
+# A name such as CST or IST stands for several zones, so it is taken only after an offset, where it adds nothing.
+_EXPORTED_OFFSET = (
+    f" ?(?:{_UTC_NAMES}|Z|z|(?:{_UTC_NAMES})?(?:{_ISO_OFFSET}|[+-][0-9](?::{_MINUTES})?)(?: [A-Z]{{2,5}})?)"
+)
 _PIECE = re.compile(r"([A-Za-z])\1*|'(?:[^']|'')*+'|.", re.DOTALL)
 _HINTS = {
     "Y": "; Y counts years by weeks, which depend on Java's locale, and the year is yyyy",
@@ -95,6 +101,11 @@ class DatePattern:
                 slots[part.unit] = (*slots.get(part.unit, ()), Slot(part, group, position if width else None))
             position = position + width if position is not None and width else None
         return slots
+
+    @cached_property
+    def in_any_case(self) -> "DatePattern":
+        """For reading cells. It also takes `DEC` and `pm`, which Java would not."""
+        return DatePattern(self.text, tuple(_in_any_case(part) for part in self.parts))
 
     def parse(self, text: str, zone: tzinfo) -> datetime:
         """Read strictly. What the pattern leaves out comes from 1970-01-01T00:00 in `zone`."""
@@ -214,6 +225,12 @@ def _part_regex(part: Part) -> str:
     return re.sub(r"[\\.^$|?*+()\[\]{}]", r"\\\g<0>", part)
 
 
+def _in_any_case(part: Part) -> Part:
+    if not isinstance(part, Field) or not part.names:
+        return part
+    return replace(part, regex=re.sub("[A-Za-z]", lambda found: f"[{found[0]}{found[0].swapcase()}]", part.regex))
+
+
 def _read(part: Field, text: str) -> int:
     if text in part.names:
         return part.names[text]
@@ -284,11 +301,11 @@ def _write_offset(part: Field, seconds: int, zone_name: str | None) -> str:
     return next(spelling for spelling in spellings if re.fullmatch(part.regex, spelling))
 
 
-def _iso_timestamp() -> DatePattern:
+def _iso_timestamp(separators: str, offsets: str) -> DatePattern:
     start, end = Bracket(opens=True), Bracket(opens=False)
-    separator = Field("separator", "T", "[T ]", 1)
+    separator = Field("separator", "T", f"[{separators}]", 1)
     fraction = Field("fraction", "S", "[0-9]{1,9}")
-    offset = Field("offset", "XXX", f"{_HOURS}(?::?{_MINUTES})?|Z")
+    offset = Field("offset", "XXX", offsets)
     seconds = (start, *_parts(":ss"), start, ".", fraction, end, end)
     time = (start, separator, *_parts("HH:mm"), *seconds, start, offset, end, end)
     return DatePattern("ISO 8601", (*_parts("yyyy-MM-dd"), *time))
@@ -296,5 +313,7 @@ def _iso_timestamp() -> DatePattern:
 
 DEFAULT_CELL_PATTERN = date_pattern("yyyy-MM-dd'T'HH:mm:ss.SSSZ")
 ISO_DATE = date_pattern("yyyy-MM-dd")
-ISO_TIMESTAMP = _iso_timestamp()
+ISO_TIMESTAMP = _iso_timestamp("T ", f"{_ISO_OFFSET}|Z")
 """For reading cells: a date, perhaps with a time after `T` or a space, a fraction and an offset."""
+EXPORTED_TIMESTAMP = _iso_timestamp("Tt ", _EXPORTED_OFFSET)
+"""`ISO_TIMESTAMP`, and the zone as databases and logs write it: ` UTC`, ` -0800`, ` GMT+1` or ` +0100 CET`."""
