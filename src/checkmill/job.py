@@ -107,7 +107,7 @@ def evaluate(
     return replace(
         judged,
         errors=(*_causes_of_broken(records), *regular.error_rows(error_limit, wanted)),
-        problems=(*catalog.problems, *regular.problems, *([past.failure] if past.failure else [])),
+        problems=(*setup.problems, *catalog.problems, *regular.problems, *([past.failure] if past.failure else [])),
         skipped_checks=tuple(skipped_checks),
     )
 

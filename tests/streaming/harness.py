@@ -3,9 +3,12 @@
 import json
 import os
 import random
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import checkmill
+from checkmill.config.loading import load_settings
+from checkmill.storage.backends import open_store
 from checkmill.streaming import clock
 from checkmill.streaming.clock import SECOND, Clock
 
@@ -153,6 +156,10 @@ class Streams:
     def statuses(self, check="has_orders"):
         query = f"select reference_date, status from results_check where check_id = '{check}' order by 1"
         return {_minute(date): status for date, status in self.project.query(query)}
+
+    def completeness(self):
+        with closing(open_store(load_settings("app.conf", {}))) as store:
+            return {_minute(run.reference_date.timestamp() * 1000): run.complete for run in store.runs("shop")}
 
     def stored(self, database="results.db", without=()):
         tables = {}

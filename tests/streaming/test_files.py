@@ -51,14 +51,14 @@ def test_each_kind_of_file_is_streamed(streams, kind, content, keys):
     assert (streams.until_idle().returncode, streams.values()) == (0, {0: 1, 1: 2})
 
 
-def test_each_file_is_taken_once_whatever_its_name_and_columns(streams):
+def test_each_file_is_taken_once_whatever_its_name_and_types(streams):
     streams.job(
         of_kind("parquet"), metrics={"regular": {"sumNumber": [{"id": "sum", "source": "orders", "columns": ["n"]}]}}
     )
     streams.add("orders/shop=1/z", as_parquet(1, n=[1]))
     streams.add("orders/shop=1/_draft", as_parquet(1, n=[1000]))
     streams.until_idle()
-    streams.add("orders/shop=1/" + os.fsdecode(b"a*'\xff"), as_parquet(2, other=["x"], N=[0.5]))
+    streams.add("orders/shop=1/" + os.fsdecode(b"a*'\xff"), as_parquet(2, N=[0.5]))
     streams.until_idle()
     streams.add("orders/shop=2/z", as_parquet(3, 90, n=[10, 100]))
     assert streams.until_idle().stderr == ""
@@ -128,6 +128,26 @@ def test_columns_that_cannot_be_matched_fail_one_window_only(streams):
     process = streams.until_idle()
     assert (process.returncode, streams.statuses()) == (3, {0: "Error", 1: "Success"})
     assert "Stream 'orders' has records whose columns do not match" in process.stderr
+    assert streams.completeness() == {0: False, 1: True}
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys", "first", "second", "is_complete"),
+    [
+        ("parquet", {}, as_parquet(1, n=[1]), as_parquet(2, 61, m=[1, 2]), False),
+        ("delimited", {"header": True}, f"at,n\n{at(1)},1".encode(), f"at,m\n{at(2)},1\n{at(61)},2".encode(), False),
+        ("json", {}, b'{"at": 1772359201, "n": 1}', b'{"at": 1772359202, "m": 1}\n{"at": 1772359261}', True),
+    ],
+    ids=["parquet", "delimited", "json"],
+)
+def test_a_window_in_which_some_files_lack_a_column_is_incomplete(streams, kind, keys, first, second, is_complete):
+    streams.settings(checkpointDir=None)
+    streams.job(of_kind(kind, **keys))
+    streams.add("orders/1", first)
+    streams.add("orders/2", second)
+    process = streams.until_idle()
+    assert (streams.values(), streams.completeness()) == ({0: 2, 1: 1}, {0: is_complete, 1: True})
+    assert (process.returncode, "some lack m, n" in process.stderr) == ((0, False) if is_complete else (3, True))
 
 
 def test_until_idle_waits_for_a_fresh_file_and_refuses_a_path_that_never_matched(streams):

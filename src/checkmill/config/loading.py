@@ -40,6 +40,8 @@ class Setup:
     execution_date: datetime
     has_default_storage: bool
     """No settings were given, so the storage is created and migrated as needed."""
+    problems: tuple[str, ...] = ()
+    """What already makes the run incomplete."""
 
     @property
     def surroundings(self) -> Surroundings:

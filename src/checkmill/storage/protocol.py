@@ -4,15 +4,21 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Protocol
 
+from checkmill.errors import StorageError
 from checkmill.history import History
 from checkmill.storage.excerpts import Part, Span, Tally
 from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.rows import ResultSet, StoredRun
 
-MIGRATE_HINT = "add -m to the run, or run: checkmill storage migrate -a SETTINGS"
-
 LedgerChange = Callable[[Ledger], Ledger]
 """Runs while no one else can change the job's ledger. It may be run again, so it has no side effects."""
+
+
+class NotMigratedError(StorageError):
+    """The storage has to be created, upgraded or adopted first. The message ends in which, as in `to create it`."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}, add -m to the run, or run: checkmill storage migrate -a SETTINGS"
 
 
 class Store(History, Protocol):

@@ -9,10 +9,12 @@ from datetime import datetime
 from checkmill.config.loading import Setup
 from checkmill.errors import CheckmillError, DataError
 from checkmill.results import RunResult
+from checkmill.sources.records.entries import JsonSource
 from checkmill.sources.virtual import VirtualSource
 from checkmill.streaming.checkpoint import open_checkpoint
 from checkmill.streaming.clock import SECOND, Clock, as_date
 from checkmill.streaming.intake import Intake
+from checkmill.streaming.lanes import Lane
 from checkmill.streaming.rules import Rules
 from checkmill.streaming.saving import Saving, WindowRunner
 from checkmill.streaming.spool import LATE
@@ -20,7 +22,7 @@ from checkmill.streaming.state import State
 from checkmill.streaming.watermarks import watermark
 from checkmill.streaming.windows import Share, window_setup
 from checkmill.targets.channels.base import Writer
-from checkmill.wording import counted
+from checkmill.wording import counted, listing
 
 _log = logging.getLogger(__name__)
 
@@ -158,8 +160,7 @@ class Streaming:
             state.done_until = rules.end_of(start)
             state.empty_since = None if any(records.values()) else state.empty_since or start
             self.checkpoint.commit()
-            faults = [share.fault for share in shares.values() if share.fault]
-            yield ClosedWindow(start, records, replace(result, problems=(*faults, *result.problems)))
+            yield ClosedWindow(start, records, result)
 
     def _job_at(self, start: int) -> Setup:
         date = as_date(start, self._rules.zone)
@@ -188,13 +189,14 @@ class Streaming:
         shares: dict[str, Share] = {}
         try:
             for number, lane in enumerate(self._intake.lanes):
-                shares[lane.id] = self._share(lane.id, number, start)
+                shares[lane.id] = self._share(lane, number, start)
             yield shares
         finally:
             for file in filter(None, (share.file for share in shares.values())):
                 file.unlink(missing_ok=True)
 
-    def _share(self, lane_id: str, number: int, start: int) -> Share:
+    def _share(self, stream: Lane, number: int, start: int) -> Share:
+        lane_id = stream.id
         lane, path = self._state.lanes[lane_id], self.checkpoint.scratch / f"{start}-{number}.parquet"
         window = self._rules.start_of(start)
         records = lane.count(window)
@@ -207,7 +209,12 @@ class Streaming:
             if not self.spool.differ_in_columns(lane_id, start):
                 raise CheckmillError(f"A window cannot be read from {self.checkpoint.spool}: {error}") from error
             return Share(records, None, fault=f"Stream '{lane_id}' has records whose columns do not match: {error}")
-        return Share(records, path, lane.sensitive(window))
+        share = Share(records, path, lane.sensitive(window))
+        # In JSON, a key that is left out stands for null.
+        if not isinstance(stream.chain[0], JsonSource) and (absent := self.spool.absent_from_some(lane_id, start)):
+            fault = f"Stream '{lane_id}' has records whose columns do not match: some lack {listing(absent)}"
+            return replace(share, fault=fault)
+        return share
 
     def _pause(self, length: int) -> None:
         with self._clock.interruptible():

@@ -12,7 +12,7 @@ from checkmill.errors import StorageError
 from checkmill.job import Runner, alert_without_a_run
 from checkmill.results import RunResult
 from checkmill.storage.ledger import AlertState, Ledger
-from checkmill.storage.protocol import MIGRATE_HINT, LedgerChange, Store
+from checkmill.storage.protocol import LedgerChange, NotMigratedError, Store
 from checkmill.storage.rows import ResultSet
 from checkmill.streaming.clock import MINUTE, SECOND, Clock, as_date
 
@@ -23,7 +23,6 @@ _MARK = "the stream"
 _LONGEST_PAUSE = MINUTE
 _TELLS_AFTER = MINUTE
 _GIVES_UP_AFTER = 2 * MINUTE
-_FOR_THE_USER_TO_MEND = (MIGRATE_HINT, "pip install")
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class WindowRunner:
             quiet = replace(self._setup, job=replace(self._setup.job, targets=()))
             self._runner = self._runner or Runner(quiet, migrate=self._saving.migrate, progress=_log.debug)
         except StorageError as error:
-            if any(words in str(error) for words in _FOR_THE_USER_TO_MEND) and self._away_since is None:
+            if _waiting_cannot_mend(error) and self._away_since is None:
                 self._tell(str(error))
                 raise
             self._back_off(str(error))
@@ -126,6 +125,13 @@ class WindowRunner:
         now = as_date(self._clock.now(), self._setup.settings.date_time_options.time_zone)
         setup = replace(self._setup, reference_date=now, execution_date=now)
         alert_without_a_run(setup, cause, "Windows cannot be saved", _log.debug)
+
+
+def _waiting_cannot_mend(error: BaseException | None) -> bool:
+    """Whether it comes of a storage that needs a migration, or of a library that is not installed."""
+    if error is None:
+        return False
+    return isinstance(error, NotMigratedError | ImportError) or _waiting_cannot_mend(error.__context__)
 
 
 def _or_away(action: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

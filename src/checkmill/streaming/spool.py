@@ -114,9 +114,12 @@ class Spool:
         self._session.fetch(_copy(query, path))
 
     def differ_in_columns(self, lane_id: str, start: int) -> bool:
-        window = self._rules.start_of(start)
-        names = [each.name for each in self._state.lanes[lane_id].segments if window in each.windows]
-        return len(set(map(self._described, names))) > 1
+        return len(self._shapes(lane_id, start)) > 1
+
+    def absent_from_some(self, lane_id: str, start: int) -> list[str]:
+        """The columns that only some of a window's records have."""
+        shapes = [{row[0].lower(): row[0] for row in shape} for shape in self._shapes(lane_id, start)]
+        return sorted({name for one in shapes for key, name in one.items() if any(key not in each for each in shapes)})
 
     def mask_waiting(self, lane: LaneState) -> None:
         """In every column, since it is no longer known what each was made from."""
@@ -150,6 +153,10 @@ class Spool:
         path = self._checkpoint.new_file()
         self._fetch(_copy(select([exp.Star(except_=[column(_FATE)]), number], arrival.rows, condition), path))
         return path.name
+
+    def _shapes(self, lane_id: str, start: int) -> set[tuple[tuple[Any, ...], ...]]:
+        window = self._rules.start_of(start)
+        return {self._described(each.name) for each in self._state.lanes[lane_id].segments if window in each.windows}
 
     def _described(self, name: str) -> tuple[tuple[Any, ...], ...]:
         return tuple(self._fetch(exp.Describe(this=select([exp.Star()], self._scan([name])))))

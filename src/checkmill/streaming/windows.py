@@ -22,9 +22,10 @@ class Share:
 
     records: int
     file: Path | None
-    """None if its columns are not known, or on a fault."""
+    """None if its columns are not known, or cannot be matched."""
     sensitive: tuple[str, ...] = ()
     fault: str = ""
+    """Why the window is incomplete."""
 
 
 class _UnjudgedLoad(LoadCheck):
@@ -74,7 +75,8 @@ def window_setup(setup: Setup, shares: Mapping[str, Share], allows_empty: bool) 
         load_checks=[each for each in map(as_it_stands, job.load_checks) if isinstance(each, LoadCheck)],
         checks=[each for each in map(as_it_stands, job.checks) if isinstance(each, MetricCheck)],
     )
-    return replace(setup, job=job), skipped
+    problems = tuple(share.fault for share in shares.values() if share.fault)
+    return replace(setup, job=job, problems=problems), skipped
 
 
 def _for_window(source: Source, shares: Mapping[str, Share], setup: Setup) -> Source:

@@ -11,7 +11,7 @@ from checkmill.filesystems import UnknownOutcomeError
 from checkmill.storage.files.adoption import adopt, check_adoptable, holds_rows, table_contents
 from checkmill.storage.files.job import damaged
 from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, Site
-from checkmill.storage.protocol import MIGRATE_HINT
+from checkmill.storage.protocol import NotMigratedError
 from checkmill.syntax.zones import parse_zone, zone_id
 
 _log = logging.getLogger(__name__)
@@ -49,13 +49,13 @@ def migrate(site: Site, written_in_zone: tzinfo | None) -> None:
 def require_current(site: Site, *, writing: bool) -> None:
     found, _ = _read(site.layout, site.label)
     if found and found.adopting:
-        raise StorageError(f"The adoption of the storage {site.label} is unfinished; to finish it, {MIGRATE_HINT}")
+        raise NotMigratedError(f"The adoption of the storage {site.label} is unfinished; to finish it")
     if found:
         return
     if _unclaimed_contents(site):
-        raise StorageError(f"The storage {site.label} holds Checkita's results; to adopt them, {MIGRATE_HINT}")
+        raise NotMigratedError(f"The storage {site.label} holds Checkita's results; to adopt them")
     if not site.made_by_script:
-        raise StorageError(f"The storage {site.label} does not exist; to create it, {MIGRATE_HINT}")
+        raise NotMigratedError(f"The storage {site.label} does not exist; to create it")
     if writing:
         _write(site.layout, _Format(), None)
         require_current(site, writing=writing)

@@ -15,7 +15,7 @@ from checkmill.storage.files.layout import STATE, Layout, job_of_partition, part
 from checkmill.storage.files.migration import is_claimed
 from checkmill.storage.hive import ddl
 from checkmill.storage.hive.catalog import Catalog, Description
-from checkmill.storage.protocol import MIGRATE_HINT
+from checkmill.storage.protocol import NotMigratedError
 from checkmill.storage.tables import REGULAR_METRICS, TABLES, Column, Table
 
 _ANCHOR = REGULAR_METRICS.name
@@ -68,9 +68,9 @@ class HiveSite:
     def _locations(self) -> dict[str, str]:
         found = self._describe()
         if not found:
-            raise StorageError(f"The storage {self.label} has no result tables; to create them, {MIGRATE_HINT}")
+            raise NotMigratedError(f"The storage {self.label} has no result tables; to create them")
         if any(table.name not in found or _missing_columns(table, found[table.name]) for table in TABLES):
-            raise StorageError(f"The storage {self.label} lacks tables or columns; to add them, {MIGRATE_HINT}")
+            raise NotMigratedError(f"The storage {self.label} lacks tables or columns; to add them")
         return {name: description.location for name, description in found.items()}
 
     def _describe(self) -> dict[str, Description]:

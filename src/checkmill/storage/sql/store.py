@@ -18,7 +18,7 @@ from checkmill.errors import StorageError
 from checkmill.history import Point, Reach
 from checkmill.storage.excerpts import Part, Span, Tally
 from checkmill.storage.ledger import Ledger, Message
-from checkmill.storage.protocol import MIGRATE_HINT, LedgerChange
+from checkmill.storage.protocol import LedgerChange, NotMigratedError
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.sql.codec import decode, encode
 from checkmill.storage.sql.excerpts import Excerpts, outboxes
@@ -173,7 +173,7 @@ class SQLStore:
 
         with self._named_errors():
             if not self._connector.exists():
-                raise self._error(f"does not exist; to create it, {MIGRATE_HINT}")
+                raise self._error("does not exist; to create it", NotMigratedError)
             for retry in range(_RETRIES):
                 try:
                     return attempt()
@@ -218,10 +218,10 @@ class SQLStore:
         if revision == REVISIONS[-1]:
             return
         if revision:
-            raise self._error(f"is from an older release; to upgrade it, {MIGRATE_HINT}")
+            raise self._error("is from an older release; to upgrade it", NotMigratedError)
         if any(self._database.has_table(connection, name) for name in self._schema.results):
-            raise self._error(f"is Checkita's, or its migration was cut short; to adopt it, {MIGRATE_HINT}")
-        raise self._error(f"has no result tables; to create them, {MIGRATE_HINT}")
+            raise self._error("is Checkita's, or its migration was cut short; to adopt it", NotMigratedError)
+        raise self._error("has no result tables; to create them", NotMigratedError)
 
     def _revision(self, connection: sa.Connection) -> str | None:
         """None for a store that is yet to be created. Raises for one that this release must not touch."""
@@ -240,6 +240,6 @@ class SQLStore:
         except DatabaseError as error:
             raise self._error(f"cannot be used: {error}") from None
 
-    def _error(self, state: str) -> StorageError:
+    def _error(self, state: str, kind: type[StorageError] = StorageError) -> StorageError:
         schema = f" (schema {self._database.schema})" if self._database.schema else ""
-        return StorageError(f"The storage {self._connector.name}{schema} {state}")
+        return kind(f"The storage {self._connector.name}{schema} {state}")
