@@ -10,6 +10,7 @@ from typing import Literal
 from checkmill.engines.dates import DateReader
 from checkmill.engines.protocol import Primitives
 from checkmill.syntax.dates import DatePattern
+from checkmill.syntax.numbers import NUMBER, PADDING
 from checkmill.syntax.regex import parse_regex
 from checkmill.syntax.sql import Expr, cast, sql
 from checkmill.syntax.types import STRING, WHOLE_BITS, ColumnType
@@ -18,9 +19,7 @@ Comparison = Literal["<", "<=", "=", ">=", ">"]
 
 DOUBLE = ColumnType("double")
 _WIDEST_WHOLE = ColumnType("decimal", 38, 0)
-_PADDING = r"[ \t\r\n\f\x0B]*"
-_NUMBER = rf"{_PADDING}[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|Infinity){_PADDING}"
-_WHOLE_NUMBER = rf"{_PADDING}[+-]?[0-9]{{1,38}}{_PADDING}"
+_WHOLE_NUMBER = rf"{PADDING}[+-]?[0-9]{{1,38}}{PADDING}"
 _COMPARISONS = {"<": "$a < $b", "<=": "$a <= $b", "=": "$a = $b", ">=": "$a >= $b", ">": "$a > $b"}
 _UNROUNDED = Context(prec=1000)
 
@@ -53,7 +52,7 @@ class Cell:
         if self.type.is_floating:
             usable = sql("not isnan($value)", value=self.value)
             return self.share(only_if(usable, cast(self.value, DOUBLE)))
-        return self.share(only_if(self._spelt(_NUMBER), cast(self.text, DOUBLE, or_null=True)))
+        return self.share(only_if(self._spelt(NUMBER), cast(self.text, DOUBLE, or_null=True)))
 
     @cached_property
     def double(self) -> Expr:
