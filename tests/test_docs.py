@@ -69,15 +69,16 @@ def test_the_readme_commands_work(shell):
     assert "Wrote" in shell("".join(examples("README.md", "sh")))
 
 
-def test_the_readme_job_prints_what_the_readme_shows(starter, shell):
+def test_the_readme_job_prints_what_the_readme_shows(starter, call):  # noqa: F811
     starter.write("job.conf", examples("README.md", "hocon")[0])
     command, _, shown = examples("README.md", "console")[0].partition("\n")
-    assert shown in shell(f"{command.removeprefix('$ ')} --show-rows")
+    process = call(*command.split()[2:], "--show-rows")
+    assert (process.returncode, shown in process.stdout) == (1, True)
 
 
 def test_getting_started(shell, capsys):
     first, own, history = map(shell, examples("docs/getting-started.md", "sh"))
-    assert ("1 failed, 5 passed" in first, "is valid" in own, "FAIL" in own) == (True, True, False)
+    assert ("1 warned, 5 passed" in first, "is valid" in own, "FAIL" in own) == (True, True, False)
     assert "emails_present" in history and "emails_present" in Path("report.html").read_text(encoding="utf-8")
     (python,), (path,) = (examples("docs/getting-started.md", language) for language in ("python", "hocon"))
     exec(python)

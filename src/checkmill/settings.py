@@ -54,7 +54,7 @@ class Enablers(Model):
     error_dump_size: int = Field(MOST_ERROR_ROWS, ge=0)
     output_repartition: int = Field(1, ge=1)
     metric_engine_api: Annotated[str, one_of("rdd", "df")] = Field("rdd", alias="metricEngineAPI")
-    check_failure_tolerance: Annotated[str, one_of(*TOLERANCES)] = "none"
+    check_failure_tolerance: Annotated[str, one_of(*TOLERANCES)] | None = None
 
     @field_validator("error_dump_size")
     @classmethod

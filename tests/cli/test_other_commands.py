@@ -11,7 +11,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def test_init_writes_a_project_that_runs_both_ways(project):
     printed = project.call("init", "my starter").stdout.splitlines()[-1]
     report = subprocess.run(printed, shell=True, capture_output=True, text=True, check=True)
-    assert "1 failed, 5 passed" in report.stdout
+    assert "1 warned, 5 passed" in report.stdout
     assert project.query("select count(*) from results_check", "my starter/results.db") == [(5,)]
     project.path /= "my starter"
     assert project.call("run", "-j", "job.conf").returncode == 0

@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.support.in_process import call  # noqa: F401
+
 
 def test_the_report_puts_failures_first_and_keeps_rows_out_of_a_pipe(project):
     process = project.run("-m")
@@ -49,6 +51,25 @@ def test_the_tolerance_decides_the_exit_code(project, critical, tolerance, optio
     project.edit("job.conf", "threshold: 0.9", f"threshold: 0.9, isCritical: {json.dumps(critical)}")
     project.write("app.conf", f"appConfig.enablers.checkFailureTolerance: {tolerance}")
     assert project.run(*(["--fail-on", option] if option else [])).returncode == code
+
+
+@pytest.mark.parametrize(
+    ("key", "code", "label", "tally", "reported"),
+    [
+        ("", 1, "FAIL ", "1 failed, 2 passed", "email_share is"),
+        (", isCritical: true", 1, "FAIL ", "1 failed, 2 passed", "email_share is"),
+        (", isCritical: false", 0, "WARN ", "1 warned, 2 passed", "WARN: email_share is"),
+    ],
+)
+def test_with_no_tolerance_every_failure_but_a_warning_fails_the_run(project, call, key, code, label, tally, reported):  # noqa: F811
+    project.edit("job.conf", "threshold: 0.9", f"threshold: 0.9{key}")
+    process = call("run", "-j", "job.conf", "--junit", "checks.xml")
+    assert (process.returncode, f"{label}  emails_valid" in process.stdout, tally in process.stdout) == (
+        code,
+        True,
+        True,
+    )
+    assert ElementTree.parse("checks.xml").find(".//failure").get("message").startswith(reported)
 
 
 def test_a_check_that_cannot_be_judged_counts_as_failed(project):
@@ -156,14 +177,14 @@ def test_job_files_merge_and_take_variables(project):
 
 
 def test_without_settings_results_go_to_a_default_store(project):
-    assert project.call("run", "-j", "job.conf").returncode == 0
+    assert project.call("run", "-j", "job.conf").returncode == 1
     assert project.query("select count(*) from results_check", ".checkmill/results.db") == [(2,)]
 
 
 def test_settings_without_storage_save_nothing(project):
     project.write("app.conf", "appConfig {}")
     before = set(project.path.iterdir())
-    assert project.run().returncode == 0
+    assert project.run().returncode == 1
     assert set(project.path.iterdir()) == before
 
 

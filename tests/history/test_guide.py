@@ -20,7 +20,7 @@ def test_the_guide_runs_as_written(project, call, monkeypatch):
         for line in "".join(examples("docs/guide.md", "sh")).splitlines():
             command, _, output = line.partition(" > ")
             process = call(*shlex.split(command)[1:])
-            assert process.returncode == 0, process.stderr
+            assert process.returncode == (command.split()[1] == "run"), process.stderr
             printed[command.split()[1]] = process.stdout
             if output:
                 project.write(output, process.stdout)

@@ -13,6 +13,7 @@ ORDERS = "id,email,amount\n1,a@example.com,10\n2,,20\n3,private-text,30\n"
 SETTINGS = """
 appConfig {
   dateTimeOptions.referenceDateFormat: "yyyy-MM-dd"
+  enablers.checkFailureTolerance: critical
   storage {dbType: sqlite, url: results.db, saveErrorsToStorage: true}
 }
 """

@@ -20,7 +20,7 @@ class Job:
         self.project = project
         self.settings = {
             "dateTimeOptions": {"referenceDateFormat": "yyyy-MM-dd"},
-            "enablers": {"allowNotifications": True},
+            "enablers": {"allowNotifications": True, "checkFailureTolerance": "none"},
             "storage": {"dbType": "sqlite", "url": "results.db"},
         }
         self.config = {

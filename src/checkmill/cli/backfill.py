@@ -15,17 +15,24 @@ from checkmill.cli.console import say, styled, warn_only_once
 from checkmill.cli.progress import progress_bar
 from checkmill.cli.running import Outcome, RunOptions, print_plan, with_run_options
 from checkmill.cli.samples import Samples
-from checkmill.cli.terminal import delivery_lines, status_label
+from checkmill.cli.terminal import delivery_lines
+from checkmill.cli.verdicts import Verdict, gravest
 from checkmill.errors import ConfigError
-from checkmill.results import RunResult, Status
+from checkmill.results import RunResult
 from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
     from checkmill.backfill import Attempt
     from checkmill.config.loading import Setup
 
-_KINDS = ("passed", "had failed checks", "could not run in full", "skipped")
-_PASSED, _FAILED, _INCOMPLETE, _SKIPPED = _KINDS
+_FAILED, _INCOMPLETE, _SKIPPED = "had failed checks", "could not run in full", "skipped"
+_BY_GRAVEST_CHECK = {
+    Verdict.PASSED: "passed",
+    Verdict.LEARNING: "had checks still learning",
+    Verdict.NEW_LEVEL: "had a new level",
+    Verdict.WARNED: "had warnings",
+}
+_KINDS = (*_BY_GRAVEST_CHECK.values(), _FAILED, _INCOMPLETE, _SKIPPED)
 
 
 @with_run_options
@@ -123,14 +130,14 @@ def _kind(attempt: "Attempt") -> str:
         return _INCOMPLETE if attempt.failure else _SKIPPED
     if not attempt.result.complete:
         return _INCOMPLETE
-    return _PASSED if all(check.passed for check in attempt.result.checks) else _FAILED
+    return _BY_GRAVEST_CHECK.get(gravest(attempt.result.checks), _FAILED)
 
 
 def _lines(date: str, run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
-    """A date on which all went well has none."""
-    for status in (Status.FAILURE, Status.ERROR):
-        if ids := [check.check_id for check in run.checks if check.status is status]:
-            yield f"{status_label(status, stream)}  {date}  {listing(ids, 10)}"
+    """A date on which every check passed, or is still learning, has none."""
+    for verdict in (Verdict.FAILED, Verdict.ERROR, Verdict.WARNED, Verdict.NEW_LEVEL):
+        if ids := [check.check_id for check in run.checks if Verdict.of(check) is verdict]:
+            yield f"{verdict.label(stream)}  {date}  {listing(ids, 10)}"
     if show_rows:
         samples = Samples(run, show_rows)
         yield from (f"       {line}" for check in run.checks for line in samples.lines(check))

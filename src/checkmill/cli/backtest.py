@@ -16,6 +16,7 @@ from checkmill.cli.files import check_destinations, json_lines, report_stream, w
 from checkmill.cli.periods import End, Start, period_of
 from checkmill.cli.progress import progress_bar
 from checkmill.cli.samples import aligned
+from checkmill.cli.verdicts import Verdict
 from checkmill.errors import CheckmillError, ConfigError
 from checkmill.results import Replay, Status
 from checkmill.wording import counted, did_you_mean, listing, printable, show_number
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 _ShowDate = Callable[[datetime], str]
+_NOW = {Verdict.WARNED: "WARN", Verdict.LEARNING: "Learning", Verdict.NEW_LEVEL: "New level"}
 
 
 def backtest(
@@ -119,11 +121,19 @@ def _check_lines(check_id: str, replays: Sequence[Replay], show: _ShowDate, stre
     failed = sum(not each.check.passed for each in replays)
     stored = [each.stored_status for each in replays if each.stored_status]
     then = f"{sum(status is not Status.SUCCESS for status in stored):,} of {len(stored):,}" if stored else "none"
-    yield f"{name}: would fail on {failed:,} of {counted(len(replays), 'date')}; stored: {then}."
+    would = "warn" if replays[-1].check.is_warning else "fail"
+    learning = sum(each.check.is_learning for each in replays)
+    unjudged = f", and is still learning on {learning:,}" if learning else ""
+    yield f"{name}: would {would} on {failed:,} of {counted(len(replays), 'date')}{unjudged}; stored: {then}."
     rows = [
-        (show(each.reference_date), each.check.status, each.stored_status or "-", each.check.message)
+        (
+            show(each.reference_date),
+            _NOW.get(Verdict.of(each.check), each.check.status),
+            each.stored_status or "-",
+            each.check.message,
+        )
         for each in replays
-        if not each.check.passed or each.stored_status not in (None, Status.SUCCESS)
+        if not each.check.passed or each.check.is_new_level or each.stored_status not in (None, Status.SUCCESS)
     ]
     if rows:
         yield from (f"  {line}" for line in aligned([("date", "now", "stored", ""), *rows], 400))
@@ -142,12 +152,14 @@ def _outcome(replays: Sequence[Replay], load_checks: Sequence[str], is_out_of_or
 def _record(job_id: str, replay: Replay, show: _ShowDate) -> dict[str, object]:
     check = replay.check
     numbers = {"value": replay.value, "lowerBound": check.lower_bound, "upperBound": check.upper_bound}
+    flags = {"isWarning": check.is_warning, "isLearning": check.is_learning, "isNewLevel": check.is_new_level}
     return {
         "jobId": job_id,
         "referenceDate": show(replay.reference_date),
         "checkId": check.check_id,
         "checkName": check.check_name,
         "status": check.status,
+        **{flag: True for flag, is_set in flags.items() if is_set},
         "storedStatus": replay.stored_status,
         "baseMetric": check.base_metric,
         **{name: each if each is None or math.isfinite(each) else show_number(each) for name, each in numbers.items()},

@@ -13,7 +13,7 @@ from checkmill.wording import printable
 
 _log = logging.getLogger("checkmill")
 
-_STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;33"}
+_STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;33", "cyan": "36"}
 ERASE_LINE = "\r\x1b[2K"
 
 bar_is_drawn = threading.Event()

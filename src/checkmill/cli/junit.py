@@ -39,13 +39,15 @@ def _suite(run: RunResult, name: str, show_rows: bool) -> Element:
     for check in run.checks:
         case = SubElement(suite, "testcase", classname=name, name=check.check_id)
         message = printable(check.message)
-        if check.passed:
+        if check.is_learning:
+            SubElement(case, "skipped", message=message)
+        elif check.passed:
             SubElement(case, "system-out").text = message
         else:
             tag = "error" if check.status is Status.ERROR else "failure"
             description = [printable(check.description)] if check.description else []
             details = "\n".join([*description, message, *samples.lines(check)])
-            SubElement(case, tag, message=message, type=check.check_name).text = details
+            SubElement(case, tag, message="WARN: " * check.is_warning + message, type=check.check_name).text = details
     for check_id in run.skipped_checks:
         case = SubElement(suite, "testcase", classname=name, name=check_id)
         SubElement(case, "skipped", message="It needs a storage, and the settings have none.")

@@ -15,7 +15,7 @@ def run(given: RunOptions, date: options.ReferenceDate = None) -> None:
     from checkmill.job import Runner
 
     setup = given.load(date)
-    outcome = Outcome(given, setup)
+    outcome = Outcome(given, setup, default_tolerance=None)
     if given.dry_run:
         raise print_plan(given, setup)
     with progress() as step, closing(Runner(setup, migrate=given.migrate, progress=step)) as runner:

@@ -17,7 +17,7 @@ from checkmill.cli.files import check_destinations, json_array, report_stream, w
 from checkmill.cli.samples import ROWS_FOR_SAMPLES
 from checkmill.cli.terminal import undelivered_lines
 from checkmill.errors import CheckmillError, ConfigError
-from checkmill.results import RunResult, compact_json
+from checkmill.results import CheckResult, RunResult, compact_json
 from checkmill.wording import printable
 
 if TYPE_CHECKING:
@@ -27,6 +27,13 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 _WORST_FIRST = (ExitCode.COULD_NOT_RUN, ExitCode.TOLERANCE_VIOLATED, ExitCode.NOT_DELIVERED)
+_COUNTED_BY_TOLERANCE: dict[str | None, Callable[[CheckResult], bool]] = {
+    None: lambda check: not check.is_warning,
+    "none": lambda check: False,
+    "critical": lambda check: check.is_critical,
+    "all": lambda check: True,
+}
+"""Whether a failure of the check gives exit code 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +45,12 @@ class RunOptions:
     verbosity: options.Verbosity = "warning"
     engine: Annotated[str | None, typer.Option(metavar="NAME", help="auto, duckdb or spark.")] = None
     fail_on: Annotated[
-        str | None, typer.Option(metavar="WHICH", help="Failed checks that give exit code 1: none, critical or all.")
+        str | None,
+        typer.Option(
+            metavar="WHICH",
+            help="Failed checks that give exit code 1: none, critical or all. "
+            "Default: for run, all but those with isCritical: false; for backfill and stream, none.",
+        ),
     ] = None
     json: options.JsonFile = None
     junit: Annotated[str | None, typer.Option(metavar="FILE", help="Write a JUnit report.")] = None
@@ -107,13 +119,17 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
 class Outcome:
     """Takes a command's runs, one by one, to its output files and its exit code."""
 
-    def __init__(self, given: RunOptions, setup: "Setup", most_runs: int | None = None) -> None:
+    def __init__(
+        self, given: RunOptions, setup: "Setup", most_runs: int | None = None, *, default_tolerance: str | None = "none"
+    ) -> None:
         """Raises `ConfigError` for an option that cannot be followed. `--junit` and `--html` get the last runs."""
         from checkmill.model import choose
         from checkmill.settings import TOLERANCES
 
-        tolerance = setup.settings.enablers.check_failure_tolerance if given.fail_on is None else given.fail_on
-        self._tolerance = options.parsed("--fail-on", tolerance, lambda text: choose(text, TOLERANCES))
+        tolerance = setup.settings.enablers.check_failure_tolerance or default_tolerance
+        if given.fail_on is not None:
+            tolerance = options.parsed("--fail-on", given.fail_on, lambda text: choose(text, TOLERANCES))
+        self._counts = _COUNTED_BY_TOLERANCE[tolerance]
         in_use = [*options.job_files(given.job_config), *(options.file_names(given.app_config) or ())]
         check_destinations(given.outputs, [*in_use, *setup.local_files])
         self._given, self._dates = given, setup.settings.date_time_options
@@ -133,8 +149,7 @@ class Outcome:
         for line in undelivered_lines(run.deliveries):
             complain(prefix + line)
             self._codes.add(ExitCode.NOT_DELIVERED)
-        failed = [check for check in run.checks if not check.passed]
-        if self._tolerance != "none" and any(check.is_critical or self._tolerance == "all" for check in failed):
+        if any(self._counts(check) for check in run.checks if not check.passed):
             self._codes.add(ExitCode.TOLERANCE_VIOLATED)
         if self._given.json:
             self._spool_records(run)

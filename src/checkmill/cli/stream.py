@@ -14,9 +14,9 @@ import typer
 from checkmill.cli.console import say, styled
 from checkmill.cli.running import Outcome, RunOptions, print_plan, with_run_options
 from checkmill.cli.samples import Samples
-from checkmill.cli.terminal import delivery_lines, status_label
+from checkmill.cli.terminal import delivery_lines
+from checkmill.cli.verdicts import Verdict, gravest
 from checkmill.errors import CheckmillError, ConfigError
-from checkmill.results import Status
 from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
@@ -29,6 +29,12 @@ _log = logging.getLogger(__name__)
 
 _MOST_REPORTED = 1000
 """Windows, since those reports are built in memory."""
+_WINDOWS_WITH = {
+    Verdict.FAILED: "with failures",
+    Verdict.WARNED: "with warnings",
+    Verdict.NEW_LEVEL: "with a new level",
+    Verdict.LEARNING: "with checks still learning",
+}
 
 
 @with_run_options
@@ -52,7 +58,7 @@ def stream(
             say("-- These are the queries of each window.")
             raise print_plan(given, empty)
 
-    tally: Counter[bool] = Counter()
+    tally: Counter[Verdict] = Counter()
     saving = Saving(given.migrate, given.replace, given.errors_wanted)
     with (
         _stopping(clock) as signals,
@@ -65,7 +71,8 @@ def stream(
                     for line in _lines(start, window, outcome.stream, given.show_rows):
                         say(line, outcome.stream)
                     outcome.add(window.result, f"{start}: ")
-                    tally[window.result.complete and all(check.passed for check in window.result.checks)] += 1
+                    verdict = gravest(window.result.checks) if window.result.complete else Verdict.FAILED
+                    tally[Verdict.FAILED if verdict is Verdict.ERROR else verdict] += 1
         except CheckmillError as error:
             outcome.add_problem(str(error))
         say(_summary(setup, streaming, tally, outcome.stream), outcome.stream)
@@ -117,25 +124,26 @@ def _stopping(clock: "Clock") -> Iterator[list[int]]:
 def _lines(start: str, window: "ClosedWindow", stream: TextIO, show_rows: bool) -> Iterator[str]:
     run = window.result
     records = ", ".join(f"{count:,} in {name}" for name, count in window.records.items())
-    passed = f"{sum(check.passed for check in run.checks)} of {counted(len(run.checks), 'check')} passed"
+    others = [check for check in run.checks if Verdict.of(check) is not Verdict.PASSED]
+    passed = f"{len(run.checks) - len(others)} of {counted(len(run.checks), 'check')} passed"
     yield styled(f"{start}  {passed}; records: {records}", "bold", stream)
     samples = Samples(run, show_rows)
-    for check in (each for each in run.checks if each.status is not Status.SUCCESS):
-        yield f"  {status_label(check.status, stream)}  {check.check_id}: {printable(check.message)}"
+    for check in others:
+        yield f"  {Verdict.of(check).label(stream)}  {check.check_id}: {printable(check.message)}"
         yield from (f"         {line}" for line in (samples.lines(check) if show_rows else ()))
     yield from (f"  {line}" for line in delivery_lines(run.deliveries))
 
 
-def _summary(setup: "Setup", streaming: "Streaming", tally: Counter[bool], stream: TextIO) -> str:
+def _summary(setup: "Setup", streaming: "Streaming", tally: Counter[Verdict], stream: TextIO) -> str:
     from checkmill.streaming.spool import ON_TIME
 
     fates, checkpoint = streaming.spool.fates, streaming.checkpoint
-    windows = f"{counted(tally.total(), 'window')} checked" + (
-        f", {tally[False]:,} with failures" if tally[False] else ""
+    windows = f"{counted(tally.total(), 'window')} checked" + "".join(
+        f", {tally[verdict]:,} {phrase}" for verdict, phrase in _WINDOWS_WITH.items() if tally[verdict]
     )
     odd = listing(f"{count:,} {fate}" for fate, count in sorted(fates.items()) if fate != ON_TIME)
     lines = [
-        styled(f"Job {setup.job.id}: {windows}.", "red" if tally[False] else "green", stream),
+        styled(f"Job {setup.job.id}: {windows}.", "red" if tally[Verdict.FAILED] else "green", stream),
         f"Took {counted(fates.total(), 'record')}" + (f": {odd}." if odd else "."),
     ]
     waiting = counted(sum(lane.waiting for lane in checkpoint.state.lanes.values()), "record")

@@ -1,23 +1,18 @@
 """The report of a run for a person: checks with failures first, then metrics, then the outcome."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
 from checkmill.cli.console import styled
 from checkmill.cli.samples import Samples, aligned
+from checkmill.cli.verdicts import Verdict, gravest, tally_of
 from checkmill.results import Delivery, MetricResult, RunResult, Status
 from checkmill.wording import counted, listing, printable, show_number
 
 if TYPE_CHECKING:
     from checkmill.config.loading import Setup
 
-_LABELS = {
-    Status.FAILURE: ("FAIL ", "red"),
-    Status.ERROR: ("ERROR", "yellow"),
-    Status.SUCCESS: ("ok   ", "green"),
-}
 _INDENT = " " * 7
 _MOST_METRICS = 50
 
@@ -28,31 +23,29 @@ def terminal_report(run: RunResult, setup: "Setup", stream: TextIO, show_rows: b
     sections = [
         [styled(printable(f"Job {run.job_id}, reference date {date}"), "bold", stream)],
         *_failures(run, samples, stream),
-        list(_successes(run, stream)),
+        *(list(_passes(run, verdict, stream)) for verdict in (Verdict.NEW_LEVEL, Verdict.LEARNING, Verdict.PASSED)),
         list(_metrics(run, stream, show_rows)),
         list(_outcome(run, setup, stream, samples.has_hidden_rows)),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def status_label(status: Status, stream: TextIO) -> str:
-    return styled(*_LABELS[status], stream)
-
-
 def _failures(run: RunResult, samples: Samples, stream: TextIO) -> Iterator[list[str]]:
-    for check in sorted((each for each in run.checks if not each.passed), key=lambda each: not each.is_critical):
+    failed = (each for each in run.checks if not each.passed)
+    for check in sorted(failed, key=lambda each: (not each.is_critical, each.is_warning)):
         title = styled(check.check_id, "bold", stream) + (" (critical)" if check.is_critical else "")
+        title += " (could not be judged)" if check.is_warning and check.status is Status.ERROR else ""
         title += f": {printable(check.description)}" if check.description else ""
         details = [printable(check.message), *samples.lines(check)]
-        yield [f"{status_label(check.status, stream)}  {title}", *(_INDENT + line for line in details)]
+        yield [f"{Verdict.of(check).label(stream)}  {title}", *(_INDENT + line for line in details)]
 
 
-def _successes(run: RunResult, stream: TextIO) -> Iterator[str]:
-    passed = [check for check in run.checks if check.passed]
+def _passes(run: RunResult, verdict: Verdict, stream: TextIO) -> Iterator[str]:
+    passed = [check for check in run.checks if Verdict.of(check) is verdict]
     width = min(max((len(check.check_id) for check in passed), default=0), 32)
     for check in passed:
         message = styled(printable(check.message), "dim", stream)
-        yield f"{status_label(check.status, stream)}  {check.check_id:<{width}}  {message}"
+        yield f"{verdict.label(stream)}  {check.check_id:<{width}}  {message}"
 
 
 def _metrics(run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
@@ -77,11 +70,10 @@ def _metrics(run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
 
 
 def _outcome(run: RunResult, setup: "Setup", stream: TextIO, has_hidden_rows: bool) -> Iterator[str]:
-    statuses = Counter(check.status for check in run.checks)
-    words = {Status.FAILURE: "failed", Status.ERROR: "could not be judged", Status.SUCCESS: "passed"}
-    parts = ", ".join(f"{statuses[status]:,} {word}" for status, word in words.items() if statuses[status])
-    tally = f"{counted(len(run.checks), 'check')}: {parts}." if run.checks else "No check ran."
-    yield styled(tally + ("" if run.complete else " The run is incomplete."), "green" if run.ok else "red", stream)
+    tally = f"{counted(len(run.checks), 'check')}: {tally_of(run.checks)}." if run.checks else "No check ran."
+    verdict = gravest(run.checks)
+    style = verdict.style if run.ok or (run.complete and verdict is Verdict.WARNED) else "red"
+    yield styled(tally + ("" if run.complete else " The run is incomplete."), style, stream)
     if run.skipped_checks:
         yield styled(f"Skipped for lack of a storage: {listing(run.skipped_checks)}.", "yellow", stream)
     if has_hidden_rows:
