@@ -19,8 +19,8 @@ from checkmill.filesystems.s3 import S3Folder
 from checkmill.storage.tables import TABLES
 from tests.storage.conftest import on
 from tests.storage.sets import comparable, day, full_set, make_set, queue
-from tests.support.at_once import run_at_once
 from tests.support.faults import exit_code, fork, relay_to, was_killed
+from tests.support.warm import run_at_once
 
 anywhere = pytest.mark.parametrize("place", on("local", "s3"), indirect=True)
 locally = pytest.mark.parametrize("place", on("local"), indirect=True)

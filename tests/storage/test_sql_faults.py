@@ -23,7 +23,7 @@ from tests.storage.conftest import on
 from tests.storage.place import AWKWARD_PASSWORD, Place
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in
 from tests.storage.sets import comparable, day, full_set, queue
-from tests.support.at_once import run_at_once
+from tests.support.warm import run_at_once
 
 both = pytest.mark.parametrize("place", on("sqlite", "postgres"), indirect=True)
 KILLED = -signal.SIGKILL

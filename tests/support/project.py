@@ -7,6 +7,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+from tests.support.warm import can_fork, run_forked
+
 COMMAND = [sys.executable, "-m", "checkmill"]
 
 ORDERS = "id,email,amount\n1,a@example.com,10\n2,,20\n3,private-text,30\n"
@@ -56,11 +58,17 @@ class Project:
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"} | options
         return subprocess.Popen([*prefix, *COMMAND, *arguments], cwd=self.path, env=os.environ | (env or {}), **streams)
 
-    def call(self, *arguments, **options):
-        with self.start(*arguments, **options) as process:
-            out, err = process.communicate(timeout=300)
-        assert "debug" in arguments or "Traceback" not in err, err
-        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+    def call(self, *arguments, env=None, fresh=False, **options):
+        """In a forked process, unless `fresh`, a variable or an option of `start` asks for a new interpreter."""
+        environment = os.environ | (env or {})
+        if fresh or options or not can_fork(environment):
+            with self.start(*arguments, env=env, **options) as process:
+                out, err = process.communicate(timeout=300)
+            ended = subprocess.CompletedProcess(arguments, process.returncode, out, err)
+        else:
+            ended = run_forked(arguments, self.path, environment)
+        assert "debug" in arguments or "Traceback" not in ended.stderr, ended.stderr
+        return ended
 
     def run(self, *arguments, date="2026-01-31", **options):
         return self.call("run", "-a", "app.conf", "-j", "job.conf", "-d", date, *arguments, **options)
