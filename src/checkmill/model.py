@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from checkmill.secrets import masked
+from checkmill.secrets import SECRET_NAME, masked, masked_text
 from checkmill.syntax.dates import DatePattern, date_pattern
 from checkmill.syntax.durations import Duration, parse_duration
 from checkmill.wording import did_you_mean
@@ -150,8 +150,15 @@ def _check_id(text: str) -> str:
 
 def _check_pair(text: str) -> str:
     key, separator, _ = text.partition("=")
-    if not key.strip() or not separator:
+    # In `password: a=b`, the start of the secret would be a name, which messages show.
+    if not key.strip() or not separator or (":" in key and SECRET_NAME.search(key.partition(":")[0])):
         raise ValueError("expected key=value")
+    return text
+
+
+def _check_host(text: str) -> str:
+    if "@" in text or masked_text(text) != text:  # messages name the host
+        raise ValueError("give only the server's address here, with no login")
     return text
 
 
@@ -163,6 +170,7 @@ def _check_range(number: Decimal) -> Decimal:
 
 Id = Annotated[str, AfterValidator(_check_id)]
 Text = Annotated[str, Field(min_length=1)]
+Host = Annotated[Text, AfterValidator(_check_host)]
 Pairs = tuple[Annotated[str, AfterValidator(_check_pair)], ...]
 SourceRef = Annotated[str, refers_to("source")]
 SchemaRef = Annotated[str, refers_to("schema")]

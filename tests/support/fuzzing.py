@@ -9,8 +9,8 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from checkmill.databases import database_for
-from checkmill.databases.address import AddressError
 from checkmill.databases.connector import Login
+from checkmill.syntax.addresses import AddressError
 from checkmill.syntax.dates import date_pattern
 from checkmill.syntax.durations import parse_duration
 from checkmill.syntax.formulas import UndefinedError, parse_formula

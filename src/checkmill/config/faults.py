@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from checkmill.config.documents import UNSET, Document
 from checkmill.config.tree import KeyPath
 from checkmill.model import RefusedKey, Scope
-from checkmill.secrets import SECRET_NAME, SECRET_PARENTS, masked_url
+from checkmill.secrets import masked_text, may_be_secret
 from checkmill.wording import counted
 
 _M = TypeVar("_M", bound=BaseModel)
@@ -81,5 +81,4 @@ def _describe(found: object, path: KeyPath) -> str:
         return "an object" if isinstance(found, dict) else "a list"
     if found is None:
         return "null"
-    could_be_secret = len(path) < 2 or not SECRET_PARENTS.isdisjoint(path) or SECRET_NAME.search(f"{path} {found}")
-    return "text" if could_be_secret else f"'{masked_url(str(found))[:60]}'"
+    return "text" if len(path) < 2 or may_be_secret(path, str(found)) else f"'{masked_text(str(found))[:60]}'"

@@ -11,16 +11,10 @@ from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
-from checkmill.databases.address import (
-    Address,
-    AddressError,
-    Translation,
-    driver_arguments,
-    parse_address,
-    text,
-)
+from checkmill.databases.address import Translation, driver_arguments, text
 from checkmill.errors import CheckmillError, missing_extra
-from checkmill.secrets import MASK, SECRET_NAME
+from checkmill.secrets import SECRET_NAME, without_secrets
+from checkmill.syntax.addresses import Address, AddressError, parse_address
 
 CONNECT_SECONDS = 30
 LOCK_SECONDS = 300
@@ -100,10 +94,8 @@ class Connector(ABC):
         return False
 
     def without_secrets(self, message: str) -> str:
-        for name, value in self.arguments.items():
-            if value and SECRET_NAME.search(name):
-                message = message.replace(value.decode() if isinstance(value, bytes) else value, MASK)
-        return message
+        texts = {name: value.decode() if isinstance(value, bytes) else value for name, value in self.arguments.items()}
+        return without_secrets(message, [value for name, value in texts.items() if value and SECRET_NAME.search(name)])
 
 
 class ServerConnector(Connector):

@@ -9,7 +9,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from checkmill.databases.address import AddressError, parse_address, split_parameters
 from checkmill.databases.base import Database
 from checkmill.databases.connector import (
     CONNECT_SECONDS,
@@ -21,6 +20,7 @@ from checkmill.databases.connector import (
 )
 from checkmill.databases.h2_driver import error_code, start_java
 from checkmill.databases.types import Timestamp
+from checkmill.syntax.addresses import AddressError, parse_address, split_parameters
 
 _DEADLOCK, _FILE_IN_USE, _CLOSING, _CONCURRENT_UPDATE = 40001, 90020, 90098, 90131
 _FILE = re.compile(r"file:|[/.~]|[A-Za-z]:[/\\]|[^/:@]+\Z")

@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import mssql
 
-from checkmill.databases.address import Address, Translation, choice, seconds, switch, text
+from checkmill.databases.address import Translation, choice, seconds, switch, text
 from checkmill.databases.base import Database
 from checkmill.databases.connector import LOCK_SECONDS, Connector, ServerConnector
 from checkmill.databases.types import ID_LENGTH, Timestamp
+from checkmill.syntax.addresses import Address
 
 _DEADLOCK = 1205
 _COLLATION = "Latin1_General_100_BIN2"

@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from checkmill.databases.address import Address, AddressError, Translation, choice, seconds, switch, text
+from checkmill.databases.address import Translation, choice, seconds, switch, text
 from checkmill.databases.base import Database
 from checkmill.databases.connector import LOCK_SECONDS, Connector, DatabaseError, ServerConnector
 from checkmill.databases.types import Timestamp
+from checkmill.syntax.addresses import Address, AddressError
 
 _DEADLOCK = 1213
 _SSL_MODES = {

@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import oracle
 
-from checkmill.databases.address import Address, AddressError, Translation, seconds, switch, text
+from checkmill.databases.address import Translation, seconds, switch, text
 from checkmill.databases.base import Database
 from checkmill.databases.connector import ServerConnector
 from checkmill.databases.types import Timestamp
+from checkmill.syntax.addresses import Address, AddressError
 
 # A deadlock; a snapshot that is as old as a table's definition; a snapshot that cannot be served.
 _CONFLICTS = ("ORA-00060", "ORA-01466", "ORA-08176")

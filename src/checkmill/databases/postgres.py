@@ -10,10 +10,11 @@ from typing import Any, ClassVar
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-from checkmill.databases.address import Address, Translation, choice, seconds, switch, text
+from checkmill.databases.address import Translation, choice, seconds, switch, text
 from checkmill.databases.base import Database
 from checkmill.databases.connector import LOCK_SECONDS, Connector, ServerConnector
 from checkmill.databases.types import Timestamp, wall_clock
+from checkmill.syntax.addresses import Address
 
 _DEADLOCK, _NOT_SERIALIZABLE, _NOT_SUPPORTED = "40P01", "40001", "0A000"
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")

@@ -8,7 +8,7 @@ from typing import Any
 
 from checkmill.filesystems import open_folder, scheme_of
 from checkmill.filesystems.folder import Folder, FolderError
-from checkmill.secrets import masked_url
+from checkmill.secrets import masked_text
 from checkmill.settings import Settings
 from checkmill.spark import SparkError, has_jvm, runs_on_spark, spark_cause, spark_session
 
@@ -22,7 +22,7 @@ def check_output(url: str, settings: Settings) -> None:
     """Raises `FolderError` for what `output_folder` is sure to refuse. It starts nothing."""
     if not runs_on_spark(settings) or scheme_of(url) in _OWN:
         open_folder(url)
-    elif masked_url(url) != url:
+    elif masked_text(url) != url:
         raise FolderError("A URL of Hadoop's must hold no secret; put it in a spark.hadoop option")
 
 
@@ -41,7 +41,7 @@ def _in_spark(url: str, settings: Settings, *, is_store: bool) -> Folder:
     try:
         session = spark_session(settings)
     except SparkError as error:
-        raise FolderError(f"Cannot find {masked_url(url)}: {error}") from None
+        raise FolderError(f"Cannot find {masked_text(url)}: {error}") from None
     if not has_jvm(session):
         return open_folder(url)
     from checkmill.filesystems.hdfs import HdfsFolder
@@ -56,7 +56,7 @@ def _in_spark(url: str, settings: Settings, *, is_store: bool) -> Folder:
             whole = system.makeQualified(path).toUri()
             server, root = f"{whole.getScheme()}://{whole.getAuthority() or ''}", whole.getPath()
     except OSError as error:
-        raise FolderError(f"Hadoop cannot open {masked_url(url)}: {error}") from None
+        raise FolderError(f"Hadoop cannot open {masked_text(url)}: {error}") from None
     if scheme_of(server + root) in _OWN:
         return open_folder(server + root)
     if is_store and scheme_of(server + root) not in _RENAMING:

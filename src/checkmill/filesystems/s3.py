@@ -8,7 +8,7 @@ from typing import Any
 
 from checkmill.errors import missing_extra
 from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged, UnknownOutcomeError
-from checkmill.secrets import masked_url
+from checkmill.secrets import masked_text
 
 try:
     import boto3
@@ -153,7 +153,7 @@ class S3Folder:
         return f"{self._prefix.strip('/')}/{name}".strip("/")
 
     def _url(self, name: str) -> str:
-        return masked_url(f"s3://{self._bucket}/{self._key(name)}")
+        return masked_text(f"s3://{self._bucket}/{self._key(name)}")
 
     @contextmanager
     def _trying(self, verb: str, name: str) -> Iterator[dict[str, str]]:
@@ -209,7 +209,7 @@ def _cause(error: Any) -> str:
     if "header value" in str(error):  # the library would quote the header, with the key or token in it
         return f"a credential has a character that HTTP forbids; {advice}"
     if not isinstance(error, exceptions.ClientError):
-        return masked_url(str(error))
+        return masked_text(str(error))
     if _code(error) == _FORBIDDEN:
         return f"access is denied (403); {advice}, and the bucket's policy"
     if _code(error) in _KEY_FAULTS:

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from checkmill.model import Pairs, Text, as_mapping, one_of, refers_to
 from checkmill.sources.entries import Connection, Source
+from checkmill.syntax.addresses import parse_sqlalchemy_url, parse_web_url
 
 KNOWN_OPTIONS = ("snapshot-id", "as-of-timestamp", "branch", "tag")
 """Each picks a snapshot."""
@@ -24,6 +25,11 @@ class IcebergConnection(Connection):
             raise ValueError("a hadoop catalog needs warehouse")
         if self.catalog_type in ("rest", "nessie", "sql") and "uri" not in self.properties:
             raise ValueError(f"a {self.catalog_type} catalog needs catalogUri")
+        uri = self.properties.get("uri", "")
+        if self.catalog_type == "sql" and not uri.startswith("jdbc:"):
+            parse_sqlalchemy_url(uri)
+        elif "@" in uri and not uri.startswith("jdbc:"):
+            parse_web_url(uri)
         return self
 
     @property

@@ -13,7 +13,7 @@ from pyiceberg.io.pyarrow import ArrowScan, _read_all_delete_files
 from pyiceberg.schema import Schema
 
 from checkmill.errors import DataError, missing_extra
-from checkmill.secrets import MASK, SECRET_NAME, masked_url
+from checkmill.secrets import MASK, secrets_among, without_secrets
 from checkmill.sources.entries import Filters
 from checkmill.sources.iceberg.catalogs import load_table
 from checkmill.sources.iceberg.entries import IcebergConnection, IcebergSource
@@ -104,9 +104,8 @@ class Scan:
             cause = self._cause(error)
             if self._is_sensitive:  # a partition has any name, whichever column it is made from
                 cause = _PARTITION_FOLDER.sub(rf"\1{MASK}", cause)
-            for name, value in self._connection.properties.items():
-                cause = cause.replace(value, MASK) if value and SECRET_NAME.search(name) else cause
-            raise DataError(f"catalog '{self._connection.catalog_name}': {masked_url(cause)}") from None
+            cause = without_secrets(cause, secrets_among(self._connection.properties))
+            raise DataError(f"catalog '{self._connection.catalog_name}': {cause}") from None
 
     def _cause(self, error: Exception) -> str:
         if isinstance(error, NoSuchTableError | NoSuchNamespaceError):

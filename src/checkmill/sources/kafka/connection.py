@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
-from checkmill.model import Text, as_mapping
+from checkmill.model import Host, as_mapping
 from checkmill.sources.entries import Connection
 
 _RENAMED = {
@@ -59,4 +59,4 @@ def _login(jaas: str) -> Mapping[str, str]:
 
 
 class KafkaConnection(Connection):
-    servers: tuple[Text, ...] = Field(min_length=1)
+    servers: tuple[Host, ...] = Field(min_length=1)

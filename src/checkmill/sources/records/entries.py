@@ -5,7 +5,6 @@ from collections.abc import Set
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -16,6 +15,7 @@ from checkmill.sources.delimited.entry import OPTIONS, ReadOptions
 from checkmill.sources.entries import FileSource, PathText, Schema
 from checkmill.sources.records.avro_types import AvroType, parse_avro
 from checkmill.sources.records.registry_access import access_from
+from checkmill.syntax.addresses import parse_web_url
 from checkmill.syntax.types import Column
 
 JSON_OPTIONS = {
@@ -128,13 +128,9 @@ class AvroSchema(SchemaInAvro):
 
 
 def _check_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.path:
-            return url
-    except ValueError:
-        pass  # its words may quote a password
-    raise ValueError("expected a URL such as https://host:8081, with any login in it percent-encoded")
+    if parse_web_url(url).scheme not in ("http", "https"):
+        raise ValueError("expected a URL such as https://host:8081")
+    return url
 
 
 class RegistrySchema(SchemaInAvro):

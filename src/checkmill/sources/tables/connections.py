@@ -12,6 +12,7 @@ from checkmill.model import Text, as_mapping, scope_of
 from checkmill.sources.entries import Connection
 from checkmill.sources.tables.conditions import NEEDS_ENABLER, Lexicon
 from checkmill.sources.tables.names import parse_name
+from checkmill.syntax.addresses import parse_address, parse_sqlalchemy_url
 
 _STANDARD = Lexicon(brackets_quote=(False,), lists_name_tables=False, triple_quotes=False)
 _BRACKETED = Lexicon(brackets_quote=(True,), lists_name_tables=False, triple_quotes=False)
@@ -79,8 +80,6 @@ class _ServerConnection(DatabaseConnection):
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str) -> str:
-        from checkmill.databases.address import parse_address
-
         # Several hosts, or Oracle's descriptor, are for the JDBC driver to judge.
         if not re.match(r"[\w.:-]+,|\s*\(", url):
             parse_address(url)
@@ -109,8 +108,6 @@ class MSSQLConnection(_ServerConnection):
 
     @property
     def jdbc_url(self) -> str:
-        from checkmill.databases.address import parse_address
-
         address = parse_address(self.url)
         given = {**({"databaseName": address.database} if address.database else {}), **address.parameters}
         properties = "".join(f";{name}={{{value.replace('}', '}}')}}}" for name, value in given.items())
@@ -176,15 +173,7 @@ class SQLAlchemyConnection(DatabaseConnection):
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str) -> str:
-        import sqlalchemy as sa
-
-        try:
-            sa.make_url(url)
-        except (sa.exc.ArgumentError, ValueError):
-            raise ValueError("write it as dialect+driver://host:port/database") from None
-        # The rest of such a password would be taken for the host, and shown in errors.
-        if re.match(r"[\w+]+://[^:/]*:[^@]*@.*@", url):
-            raise ValueError("write an @ in a password as %40, or give the password in the key password")
+        parse_sqlalchemy_url(url)
         return url
 
     @property

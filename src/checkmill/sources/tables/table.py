@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from checkmill.databases.address import AddressError
 from checkmill.databases.connector import DatabaseError
 from checkmill.errors import DataError
 from checkmill.sources.tables.background import SilenceError, awaited, streamed
@@ -17,6 +16,7 @@ from checkmill.sources.tables.clients import client_for
 from checkmill.sources.tables.clients.base import Request, without_cells
 from checkmill.sources.tables.entries import DatabaseConnection, TableSource
 from checkmill.sources.tables.fields import LONG, UNFIT, Field, Values, converted
+from checkmill.syntax.addresses import AddressError
 from checkmill.syntax.types import ColumnType
 from checkmill.wording import counted, did_you_mean
 

@@ -1,12 +1,12 @@
 """Storage in a SQL database, through SQLAlchemy."""
 
 from checkmill.databases import database_for
-from checkmill.databases.address import AddressError
 from checkmill.databases.connector import Login
 from checkmill.errors import ConfigError
 from checkmill.settings import StorageSettings
 from checkmill.storage.protocol import Store
 from checkmill.storage.sql.store import SQLStore
+from checkmill.syntax.addresses import AddressError
 
 
 def open_sql_store(settings: StorageSettings) -> Store:

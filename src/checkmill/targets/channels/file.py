@@ -7,7 +7,7 @@ from typing import Any
 from checkmill.errors import CheckmillError
 from checkmill.filesystems.hadoop import check_output, output_folder
 from checkmill.results import compact_json, storable
-from checkmill.secrets import masked_url
+from checkmill.secrets import masked_text
 from checkmill.sources.output import FileOutput
 from checkmill.storage.tables import UNIFIED_COLUMNS
 from checkmill.targets.channels.base import Surroundings, Writer
@@ -43,7 +43,7 @@ class File(Writer):
             yield "save", str(error)
 
     def destination(self) -> str:
-        return f"{masked_url(self.save.path)} ({self.save.kind})"
+        return f"{masked_text(self.save.path)} ({self.save.kind})"
 
     def folder(self, job_id: str, kind: str, *dates: str) -> FileOutput:
         return self.save.for_run(job_id, kind, *dates)

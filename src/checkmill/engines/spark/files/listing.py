@@ -20,7 +20,7 @@ from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import Workspace, project
 from checkmill.errors import DataError
 from checkmill.model import as_mapping
-from checkmill.secrets import masked_url
+from checkmill.secrets import masked_text
 from checkmill.sources.delimited.entry import ReadOptions
 from checkmill.sources.entries import FileSource, Filters, Schema
 from checkmill.sources.files.globs import SPECIAL, Glob
@@ -95,10 +95,10 @@ def find_files(workspace: Workspace, source: FileSource, schema: Schema | None, 
     uris = [each for each in listed if _ANY_DATA.keeps(posixpath.basename(each), False)]
     pattern = pattern if len(uris) == len(listed) else None
     if not uris:
-        shown = masked_url(source.path)
+        shown = masked_text(source.path)
         raise DataError(f"there is no file {shown}, no folder of that name that holds data, and no match for it")
     base = workspace.session.resolve(options["basepath"]) if "basepath" in options else base
-    names = (masked_folders(masked_url(uri.removeprefix("file:")), source.sensitive_columns) for uri in uris)
+    names = (masked_folders(masked_text(uri.removeprefix("file:")), source.sensitive_columns) for uri in uris)
     members = [File(uri, name, partition_of(_below(base, uri))) for uri, name in zip(uris, names, strict=True)]
     examples = {each.partition: each.name for each in members}
     declared = Relation(schema.columns if schema else (), exp.null(), workspace.case_sensitive)

@@ -12,13 +12,14 @@ import httpx
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from checkmill.databases.address import AddressError, choice, driver_arguments, parse_address, seconds, switch, text
+from checkmill.databases.address import choice, driver_arguments, seconds, switch, text
 from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError
-from checkmill.secrets import MASK
+from checkmill.secrets import without_secrets
 from checkmill.sources.tables import fields as f
 from checkmill.sources.tables.clients.base import Chunks, Client, Request
 from checkmill.sources.tables.connections import DatabaseConnection
 from checkmill.sources.tables.fields import Field
+from checkmill.syntax.addresses import AddressError, parse_address
 
 _PARAMETERS = {
     **{name: text(name) for name in ("user", "password", "database", "sslrootcert")},
@@ -93,7 +94,7 @@ class ClickHouseClient(Client):
             found = re.search(r"Code: [0-9]+\. DB::Exception: ([^\n]*)", body.rest().decode(errors="replace"))
             unnamed = "the answer was cut short" if response.is_success else f"HTTP status {response.status_code}"
             cause = re.split(r" In scope | \(version |: while executing|: In scope ", found[1])[0] if found else unnamed
-            raise DatabaseError(cause.replace(self._auth[1], MASK) if self._auth[1] else cause)
+            raise DatabaseError(without_secrets(cause, [self._auth[1]]))
 
     @contextmanager
     def _response(self, query: str, silence: int | None) -> Iterator[httpx.Response]:

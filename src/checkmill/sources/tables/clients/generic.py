@@ -13,7 +13,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError, connected_within
-from checkmill.secrets import MASK, SECRET_NAME, masked_url
+from checkmill.secrets import secrets_among, without_secrets
 from checkmill.sources.tables import fields as f
 from checkmill.sources.tables.clients.base import Chunks, Client, Request, hiding_cells
 from checkmill.sources.tables.clients.sessions import inexact_zone
@@ -43,8 +43,7 @@ class GenericClient(Client):
         url = sa.make_url(login.url).update_query_dict(login.parameters)
         self._url = url.set(username=login.username or url.username, password=login.password or url.password)
         self.name = url.drivername
-        secrets = [values for name, values in url.normalized_query.items() if SECRET_NAME.search(name)]
-        self._secrets = [secret for values in [(self._url.password,), *secrets] for secret in values if secret]
+        self._secrets = secrets_among({**login.parameters, "url": login.url, "password": login.password or ""})
 
     def describe(self) -> list[Field]:
         with self._session() as connection:
@@ -130,9 +129,7 @@ class GenericClient(Client):
         except Exception as error:  # other people's dialects raise errors of any class
             cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0] or type(error).__name__
             cause = re.sub(r"""^\([0-9]+, (["'])(.*)\1\)$""", r"\2", cause)
-            for secret in self._secrets:
-                cause = cause.replace(secret, MASK)
-            raise DatabaseError(masked_url(cause)) from None
+            raise DatabaseError(without_secrets(cause, self._secrets)) from None
 
 
 def _streamed(connection: sa.Connection, statement: str) -> sa.CursorResult[Any]:

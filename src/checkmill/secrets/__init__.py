@@ -1,0 +1,17 @@
+"""Keep secrets out of whatever is stored or shown."""
+
+from checkmill.secrets.keys import SECRET_NAME
+from checkmill.secrets.messages import secrets_among, without_secrets
+from checkmill.secrets.trees import masked, may_be_secret
+from checkmill.secrets.urls import MASK, masked_text, masked_url
+
+__all__ = [
+    "MASK",
+    "SECRET_NAME",
+    "masked",
+    "masked_text",
+    "masked_url",
+    "may_be_secret",
+    "secrets_among",
+    "without_secrets",
+]
