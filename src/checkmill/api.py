@@ -45,11 +45,11 @@ def run(
     # Imported here so that `import checkmill` stays quick, as in a scheduler that parses its files often.
     from checkmill.config.loading import load
     from checkmill.engines.choice import EngineRequest
-    from checkmill.job import Runner
+    from checkmill.job import Runner, alerting_on_failure
 
     frames = dict(sources or {})
     texts = {name: str(value) for name, value in (variables or {}).items()}
     setup = load(job, settings, reference_date, texts, frames, EngineRequest(engine))
     setup.job.refuse_streams(frames)
-    with closing(Runner(setup, migrate=migrate)) as runner:
+    with closing(Runner(setup, migrate=migrate)) as runner, alerting_on_failure(setup):
         return runner.run(setup, frames, replace_complete=replace)

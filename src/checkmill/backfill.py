@@ -10,7 +10,7 @@ from checkmill.config.loading import Setup
 from checkmill.config.variables import to_millisecond
 from checkmill.engines.tracebacks import log_failure, safe_message
 from checkmill.errors import ConfigError
-from checkmill.job import Runner
+from checkmill.job import Runner, alerting_on_failure
 from checkmill.results import RunResult
 from checkmill.syntax.durations import Duration
 
@@ -80,13 +80,11 @@ def backfill(
         setup = load(date)
         if skip_existing and date.astimezone(UTC) in complete_dates(setup.job.id):
             return Attempt(date)
-        result = runner.run(
-            setup if deliver else without_targets(setup),
-            {},
-            replace_complete=replace_complete,
-            errors_wanted=errors_wanted,
-            deliver=deliver,
-        )
+        setup = setup if deliver else without_targets(setup)
+        with alerting_on_failure(setup):
+            result = runner.run(
+                setup, {}, replace_complete=replace_complete, errors_wanted=errors_wanted, deliver=deliver
+            )
         return Attempt(date, result)
 
     for date in dates:

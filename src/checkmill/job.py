@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 from checkmill.checks.base import Evidence
 from checkmill.config.dependencies import ranked_metrics, source_contexts, sources_of, windows, without_history
 from checkmill.config.loading import Setup
+from checkmill.deadline import Deadline
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.choice import start_engine
-from checkmill.errors import StorageError
+from checkmill.engines.tracebacks import log_failure, safe_message
+from checkmill.errors import ConfigError, StorageError
 from checkmill.history import History
 from checkmill.metrics.composed import compose
 from checkmill.metrics.definition import RunFacts
@@ -31,18 +33,22 @@ _log = logging.getLogger(__name__)
 
 Progress = Callable[[str], None]
 
+_OUT_OF_MEMORY = "the process ran out of memory; give it more, or lower engine.memoryLimit so that the engine spills"
+
 
 class Runner:
     """The storage and the engine, open for runs of one job on any number of dates."""
 
     def __init__(self, setup: Setup, *, migrate: bool, progress: Progress = _log.info) -> None:
-        """Raises if the storage cannot be used. No data has been read by then."""
+        """Raises and alerts if the storage or the engine cannot be used. No data has been read by then."""
         self._progress = progress
-        with ExitStack() as stack:
+        self._deadline = Deadline(None)
+        with alerting_on_failure(setup, progress), ExitStack() as stack:
             self.store = stack.enter_context(closing(open_store(setup.settings))) if setup.settings.storage else None
             if self.store:
                 _make_ready(self.store, setup, migrate, progress)
-            self._catalog = Catalog(stack.enter_context(closing(start_engine(setup.settings))))
+            self._catalog: Catalog | None = Catalog(start_engine(setup.settings))
+            stack.callback(self._close_engine)
             self._open = stack.pop_all()
 
     def run(
@@ -59,16 +65,27 @@ class Runner:
         With `errors_wanted`, the caller reads only so many error rows of each metric behind a failed check.
         Without `deliver`, the targets, the outbox and the state of the alerts are left alone.
         """
-        result = evaluate(setup, self._catalog, frames, self.store, _samples(setup, errors_wanted), self._progress)
-        opened = [source for source in setup.job.sources if source.id not in frames]
-        for doubt in doubts_about_dates(self._catalog, opened, setup.job.regular_metrics, result.metrics):
-            _log.warning("%s", doubt)
+        catalog = self._catalog = self._catalog or Catalog(start_engine(setup.settings))
+        deadline = self._deadline = Deadline(setup.settings.engine.timeout)
+        with deadline.in_force():
+            result = evaluate(setup, catalog, frames, self.store, _samples(setup, errors_wanted), self._progress)
+            opened = [source for source in setup.job.sources if source.id not in frames]
+            for doubt in doubts_about_dates(catalog, opened, setup.job.regular_metrics, result.metrics):
+                _log.warning("%s", doubt)
+        if deadline.was_reached:
+            result = replace(result, problems=(deadline.problem, *result.problems), timed_out=True)
+            self._close_engine()  # cancelled work may have left it in any state
         if deliver:
             return _save_and_deliver(result, self.store, setup, replace_complete, self._progress)
         return _save(result, self.store, setup, replace_complete, None)[0] if self.store else result
 
     def close(self) -> None:
         self._open.close()
+
+    def _close_engine(self) -> None:
+        if self._catalog:
+            engine, self._catalog = self._catalog.engine, None
+            self._deadline.after_the_work(engine.close)
 
 
 def evaluate(
@@ -122,22 +139,39 @@ def explain(setup: Setup) -> tuple[list[tuple[str, str]], list[str]]:
 
 
 def alert_without_a_run(setup: Setup, cause: str, headline: str, progress: Progress) -> None:
-    """Tell each check alert that the storage keeps the job from running. `headline` starts the warnings."""
+    """Tell each check alert what keeps the job from running. `headline` starts the warnings."""
     dispatch = Dispatch(replace(_empty_result(setup), problems=(cause,)), setup.job.targets, setup.surroundings)
     for delivery in dispatch.report_failure_to_start(progress):
         outcome = f"could not be told: {delivery.error}" if delivery.error else "was told"
         _log.warning("%s, and %s %s", headline, delivery.destination, outcome)
 
 
+def alert_of_failure(setup: Setup, error: Exception, progress: Progress = _log.debug) -> None:
+    """For an error that ends a run, unless the job itself is at fault. It never raises one of its own."""
+    if isinstance(error, ConfigError):
+        return
+    cause = _OUT_OF_MEMORY if isinstance(error, MemoryError) else safe_message(error)
+    try:
+        alert_without_a_run(setup, cause, "The job cannot run", progress)
+    except Exception as failure:
+        log_failure(_log, "Telling the alerts", failure)
+        _log.warning("The job cannot run, and its alerts could not be told: %s", safe_message(failure))
+
+
+@contextmanager
+def alerting_on_failure(setup: Setup, progress: Progress = _log.debug) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        alert_of_failure(setup, error, progress)
+        raise
+
+
 def _make_ready(store: Store, setup: Setup, migrate: bool, progress: Progress) -> None:
     progress("Opening the storage")
-    try:
-        if migrate or setup.has_default_storage:
-            store.migrate()
-        store.verify()
-    except StorageError as error:
-        alert_without_a_run(setup, str(error), "The job cannot run", progress)
-        raise
+    if migrate or setup.has_default_storage:
+        store.migrate()
+    store.verify()
 
 
 def _samples(setup: Setup, errors_wanted: int | None) -> int | None:

@@ -158,6 +158,8 @@ class RunResult:
     """Why the run is incomplete: each source, metric or save that failed."""
     skipped_checks: tuple[str, ...] = ()
     """Ids of the checks that did not run, because they need a storage and there is none."""
+    timed_out: bool = False
+    """Whether `engine.timeout` cut its measuring short."""
     saved: bool = False
     deliveries: tuple[Delivery, ...] = ()
     source_ids: tuple[str, ...] = ()

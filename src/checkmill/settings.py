@@ -69,6 +69,14 @@ class EngineSettings(Model):
     threads: int | None = Field(None, ge=1, le=4096)
     memory_limit: Annotated[int, parsed_by(_parse_size)] | None = None
     temp_directory: Text | None = None
+    timeout: DurationField | None = None
+
+    @field_validator("timeout")
+    @classmethod
+    def _is_positive(cls, timeout: DurationField | None) -> DurationField | None:
+        if timeout and timeout.length.total_seconds() <= 0:
+            raise ValueError("it must be more than zero; leave it out for no limit")
+        return timeout
 
 
 class StorageSettings(Model):

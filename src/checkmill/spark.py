@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from checkmill.errors import CheckmillError, missing_extra
+from checkmill.scratch import ScratchFolder
 from checkmill.secrets import MASK, SECRET_NAME, masked_url
 from checkmill.settings import Settings
 
@@ -154,9 +155,19 @@ def _own_jvm_options(settings: Settings) -> dict[str, str]:
         # Or a regex that overflows the stack would end the JVM, and with it every other metric.
         "spark.executor.killOnFatalError.depth": "0",
         "spark.driver.memory": engine.memory_limit and f"{engine.memory_limit >> 20}m",
-        "spark.local.dir": engine.temp_directory,
+        "spark.local.dir": None if "spark.local.dir" in settings.spark_options else _local_folder(settings),
     }
     return {key: value for key, value in options.items() if isinstance(value, str)}
+
+
+def _local_folder(settings: Settings) -> str:
+    """Spark lets anyone read the shuffles and the cached rows that it keeps there."""
+    try:
+        folder = ScratchFolder(settings.engine.temp_directory)
+    except OSError as error:
+        raise SparkError(f"no scratch folder can be made ({error}); set engine.tempDirectory") from error
+    atexit.register(folder.close)  # after the session has stopped
+    return str(folder.path)
 
 
 def _stop(session: Any) -> None:

@@ -14,11 +14,11 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from checkmill.engines.duckdb import regexes
 from checkmill.engines.duckdb.regexes import Regexes
 from checkmill.engines.duckdb.session import Session
 from checkmill.errors import DataError
 from checkmill.settings import EngineSettings
+from checkmill.syntax import regex_timing
 from checkmill.syntax.regex import parse_regex
 from checkmill.syntax.sql import call, column, literal, sql
 
@@ -291,7 +291,7 @@ def test_null_gives_null(session, pattern, whole):
 
 
 def test_a_runaway_regex_is_named_and_the_cell_is_not(session, monkeypatch):
-    monkeypatch.setattr(regexes, "_SECONDS_PER_CELL", 0.05)
+    monkeypatch.setattr(regex_timing, "_SECONDS_PER_CELL", 0.05)
     found = Regexes(session).matches(literal("a" * 60 + "secret"), parse_regex(r"(a|aa)+\1"), whole=True)
     with pytest.raises(DataError) as failure:
         session.fetch(sql("select $found", found=found))

@@ -16,7 +16,7 @@ from checkmill.cli.running import Outcome, RunOptions, print_plan, with_run_opti
 from checkmill.cli.samples import Samples
 from checkmill.cli.terminal import delivery_lines
 from checkmill.cli.verdicts import Verdict, gravest
-from checkmill.errors import CheckmillError, ConfigError
+from checkmill.errors import CheckmillError, ConfigError, StorageError
 from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
@@ -62,6 +62,7 @@ def stream(
     saving = Saving(given.migrate, given.replace, given.errors_wanted)
     with (
         _stopping(clock) as signals,
+        _alerting(setup, clock),
         closing(Streaming(setup, dated, rules, clock, outcome.add_problem)) as streaming,
     ):
         try:
@@ -74,6 +75,7 @@ def stream(
                     verdict = gravest(window.result.checks) if window.result.complete else Verdict.FAILED
                     tally[Verdict.FAILED if verdict is Verdict.ERROR else verdict] += 1
         except CheckmillError as error:
+            _alert(setup, clock, error)
             outcome.add_problem(str(error))
         say(_summary(setup, streaming, tally, outcome.stream), outcome.stream)
         finished = outcome.finish()
@@ -96,6 +98,25 @@ def _on_the_embedded_engine(given: RunOptions, setup: "Setup") -> "Setup":
         raise ConfigError(f"streams run on the embedded engine, but {str(error).partition(', so ')[0]}") from None
     _log.warning("Streams run on the embedded engine, so Spark is not used")
     return replace(setup, settings=settings)
+
+
+@contextmanager
+def _alerting(setup: "Setup", clock: "Clock") -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _alert(setup, clock, error)
+        raise
+
+
+def _alert(setup: "Setup", clock: "Clock", error: Exception) -> None:
+    """Of an error that ends the stream. Those of the storage were told while the windows waited for it."""
+    from checkmill.job import alert_of_failure
+    from checkmill.streaming.clock import as_date
+
+    if not isinstance(error, StorageError):
+        now = as_date(clock.now(), setup.settings.date_time_options.time_zone)
+        alert_of_failure(replace(setup, reference_date=now, execution_date=now), error)
 
 
 @contextmanager

@@ -4,13 +4,14 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
 from pydantic import TypeAdapter, ValidationError
 
 from checkmill.errors import CheckmillError
+from checkmill.scratch import ScratchFolder
 from checkmill.streaming.state import State
 
 _STATE = TypeAdapter(State)
@@ -82,7 +83,7 @@ def open_checkpoint(root: Path | None, temporary: str | None, job_id: str, fresh
                 _flush(root)
                 stack.enter_context(_locked(folder))
             else:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="checkmill-", dir=parent)))
+                folder = stack.enter_context(closing(ScratchFolder(str(parent)))).path
         yield Checkpoint(folder.absolute(), fresh, is_kept=bool(root))
 
 

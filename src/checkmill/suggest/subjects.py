@@ -2,19 +2,19 @@
 
 import logging
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from checkmill.config.documents import Document
 from checkmill.config.faults import Faults
 from checkmill.config.loading import resolve_job
 from checkmill.config.tree import lookup
 from checkmill.errors import ConfigError, DataError
+from checkmill.scratch import ScratchFolder
 from checkmill.sources.delimited.spelling import DECIMAL_COMMA
 from checkmill.sources.entries import FileSource
 from checkmill.sources.files.datafile import DataFile
@@ -77,7 +77,7 @@ def _suffix(name: str) -> str:
 
 
 def _kind_of(file: FoundFile) -> str:
-    with tempfile.TemporaryDirectory() as scratch, DataFile(file, lambda: Path(scratch, "copy")).open() as content:
+    with closing(ScratchFolder()) as scratch, DataFile(file, lambda: scratch.path / "copy").open() as content:
         start = content.read(4096)
     if kind := _MAGIC.get(start[:4]) or _SUFFIXES.get(_suffix(file.name).lower()):
         return kind

@@ -44,7 +44,7 @@ class Dispatch:
                 continue
             if selected.states or before:
                 ledger = replace(ledger, alerts={**ledger.alerts, target.memory_key: selected.states or {}})
-        return ledger
+        return self._with_bad_news(ledger) if self._run.timed_out else ledger
 
     def deliver(self, keeper: Keeper, progress: Progress) -> list[Delivery]:
         """After `queue` is committed. Messages go first, since people are waiting for them."""
@@ -69,10 +69,10 @@ class Dispatch:
         return Courier(self._run.job_id, self._targets, self._around, keeper).flush(self._fresh, progress)
 
     def _with_bad_news(self, ledger: Ledger) -> Ledger:
-        """Add word of the storage's failure for each alert that has nothing else to say."""
+        """Add word that the run failed for each alert that has nothing else to say."""
         from checkmill.targets.selections import could_not_run
 
-        speaking = {message.target for message in ledger.messages}
+        speaking = {message.target for message, _ in self._fresh}
         for target in self._targets:
             if target.selection.alert_id and target.name not in speaking:
                 ledger = self._with_message(ledger, target, could_not_run(self._run, self._dates))

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyarrow import parquet
 from sqlglot import exp
 
+from checkmill.deadline import raise_if_cancelled
 from checkmill.engines.duckdb.columns import describe
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.errors import DataError
@@ -42,6 +43,7 @@ def _spooled(
         file = parquet.ParquetWriter(path, schema, **_PLAIN)
     try:
         for batch in batches:  # its own errors are its caller's to explain
+            raise_if_cancelled()
             with _writing():
                 file.write_batch(batch)
         with _writing():

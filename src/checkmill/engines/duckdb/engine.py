@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from checkmill.deadline import within_deadline
 from checkmill.engines.duckdb.columns import native_type
 from checkmill.engines.duckdb.files.reader import FileReader
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
@@ -44,6 +45,7 @@ class DuckDBEngine:
     def declared_columns(self, schema: Schema) -> tuple[Column, ...]:
         return schema.columns
 
+    @within_deadline
     def open_source(self, source: Source, context: SourceContext) -> Relation:
         workspace = self._workspace(source.id)
         try:
@@ -52,10 +54,12 @@ class DuckDBEngine:
             workspace.release()
             raise
 
+    @within_deadline
     def open_frame(self, source: Source, frame: object) -> Relation:
         workspace = self._workspace(source.id)
         return self._add(source, open_frame(workspace, frame), workspace)
 
+    @within_deadline
     def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
         from checkmill.engines.duckdb.virtual import VirtualReader
 
@@ -63,6 +67,7 @@ class DuckDBEngine:
         workspace.warn_of_options(as_mapping(source.options))
         return self._add(source, VirtualReader(workspace, source, parents), workspace)
 
+    @within_deadline
     def load(self, relation: Relation, wanted: Set[str]) -> None:
         view = self._views[relation.rows.name]
         if view.loaded is not None and wanted <= view.loaded:
@@ -77,6 +82,7 @@ class DuckDBEngine:
         self._session.fetch(exp.Create(this=relation.rows, kind="VIEW", replace=True, expression=content))
         view.loaded = wanted
 
+    @within_deadline
     def save(self, relation: Relation, output: FileOutput) -> None:
         from checkmill.engines.duckdb.saving import save
 
@@ -94,6 +100,7 @@ class DuckDBEngine:
     def render(self, query: Expr) -> str:
         return self._session.render(query, pretty=True)
 
+    @within_deadline
     def fetch(self, query: Expr) -> Sequence[Sequence[Any]]:
         try:
             return self._session.fetch(query)

@@ -1,6 +1,5 @@
 """Java regexes in DuckDB: by its own RE2 where that gives Java's answer, and by Python otherwise."""
 
-from functools import partial
 from typing import Any
 
 from duckdb.func import PythonUDFType
@@ -9,17 +8,15 @@ from checkmill.engines.duckdb.session import Session
 from checkmill.errors import DataError
 from checkmill.syntax.regex import JavaRegex
 from checkmill.syntax.regex_likes import Likes
+from checkmill.syntax.regex_timing import TimedRegex
 from checkmill.syntax.sql import Expr, all_of, call, sql
-from checkmill.wording import printable
-
-_SECONDS_PER_CELL = 3.0
 
 
 class Regexes:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._compiles: dict[str, bool] = {}
-        self._functions: dict[tuple[str, bool], str] = {}
+        self._functions: dict[tuple[str, bool], tuple[str, TimedRegex]] = {}
 
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         re2 = regex.re2
@@ -51,32 +48,19 @@ class Regexes:
     def _function(self, regex: JavaRegex, whole: bool) -> str:
         key = regex.text, whole
         if key not in self._functions:
-            name = f"java_regex_{len(self._functions)}"
-            self._register(name, regex, whole)
-            self._functions[key] = name
-        return self._functions[key]
+            self._functions[key] = f"java_regex_{len(self._functions)}", TimedRegex(regex, whole=whole)
+            self._register(*self._functions[key])
+        name, timed = self._functions[key]
+        timed.start_afresh()  # an engine serves many runs, and each plans its queries anew
+        return name
 
-    def _register(self, name: str, regex: JavaRegex, whole: bool) -> None:
+    def _register(self, name: str, timed: TimedRegex) -> None:
         import pyarrow as pa
-        from regex import compile as compile_regex
 
-        compiled = compile_regex(regex.backtracking)
-        # Keeping the GIL stops a wait for it from counting against the timeout.
-        match = partial(compiled.fullmatch if whole else compiled.search, concurrent=False)
         stopping = self._session.stopping
 
         def match_cells(cells: Any) -> Any:
-            try:
-                found = [
-                    not stopping.is_set() and match(cell, timeout=_SECONDS_PER_CELL) is not None
-                    for cell in cells.to_pylist()
-                ]
-            except TimeoutError:
-                raise DataError(
-                    f"the regex '{printable(regex.text)}' took more than {_SECONDS_PER_CELL:g} seconds "
-                    "on one value; look for a repeat inside a repeat"
-                ) from None
-            return pa.array(found, pa.bool_())
+            return pa.array(timed.matches(cells.to_pylist(), stopping.is_set), pa.bool_())
 
         self._session.connection.create_function(name, match_cells, ["varchar"], "boolean", type=PythonUDFType.ARROW)
 

@@ -4,7 +4,6 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from copy import copy
 from itertools import count
@@ -14,8 +13,11 @@ from uuid import uuid4
 
 from sqlglot import exp
 
+from checkmill.deadline import within_deadline
 from checkmill.engines.spark.dialect import render
+from checkmill.engines.worker import Worker
 from checkmill.errors import DataError
+from checkmill.scratch import remove_abandoned
 from checkmill.secrets import SECRET_NAME
 from checkmill.settings import Settings
 from checkmill.sources.files.partitions import masked_folders
@@ -72,9 +74,9 @@ class Session:
         """Columns whose values Spark's messages must not show, as cells or in the names of folders."""
         self.spark: Any = None
         self._key, self._numbers = uuid4().hex, count(1)
-        self._runner = ThreadPoolExecutor(1, _THREAD)
-        self._stopping = threading.Event()
+        self._worker = Worker(_THREAD, self._cancel_jobs)
         self._failure = ""
+        remove_abandoned(settings.engine.temp_directory)
 
     def run(self, work: Callable[[], _T]) -> _T:
         """All that touches Spark goes through here. This thread only waits, so that a signal can cancel the jobs."""
@@ -92,7 +94,7 @@ class Session:
         return self._wait_for(work)
 
     def frame(self, query: Expr) -> Frame:
-        if self._stopping.is_set():
+        if self._worker.stopping.is_set():
             raise DataError("the run was stopped")
         text = render(query)
         _log.debug("SQL: %s", text)
@@ -156,25 +158,15 @@ class Session:
             for step in ("release_session", "close"):
                 with suppress(Exception):  # the server forgets an idle session anyway
                     getattr(self.spark.client, step)()
-        self._runner.shutdown()
+        self._worker.close()
 
+    @within_deadline
     def _wait_for(self, work: Callable[[], _T]) -> _T:
-        try:
-            outcome = self._runner.submit(self.run, work)
-            while not outcome.done():
-                wait([outcome], timeout=0.2)  # a signal that lands on another thread does not end a wait
-        except BaseException:
-            self._cancel()
-            raise
-        return outcome.result()
+        return self._worker.run(lambda: self.run(work)).result()
 
-    def _cancel(self) -> None:
-        self._stopping.set()
-        after_it = self._runner.submit(self._stopping.clear)
-        while not after_it.done():
-            with suppress(Exception):  # the JVM may have had the signal too
-                self.spark.interruptAll() if self.is_remote else self.spark.sparkContext.cancelJobGroup(self._key)
-            wait([after_it], timeout=0.2)
+    def _cancel_jobs(self) -> None:
+        with suppress(Exception):  # the JVM may have had the signal too
+            self.spark.interruptAll() if self.is_remote else self.spark.sparkContext.cancelJobGroup(self._key)
 
     def _branch_from(self, shared: Any) -> None:
         # PySpark 4 prints each failure, with its stack and the cell that caused it.

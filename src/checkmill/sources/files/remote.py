@@ -3,9 +3,11 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any, TypeVar
 
+from checkmill.deadline import raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.filesystems import FolderError
 from checkmill.sources.paths import FoundFile
@@ -90,10 +92,16 @@ class RemoteReader(io.FileIO):
 
 def in_parallel(action: Callable[[_Item], _Result], items: Sequence[_Item], threads: int = 8) -> list[_Result]:
     """After a failure, no more items are started."""
+    context = copy_context()
+
+    def unless_cancelled(item: _Item) -> _Result:
+        raise_if_cancelled()
+        return action(item)
+
     if len(items) <= 1:
-        return [action(item) for item in items]
+        return [unless_cancelled(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(action, items))
+        return list(pool.map(lambda item: context.copy().run(unless_cancelled, item), items))
 
 
 def _joined(ranges: Iterable[Range], bridged: int) -> list[Range]:

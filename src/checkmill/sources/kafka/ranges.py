@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import regex
 
+from checkmill.deadline import raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.sources.kafka.client import Client
 from checkmill.sources.kafka.entry import KafkaSource
@@ -64,6 +65,7 @@ def read_ranges(client: Client, ranges: Mapping[Partition, range]) -> Iterator[p
     client.start({partition: ranges[partition].start for partition in ends})
     heard = time.monotonic()
     while ends:
+        raise_if_cancelled()
         batch, reached = client.poll()
         wanted = np.zeros(len(batch), bool)
         offsets = batch["offset"].to_numpy()

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from queue import Empty, Full, Queue
 from typing import Any, TypeVar
 
+from checkmill.deadline import raise_if_cancelled
 from checkmill.errors import CheckmillError
 
 _T = TypeVar("_T")
@@ -68,6 +69,7 @@ def awaited(work: Callable[[], _T], seconds: int, cancel: Callable[[], object] =
 def _next(queue: Queue[Any], seconds: int) -> Any:
     started = time.monotonic()
     while not seconds or time.monotonic() - started < seconds:
+        raise_if_cancelled()
         with suppress(Empty):
             return queue.get(timeout=_TURN)  # a signal that lands on another thread does not end a wait
     raise SilenceError(f"nothing came for {seconds} s")

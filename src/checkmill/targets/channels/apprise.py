@@ -2,8 +2,8 @@
 
 import logging
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from checkmill.model import Text
+from checkmill.scratch import ScratchFolder
 from checkmill.targets.channels import base
 from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings, UnreachableError, lacking, url_name
 from checkmill.targets.channels.people import Letter, ToPeople
@@ -80,9 +81,9 @@ def _notify(service: Any, letter: Letter, log: list[str]) -> bool:
 
     service.socket_connect_timeout = service.socket_read_timeout = base.TIMEOUT_SECONDS
     title = letter.subject if service.title_maxlen else ""
-    with tempfile.TemporaryDirectory(prefix="checkmill-") as folder, unlogged(*_URL_LOGGERS, instead=keep):
+    with closing(ScratchFolder()) as scratch, unlogged(*_URL_LOGGERS, instead=keep):
         for attachment in letter.attachments:
-            Path(folder, attachment.name).write_bytes(attachment.content)
+            Path(scratch.path, attachment.name).write_bytes(attachment.content)
         return bool(
             apprise.Apprise(service, asset=service.asset).notify(
                 # Room for the service's own escaping, since Apprise cuts without saying so.
@@ -90,7 +91,7 @@ def _notify(service: Any, letter: Letter, log: list[str]) -> bool:
                 title,
                 notify_type=apprise.NotifyType.FAILURE if letter.is_bad_news else apprise.NotifyType.SUCCESS,
                 body_format=apprise.NotifyFormat.MARKDOWN,
-                attach=[str(Path(folder, each.name)) for each in letter.attachments] or None,
+                attach=[str(Path(scratch.path, each.name)) for each in letter.attachments] or None,
             )
         )
 

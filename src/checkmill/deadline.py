@@ -1,0 +1,109 @@
+"""`engine.timeout`. Each call to an engine runs on a thread of its own, so the run can go on if it never returns."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from contextvars import Context, ContextVar
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
+
+from checkmill.errors import DataError
+from checkmill.syntax.durations import Duration
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+_TURN, _TIDYING_SECONDS = 0.2, 3
+
+_deadline: ContextVar["Deadline | None"] = ContextVar("deadline", default=None)
+_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
+
+
+class TimeLimitError(DataError):
+    """The work was cancelled, or was never started."""
+
+
+class _Cancelled(BaseException):
+    """It passes as a signal's exception does: no reader takes it for a failure and tries another way."""
+
+
+class Deadline:
+    def __init__(self, limit: Duration | None) -> None:
+        self._limit = limit
+        self._end = time.monotonic() + limit.length.total_seconds() if limit else 0
+        self._latest: Future[Any] | None = None
+        self.was_reached = False
+        """Whether any work was lost to it."""
+
+    @property
+    def problem(self) -> str:
+        return (
+            f"Measuring was stopped after {self._limit}, which is engine.timeout. "
+            "Raise it, or look for a slow source or metric among those that were not finished."
+        )
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        token = _deadline.set(self if self._limit else None)
+        try:
+            yield
+        finally:
+            _deadline.reset(token)
+
+    def after_the_work(self, action: Callable[[], None]) -> None:
+        """At once, unless cancelled work is stuck in a call that cannot be interrupted."""
+        if self._latest and not self._latest.done():
+            self._latest.add_done_callback(lambda _: action())
+        else:
+            action()
+
+    def run(self, work: Callable[[], _T]) -> _T:
+        self._raise_if_reached()
+        outcome: Future[_T] = Future()
+        self._latest, cancelled = outcome, threading.Event()
+
+        def attempt() -> None:
+            _cancelled.set(cancelled)
+            settle(outcome, work)
+
+        threading.Thread(target=Context().run, args=[attempt], daemon=True).start()
+        try:
+            while not outcome.done():
+                self._raise_if_reached()
+                wait([outcome], _TURN)  # a signal that lands on another thread does not end a wait
+        except BaseException:
+            cancelled.set()
+            wait([outcome], _TIDYING_SECONDS)
+            raise
+        return outcome.result()
+
+    def _raise_if_reached(self) -> None:
+        if time.monotonic() >= self._end:
+            self.was_reached = True
+            raise TimeLimitError(f"the run reached its engine.timeout of {self._limit}")
+
+
+def within_deadline(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """The function then raises `TimeLimitError` once the deadline that is in force, if any, is reached."""
+
+    @wraps(function)
+    def limited(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        work, deadline = partial(function, *arguments, **options), _deadline.get()
+        return deadline.run(work) if deadline else work()
+
+    return limited
+
+
+def raise_if_cancelled() -> None:
+    """For loops that wait or read, so that work which the run has given up ends too."""
+    if (cancelled := _cancelled.get()) and cancelled.is_set():
+        raise _Cancelled
+
+
+def settle(outcome: Future[_T], work: Callable[[], _T]) -> None:
+    try:
+        outcome.set_result(work())
+    except BaseException as error:
+        outcome.set_exception(error)
