@@ -1,10 +1,9 @@
 """Whatever keeps a valid job from running, or from finishing in time, reaches its alerts."""
 
 import json
-import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pyarrow as pa
 import pytest
@@ -14,9 +13,9 @@ from checkmill import deadline
 from checkmill import job as flow
 from checkmill.engines.duckdb import engine
 from checkmill.errors import CheckmillError, ConfigError
+from tests.support.databases import on_databases
 from tests.support.in_process import call  # noqa: F401
 
-ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select max(i) as i from n"
 BACKFILL = ("backfill", "--from", "2026-01-01", "--to", "2026-01-02")
 
 
@@ -87,24 +86,22 @@ def test_the_api_alerts_and_raises(job, told, monkeypatch, step, error, words):
     assert [words in each for each in told()] == [True]
 
 
-def test_a_slow_database_is_cancelled_and_finished_metrics_keep_their_values(job, told, project):
-    sqlite3.connect("slow.db").close()
+@on_databases("postgres")
+def test_a_slow_database_is_cancelled_and_finished_metrics_keep_their_values(job, told, database):
+    database.sql("create view slow as select pg_sleep(300)::text as n")
+    job.run(failing=False)  # so that imports take none of the time
     job.settings["engine"] = {"timeout": "3s"}
-    job.settings["enablers"]["allowSqlQueries"] = True
-    job.config["connections"] = {"sqlite": [{"id": "db", "url": "slow.db"}]}
-    job.config["sources"]["table"] = [{"id": "slow", "connection": "db", "query": "select i from endless"}]
-    job.config["metrics"]["regular"]["sumNumber"] = [{"id": "total", "source": "slow", "columns": ["i"]}]
-    with closing(sqlite3.connect("slow.db")) as database:
-        database.execute("create table numbers(i integer)")
-        database.execute("insert into numbers values (1)")
-        database.execute(f"create view endless as select i from numbers where i < ({ENDLESS})")
-        database.commit()
+    job.config["connections"] = database.connections
+    job.config["sources"]["table"] = [{"id": "slow", "connection": "db", "table": "slow"}]
+    job.config["metrics"]["regular"]["sumNumber"] = [{"id": "total", "source": "slow", "columns": ["n"]}]
     with ThreadPoolExecutor(1) as thread:
-        result = thread.submit(job.run, failing=False).result()
+        result = thread.submit(job.run, 2, failing=False).result()
     assert (result.timed_out, result.complete, result.saved) == (True, False, True)
     assert (result.metrics["no_email"].result, result.metrics["total"].computed) == (0, False)
     assert [check.passed for check in result.checks] == [True]
     assert ["stopped after 3s, which is engine.timeout" in each for each in told()] == [True]
+    sleeping = "select 1 from pg_stat_activity where wait_event = 'PgSleep'"
+    assert any(not database.sql(sleeping) or time.sleep(0.1) for _ in range(300))
 
 
 @pytest.mark.parametrize("command", [(*BACKFILL, "--targets"), ("stream", "--until-idle")])
