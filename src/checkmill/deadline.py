@@ -55,7 +55,7 @@ class Deadline:
     def after_the_work(self, action: Callable[[], None]) -> None:
         """At once, unless cancelled work is stuck in a call that cannot be interrupted."""
         if self._latest and not self._latest.done():
-            self._latest.add_done_callback(lambda _: action())
+            self._latest.add_done_callback(lambda _: Context().run(action))  # which is not itself cancelled
         else:
             action()
 
