@@ -86,6 +86,13 @@ def test_the_api_alerts_and_raises(job, told, monkeypatch, step, error, words):
     assert [words in each for each in told()] == [True]
 
 
+def test_a_stream_that_checks_nothing(job, told, call):  # noqa: F811
+    given = arguments(job, ("stream", "--until-idle"))
+    job.project.edit("job.conf", '"path": "in"', '"path": "in", "windowBy": "custom(email)"')
+    assert call(*given).returncode == 3
+    assert ["no record has a usable time" in each for each in told()] == [True]
+
+
 @on_databases("postgres")
 def test_a_slow_database_is_cancelled_and_finished_metrics_keep_their_values(job, told, database):
     database.sql("create view slow as select pg_sleep(300)::text as n")

@@ -8,6 +8,7 @@ from datetime import datetime
 
 from checkmill.config.loading import Setup
 from checkmill.errors import CheckmillError, DataError
+from checkmill.job import alert_of_failure
 from checkmill.results import RunResult
 from checkmill.sources.records.entries import JsonSource
 from checkmill.sources.virtual import VirtualSource
@@ -111,13 +112,18 @@ class Streaming:
 
     def _finish(self, runner: WindowRunner) -> Iterator[ClosedWindow]:
         troubled = [feed for feed in self._feeds if feed.trouble]
-        for feed in troubled:
-            self._report(f"Stream '{feed.id}' cannot be read: {feed.trouble}")
+        problems = [f"Stream '{feed.id}' cannot be read: {feed.trouble}" for feed in troubled]
         if self.spool.fates.keys() - {LATE} and not any(lane.records for lane in self._state.lanes.values()):
-            self._report(
+            problems.append(
                 "Nothing was checked, since no record has a usable time. "
                 "For text that is not ISO 8601, try windowBy: \"custom(to_timestamp(column, 'dd.MM.yyyy HH:mm'))\""
             )
+        for problem in problems:
+            self._report(problem)
+        if problems:  # no window will tell of them
+            now = as_date(self._clock.now(), self._rules.zone)
+            setup = replace(self._setup, reference_date=now, execution_date=now)
+            alert_of_failure(setup, CheckmillError("\n".join(problems)))
         if not self.checkpoint.is_kept and not troubled:
             last = max(self._credible_windows(), default=None)
             self._close_until(None if last is None else self._rules.end_of(last))
