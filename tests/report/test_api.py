@@ -72,13 +72,14 @@ def test_results_are_valid_json_whatever_the_numbers(client):
 def test_rows_show_only_when_asked_for_and_are_decrypted_with_the_secret(client, rows_client, settings):
     page, results = "/run?job=orders&date=2026-01-06", f"{JOBS}/orders/results"
     assert strict(client.get(results))["errors"] == []
-    for route in (page, "/job?job=orders", "/metric?job=orders&id=top", "/metrics"):
+    for route in (page, results, "/job?job=orders", "/metric?job=orders&id=top", "/metrics"):
         assert "@example.com" not in client.get(route).text
     assert [row["rowData"]["email"] for row in strict(rows_client.get(results))["errors"]] == [
         "plain@example.com",
         "sealed@example.com",
     ]
-    assert re.findall(r"(\w+)@example.com", rows_client.get(page).text) == ["top", "next", "plain", "sealed"]
+    for route in (page, results):
+        assert re.findall(r"(\w+)@example.com", rows_client.get(route).text) == ["top", "next", "plain", "sealed"]
     with serving(settings | {"encryption": {"secret": "another" * 5}}, show_rows=True) as other:
         assert ["rowData" in row for row in strict(other.get(results))["errors"]] == [True, False]
         assert "1 row cannot be decrypted" in other.get(page).text

@@ -1,9 +1,6 @@
 """The commands, and how their failures become messages and exit codes."""
 
 import logging
-import os
-import sys
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
@@ -11,6 +8,7 @@ import typer
 
 from checkmill.cli import backfill, backtest, history, outbox, report, run, starter, storage, stream, suggest, validate
 from checkmill.cli.console import ExitCode, complain, say, use_safe_streams
+from checkmill.engines.tracebacks import log_failure, safe_message
 from checkmill.errors import CheckmillError, ConfigError
 from checkmill.version import __version__
 from checkmill.wording import counted
@@ -64,29 +62,11 @@ def invoke(arguments: Sequence[str], was_stopped: Callable[[], bool]) -> int:
 
 
 def _report(error: Exception) -> int:
-    debugging = logging.getLogger("checkmill").isEnabledFor(logging.DEBUG)
-    if debugging:
-        _print_traceback(error)
+    log_failure(logging.getLogger(__name__), "The command", error)
     if isinstance(error, ConfigError):
         heading = f"The configuration has {counted(len(error.faults), 'fault')}:"
         complain(*(error.faults if len(error.faults) == 1 else (heading, *error.faults)))
         return ExitCode.BAD_CONFIGURATION
-    if isinstance(error, CheckmillError):
-        complain(str(error))
-    else:
-        hint = "" if debugging else " Run again with -v debug for the traceback."
-        complain(f"Unexpected {_described(error)}.{hint}")
+    message = safe_message(error)
+    complain(message if isinstance(error, CheckmillError) else message[0].upper() + message[1:])
     return ExitCode.COULD_NOT_RUN
-
-
-def _print_traceback(error: BaseException) -> None:
-    if error.__cause__:
-        _print_traceback(error.__cause__)
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    say(f"Traceback (most recent call last):\n{frames}{_described(error)}", sys.stderr)
-
-
-def _described(error: BaseException) -> str:
-    """Without its own words, which may quote a cell or a secret."""
-    reason = f": {os.strerror(error.errno)}" if isinstance(error, OSError) and error.errno else ""
-    return type(error).__name__ + reason

@@ -1,6 +1,7 @@
 """Write the files that options such as `--json` name."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,8 +23,13 @@ def json_array(texts: Iterable[str]) -> Iterator[str]:
     """The same, of records that are JSON already."""
     yield "["
     for index, text in enumerate(texts):
-        yield f"{',' if index else ''}\n{text}"
+        yield f"{',' if index else ''}\n{text if text.isprintable() else _escaped(text)}"
     yield "\n]\n"
+
+
+def _escaped(text: str) -> str:
+    """JSON allows raw some characters that can drive a terminal."""
+    return re.sub(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def check_destinations(destinations: Mapping[str, str], in_use: Iterable[str]) -> None:

@@ -19,7 +19,7 @@ from checkmill.cli.files import json_lines, write_output
 from checkmill.cli.periods import End, Start, period_of
 from checkmill.cli.samples import aligned
 from checkmill.errors import ConfigError
-from checkmill.wording import counted, listing, show_number
+from checkmill.wording import counted, listing, printable, show_number
 
 if TYPE_CHECKING:
     from checkmill.report.listings import Listing
@@ -94,7 +94,8 @@ def _csv(found: "Listing", settings: "Settings") -> str:
         cells = found.plain(record, settings.date_time_options.time_zone)
         # A number that JSON spells as text, such as -Infinity, is no formula.
         writer.writerow(
-            cells[name] if isinstance(value, float) else spreadsheet_cell(cells[name]) for name, value in record.items()
+            cells[name] if isinstance(value, float) else printable(spreadsheet_cell(cells[name]))
+            for name, value in record.items()
         )
     return text.getvalue()
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache
 from time import monotonic
@@ -23,6 +23,8 @@ from checkmill.filesystems import local_path
 
 _log = logging.getLogger(__name__)
 
+_OWN_FOLDER = ".checkmill"
+"""That of the default store. One anywhere else may be meant for others to read, and follows the umask."""
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _REMEDIES = {
@@ -49,7 +51,13 @@ class SQLiteConnector(Connector):
 
     def prepare(self) -> None:
         with explained_file_errors():
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            folder, is_private = self._path.parent, self._path.parent.name == _OWN_FOLDER
+            folder.mkdir(0o700 if is_private else 0o777, parents=True, exist_ok=True)
+        if is_private:
+            # SQLite itself creates the file, since closing it here would drop the locks of the process's other threads.
+            with self.connect(), suppress(OSError):  # they may belong to someone else
+                folder.chmod(0o700)
+                self._path.chmod(0o600)  # a journal takes this mode too
 
     def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
         return dialect.connect(**self.arguments)

@@ -10,9 +10,8 @@ from checkmill.errors import ConfigError
 from checkmill.report.dates import iso_date
 from checkmill.report.findings import reading
 from checkmill.report.reader import VALUES, Reader
-from checkmill.report.runs import Run, outcome
+from checkmill.report.runs import Run, holds_cell, outcome
 from checkmill.storage.excerpts import STATUSES, Span
-from checkmill.storage.tables import rank_of
 from checkmill.wording import did_you_mean, listing, show_number
 
 _VERDICT = {"status": "Status", "checks": "Checks", "failCount": "Failed"}
@@ -84,7 +83,6 @@ def values(reader: Reader, span: Span, metric_id: str) -> Listing:
     found, rows = reader.metric_history(span, metric_id), []
     for run in (run for run in found if metric_id in run.metrics):
         metric, judged = run.metrics[metric_id][0], reading(run.value(metric_id), list(run.checks.values()))
-        is_cell = rank_of(metric) and not math.isnan(judged.value)
         rows.append(
             (
                 run.date,
@@ -92,7 +90,7 @@ def values(reader: Reader, span: Span, metric_id: str) -> Listing:
                 judged.lower,
                 judged.upper,
                 judged.verdict,
-                None if is_cell else metric["additional_result"],
+                None if holds_cell(metric) else metric["additional_result"],
             )
         )
     if found and not rows:

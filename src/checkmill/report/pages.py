@@ -18,7 +18,7 @@ from checkmill.report.findings import failing_since, reading, worst_first, worst
 from checkmill.report.links import Links, Pager, anchor
 from checkmill.report.reader import RECENT_RUNS, ErrorRows, JobSummary
 from checkmill.report.rendering import render
-from checkmill.report.runs import Run, outcome, verdict
+from checkmill.report.runs import Run, holds_cell, outcome, verdict
 from checkmill.report.timeline import Timeline
 from checkmill.storage.ledger import Message
 from checkmill.storage.rows import Row
@@ -232,7 +232,7 @@ class Pages:
         return Timeline([run.date for run in runs], self.zone)
 
     def _note(self, metric: Row) -> str | None:
-        if rank_of(metric) and not math.isnan(metric["result"]):  # the note is a cell of the data
+        if holds_cell(metric):
             return f"rank {rank_of(metric)}" + f": {metric['additional_result']}" * self.show_rows
         note: str | None = metric["additional_result"]
         return note

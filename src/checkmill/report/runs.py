@@ -77,6 +77,11 @@ class Run:
         return ranks[0]["result"] if ranks else math.nan
 
 
+def holds_cell(metric: Row) -> bool:
+    """Whether its `additional_result` is a value of the data, as that of a `topN` is."""
+    return bool(rank_of(metric)) and not math.isnan(metric["result"])
+
+
 def outcome(tally: Tally) -> str:
     if not tally.run.complete:
         return "incomplete"

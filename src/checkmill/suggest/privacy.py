@@ -27,14 +27,21 @@ _CATEGORIES = re.compile(
     r"status|state|type|kind|category|class|group|segment|tier|level|grade|priority|channel|method|mode|stage|plan"
     r"|country|region|city|currency|language|colou?r|size|unit|brand|product|department|platform|source|species"
 )
+_CODED = re.compile(
+    r"origin|dest|destination|carrier|airport|port|market|locale|lang|outcome|result|reason|flag|action|event|severity"
+    r"|rating|risk|condition|phase|season|weekday|env|environment|device|browser|os|format|protocol|payment|medium"
+)
+"""These are categories if their values look like codes."""
 _PERSONAL_VALUE = re.compile(
     r"[^\s@]@[^\s@]+\.\w|^\+[0-9][0-9 ().-]{7,}$|^\(?[0-9]{3}\)?[ .-][0-9]{2,3}[ .-][0-9]{4}$"  # email, phone, SSN
     r"|^([0-9]{1,3}\.){3}[0-9]{1,3}$|^([0-9]{4}[ -]){3}[0-9]{4}$"  # IP address, card
     r"|^[A-Z]{2}[0-9]{2}( ?[A-Z0-9]){11,30}$"  # IBAN
 )
+_NO_NAME = re.compile(r"[A-Za-z]|[A-Z]?[0-9]{1,3}[A-Z]?|(?i:true|false|yes|no)|\W{0,3}")
+"""Two letters may be initials."""
 _CODE = re.compile(
     r"[A-Z]{1,3}|(?=.*[0-9])[A-Z0-9]{1,4}"  # four capitals spell many a first name
-    r"|[A-Z0-9]+(_[A-Z0-9]+)+|[a-z][a-z0-9]*([_-][a-z0-9]+)*|(?i:true|false|yes|no)|\W{0,3}"
+    rf"|[A-Z0-9]+(_[A-Z0-9]+)+|[a-z][a-z0-9]*([_-][a-z0-9]+)*|{_NO_NAME.pattern}"
 )
 
 
@@ -59,13 +66,14 @@ def is_personal(name: str, values: Collection[str]) -> bool:
 
 
 def may_be_listed(name: str, values: Collection[str]) -> bool:
-    """Words with capitals may be people's names, unless the last word of the column's name makes them categories."""
+    """Any word may be a name or a login, unless the last word of the column's name makes it a category."""
     words = words_of(name)
     if is_personal(name, values) or any(len(value) > 60 or re.search("[0-9]{4}", value) for value in values):
         return False
     if any(map(_CATEGORIES.fullmatch, words[-1:])):
         return True
-    return not _names_people(words) and all(map(_CODE.fullmatch, values))
+    harmless = _CODE if any(map(_CODED.fullmatch, words[-1:])) else _NO_NAME
+    return not _names_people(words) and all(map(harmless.fullmatch, values))
 
 
 def _names_people(words: Collection[str]) -> bool:

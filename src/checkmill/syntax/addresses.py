@@ -20,6 +20,9 @@ _AFTER_QUESTION_MARK = re.compile(rf"&+|{_NAME}([^&]*)")
 _AFTER_SEMICOLON = re.compile(rf"[;\s]+|{_NAME}(?:\{{((?:[^}}]|\}}\}})*)\}}(?=;|\Z)|([^;]*))")
 _STRAY_PASSWORD = re.compile(r"(password|pwd)\s*=", re.IGNORECASE)
 
+# A second @ after the password's; or a first one that stands in a parameter, after a host or after its port.
+_AMBIGUOUS_AT = re.compile(r"[\w+]+://[^:/]*(:[^@]*@.*|\?[^:/]*(:[^@]*)?|:[0-9]+(/[^?@]*)?\?[^@=]*=[^@]*)@", re.DOTALL)
+
 
 class AddressError(ValueError):
     """The URL is wrong."""
@@ -95,9 +98,7 @@ def parse_sqlalchemy_url(text: str) -> "sa.URL":
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         raise AddressError("write it as dialect+driver://host:port/database") from None
-    login = f"{url.username or ''}:{url.password or ''}"
-    is_parameter = re.match(r"[^:]*\?|[^:]*:[0-9]+(/[^?]*)?\?.*=", login, re.DOTALL) and "?" in text.split("@")[0]
-    if is_parameter or re.match(r"[\w+]+://[^:/]*:[^@]*@.*@", text, re.DOTALL):
+    if _AMBIGUOUS_AT.match(text):
         raise AddressError("write an @ in a password as %40 and a ? as %3F, or give the password in the key password")
     if "\n" in text or _STRAY_PASSWORD.search(url.host or ""):
         raise AddressError("write it on one line, as dialect+driver://host:port/database?name=value")

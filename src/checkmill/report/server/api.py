@@ -15,7 +15,7 @@ from checkmill.report.changes import shown_config
 from checkmill.report.dates import iso_date, parse_date, parse_period
 from checkmill.report.listings import json_value
 from checkmill.report.reader import RECENT_RUNS, STATE, WHOLE, Reader
-from checkmill.report.runs import Run, as_list, as_object, shown_metadata
+from checkmill.report.runs import Run, as_list, as_object, holds_cell, shown_metadata
 from checkmill.report.server.requests import Id, Json, Page, PageNumber, known_parameters, reading_parameters, refusals
 from checkmill.storage import tables
 from checkmill.storage.excerpts import Part, Span
@@ -109,6 +109,8 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
     def record(table: tables.Table, row: Row) -> dict[str, Any]:
         """As in the unified schema."""
         found = {}
+        if table is tables.REGULAR_METRICS and holds_cell(row) and not show_rows:
+            row = row | {"additional_result": None}
         for column in (column for column in table.columns if row[column.name] is not None):
             value = row[column.name]
             if column.kind is tables.Kind.LIST:
@@ -163,7 +165,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
 
     @routes.get("/jobs/{job_id:text}/results", response_model=JobResults)
     def job_results(request: Request, job_id: Id, dt: Date = None, page: PageNumber = 1) -> Json:
-        """One run's records. `errors` is empty unless the server was started with --show-rows."""
+        """One run's records. `errors` and the values of a topN come only if the server has --show-rows."""
         results, answer = one_run(job_id, dt, [part for part in WHOLE if part is not STATE])
         paging = Page(request, "page", page, RECORDS_PER_PAGE)
         errors = reader.error_rows(job_id, results.run.reference_date, paging.chosen) if show_rows else None

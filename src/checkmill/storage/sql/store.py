@@ -43,6 +43,7 @@ class SQLStore:
 
     def migrate(self, written_in_zone: tzinfo | None = None) -> None:
         with self._named_errors():
+            self._connector.prepare()
             corrected = not self._is_current() and self._upgrade(written_in_zone)
         if written_in_zone and not corrected:
             _log.warning("--written-in-zone has no effect: it corrects a SQLite store, and only while it is adopted")
@@ -202,7 +203,6 @@ class SQLStore:
         """The answer is whether dates were corrected."""
         from checkmill.storage.sql.migrations import Migration, upgrade
 
-        self._connector.prepare()
         migration = Migration(self._database, written_in_zone)
         with self._connector.connect() as connection:
             self._database.begin(connection, writing=True)
