@@ -1,7 +1,7 @@
 """Which reader opens each kind of source. Each loads its libraries only when chosen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from checkmill.engines.duckdb.columns import describe
 from checkmill.engines.duckdb.files.reader import open_files
@@ -48,4 +48,5 @@ def open_frame(workspace: Workspace, frame: object) -> Reader:
     from checkmill.sources.frames import ArrowFrame
 
     arrow = ArrowFrame(frame)
-    return QueryReader(*describe(workspace.session, workspace.register(arrow), arrow.names))
+    columns, rows = describe(workspace.session, workspace.register(arrow), arrow.names)
+    return QueryReader(tuple(replace(each, refusal=arrow.refusals.get(n, "")) for n, each in enumerate(columns)), rows)

@@ -1,37 +1,52 @@
 """Frames given to the Python API."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+from checkmill.engines.spark.dialect import render
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import Reader, Workspace
 from checkmill.errors import DataError
 from checkmill.spark import is_spark_frame
+from checkmill.syntax.sql import call, cast
+from checkmill.syntax.types import STRING
+
+if TYPE_CHECKING:
+    from checkmill.sources.frames import ArrowFrame
 
 
 def open_frame(workspace: Workspace, frame: Any) -> Reader:
     if not is_spark_frame(frame):
-        return workspace.reader(_upload(workspace, frame))
+        from checkmill.sources.frames import ArrowFrame
+
+        given = ArrowFrame(frame)
+        reader = workspace.reader(_upload(workspace, given))
+        columns = (replace(each, refusal=given.refusals.get(place, "")) for place, each in enumerate(reader.columns))
+        return replace(reader, columns=tuple(columns))
     if frame.isStreaming:
         raise DataError("the frame is a stream; give the frame of each batch, as foreachBatch does")
     return workspace.reader(workspace.session.adopt(frame))
 
 
-def _upload(workspace: Workspace, frame: object) -> Frame:
+def _upload(workspace: Workspace, given: "ArrowFrame") -> Frame:
     import pyarrow as pa
     import pyspark
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    from checkmill.sources.frames import ArrowFrame
-
-    given, spark = ArrowFrame(frame), workspace.session.spark
-    try:
-        columns = [each.cast(_plain(each.type, pa), safe=False) for each in given.table.columns]
-    except pa.ArrowException as error:
-        raise DataError(f"the frame has a type that Spark lacks: {error}") from error
+    spark, columns = workspace.session.spark, []
+    for name, each in zip(given.names, given.table.columns, strict=True):
+        try:
+            columns.append(each.cast(_plain(each.type, pa), safe=False))
+            from_arrow_schema(pa.schema([(name, columns[-1].type)]))
+        except (pa.ArrowException, TypeError) as error:
+            raise DataError(f"the column '{name}' has the type {each.type}, which Spark lacks") from error
     is_old = pyspark.__version__.startswith("3.")  # it takes only Python's values, and shuffles the keys of a dict
     outputs = []
     for number, each in enumerate(columns):
         outputs.append(f"c{number}")
+        if refusal := given.refusals.get(number):  # a virtual source would otherwise take the nulls for its values
+            failure = call("raise_error", f"the column '{given.names[number]}' cannot be read: {refusal}")
+            outputs[-1] = render(cast(failure, STRING))
         if is_old and pa.types.is_map(each.type):
             entries = pa.list_(pa.struct([("key", each.type.key_type), ("value", each.type.item_type)]))
             columns[number], outputs[-1] = pa.array(each.to_pylist(), entries), f"map_from_entries(c{number})"
