@@ -113,7 +113,10 @@ def test_properties_name_headers_and_certificates(registry, caplog):
     ]
     assert registry.attempts[0]["target-sr-cluster"] == "lsrc-1"
     assert caplog.messages == ["Schema 'shape': the property max.schemas has no effect"]
-    assert "cannot be loaded" in failure(registry.entry(schemaId=1, properties=["ssl.truststore.location=absent.pem"]))
+    trusting = registry.entry(schemaId=1, properties=["ssl.truststore.location=absent.pem"])
+    assert "cannot be loaded" in failure(trusting | {"baseUrls": [trusting["baseUrls"][0].replace("http", "https")]})
+    assert "not all of its baseUrls start with https://" in failure(trusting)
+    assert "ssl.protocol cannot be honoured" in failure(registry.entry(schemaId=1, properties=["ssl.protocol=TLSv1.3"]))
 
 
 def test_a_run_asks_once_and_validation_not_at_all(registry, project):

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import URL
+from sqlalchemy.dialects import registry
 
 from checkmill.errors import DataError
 from checkmill.sources.tables import fields
@@ -27,19 +28,20 @@ COMMON = [
     ("decimal(38, 18)", WIDE, "decimal(38, 18)", WIDE),
     ("decimal(50, 2)", "1.5", "decimal(38, 2)", "1.50"),
     ("double precision", "0.30000000000000004", "double", "0.30000000000000004"),
-    ("boolean", "true", "boolean", "true"),
     ("varchar(20)", "'Zoë 🙂 '", "string", "Zoë 🙂 "),
     ("varchar(20)", "''", "string", ""),
     ("date", "'1500-03-01'", "date", "1500-03-01"),
     ("time", "'10:11:12'", "timestamp", "1970-01-01 10:11:12"),
 ]
 ZONED = [
+    ("boolean", "true", "boolean", "true"),
     ("timestamp(6)", "'2026-07-01 23:59:59.999999'", "timestamp", "2026-07-01 23:59:59.999999"),
     ("timestamp with time zone", "'2026-07-01 12:00:00+03:00'", "timestamp", "2026-07-01 05:00:00"),
     ("real", "1.2345678", "float", "1.2345678"),
     ("double precision", "'NaN'", "double", "NaN"),
     ("uuid", f"'{UUID}'", "string", UUID),
-    ("char(3)", "'a'", "string", "a  "),
+    ("char(4)", "' a'", "string", " a"),
+    ("char(4)", "''", "string", ""),
 ]
 CASES = {
     "postgres": [
@@ -55,6 +57,7 @@ CASES = {
         ("bigint[]", f"'{{{BIG},null}}'", "array<long>", f"[{BIG}, null]"),
         ("numeric(4, 1)[]", "'{1.5}'", "array<decimal(4, 1)>", "[1.5]"),
         ("numeric[]", "'{}'", "array<decimal(38, 18)>", "[]"),
+        ("char(4)[]", "'{a,null}'", "array<string>", "[a, null]"),
         ("mood[]", "'{glad,sad}'", "array<string>", "[glad, sad]"),
         ("uuid[]", f"'{{{UUID}}}'", "array<string>", f"[{UUID}]"),
         ("timestamptz[]", "'{2026-07-01T12:00Z}'", "array<timestamp>", "[2026-07-01 08:00:00]"),
@@ -79,7 +82,10 @@ CASES = {
         ("datetime(6)", "'2026-07-01 23:59:59.999999'", "timestamp", "2026-07-01 23:59:59.999999"),
         ("timestamp(6) null", "'2026-07-01 14:45:00.000001'", "timestamp", "2026-07-01 05:00:00.000001"),
         ("timestamp null", "'2026-01-01 14:45:00'", "timestamp", "2026-01-01 04:00:00"),
-        ("year", "2026", "date", "2026-01-01"),
+        ("year", "2026", "short", "2026"),
+        ("year", "0", "short", "0"),
+        ("boolean", "5", "byte", "5"),
+        ("char(4)", "' a'", "string", " a"),
         ("json", """'{"b": 1}'""", "string", '{"b": 1}'),
         ("enum('glad', 'sad')", "'sad'", "string", "sad"),
         ("set('a', 'b')", "'a,b'", "string", "a,b"),
@@ -131,11 +137,13 @@ def fill(database, cases):
     return {f"c{number}": (*case[2:], None) for number, case in enumerate(cases)}
 
 
-def through_sqlalchemy(database):
+def through_sqlalchemy(database, driver=None):
+    """The driver `other` stands for a database that has no connection type of its own."""
+    registry.register("other", "sqlalchemy.dialects.postgresql.psycopg", "dialect")
     place, _, name = database.connection["url"].partition("/")
     if database.kind == "sqlite":
         return {"sqlalchemy": [{"id": "db", "url": f"sqlite:///{database.connection['url']}"}]}
-    driver = {"postgres": "postgresql+psycopg", "mysql": "mysql+pymysql"}[database.kind]
+    driver = driver or {"postgres": "postgresql+psycopg", "mysql": "mysql+pymysql"}[database.kind]
     url = URL.create(driver, "dq", AWKWARD_PASSWORD, "127.0.0.1", int(place.partition(":")[2]), name)
     schema = {"schema": database.connection["schema"]} if "schema" in database.connection else {}
     return {"sqlalchemy": [{"id": "db", "url": url.render_as_string(hide_password=False), **schema}]}
@@ -155,18 +163,43 @@ def test_every_type_arrives_exactly_from_a_table_and_from_a_query(database, capl
 
 
 @on_databases("postgres", "mariadb", "sqlite")
-def test_any_sqlalchemy_url_gives_the_same_values(database):
-    cases = CASES["sqlite"] if database.kind == "sqlite" else [*COMMON[2:5], *COMMON[6:7], *COMMON[8:11]]
-    if database.kind == "postgres":
-        cases = [*cases, COMMON[7], *ZONED[:2], ZONED[4], ("jsonb", """'{"b": 1}'""", "string", '{"b": 1}')]
-    expected = fill(database, cases)
-    connections = through_sqlalchemy(database)
-    where = "'%' = '%'"
-    assert contents(connections, {"table": "t", "where": where}, zone=ZONE) == expected
+def test_a_sqlalchemy_url_is_read_by_the_code_of_its_database(database):
+    json_null = [] if database.kind == "sqlite" else [("json", "'null'", "string", "null")]
+    expected = fill(database, [*CASES[database.kind], *json_null])
+    assert contents(through_sqlalchemy(database), {"table": "t", "where": "'%' = '%'"}, zone=ZONE) == expected
+    other_driver = {"postgres": "postgresql+psycopg2", "mysql": "mariadb+mysqldb"}.get(database.kind)
+    query = {"query": f"select * from {table_name(database)}"}
+    assert contents(through_sqlalchemy(database, other_driver), query, zone=ZONE, queries=True) == expected
+
+
+@on_databases("postgres")
+def test_any_other_sqlalchemy_url_gives_the_same_values(database):
+    cases = [*COMMON[2:5], *COMMON[6:10], *ZONED[:3], ZONED[5], ("jsonb", """'{"b": 1}'""", "string", '{"b": 1}')]
+    expected, connections = fill(database, cases), through_sqlalchemy(database, "other")
+    assert contents(connections, {"table": "t", "where": "'%' = '%'"}, zone=ZONE) == expected
     source = {"query": f"select * from {table_name(database)}", "options": ["customSchema=c1 decimal(10, 2)"]}
-    source = {"query": source["query"]} if database.kind == "sqlite" else source
     assert contents(connections, source, zone=ZONE, queries=True) == expected
     assert results(run_job(job_of(connections, source, {"table": "t"}), queries=True)) == {"rows0": 2, "rows1": 2}
+
+
+@on_databases("mariadb")
+def test_mysql_flags_and_years_are_numbers_and_no_setting_of_the_server_cuts_or_pads(database):
+    rows = "(1, 2024, 'AB'), (0, 2026, 'AB'), (1, 2025, 'A'), (5, null, null)"
+    database.sql("create table t (flag tinyint(1), y year, code char(4))", f"insert into t values {rows}")
+    metrics = {
+        "sumNumber": {"columns": ["flag"]},
+        "maxNumber": {"columns": ["y"]},
+        "stringValues": {"columns": ["code"], "params": {"compareValue": "AB"}},
+    }
+    source = {"table": "t", "options": ["sessionInitStatement=set sql_mode = 'PAD_CHAR_TO_FULL_LENGTH'"]}
+    database.sql("set global sql_select_limit = 2")
+    try:
+        found = results(run_job(job_of(database.connections, source, **metrics), queries=True))
+    finally:
+        database.sql("set global sql_select_limit = default")
+    assert found == {"rows0": 4, "sumNumber": 7, "maxNumber": 2026, "stringValues": 2}
+    flags = {"table": "t", "where": "flag < 2", "options": ["customSchema=flag boolean"]}
+    assert contents(database.connections, flags, only=["flag"]) == {"flag": ("boolean", "true", "false", "true")}
 
 
 @on_databases()
@@ -181,7 +214,9 @@ def test_a_column_that_is_null_for_100000_rows_keeps_its_type(database):
     expected = {"rows0": 100_002, "sumNumber": 0.3, "nullValues": 100_000}
     assert results(run_job(job_of(database.connections, {"table": "t"}, **metrics))) == expected
     if database.kind == "postgres":
-        job = job_of(through_sqlalchemy(database), {"query": f"select * from {table_name(database)}"}, **metrics)
+        job = job_of(
+            through_sqlalchemy(database, "other"), {"query": f"select * from {table_name(database)}"}, **metrics
+        )
         assert results(run_job(job, queries=True)) == expected
 
 
@@ -199,8 +234,8 @@ def test_postgres_numbers_and_arrays_never_change_in_silence(database, caplog):
         "Source 's0': 1 array of the column 'grid' had to be flattened",
         "Source 's0': 1 value of the column 'third' had to be rounded to 18 decimal places",
     ]
-    for name in ("vast", "odd"):
-        with pytest.raises(DataError, match=rf"'{name}' holds a value that does not fit decimal\(.*customSchema="):
+    for name, cause in (("vast", r"a value that does not fit decimal\(.*=vast string"), ("odd", "NaN.*=odd double$")):
+        with pytest.raises(DataError, match=f"'{name}' holds {cause}"):
             contents(database.connections, {"table": "t"}, only=[name])
     retyped = {"table": "t", "options": ["customSchema=`vast` STRING, ODD double"]}
     assert contents(database.connections, retyped, only=["vast", "odd"]) == {
@@ -237,11 +272,10 @@ def test_zero_dates_become_null_and_are_counted(database, caplog):
         "d": ("date", None, "2026-01-31"),
         "w": ("timestamp", None, "2026-01-31 00:00:00"),
         "i": ("timestamp", None, None),
-        "flag": ("boolean", "true", "false"),
+        "flag": ("byte", "5", "0"),
     }
     zero = "had to be read as null, being no real date, such as 0000-00-00"
-    outcomes = {"d": zero, "w": zero, "i": zero, "flag": "had to be read as true, being not 0 or 1"}
-    assert caplog.messages == [f"Source 's0': 1 value of the column '{name}' {text}" for name, text in outcomes.items()]
+    assert caplog.messages == [f"Source 's0': 1 value of the column '{name}' {zero}" for name in "dwi"]
     retyped = {"table": "t", "options": ["customSchema=d string, flag int"]}
     assert contents(database.connections, retyped, only=["d", "flag"]) == {
         "d": ("string", "0000-00-00", "2026-01-31"),

@@ -69,7 +69,7 @@ class Driver:
 
         monkeypatch.setattr(Connector, "connect", connect)
 
-    def cursor(self, as_dict=False):
+    def cursor(self):
         return self
 
     def execute(self, statement, parameters=()):
@@ -78,6 +78,8 @@ class Driver:
         if statement.startswith("SELECT"):
             sqlglot.parse_one(statement, read=self.dialect)
         self.description = self.rows = answer
+        if statement.startswith("EXEC"):
+            self.description, self.rows = [(name,) for name in answer[0]], [tuple(row.values()) for row in answer]
 
     def fetchall(self):
         return self.fetchmany(len(self.rows))
@@ -183,3 +185,28 @@ def test_clickhouse():
         for answers[fetch], cause in cuts.items():
             with pytest.raises(DataError, match=cause):
                 contents(connections("clickhouse", url), SOURCE)
+
+
+def test_sqlalchemy_urls_are_read_by_each_vendors_code(monkeypatch):
+    def by_url(url):
+        return {"sqlalchemy": [{"id": "db", "url": url, "username": "dq", "password": "pä:ss"}]}
+
+    expected, source = {"code": ("string", "AB")}, {"table": "t"}
+    answers = {
+        'DESCRIBE TABLE (SELECT * FROM "t" WHERE 1 = 0) FORMAT ArrowStream': arrow_stream(a=["code"], b=["String"]),
+        'SELECT "code" AS checkmill_0 FROM "t" FORMAT ArrowStream': arrow_stream(a=["AB"]),
+    }
+    with clickhouse(answers) as url:
+        assert contents(by_url(f"clickhouse+http://{url}"), source) == expected
+
+    described = [{"name": "code", "system_type_name": "nchar(4)"}]
+    describe = ("EXEC sp_describe_first_result_set @tsql = SELECT * FROM [t] WHERE 1 = 0", described)
+    Driver(monkeypatch, "tsql", describe, ("SELECT [code] FROM [t]", [("AB  ",)]))
+    assert contents(by_url("mssql+pymssql://127.0.0.1:9/shop"), source) == expected
+
+    import oracledb
+
+    begin = [("ALTER SESSION SET TIME_ZONE = '+00:00'", None), ("SET TRANSACTION READ ONLY", None)]
+    describe = ('SELECT * FROM "T" WHERE 1 = 0', [SimpleNamespace(name="code", type_code=oracledb.DB_TYPE_CHAR)])
+    Driver(monkeypatch, "oracle", *begin, describe, *begin, ('SELECT "code" FROM "T"', [("AB  ",)]))
+    assert contents(by_url("oracle+cx_oracle://127.0.0.1:9/?service_name=shop"), source) == expected

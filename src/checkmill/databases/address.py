@@ -7,6 +7,7 @@ from typing import Any
 
 from checkmill.secrets import SECRET_NAME
 from checkmill.syntax.addresses import AddressError
+from checkmill.syntax.tls import about_tls, cannot_honour
 
 _log = logging.getLogger(__name__)
 
@@ -22,6 +23,9 @@ def driver_arguments(parameters: Mapping[str, str], translations: Mapping[str, T
     for name, value in parameters.items():
         if name.lower() not in by_name:
             shown = f"after {secret}" if secret else name  # it may be the rest of a password that holds a separator
+            if about_tls([name]):
+                known = ", ".join(about_tls(translations))
+                raise AddressError(cannot_honour([f"the parameter {shown}"], f"the Python driver takes only {known}"))
             _log.warning("The URL parameter %s has no meaning for this database's Python driver, and is ignored", shown)
             secret = secret or (name if SECRET_NAME.search(name) else "")
             continue

@@ -1,10 +1,11 @@
 """From a URL and a login to SQLAlchemy connections, whose failures hold no secret."""
 
+import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,8 +14,9 @@ import sqlalchemy as sa
 
 from checkmill.databases.address import Translation, driver_arguments, text
 from checkmill.errors import CheckmillError, missing_extra
-from checkmill.secrets import SECRET_NAME, without_secrets
+from checkmill.secrets import SECRET_NAME, secrets_among, without_secrets
 from checkmill.syntax.addresses import Address, AddressError, parse_address
+from checkmill.syntax.tls import cannot_honour
 
 CONNECT_SECONDS = 30
 LOCK_SECONDS = 300
@@ -36,12 +38,19 @@ class Login:
     password: str | None = field(default=None, repr=False)
     parameters: Mapping[str, str] = field(default_factory=dict, repr=False)
     """As those of the URL, over which they win."""
+    is_sqlalchemy: bool = False
+    """Whether the URL is SQLAlchemy's, whose parameters are the Python driver's own."""
+
+    @property
+    def sqlalchemy_url(self) -> sa.URL:
+        url = sa.make_url(self.url).update_query_dict(self.parameters)
+        return url.set(username=self.username or url.username, password=self.password or url.password)
 
 
 class Connector(ABC):
     """Creating one raises `AddressError` for a bad URL. It loads no driver until it connects."""
 
-    driver: ClassVar[str]
+    driver: str
     """As in a SQLAlchemy URL."""
     extra: ClassVar[str]
 
@@ -77,7 +86,9 @@ class Connector(ABC):
     def engine(self) -> sa.Engine:
         try:
             engine = sa.create_engine(f"{self.driver}://", poolclass=sa.NullPool, hide_parameters=True)
-        except ImportError:
+        except (ImportError, sa.exc.NoSuchModuleError) as error:
+            if self.driver != type(self).driver:
+                raise DatabaseError(f"its driver is not installed ({error}); pip install that driver") from None
             raise DatabaseError(missing_extra(f"dbType {self.extra}", self.extra)) from None
         sa.event.listen(engine, "do_connect", lambda dialect, _, __, defaults: self.open(dialect, defaults))
         return engine
@@ -102,8 +113,30 @@ class ServerConnector(Connector):
     parameters: ClassVar[Mapping[str, Translation]]
     """By JDBC name. The argument `connect_timeout` sets the deadline for connecting."""
     has_sids: ClassVar[bool] = False
+    fixed: ClassVar[Mapping[str, Any]] = {}
+    """Arguments on which the right values depend."""
+    takes_any_driver: ClassVar[bool] = False
+    """Whether the driver that a SQLAlchemy URL names will do."""
 
     def __init__(self, login: Login) -> None:
+        self._positional: Sequence[Any] = ()
+        self._secrets = secrets_among({**login.parameters, "url": login.url, "password": login.password or ""})
+        if login.is_sqlalchemy:
+            self._read_sqlalchemy_url(login.sqlalchemy_url)
+        else:
+            self._read_address(login)
+        self.arguments |= self.fixed
+
+    def _read_sqlalchemy_url(self, url: sa.URL) -> None:
+        self.name, self.deadline = url.drivername, CONNECT_SECONDS
+        self.driver = url.drivername if self.takes_any_driver else self.driver
+        try:
+            self._positional, arguments = self.engine.dialect.create_connect_args(url)
+        except (sa.exc.ArgumentError, ValueError) as error:
+            raise AddressError(self.without_secrets(str(error))) from None
+        self.arguments = {name: value for name, value in arguments.items() if name != "context"}  # psycopg's adapters
+
+    def _read_address(self, login: Login) -> None:
         address = parse_address(login.url)
         if address.sid and not self.has_sids:
             raise AddressError("a / must come between the port and the database")
@@ -119,7 +152,25 @@ class ServerConnector(Connector):
         """All the driver's arguments, from those that the parameters and the login gave."""
 
     def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
-        return connected_within(self.deadline, lambda: dialect.connect(**{**defaults, **self.arguments}))
+        arguments = {**defaults, **self.arguments}
+        try:
+            return connected_within(self.deadline, lambda: dialect.connect(*self._positional, **arguments))
+        except (TypeError, AttributeError) as error:  # a SQLAlchemy URL may have been written for another driver
+            raise AddressError(self.without_secrets(f"{self.driver} does not take its parameters: {error}")) from None
+
+    def without_secrets(self, message: str) -> str:
+        return without_secrets(super().without_secrets(message), self._secrets)
+
+    def require_driver(self, package: str, oldest: str) -> None:
+        """For a driver whose older releases go on in clear text when TLS is required."""
+        from importlib.metadata import PackageNotFoundError, version
+
+        def numbers(release: str) -> list[int]:
+            return [int(part) for part in re.findall("[0-9]+", release)]
+
+        with suppress(PackageNotFoundError):  # connecting says what to install
+            if numbers(version(package)) < numbers(oldest):
+                raise AddressError(cannot_honour(["TLS"], f"{package} enforces it from {oldest} on; upgrade it"))
 
 
 @contextmanager

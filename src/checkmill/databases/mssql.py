@@ -10,9 +10,10 @@ from sqlalchemy.dialects import mssql
 
 from checkmill.databases.address import Translation, choice, seconds, switch, text
 from checkmill.databases.base import Database
-from checkmill.databases.connector import LOCK_SECONDS, Connector, ServerConnector
+from checkmill.databases.connector import LOCK_SECONDS, Connector, Login, ServerConnector
 from checkmill.databases.types import ID_LENGTH, Timestamp
-from checkmill.syntax.addresses import Address
+from checkmill.syntax.addresses import Address, AddressError
+from checkmill.syntax.tls import cannot_honour
 
 _DEADLOCK = 1205
 _COLLATION = "Latin1_General_100_BIN2"
@@ -36,9 +37,22 @@ class MSSQLConnector(ServerConnector):
         "loginTimeout": seconds("connect_timeout"),
         "queryTimeout": seconds("timeout"),
         "encrypt": switch("encryption", "require", "request"),
+        "trustServerCertificate": switch("trusts"),
     }
+    takes_any_driver = True
+
+    def __init__(self, login: Login) -> None:
+        super().__init__(login)
+        if self.arguments.get("encryption") == "require":
+            self.require_driver("pymssql", "2.4.3")
 
     def complete(self, address: Address, given: dict[str, Any]) -> dict[str, Any]:
+        trusts = given.pop("trusts", None)
+        if trusts is not None:
+            given.setdefault("encryption", "require")  # as in JDBC, where that is the default
+        if not trusts and given.get("encryption") == "require":
+            why = "pymssql cannot check the server's certificate; to encrypt without, set trustServerCertificate=true"
+            raise AddressError(cannot_honour(["encrypt=true" if trusts is None else "trustServerCertificate"], why))
         instance = given.pop("instance", None)
         # As in JDBC, a port makes the instance's name needless.
         server = address.host.partition("\\")[0] if address.port or instance else address.host

@@ -11,6 +11,7 @@ from checkmill.databases.base import Database
 from checkmill.databases.connector import ServerConnector
 from checkmill.databases.types import Timestamp
 from checkmill.syntax.addresses import Address, AddressError
+from checkmill.syntax.tls import about_tls, cannot_honour
 
 # A deadlock; a snapshot that is as old as a table's definition; a snapshot that cannot be served.
 _CONFLICTS = ("ORA-00060", "ORA-01466", "ORA-08176")
@@ -33,6 +34,10 @@ class OracleConnector(ServerConnector):
     def complete(self, address: Address, given: dict[str, Any]) -> dict[str, Any]:
         if not (address.database or address.sid):
             raise AddressError("it names no service; write it as host:port/service or host:port:SID")
+        if given.get("protocol") != "tcps" and (names := about_tls(name for name, value in given.items() if value)):
+            raise AddressError(cannot_honour(names, "TLS is off; add ssl=true"))
+        if "ssl_server_cert_dn" in given and not given.get("ssl_server_dn_match", True):
+            raise AddressError(cannot_honour(["ssl_server_cert_dn"], "ssl_server_dn_match is off"))
         place = {"host": address.host, "port": address.port, "service_name": address.database, "sid": address.sid}
         return {**place, "tcp_connect_timeout": given.pop("connect_timeout"), **given}
 

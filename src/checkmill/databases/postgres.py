@@ -14,7 +14,8 @@ from checkmill.databases.address import Translation, choice, seconds, switch, te
 from checkmill.databases.base import Database
 from checkmill.databases.connector import LOCK_SECONDS, Connector, ServerConnector
 from checkmill.databases.types import Timestamp, wall_clock
-from checkmill.syntax.addresses import Address
+from checkmill.syntax.addresses import Address, AddressError
+from checkmill.syntax.tls import cannot_honour
 
 _DEADLOCK, _NOT_SERIALIZABLE, _NOT_SUPPORTED = "40P01", "40001", "0A000"
 _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
@@ -34,20 +35,23 @@ class PostgresConnector(ServerConnector):
         "ssl": switch("ssl"),
         "sslmode": choice("sslmode", {mode: mode for mode in _SSL_MODES}),
         "currentSchema": text("search_path"),
-        "channelBinding": text("channel_binding"),
+        **dict.fromkeys(("channelBinding", "channel_binding"), text("channel_binding")),
+        **{name: text(name) for name in ("sslcrl", "ssl_min_protocol_version", "sslnegotiation")},
         "kerberosServerName": text("krbsrvname"),
         "targetServerType": choice("target_session_attrs", _SERVER_TYPES),
         "tcpKeepAlive": switch("keepalives", 1, 0),
     }
 
+    fixed: ClassVar[Mapping[str, Any]] = {"client_encoding": "utf8"}
+
     def complete(self, address: Address, given: dict[str, Any]) -> dict[str, Any]:
-        if given.pop("ssl", False):
-            given.setdefault("sslmode", "verify-full")
+        if given.pop("ssl", False) and given.setdefault("sslmode", "verify-full") in ("disable", "allow", "prefer"):
+            raise AddressError(cannot_honour(["ssl=true"], "sslmode allows clear text; remove one of the two"))
         if path := given.pop("search_path", None):
             escaped = re.sub(r"[\s\\]", r"\\\g<0>", path)
             given["options"] = f"{given.get('options', '')} -c search_path={escaped}".strip()
         place = {"host": address.host, "port": address.port, "dbname": address.database}
-        return {"application_name": "checkmill", "client_encoding": "utf8", **place, **given}
+        return {"application_name": "checkmill", **place, **given}
 
     def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
         # Prepared statements do not survive a pooler such as PgBouncer.

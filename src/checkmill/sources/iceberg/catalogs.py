@@ -18,6 +18,7 @@ from pyiceberg.table import StaticTable
 from checkmill.errors import DataError
 from checkmill.filesystems import is_remote, local_path
 from checkmill.sources.iceberg.entries import IcebergConnection
+from checkmill.syntax.tls import about_tls, cannot_honour
 
 # Java's names, and PyIceberg's.
 _RENAMED = {
@@ -29,6 +30,8 @@ _RENAMED = {
     "hive.metastore.uris": "uri",
     "authentication.token": "token",
 }
+_TLS = ("ssl.cabundle", "ssl.client.cert", "ssl.client.key")
+_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _ONLY_FOR_JAVA = ("type", "catalog-impl", "io-impl")
 _VERSION_FILE = re.compile(r"v([0-9]+)(?:\.gz\.metadata\.json|\.metadata\.json(?:\.gz)?)")
 _VERSION_SUFFIXES = (".metadata.json", ".gz.metadata.json", ".metadata.json.gz")
@@ -36,6 +39,7 @@ _VERSION_SUFFIXES = (".metadata.json", ".gz.metadata.json", ".metadata.json.gz")
 
 def load_table(connection: IcebergConnection, identifier: tuple[str, ...]) -> Any:
     properties, kind = _properties(connection), connection.catalog_type
+    properties = _with_tls(properties, kind)
     if kind == "hadoop":
         return StaticTable.from_metadata(_latest_metadata(properties, identifier), properties)
     if kind == "nessie":
@@ -55,6 +59,25 @@ def _properties(connection: IcebergConnection) -> dict[str, str]:
     if endpoint and "client.region" not in properties:
         properties.setdefault("s3.region", _variable("AWS_REGION", "AWS_DEFAULT_REGION") or "us-east-1")
     return {"py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO", **properties}
+
+
+def _with_tls(properties: Mapping[str, str], kind: str) -> dict[str, Any]:
+    """PyIceberg passes over a property that it does not know, and takes those about TLS only as a nested mapping."""
+    known = _TLS if kind in ("rest", "nessie") and properties["uri"].lower().startswith("https:") else ()
+    # Encryption at rest is the store's affair.
+    names = about_tls(name for name in properties if not re.search("server.side.encryption|^encryption", name))
+    is_plain = properties.get("s3.endpoint", "").lower().startswith("http:")
+    agreeing = {"fs.s3a.connection.ssl.enabled": str(not is_plain).lower(), "hive.metastore.use.SSL": "false"}
+    if names := [name for name in names if name not in known and properties[name].lower() != agreeing.get(name)]:
+        why = f"the scheme of a URL turns TLS on, and a REST catalog on https:// takes {', '.join(_TLS)}"
+        raise DataError(cannot_honour(names, why))
+    authority, certificate, key = map(properties.get, _TLS)
+    if authority and _variable(*_BUNDLES) not in (None, authority):
+        raise DataError(cannot_honour(["ssl.cabundle"], f"{' or '.join(_BUNDLES)} is set, and wins; unset it"))
+    if key and not certificate:
+        raise DataError(cannot_honour(["ssl.client.key"], "it needs ssl.client.cert"))
+    client = {name: path for name, path in (("cert", certificate), ("key", key)) if path}
+    return {**properties, **({"ssl": {"cabundle": authority, "client": client}} if authority or client else {})}
 
 
 def _variable(*names: str) -> str | None:

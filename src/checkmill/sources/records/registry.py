@@ -15,6 +15,7 @@ from checkmill.model import as_mapping
 from checkmill.sources.http import explained
 from checkmill.sources.records.avro_types import NAMED, full_name
 from checkmill.sources.records.registry_access import Access, access_from
+from checkmill.syntax.tls import about_tls, cannot_honour
 from checkmill.wording import counted
 
 if TYPE_CHECKING:
@@ -33,6 +34,13 @@ class _PassingError(Exception):
 def fetch_schema(entry: "RegistrySchema") -> str:
     """Its JSON, with the types that it takes from other subjects written into it."""
     access = access_from(entry.properties)
+    is_encrypted = all(url.lower().startswith("https:") for url in entry.base_urls)
+    if names := about_tls(access.ignored):
+        raise DataError(cannot_honour(names, "the registry's client has no such property; remove it"))
+    if (access.authority or access.certificate) and not is_encrypted:
+        raise DataError(cannot_honour(["its certificates"], "not all of its baseUrls start with https://"))
+    if access.key and not access.certificate:
+        raise DataError(cannot_honour(["ssl.key.location"], "it needs ssl.certificate.location"))
     for name in access.ignored:
         _log.warning("Schema '%s': the property %s has no effect", entry.id, name)
     with httpx.Client(timeout=entry.connection_timeout_ms / 1000, verify=_trust(access)) as client:

@@ -167,6 +167,18 @@ class SQLiteConnection(DatabaseConnection):
         return f"jdbc:sqlite:{local_path(self.url).absolute().as_uri()}?open_mode=65"  # read-only, and a URI
 
 
+# Other drivers of SQLite may decrypt the file, and those of ClickHouse speak another protocol on another port.
+_BY_DIALECT: dict[str, type[DatabaseConnection]] = {
+    "postgresql+*": PostgresConnection,
+    "mysql+*": MySQLConnection,
+    "mariadb+*": MySQLConnection,
+    "mssql+*": MSSQLConnection,
+    "oracle+*": OracleConnection,
+    **dict.fromkeys(("sqlite", "sqlite+pysqlite"), SQLiteConnection),
+    **dict.fromkeys(("clickhouse", "clickhouse+http", "clickhousedb+*"), ClickHouseConnection),
+}
+
+
 class SQLAlchemyConnection(DatabaseConnection):
     db_type = "sqlalchemy"
 
@@ -175,6 +187,19 @@ class SQLAlchemyConnection(DatabaseConnection):
     def _check_url(cls, url: str) -> str:
         parse_sqlalchemy_url(url)
         return url
+
+    @property
+    def own_type(self) -> type[DatabaseConnection] | None:
+        """The type of connection whose code reads this database, if it has one."""
+        name = self.url.partition(":")[0]
+        return _BY_DIALECT.get(name, _BY_DIALECT.get(name.partition("+")[0] + "+*"))
+
+    @property
+    def dialect(self) -> str:
+        return self.own_type.model_construct().dialect if self.own_type else super().dialect
+
+    def fold(self, name: str) -> str | None:
+        return self.own_type.model_construct().fold(name) if self.own_type else name
 
     @property
     def jdbc_url(self) -> str:

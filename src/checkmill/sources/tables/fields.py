@@ -53,16 +53,21 @@ class Field:
     """The database's SQL around the column."""
     repair: Repair | None = None
     name: str = ""
+    is_padded: bool = False
+    """Whether the database fills the text up to a fixed width with spaces, which are no part of the value."""
 
     def named(self, name: str) -> "Field":
         return replace(self, name=name)
 
     def retyped(self, to: ColumnType) -> "Field":
         if to.kind == "decimal":
-            return _rounded(to.precision, to.scale, self.fetch).named(self.name)
+            return replace(_rounded(to.precision, to.scale, self.fetch), name=self.name, is_padded=self.is_padded)
         if _BY_KIND[to.kind] == self.type or (to.kind == "timestamp" and self.type == INSTANT):
             return self
         return replace(self, type=_BY_KIND[to.kind], repair=None)
+
+
+PADDED = Field(TEXT, is_padded=True)
 
 
 def decimal(precision: int | None, scale: int | None, fetch: str = "{0}", *, open_scale: int = 18) -> Field:
@@ -103,6 +108,10 @@ def converted(values: Values, to: pa.DataType, repair: Repair | None) -> tuple[p
             return array.cast(to), 0
     mended = [(None, False) if text is None else repair.mend(text) for text in array.to_pylist()]
     return pa.array([text for text, _ in mended], TEXT).cast(to), sum(changed for _, changed in mended)
+
+
+def without_padding(values: Values) -> pa.Array:
+    return pc.utf8_rtrim(converted(values, TEXT, None)[0], " ")
 
 
 def _all_fit(numbers: pa.Array, to: pa.DataType) -> bool:

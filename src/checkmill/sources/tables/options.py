@@ -44,6 +44,19 @@ def read_options(given: Mapping[str, str]) -> ReadOptions:
     )
 
 
+def custom_schema(column: str, kind: str) -> str:
+    """The option that gives a column this type."""
+    written = column if re.fullmatch(r"\w+", column) else f"`{column.replace('`', '``')}`"
+    return f"customSchema={written} {kind}"
+
+
+def no_decimal(column: str) -> str:
+    return (
+        f"the column '{column}' holds NaN or an infinity, which no decimal can hold; "
+        f"read it with the option {custom_schema(column, 'double')}"
+    )
+
+
 def _custom_types(text: str) -> dict[str, ColumnType]:
     types, position = {}, 0
     while position < len(text):

@@ -15,12 +15,14 @@ from checkmill.sources.tables.background import SilenceError, awaited, streamed
 from checkmill.sources.tables.clients import client_for
 from checkmill.sources.tables.clients.base import Request, without_cells
 from checkmill.sources.tables.entries import DatabaseConnection, TableSource
-from checkmill.sources.tables.fields import LONG, UNFIT, Field, Values, converted
+from checkmill.sources.tables.fields import LONG, TEXT, UNFIT, Field, Values, converted, without_padding
+from checkmill.sources.tables.options import custom_schema, no_decimal
 from checkmill.syntax.addresses import AddressError
 from checkmill.syntax.types import ColumnType
 from checkmill.wording import counted, did_you_mean
 
 _NO_SUCH_TABLE = re.compile(r"(relation|table|view)\b.*\b(does not exist|not found)", re.IGNORECASE)
+_NO_DECIMALS = frozenset(("NaN", "Infinity", "-Infinity"))
 
 
 class Table:
@@ -89,13 +91,16 @@ class Table:
 
 def _array(values: Values, field: Field, changes: Counter[Field]) -> pa.Array:
     try:
-        array, changed = converted(values, field.type, field.repair)
+        array, changed = converted(without_padding(values) if field.is_padded else values, field.type, field.repair)
     except UNFIT:
         kind = re.sub(r"128|\[.*", "", str(field.type)).replace("date32", "date")
-        written = field.name.replace("`", "``")
+        if pa.types.is_decimal(field.type) and not _NO_DECIMALS.isdisjoint(
+            converted(values, TEXT, None)[0].to_pylist()
+        ):
+            raise DataError(no_decimal(field.name)) from None
         raise DataError(
             f"the column '{field.name}' holds a value that does not fit {kind}; "
-            f"give it another type with an option such as customSchema=`{written}` string"
+            f"give it another type with an option such as {custom_schema(field.name, 'string')}"
         ) from None
     changes[field] += changed
     return array

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from checkmill.errors import DataError
 from checkmill.sources.tables.clients.base import Client, Request
-from checkmill.sources.tables.connections import DatabaseConnection
+from checkmill.sources.tables.connections import DatabaseConnection, SQLAlchemyConnection
 
 _MODULES = {"greenplum": "postgres", "sqlalchemy": "generic"}
 
@@ -12,8 +12,7 @@ _MODULES = {"greenplum": "postgres", "sqlalchemy": "generic"}
 def client_for(connection: DatabaseConnection, request: Request) -> Client:
     if connection.needs_spark:
         raise DataError(f"only Spark reads the {connection.db_type} connection '{connection.id}'; use --engine spark")
-    module = _MODULES.get(connection.db_type, connection.db_type)
-    if connection.db_type == "sqlalchemy" and connection.url.startswith(("sqlite:", "sqlite+pysqlite:")):
-        module = "sqlite"
+    db_type = ((isinstance(connection, SQLAlchemyConnection) and connection.own_type) or connection).db_type
+    module = _MODULES.get(db_type, db_type)
     kind: type[Client] = import_module(f"{__name__}.{module}").CLIENT
     return kind(connection, request)

@@ -120,7 +120,7 @@ def _login(connection: DatabaseConnection, notify: Callable[[str], None]) -> Log
         notify(f"the parameter {name} of its connection has no effect on the DuckDB engine")
         del parameters[name]
     password = connection.password.get_secret_value() if connection.password else None
-    return Login(connection.url, connection.username, password, parameters)
+    return Login(connection.url, connection.username, password, parameters, connection.db_type == "sqlalchemy")
 
 
 def without_cells(message: str) -> str:

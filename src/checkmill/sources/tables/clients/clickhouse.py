@@ -7,19 +7,21 @@ import ssl
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from urllib.parse import quote
 
 import httpx
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from checkmill.databases.address import choice, driver_arguments, seconds, switch, text
-from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError
+from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError, Login
 from checkmill.secrets import without_secrets
 from checkmill.sources.tables import fields as f
 from checkmill.sources.tables.clients.base import Chunks, Client, Request
 from checkmill.sources.tables.connections import DatabaseConnection
 from checkmill.sources.tables.fields import Field
-from checkmill.syntax.addresses import AddressError, parse_address
+from checkmill.syntax.addresses import Address, AddressError, parse_address
+from checkmill.syntax.tls import cannot_honour
 
 _PARAMETERS = {
     **{name: text(name) for name in ("user", "password", "database", "sslrootcert")},
@@ -53,11 +55,15 @@ _TYPES = {
 class ClickHouseClient(Client):
     def __init__(self, connection: DatabaseConnection, request: Request) -> None:
         super().__init__(connection, request)
-        login = self.login
+        login = _in_own_form(self.login) if self.login.is_sqlalchemy else self.login
         address = parse_address(login.url)
         given = driver_arguments({**address.parameters, **login.parameters}, _PARAMETERS)
         self.name, self._seconds = str(address), given.get("timeout", CONNECT_SECONDS)
         self._auth = (login.username or given.get("user", "default"), login.password or given.get("password", ""))
+        if not given.get("ssl") and (given.get("verifies") or "sslrootcert" in given):
+            raise AddressError(cannot_honour(["sslmode or sslrootcert"], "TLS is off; add ssl=true"))
+        if "sslrootcert" in given and not given.get("verifies", True):
+            raise AddressError(cannot_honour(["sslrootcert"], "sslmode=none checks no certificate"))
         scheme, usual_port = ("https", 8443) if given.get("ssl") else ("http", 8123)
         self._url = httpx.URL(scheme=scheme, host=address.host, port=address.port or usual_port, path="/")
         self._database = given.get("database", address.database)
@@ -116,6 +122,24 @@ class ClickHouseClient(Client):
             raise DatabaseError("the statement is longer than the 64 KB that a request can carry") from None
         except httpx.HTTPError as error:
             raise DatabaseError(f"{error or type(error).__name__}; the url must name the HTTP port") from None
+
+
+def _in_own_form(login: Login) -> Login:
+    """From a URL of clickhouse-sqlalchemy or clickhouse-connect."""
+    url = login.sqlalchemy_url
+    given = {name: values[-1] for name, values in url.normalized_query.items()}
+    schemes = [given.pop(name, "").lower() for name in ("protocol", "interface", "secure")]
+    parameters = {"ssl": str("https" in schemes or "true" in schemes or url.port in (443, 8443))}
+    verify = given.pop("verify", "true")
+    if verify.lower() == "false":
+        parameters["sslmode"] = "none"
+    if authority := given.pop("ca_cert", None if verify.lower() in ("true", "false") else verify):
+        parameters["sslrootcert"] = authority
+    for name in ("connect_timeout", "timeout"):  # in seconds there
+        if given.get(name, "").isdecimal():
+            parameters["connect_timeout"] = f"{given.pop(name)}000"
+    place = Address(url.host or "localhost", url.port, url.database and quote(url.database))
+    return Login(str(place), url.username, url.password, parameters | given)
 
 
 class _Body(io.RawIOBase):

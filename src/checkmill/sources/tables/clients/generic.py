@@ -1,4 +1,4 @@
-"""Any database that SQLAlchemy reaches. A table's types come from reflection, and a query's from its values."""
+"""Any other database that SQLAlchemy reaches. A table's types come from reflection, and a query's from its values."""
 
 import pickle
 import re
@@ -16,7 +16,6 @@ from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError, connec
 from checkmill.secrets import secrets_among, without_secrets
 from checkmill.sources.tables import fields as f
 from checkmill.sources.tables.clients.base import Chunks, Client, Request, hiding_cells
-from checkmill.sources.tables.clients.sessions import inexact_zone
 from checkmill.sources.tables.connections import DatabaseConnection
 from checkmill.sources.tables.fields import Field
 
@@ -40,15 +39,12 @@ class GenericClient(Client):
     def __init__(self, connection: DatabaseConnection, request: Request) -> None:
         super().__init__(connection, request)
         login = self.login
-        url = sa.make_url(login.url).update_query_dict(login.parameters)
-        self._url = url.set(username=login.username or url.username, password=login.password or url.password)
-        self.name = url.drivername
+        self._url = login.sqlalchemy_url
+        self.name = self._url.drivername
         self._secrets = secrets_among({**login.parameters, "url": login.url, "password": login.password or ""})
 
     def describe(self) -> list[Field]:
         with self._session() as connection:
-            if not self._has_zone:
-                self.request.notify(inexact_zone(self.request.zone))
             if not self.selection.query:
                 return self._reflect(connection)
             connection.exec_driver_sql(self.probe).close()
@@ -116,8 +112,7 @@ class GenericClient(Client):
             connection = connected_within(CONNECT_SECONDS, engine.connect).execution_options(no_parameters=True)
             try:
                 self.stop = getattr(connection.connection.driver_connection, "cancel", self.stop)
-                backend = {"mariadb": "mysql"}.get(engine.name, engine.name)
-                self._has_zone = self.begin(backend, connection.exec_driver_sql)
+                self.begin(engine.name, connection.exec_driver_sql)
                 yield connection
             finally:
                 connection.invalidate()
@@ -151,7 +146,9 @@ def _reflected(declared: Any) -> Field:
         if isinstance(declared.item_type, sa.Enum | sa.types.NullType) or hasattr(declared.item_type, "data_type"):
             return Field(f.TEXT)
         item = _reflected(declared.item_type)
-        return replace(item, type=pa.list_(item.type))
+        return replace(item, type=pa.list_(item.type), is_padded=False)
+    if isinstance(declared, sa.CHAR | sa.NCHAR):
+        return f.PADDED
     if isinstance(declared, sa.Integer):
         is_unsigned = getattr(declared, "unsigned", False) or "uint" in type(declared).__name__.lower()
         return f.decimal(20, 0) if is_unsigned else Field(f.LONG)

@@ -19,6 +19,7 @@ _TYPES = {
     "DOUBLE PRECISION": Field(f.DOUBLE),
     "BOOLEAN": Field(f.BOOLEAN),
     "DATE": Field(f.DATE),
+    "CHARACTER": f.PADDED,
     **dict.fromkeys(("BINARY", "BINARY VARYING", "BINARY LARGE OBJECT", "JAVA_OBJECT"), Field(f.BINARY)),
     "DECFLOAT": f.decimal(None, None),
     "TIME": Field(f.WALL_CLOCK, "DATE_TRUNC(MICROSECOND, DATE '1970-01-01' + {0})"),

@@ -1,5 +1,6 @@
 """Microsoft SQL Server."""
 
+from dataclasses import replace
 from typing import Any
 
 from checkmill.databases.mssql import MSSQLConnector
@@ -16,7 +17,8 @@ _TYPES = {
     "date": Field(f.DATE),
     "real": Field(f.FLOAT),
     "float": Field(f.DOUBLE),
-    "nchar": Field(f.TEXT),
+    "char": replace(_AS_TEXT, is_padded=True),
+    "nchar": f.PADDED,
     "nvarchar": Field(f.TEXT),
     **dict.fromkeys(("tinyint", "smallint"), Field(f.SHORT)),
     **dict.fromkeys(("binary", "varbinary", "image", "timestamp"), Field(f.BINARY)),
@@ -40,9 +42,12 @@ class MSSQLClient(CursorClient):
     def describe(self) -> list[Field]:
         with self.session() as driver:
             # The driver's own description has only five types.
-            cursor = driver.cursor(as_dict=True)
-            cursor.execute("EXEC sp_describe_first_result_set @tsql = %s", (self.probe,))
-            return [_field(column).named(column["name"]) for column in cursor.fetchall()]
+            cursor = driver.cursor()
+            mark = "?" if self.connector.engine.dialect.loaded_dbapi.paramstyle == "qmark" else "%s"
+            cursor.execute(f"EXEC sp_describe_first_result_set @tsql = {mark}", (self.probe,))
+            keys = [each[0] for each in cursor.description]
+            columns = [dict(zip(keys, row, strict=True)) for row in cursor.fetchall()]
+            return [_field(column).named(column["name"]) for column in columns]
 
 
 def _field(column: dict[str, Any]) -> Field:

@@ -11,7 +11,7 @@ from checkmill.sources.tables.clients.sessions import inexact_zone
 from checkmill.sources.tables.fields import Field, Repair
 
 _UNSIGNED, _BINARY_CHARSET = 32, 63
-_TINY, _BIT, _JSON = 1, 16, 245
+_BIT, _JSON, _CHAR = 16, 245, 254
 _DECIMALS = (0, 246)
 
 
@@ -24,7 +24,6 @@ def _real_date(text: str) -> tuple[str | None, bool]:
 
 
 _ZERO_DATES = Repair(_real_date, "had to be read as null, being no real date, such as 0000-00-00")
-_FLAGS = Repair(lambda text: (str(int(text) != 0), int(text) not in (0, 1)), "had to be read as true, being not 0 or 1")
 # By way of the epoch, an instant does not depend on the session's zone.
 _INSTANT = (
     "CASE WHEN unix_timestamp({0}) > 0 THEN "
@@ -33,7 +32,7 @@ _INSTANT = (
 )
 # By the protocol's type code: the signed type, and the unsigned one.
 _WHOLE = {
-    _TINY: (Field(f.BYTE), Field(f.SHORT)),
+    1: (Field(f.BYTE), Field(f.SHORT)),
     2: (Field(f.SHORT), Field(f.INTEGER)),
     9: (Field(f.INTEGER), Field(f.INTEGER)),
     3: (Field(f.INTEGER), Field(f.LONG)),
@@ -47,7 +46,7 @@ _OTHERS = {
     10: Field(f.DATE, repair=_ZERO_DATES),
     11: Field(f.WALL_CLOCK, "timestamp('1970-01-01', {0})"),
     12: Field(f.WALL_CLOCK, repair=_ZERO_DATES),
-    13: Field(f.DATE, "IF({0} = 0, '0000-00-00', concat({0}, '-01-01'))", _ZERO_DATES),
+    13: Field(f.SHORT),  # YEAR
     _JSON: Field(f.TEXT),
 }
 
@@ -91,8 +90,6 @@ class MySQLClient(CursorClient):
 
 def _field(column: Any) -> Field:
     code, is_unsigned = column.type_code, bool(column.flags & _UNSIGNED)
-    if code == _TINY and column.length == 1 and not is_unsigned:
-        return Field(f.BOOLEAN, repair=_FLAGS)
     if code in _WHOLE:
         return _WHOLE[code][is_unsigned]
     if code == _BIT:
@@ -100,7 +97,11 @@ def _field(column: Any) -> Field:
         return Field(f.BOOLEAN, "{0} + 0") if column.length == 1 else number
     if code in _DECIMALS:  # the length counts the point and the sign
         return f.decimal(column.length - bool(column.scale) - (not is_unsigned), column.scale)
-    return _OTHERS.get(code, Field(f.BINARY if column.charsetnr == _BINARY_CHARSET else f.TEXT))
+    if code in _OTHERS:
+        return _OTHERS[code]
+    if column.charsetnr == _BINARY_CHARSET:
+        return Field(f.BINARY)
+    return f.PADDED if code == _CHAR else Field(f.TEXT)  # the server pads in the mode PAD_CHAR_TO_FULL_LENGTH
 
 
 CLIENT = MySQLClient

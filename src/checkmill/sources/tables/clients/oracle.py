@@ -13,6 +13,7 @@ _TYPES = {
     "BINARY_FLOAT": Field(f.FLOAT),
     "BINARY_DOUBLE": Field(f.DOUBLE),
     "BOOLEAN": Field(f.BOOLEAN),
+    **dict.fromkeys(("CHAR", "NCHAR"), f.PADDED),
     **dict.fromkeys(("RAW", "LONG_RAW", "BLOB"), Field(f.BINARY)),
     **dict.fromkeys(("DATE", "TIMESTAMP"), Field(f.WALL_CLOCK)),
     # The driver drops the zone.

@@ -17,7 +17,7 @@ from checkmill.sources.tables.fields import Field
 from checkmill.wording import counted
 
 _BATCH_BYTES = 4 * 2**20
-_AS_TEXT = Field(f.TEXT, "CAST({0} AS text)")
+_AS_TEXT = Field(f.TEXT, "CAST({0} AS text)")  # which also drops the padding of a char(n)
 # Like Spark, it reads infinity as the first or last day.
 _LIMITS = {
     "date": ("9999-12-31", "0001-01-01"),
@@ -41,7 +41,7 @@ _AS_THEY_ARE = {
     "date": f.DATE,
     "timestamp": f.WALL_CLOCK,
     "timestamptz": f.INSTANT,
-    **dict.fromkeys(("text", "varchar", "bpchar"), f.TEXT),
+    **dict.fromkeys(("text", "varchar"), f.TEXT),
 }
 _SCALARS = {
     **{name: Field(type) for name, type in _AS_THEY_ARE.items()},
@@ -103,7 +103,7 @@ class PostgresClient(CursorClient):
             statement.execute_update()
 
         def connect() -> Any:
-            database = stack.enter_context(driver.connect(make_conninfo("", **_KEEPALIVES, **self.connector.arguments)))
+            database = stack.enter_context(driver.connect(make_conninfo("", **_KEEPALIVES | self.connector.arguments)))
             return stack.enter_context(adbc.AdbcConnection(database))
 
         try:

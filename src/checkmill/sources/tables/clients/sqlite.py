@@ -1,10 +1,12 @@
 """SQLite. Any column may hold any value, so a column's type is settled by a pass over what it holds."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence, Set
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError
 from checkmill.filesystems import local_path
@@ -49,11 +51,8 @@ _BY_WORD = {
 class SQLiteClient(Client):
     def __init__(self, connection: DatabaseConnection, request: Request) -> None:
         super().__init__(connection, request)
-        self.name = connection.url
-        if not isinstance(connection, SQLiteConnection):
-            import sqlalchemy as sa
-
-            self.name = (sa.make_url(connection.url).database or "").removeprefix("file:")
+        login = self.login
+        self.name = (login.sqlalchemy_url.database or "").removeprefix("file:") if login.is_sqlalchemy else login.url
         self._path = local_path(self.name).absolute()
         # SQLite takes an unknown name in double quotes for text, so a misspelt one would match no row in silence.
         where = self.selection.where
@@ -81,8 +80,8 @@ class SQLiteClient(Client):
         for field in fields:
             if field.type == f.TEXT and field.name in self._mixed and not self._is_retyped(field):
                 self.request.notify(f"the column '{field.name}' holds values of several types, so it is read as text")
-        with self._session() as driver:
-            yield from self.chunks(driver.execute(self.statement(fields)).fetchmany)
+        with self._session() as driver, closing(driver.execute(self.statement(fields))) as rows:
+            yield from self.chunks(rows.fetchmany)
 
     def _is_retyped(self, field: Field) -> bool:
         return field.name.lower() in map(str.lower, self.request.options.custom_types)
@@ -92,12 +91,43 @@ class SQLiteClient(Client):
         try:
             if not self._path.is_file():
                 raise DatabaseError(f"there is no file {self._path}")
-            with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", CONNECT_SECONDS, uri=True)) as driver:
+            with _reading(self._path.resolve()) as driver:
                 self.stop = driver.interrupt
                 self.begin("sqlite", driver.execute)
                 yield driver
         except (sqlite3.Error, OSError) as error:
             raise DatabaseError(str(error)) from None
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """In WAL mode, even a reader makes a log and its index beside the file, and only a writer removes them."""
+
+    def connect(mode: str) -> closing[sqlite3.Connection]:
+        return closing(sqlite3.connect(f"{path.as_uri()}?{mode}", CONNECT_SECONDS, uri=True))
+
+    log = Path(f"{path}-wal")
+    is_idle = not log.exists()
+    if is_idle and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)) and _is_in_wal_mode(path):
+        # Files of this user's would lock the owner out. So it reads without locks, and looks for a writer afterwards.
+        changed_at = path.stat().st_mtime_ns
+        with connect("immutable=1") as driver:
+            yield driver
+        if path.stat().st_mtime_ns != changed_at:
+            raise DatabaseError("the file changed while it was read; run again, or let this user write to it")
+        return
+    try:
+        with connect("mode=ro") as driver:
+            yield driver
+    finally:
+        if is_idle and log.exists():
+            with suppress(sqlite3.Error), connect("mode=rw") as last:
+                last.execute("PRAGMA schema_version").close()
+
+
+def _is_in_wal_mode(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(20)[18:] == b"\x02\x02"
 
 
 def _survey(declared: str) -> str:
