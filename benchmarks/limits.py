@@ -1,14 +1,22 @@
-"""Time how long `checkmill validate` takes to refuse a job past each limit, with its memory capped at 1 GB."""
+"""Time how long the command takes to refuse a job or a file past each limit, with its memory capped at 1 GB."""
 
+import bz2
+import gzip
+import io
 import json
+import lzma
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-MOST_SECONDS = 2
+import fastavro
+import pyarrow as pa
+
+MOST_SECONDS, MOST_SECONDS_FOR_DATA = 2, 5
 
 
 def doubling(first, form):
@@ -42,24 +50,73 @@ CASES = {
 }
 
 
+def vast(pack, start, filling, end):
+    """2 GB of `filling`, compressed. Each codec reads streams that are joined end to end."""
+    return pack(start) + pack(filling * (2**24 // len(filling))) * 128 + pack(end)
+
+
+def vast_avro():
+    def encoded(schema, value):
+        fastavro.schemaless_writer(content := io.BytesIO(), schema, value)
+        return content.getvalue()
+
+    header, sync = {"avro.schema": b'"string"', "avro.codec": b"zstandard"}, bytes(16)
+    block = encoded("long", 1) + encoded("bytes", vast(zstd, encoded("long", 2**31), b"x", b""))
+    return b"Obj\x01" + encoded({"type": "map", "values": "bytes"}, header) + sync + block + sync
+
+
+zstd = partial(pa.compress, codec="zstd", asbytes=True)
+NESTED, ROWS = b"[" * 100_000 + b"]" * 100_000, b"a,b\n" + b"1,2\n" * 1000
+STRING = b'{"a":1}\n{"a":1}\n{"a":"', b"x", b'"}\n'
+
+# A file's kind, a function that gives its bytes, and what the refusal says.
+FILES = {
+    "JSON of 100,000 nested arrays": ("json", lambda: NESTED, "limit of 500"),
+    "the same inside a record": ("json", lambda: b'{"a":1}\n{"a":' + NESTED + b"}\n", "limit of 500"),
+    "a header of 100,000 commas": ("delimited", lambda: b"," * 100_000 + b"\n", "limit of 20,000"),
+    "a header of 30 million commas": ("delimited", lambda: b"," * 30_000_000 + b"\n", "limit of 20,000"),
+    "a 2 GB JSON string in zstd": ("json", lambda: vast(zstd, *STRING), "16 MB"),
+    "a 2 GB JSON string in gzip": ("json", lambda: vast(gzip.compress, *STRING), "16 MB"),
+    "a 2 GB JSON string in bzip2": ("json", lambda: vast(bz2.compress, *STRING), "16 MB"),
+    "a 2 GB JSON string in xz": ("json", lambda: vast(lzma.compress, *STRING), "16 MB"),
+    "a 2 GB indented record in zstd": ("json", lambda: vast(zstd, b'[{"a":[', b"true,\n", b"true]}]"), "16 MB"),
+    "a 2 GB CSV cell in zstd": ("delimited", lambda: vast(zstd, ROWS + b"1,", b"x", b"\n"), "32,000,000"),
+    "a 2 GB Avro block in zstd": ("avro", vast_avro, "limit of 128 MB"),
+}
+
+
 def cap_memory():
     resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 
 
+def is_refused(name, arguments, folder, exit_code, limit, most_seconds):
+    started = time.monotonic()
+    command = [sys.executable, "-m", "checkmill", *arguments]
+    process = subprocess.run(command, cwd=folder, capture_output=True, text=True, preexec_fn=cap_memory, check=False)
+    seconds, output = time.monotonic() - started, process.stdout + process.stderr
+    is_right = process.returncode == exit_code and limit in output
+    print(f"{name:34}{seconds:6.2f} s  {'refused' if is_right else f'exit {process.returncode}: {output[-200:]}'}")
+    return is_right and seconds <= most_seconds
+
+
+def reading(kind):
+    source = {"id": "t", "kind": kind, "path": "data"} | ({"header": True} if kind == "delimited" else {})
+    metrics = {"regular": {"nullValues": [{"id": "m", "source": "t", "columns": ["value" if kind == "avro" else "a"]}]}}
+    return json.dumps({"jobConfig": {"jobId": "big", "sources": {"file": [source]}, "metrics": metrics}})
+
+
 def main():
-    missed = False
+    met = []
     with tempfile.TemporaryDirectory() as folder:
         job = Path(folder, "job.conf")
         for name, (text, limit) in CASES.items():
             job.write_text(text)
-            started = time.monotonic()
-            command = [sys.executable, "-m", "checkmill", "validate", "-j", job]
-            process = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap_memory, check=False)
-            seconds = time.monotonic() - started
-            is_refused = process.returncode == 2 and limit in process.stderr
-            print(f"{name:34}{seconds:6.2f} s  {'refused' if is_refused else process.stderr[:100]}")
-            missed |= seconds > MOST_SECONDS or not is_refused
-    sys.exit(missed)
+            met.append(is_refused(name, ["validate", "-j", job], folder, 2, limit, MOST_SECONDS))
+        for name, (kind, content, limit) in FILES.items():
+            job.write_text(reading(kind))
+            Path(folder, "data").write_bytes(content())
+            met.append(is_refused(name, ["run", "-j", job], folder, 3, limit, MOST_SECONDS_FOR_DATA))
+    sys.exit(not all(met))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,11 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
+
+_M_ARENA_MAX = -8
 
 
 class _Stopped(BaseException):
@@ -23,8 +26,23 @@ def _start_lightly() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
 
 
+def _spare_address_space() -> None:
+    """Under `ulimit -v`, what is only reserved counts as used: 64 MB for each thread, and 1 GB for Arrow."""
+    import resource
+
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        import ctypes
+
+        with suppress(AttributeError):  # only glibc has it
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def main() -> NoReturn:
     _start_lightly()
+    if sys.platform == "linux":
+        _spare_address_space()
     received: list[int] = []
 
     def stop(number: int, frame: FrameType | None) -> None:

@@ -26,3 +26,11 @@ def codec_name(charset: str) -> str:
     if codec is None or codec in _NOT_CHARSETS:
         raise ValueError(f"'{charset}' is not a character set such as UTF-8, UTF-16LE or windows-1252")
     return codec
+
+
+def not_valid(codec: str) -> str:
+    """What to say of bytes that it does not decode."""
+    advice = "name the file's character set in the option encoding"
+    if codec == "cp1252":
+        return f"is not valid windows-1252; {advice}, as in encoding=ISO-8859-1, which takes every byte"
+    return f"is not valid {codec.upper()}; {advice}, as in encoding=windows-1252"

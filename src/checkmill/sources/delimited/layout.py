@@ -12,6 +12,7 @@ from checkmill.sources.delimited.titles import Heading, find_heading, names_are
 from checkmill.sources.delimited.tokenizer import Dialect, Flaw, Record, Tokenizer, first_of
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile
+from checkmill.sources.files.matching import check_width
 from checkmill.wording import counted, printable
 
 _USUAL_DELIMITERS = (",", ";", "\t", "|")
@@ -114,6 +115,7 @@ def find_layout(
     else:
         usable = [each for each in _USUAL_DELIMITERS if each not in (options.quote, options.comment)]
         reading = _likeliest([read(delimiter) for delimiter in usable], folded, file)
+    check_width(reading.width, file.at(reading.top.line) if source.header else f"the schema of {path}")
     if not options.delimiter and reading.delimiter != ",":
         notify(f"{path} is read with {_shown(reading.delimiter)} as its delimiter")
     if reading.is_spaced:
@@ -191,9 +193,10 @@ def _likeliest(readings: list[_Reading], declared: Set[str], file: TextFile) -> 
 def _account_for_titles(reading: _Reading, file: TextFile, notify: Callable[[str], None]) -> None:
     line, first = reading.top.line, reading.records[0]
     if not reading.heading.is_certain:
+        empty = f" ({count:,} of them empty)" if (count := first.fields.count("")) else ""
         raise DataError(
             f"{file.at(line)} has {counted(reading.width, 'field')} where line {first.line} has "
-            f"{sum(map(bool, first.fields))}, and either could be the header; set the option "
+            f"{len(first.fields):,}{empty}, and either could be the header; set the option "
             f"skipRows={line - 1} if it is line {line}, "
             f"or skipRows={first.line - 1} if it is line {first.line}"
         )

@@ -12,6 +12,7 @@ from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST
 from checkmill.sources.delimited.layout import Layout
 from checkmill.sources.delimited.tokenizer import Dialect, Flaw, Record, Tokenizer, first_of
+from checkmill.sources.files.matching import MOST_COLUMNS
 from checkmill.wording import counted
 
 GO_ON = "To go on past such rows, set the option mode=PERMISSIVE or mode=DROPMALFORMED"
@@ -150,10 +151,8 @@ class Rows:
             if found < width
             else f"goes on after {column_at(names, width - 1)}"
         )
-        fault = (
-            f"{at(record.line)} has {counted(found, 'field')} where the {'header' if header else 'schema'} "
-            f"has {width}: it {edge}"
-        )
+        fields = counted(found, "field") if found <= MOST_COLUMNS else f"more than {MOST_COLUMNS:,} fields"
+        fault = f"{at(record.line)} has {fields} where the {'header' if header else 'schema'} has {width}: it {edge}"
         if any(field != field.lstrip() and field.lstrip()[:1] == self.dialect.quote for field in record.fields):
             return f"{fault}; a quote only opens a field if no space stands before it"
         if record.line <= layout.lines_above_rows + 3:

@@ -3,11 +3,15 @@
 import codecs
 import io
 import re
-from collections.abc import Generator
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import TextIO
 
 from checkmill.errors import DataError
+from checkmill.sources.delimited.charsets import not_valid
 from checkmill.sources.files.datafile import DataFile
 
 LONGEST_ROW = 32_000_000
@@ -48,21 +52,27 @@ class TextFile:
     def name(self) -> str:
         return self.data.name
 
+    @contextmanager
+    def open(self, errors: str) -> Iterator[TextIO]:
+        with self.data.open() as raw, io.TextIOWrapper(raw, self.encoding, errors, newline="") as file:
+            raw.read(len(self.mark))
+            yield file
+
     def lines(self, skip: int = 0) -> Generator[tuple[int, str]]:
         """Each line with its number and its line break, which is LF, CRLF or CR."""
-        with self.data.open() as raw, io.TextIOWrapper(raw, self.encoding, _MARK_UNDECODED, newline="") as file:
-            raw.read(len(self.mark))
+        with self.open(_MARK_UNDECODED) as file:
             for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW), ""), 1):
                 if len(line) == LONGEST_ROW:
                     raise DataError(f"{self.at(number)} is longer than {LONGEST_ROW:,} characters")
                 if number <= skip:
                     continue
                 if _UNDECODED in line:
-                    raise DataError(
-                        f"{self.at(number)} is not valid {self.encoding.upper()}; "
-                        "name the file's character set in the option encoding, as in encoding=windows-1252"
-                    )
+                    raise DataError(f"{self.at(number)} {not_valid(self.encoding)}")
                 yield number, line
+
+    def check_lines(self) -> None:
+        """Raises at one that is too long."""
+        next(self.lines(skip=sys.maxsize), None)
 
     def at(self, line: int) -> str:
         return f"{self.name}, line {line}"

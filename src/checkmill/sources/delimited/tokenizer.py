@@ -8,11 +8,13 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from checkmill.sources.delimited.text import LONGEST_ROW
+from checkmill.sources.files.matching import MOST_COLUMNS
 
 Line = tuple[int, str]
 
 _LINE_ENDS = ("", "\n", "\r\n", "\r")
 _SAMPLE_RECORDS, _SAMPLE_CHARACTERS = 200, 1_000_000
+_MOST_LINES_OF_ROW = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Record(NamedTuple):
     line: int
     last_line: int
     fields: list[str]
-    """None at all for an empty line. A field with a flaw is kept as it is written."""
+    """None at all for an empty line, and few more than `MOST_COLUMNS`. One with a flaw is kept as it is written."""
     flaw: tuple[int, Flaw] | None = None
     """The first field that is written wrongly."""
 
@@ -83,7 +85,7 @@ class Tokenizer:
                 yield from self._quoted_records((number, text))
             else:
                 content = text.rstrip("\r\n")
-                yield Record(number, number, content.split(delimiter) if content else [])
+                yield Record(number, number, content.split(delimiter, MOST_COLUMNS) if content else [])
 
     def _quoted_records(self, first: Line) -> Iterator[Record]:
         """One record, unless a stray quote ran on over later lines: those are given back as records."""
@@ -111,13 +113,13 @@ class Tokenizer:
         flaw = None
         if text in _LINE_ENDS:
             return Record(taken[0][0], taken[0][0], [])
-        while True:
+        while len(fields) <= MOST_COLUMNS:
             if not text.startswith(quote, at):
                 before_quote = text.find(delimiter + quote, at)
                 if before_quote < 0:
-                    fields += text[at:].rstrip("\r\n").split(delimiter)
+                    fields += text[at:].rstrip("\r\n").split(delimiter, MOST_COLUMNS)
                     break
-                fields += text[at:before_quote].split(delimiter)
+                fields += text[at:before_quote].split(delimiter, MOST_COLUMNS)
                 at = before_quote + len(delimiter)
             lines_before = len(taken)
             content, end = self._quoted(taken, at + 1, may_run_on)
@@ -146,7 +148,8 @@ class Tokenizer:
             assert inside
             pieces.append(inside[0])
             size += len(text)
-            runs_on = inside.end() == len(text) and may_run_on and size < LONGEST_ROW
+            has_room = size < LONGEST_ROW and len(taken) < _MOST_LINES_OF_ROW
+            runs_on = inside.end() == len(text) and may_run_on and has_room
             if not runs_on or not (line := next(self._lines, None)):
                 return "".join(pieces), inside.end()
             taken.append(line)
@@ -163,6 +166,6 @@ def first_of(records: Iterable[Record]) -> Iterator[Record]:
     size = 0
     for count, record in enumerate(records, 1):
         yield record
-        size += sum(map(len, record.fields))
+        size += sum(map(len, record.fields)) + len(record.fields)
         if count == _SAMPLE_RECORDS or size > _SAMPLE_CHARACTERS:
             return

@@ -1,7 +1,6 @@
 """One file of a source. Nothing of it is fetched or unpacked until it is asked for."""
 
 import io
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,9 @@ from checkmill.sources.files.remote import Range, RemoteCopy, RemoteReader, in_p
 from checkmill.sources.paths import FoundFile
 
 _Result = TypeVar("_Result")
+
+_CHUNK = 1 << 20
+_USUAL_SIZE, _USUAL_RATIO = 64 << 20, 50
 
 
 class DataFile:
@@ -30,7 +32,13 @@ class DataFile:
         """A local file with its content, unpacked if it was compressed."""
         return self.unpack()
 
-    def unpack(self) -> Path:
+    @property
+    def usual_unpacked_size(self) -> int:
+        """A file that unpacks to more may hold one vast record."""
+        return max(_USUAL_SIZE, _USUAL_RATIO * self.size)
+
+    def unpack(self, check_records: Callable[[], None] = lambda: None) -> Path:
+        """`check_records` is called once, before an unusual size fills the disk."""
         if self._unpacked:
             return self._unpacked
         stored = self.with_ranges([(0, self.size)])
@@ -38,7 +46,10 @@ class DataFile:
             if not codec_of(file.read(MAGIC_SIZE)):
                 return stored
         with self.open() as content, self._copying(), (target := self._new_path()).open("wb") as copy:
-            shutil.copyfileobj(content, copy, 1 << 20)
+            while chunk := content.read(_CHUNK):
+                if copy.tell() <= self.usual_unpacked_size < copy.tell() + len(chunk):
+                    check_records()
+                copy.write(chunk)
         self._unpacked = target
         return target
 

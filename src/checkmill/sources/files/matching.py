@@ -9,6 +9,8 @@ from checkmill.sources.files.datafile import DataFile
 from checkmill.syntax.types import WHOLE_BITS, Column, ColumnType
 from checkmill.wording import counted, did_you_mean, listing
 
+MOST_COLUMNS = 20_000
+
 _DOUBLE = ColumnType("double")
 _WHOLE_DIGITS = {"byte": 3, "short": 5, "integer": 10, "long": 19}
 
@@ -25,6 +27,11 @@ class Shape:
         return self.files[0].name
 
 
+def check_width(columns: int, place: str) -> None:
+    if columns > MOST_COLUMNS:
+        raise DataError(f"{place} has more columns than the limit of {MOST_COLUMNS:,}; split it into narrower files")
+
+
 class Matching:
     def __init__(
         self, shapes: Sequence[Shape], schema: Schema | None, case_sensitive: bool, notify: Callable[[str], None]
@@ -33,6 +40,7 @@ class Matching:
         columns = list(schema.columns) if schema else []
         holders: list[dict[Shape, Column]] = [{} for _ in columns]
         for shape in shapes:
+            check_width(len(shape.columns), shape.name)
             places = _places(columns, shape.columns, case_sensitive)
             if columns and not schema and all(place is None for place in places):
                 # Its first line may be data, so its names are not shown.

@@ -6,7 +6,7 @@ import lzma
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import BytesIO
 from typing import Any, BinaryIO
 
@@ -20,10 +20,34 @@ from checkmill.sources.records.avro_values import Fitting, decoder
 
 _MAGIC, _SYNC_SIZE = b"Obj\x01", 16
 _MOST_ROWS, _MOST_BYTES = 60_000, 8_000_000
+_LARGEST_BLOCK = 128_000_000
+
+
+def _check_size(size: int) -> int:
+    if size > _LARGEST_BLOCK:
+        raise ValueError(f"it is larger than the limit of {_LARGEST_BLOCK // 10**6} MB; write smaller blocks")
+    return size
+
+
+def _deflate(block: bytes) -> bytes:
+    stream = zlib.decompressobj(-15)
+    _check_size(len(content := stream.decompress(block, _LARGEST_BLOCK + 1)))
+    if not stream.eof:
+        raise EOFError
+    return content
+
+
+def _streamed(unpack: Callable[[BytesIO], Any], block: bytes) -> bytes:
+    """In pieces, since a single read would reserve the whole limit for every block."""
+    content, unpacked = unpack(BytesIO(block)), BytesIO()
+    while piece := content.read(1 << 20):
+        unpacked.write(piece)
+        _check_size(unpacked.tell())
+    return unpacked.getvalue()
 
 
 def _snappy(block: bytes) -> bytes:
-    content: bytes = pa.decompress(block[:-4], _varint(BytesIO(block)), "snappy", asbytes=True)
+    content: bytes = pa.decompress(block[:-4], _check_size(_varint(BytesIO(block))), "snappy", asbytes=True)
     if zlib.crc32(content).to_bytes(4) != block[-4:]:
         raise ValueError("its checksum is wrong")
     return content
@@ -31,11 +55,11 @@ def _snappy(block: bytes) -> bytes:
 
 _CODECS: dict[str, Callable[[bytes], bytes]] = {
     "null": bytes,
-    "deflate": lambda block: zlib.decompress(block, -15),
+    "deflate": _deflate,
     "snappy": _snappy,
-    "zstandard": lambda block: pa.input_stream(pa.py_buffer(block), "zstd").read(),
-    "bzip2": bz2.decompress,
-    "xz": lzma.decompress,
+    "zstandard": partial(_streamed, partial(pa.input_stream, compression="zstd")),
+    "bzip2": partial(_streamed, bz2.open),
+    "xz": partial(_streamed, lzma.open),
 }
 
 
@@ -86,7 +110,7 @@ class AvroFile:
         count, size = _varint(content), _varint(content)
         if size // 2 + _SYNC_SIZE > end - content.tell():
             raise EOFError
-        packed = content.read(size // 2)
+        packed = content.read(_check_size(size // 2))
         if count % 2 or size % 2 or content.read(_SYNC_SIZE) != self._sync:
             raise ValueError("it is corrupt")
         try:

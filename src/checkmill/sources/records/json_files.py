@@ -4,26 +4,27 @@ import io
 import json
 import re
 import shutil
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, Literal, Self, TextIO
 
 from checkmill.errors import DataError
+from checkmill.sources.delimited.charsets import not_valid
 from checkmill.sources.delimited.entry import ReadOptions
-from checkmill.sources.delimited.text import LONGEST_ROW, open_text
+from checkmill.sources.delimited.text import LONGEST_ROW, TextFile, open_text
 from checkmill.sources.files.datafile import DataFile
-from checkmill.sources.records.json_types import ITEMS, JsonPath
+from checkmill.sources.records.json_types import ITEMS, MOST_NESTING, TOO_DEEP, JsonPath
 
 _CHUNK = 1 << 20
 _SAMPLE_SIZE = 200
 _SPACE = re.compile(r"[ \t\r\n]*")
 _LONE_CR = re.compile(rb"\r[^\r\n]")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
-_NAME_ENCODING = "name the file's character set in the option encoding, as in encoding=windows-1252"
+_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([][{}])')
 TOO_LARGE = "is larger than 16 MB; is it one object around all the rows?"
 
 Layout = Literal["newline_delimited", "array", "unstructured"]
@@ -92,18 +93,37 @@ def texts_at(records: list[Any], path: JsonPath) -> list[str]:
 
 
 def open_json(file: DataFile, options: ReadOptions, new_path: Callable[[str], Path]) -> JsonFile:
-    path = _in_utf8(file, options.encoding, new_path)
-    with _using(file.name), path.open("rb") as content:
-        lines = (line for line in iter(lambda: content.readline(LONGEST_ROW), b"") if line.strip())
-        first = next(lines, b"").strip()
-        if first.startswith(b"["):
-            return JsonFile(file.name, path, "array")
-        goes_on = first.startswith(b"{") and not next(lines, b"{").startswith(b"{") and not _is_json(first)
-    return JsonFile(file.name, path, "unstructured" if goes_on or options.multi_line else "newline_delimited")
+    text = open_text(file, options.encoding)
+    file.unpack(lambda: check_records(text, options))
+    return JsonFile(file.name, _in_utf8(text, new_path), _layout(text, options))
 
 
-def _in_utf8(file: DataFile, encoding: str | None, new_path: Callable[[str], Path]) -> Path:
-    text = open_text(file, encoding)
+def check_records(text: TextFile, options: ReadOptions) -> None:
+    """Raises at one that is too large, having read no further."""
+    with text.open("replace") as content:
+        if _layout(text, options) != "newline_delimited":
+            deque(_Scanner(content, text.name).records(), 0)
+        for number, line in enumerate(_lines(content), 1):
+            if len(line) == LONGEST_ROW:
+                raise DataError(f"{text.at(number)}: the record {TOO_LARGE}")
+
+
+def _lines(content: TextIO) -> Iterator[str]:
+    return iter(lambda: content.readline(LONGEST_ROW), "")
+
+
+def _layout(text: TextFile, options: ReadOptions) -> Layout:
+    with text.open("replace") as content:
+        lines = filter(str.strip, _lines(content))
+        first = next(lines, "").strip()
+        if first.startswith("["):
+            return "array"
+        goes_on = first.startswith("{") and not next(lines, "{").startswith("{") and not _is_json(first)
+    return "unstructured" if goes_on or options.multi_line else "newline_delimited"
+
+
+def _in_utf8(text: TextFile, new_path: Callable[[str], Path]) -> Path:
+    file = text.data
     with _using(file.name), file.path.open("rb") as raw:
         if text.encoding == "utf-8" and not text.mark and not _LONE_CR.search(raw.read(_CHUNK // 16)):
             return file.path
@@ -113,7 +133,7 @@ def _in_utf8(file: DataFile, encoding: str | None, new_path: Callable[[str], Pat
             try:
                 shutil.copyfileobj(decoded, copy, _CHUNK)
             except UnicodeError:
-                raise DataError(f"{file.name} is not valid {text.encoding.upper()}; {_NAME_ENCODING}") from None
+                raise DataError(f"{file.name} {not_valid(text.encoding)}") from None
     return path
 
 
@@ -125,15 +145,18 @@ def _using(name: str) -> Iterator[None]:
         raise DataError(f"{name} cannot be read, or no working copy of it can be written: {error.strerror}") from error
 
 
-def _is_json(text: bytes) -> bool:
+def _is_json(text: str) -> bool:
     try:
-        _DECODER.decode(text.decode(errors="replace"))
+        _DECODER.decode(text)
     except (ValueError, RecursionError):
         return False
     return True
 
 
 def _flaw(text: bytes, layout: Layout) -> str:
+    steps = (1 if bracket in b"[{" else -1 for found in _BRACKET.finditer(text) if (bracket := found[1]))
+    if any(depth > MOST_NESTING for depth in accumulate(steps)):
+        return f"the record {TOO_DEEP}"
     repeated: list[str] = []
 
     def note_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -143,13 +166,11 @@ def _flaw(text: bytes, layout: Layout) -> str:
     try:
         value = json.loads(text.decode().rstrip(), object_pairs_hook=note_repeats, parse_int=str)
     except UnicodeDecodeError:
-        return f"the record is not valid UTF-8; {_NAME_ENCODING}"
+        return f"the record {not_valid('utf-8')}"
     except json.JSONDecodeError as error:
         goes_on = layout == "newline_delimited" and (error.pos == len(error.doc) or error.msg == "Extra data")
         hint = "; if the file does not hold one record on each line, set multiLine=true" if goes_on else ""
         return f"the record is not valid JSON ({_in_words(error)}, at character {error.pos + 1}){hint}"
-    except RecursionError:
-        return "the record is nested too deeply"
     if not isinstance(value, dict):
         return "the record is not a JSON object"
     return (
@@ -205,7 +226,7 @@ class _Scanner:
                 self._advance(error.pos)
                 raise self._failure(_in_words(error)) from None
             except RecursionError:
-                raise self._failure("it is nested too deeply") from None
+                raise DataError(f"{self._name}, line {self._line}: the record {TOO_DEEP}") from None
             if end + 2 < len(self._text) or not self._read_more():  # a number may go on
                 found = self._line, self._text[self._at : end].encode(errors="surrogateescape")
                 self._advance(end)

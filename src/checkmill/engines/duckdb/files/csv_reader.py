@@ -136,7 +136,7 @@ def _header_line(layout: Layout) -> bytes:
 
 def _chunks(layout: Layout) -> Iterator[bytes]:
     """Whole lines, with the line feed before them. A line too long for DuckDB may be cut."""
-    layout.file.data.unpack()  # once, for this and for DuckDB
+    layout.file.data.unpack(layout.file.check_lines)  # once, for this and for DuckDB
     with layout.file.data.open() as file:
         file.read(len(layout.file.mark))
         while chunk := file.read(_CHUNK):

@@ -159,7 +159,7 @@ class JsonFormat:
         return files[-1].explain(row, self._in_words(files[-1], misfit))
 
     def _records(self, files: Sequence[JsonFile]) -> Expr:
-        """The text of each record, in order. It is null for a line that is not JSON."""
+        """The text of each record, in order. It is null for a line that is not JSON, or is nested too deeply."""
         parts = []
         for layout, alike in groupby(files, lambda file: "newline_delimited" if file.as_lines else file.layout):
             rows = sql(
@@ -169,7 +169,7 @@ class JsonFormat:
                 layout=layout,
                 is_lines=layout == "newline_delimited",
             )
-            parts.append(select([JSON], exp.Table(this=rows)))
+            parts.append(select([named(texts.unless_too_deep(JSON), "json")], exp.Table(this=rows)))
         return stacked(parts)
 
 

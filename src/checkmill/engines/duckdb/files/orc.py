@@ -15,7 +15,7 @@ from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.errors import DataError
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile, for_each
-from checkmill.sources.files.matching import Matching, Shape, field_name
+from checkmill.sources.files.matching import Matching, Shape, check_width, field_name
 from checkmill.syntax.sql import Expr, column, literal, select
 from checkmill.syntax.types import Column, ColumnType
 
@@ -67,6 +67,7 @@ class OrcFormat:
 
 def _schema_of(file: DataFile) -> pa.Schema:
     with _opened(file) as content:
+        check_width(len(content.schema), file.name)
         return content.schema.remove_metadata()
 
 
@@ -88,6 +89,8 @@ def _opened(file: DataFile) -> Iterator[orc.ORCFile]:
     with file.open_stored() as stored:
         try:
             yield orc.ORCFile(stored)
+        except MemoryError as error:
+            raise DataError(f"a stripe of {file.name} does not fit in memory; write it with smaller ones") from error
         except (pa.ArrowException, OSError, ValueError) as error:
             if "out of range for nanosecond" in str(error):  # its message quotes the value
                 raise DataError(

@@ -16,7 +16,7 @@ from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.errors import DataError
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile, for_each
-from checkmill.sources.files.matching import Matching, Shape, field_name
+from checkmill.sources.files.matching import Matching, Shape, check_width, field_name
 from checkmill.sources.files.remote import SMALL, Range
 from checkmill.syntax.sql import Expr, call, column, identifier, literal, named, select, sql
 from checkmill.syntax.types import Column, ColumnType
@@ -100,6 +100,7 @@ class ParquetFormat:
     def _examine(self, files: Sequence[DataFile]) -> tuple[Shape, list[_Field]]:
         nodes = self._ask(_NODES, files[:1])
         fields = list(_top_level(iter(nodes[1:])))
+        check_width(len(fields), files[0].name)
         columns, _ = _blaming(files[:1], lambda first: self._describe(first, fields), "cannot be read")
         # DuckDB would read these as doubles.
         columns = tuple(

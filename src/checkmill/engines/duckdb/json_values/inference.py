@@ -36,10 +36,7 @@ def survey(workspace: Workspace, records: Expr) -> Survey:
     seen, has_bad_records, has_long_numbers = Seen(), False, False
     for text, has_long in _paged(workspace, workspace.store(grouped).this):
         has_bad_records, has_long_numbers = has_bad_records or text is None, has_long_numbers or bool(has_long)
-        try:
-            seen.add(json.loads(text or '"NULL"'))
-        except RecursionError:
-            raise DataError("a record is nested too deeply for its types to be inferred; give a schema") from None
+        seen.add(json.loads(text or '"NULL"'))
         if seen.is_vast:
             raise DataError(f"the records have more than {MOST_KEYS:,} different keys; give a schema")
     return Survey(seen, has_bad_records, has_long_numbers)

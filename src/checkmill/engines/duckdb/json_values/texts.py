@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from sqlglot import exp
 
-from checkmill.sources.records.json_types import ITEMS, JsonPath, Slot
+from checkmill.sources.records.json_types import ITEMS, MOST_NESTING, JsonPath, Slot
 from checkmill.syntax.sql import Expr, any_of, call, identifier, sql
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -16,6 +16,8 @@ _TRAILING_COMMA = rf'^(?:{_STRING}|[^"])*{_COMMA_AT_END}'
 _LONG_FRACTION = "-?(?:{}|[0-9]{{16,}}[.eE])".format(
     "|".join(rf"[0-9]{{{n}}}\.[0-9]{{{16 - n}}}" for n in range(1, 16))
 )
+_NO_BRACKET = rf'(?:{_STRING}|[^"\[\]{{}}])+'
+_SHALLOW = r"(?:[\[{]" * MOST_NESTING + r"[\]}])*" * MOST_NESTING
 _END = "\x01"
 _UP_TO_LONG_FRACTION = rf'((?:{_STRING}|[^"])*?)({_LONG_FRACTION}[-+.eE0-9]*|{_END})'
 
@@ -48,6 +50,18 @@ def any_at(json: Expr, path: JsonPath, test: Callable[[Expr], Expr]) -> Expr:
 
 def is_object(json: Expr) -> Expr:
     return call("starts_with", json, "{")
+
+
+def unless_too_deep(json: Expr) -> Expr:
+    """Null for a record that would overflow DuckDB's stack. Its parser is safe, but what walks the values is not."""
+    return sql(
+        """case when strlen($json) <= 2 * $most then $json
+            when strlen($json) - strlen(replace(replace($json, '[', ''), '{', '')) <= $most then $json
+            when $is_shallow then $json end""",
+        json=json,
+        most=MOST_NESTING,
+        is_shallow=call("regexp_full_match", call("regexp_replace", json, _NO_BRACKET, "", "g"), _SHALLOW),
+    )
 
 
 def is_malformed(json: Expr) -> Expr:

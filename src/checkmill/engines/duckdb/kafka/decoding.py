@@ -134,7 +134,7 @@ class _Part:
         trimmed = scan.share(
             sql(trim, is_object=texts.is_object(text), text=text, trimmed=call("ltrim", text, _BEFORE_JSON))
         )
-        valid = scan.share(only_if(call("json_valid", trimmed), trimmed))
+        valid = scan.share(only_if(call("json_valid", trimmed), texts.unless_too_deep(trimmed)))
         flaws = [
             texts.is_malformed(valid),
             texts.repeats_a_key(valid),

@@ -12,6 +12,7 @@ from checkmill.engines.spark.dialect import render, spark_sql
 from checkmill.engines.spark.files.listing import FOLDERS, File, Files
 from checkmill.engines.spark.session import Frame
 from checkmill.errors import DataError
+from checkmill.sources.delimited.charsets import not_valid
 from checkmill.syntax.sql import Expr, any_of, call, column, literal, named
 
 UNDECODED = -1
@@ -56,10 +57,7 @@ class Parsed:
     def require_decoded(self, encoding: str) -> None:
         if UNDECODED in self.tallies:
             file, line = self.place(UNDECODED)
-            raise DataError(
-                f"{file.name}, line {line} is not valid {encoding.upper()}; "
-                "name the file's character set in the option encoding, as in encoding=windows-1252"
-            )
+            raise DataError(f"{file.name}, line {line} {not_valid(encoding)}")
 
     def without(self, kinds: Sequence[int]) -> Frame:
         condition = spark_sql("arrays_overlap(kinds, array($kinds)) is not true", kinds=kinds)
