@@ -65,13 +65,8 @@ TABLE = pa.table(
 )
 
 CASES = [
-    # Text takes the type of the other side
-    ("num > 1", [True, False, None, None, None]),
-    ("num > 1.5", [True, True, True, None, None]),
-    ("num = 12L", [True, False, None, None, None]),
+    # Text beside anything but a number takes the other side's type
     ("num = '12'", [False, False, False, False, None]),
-    ("num in (12, 1.9)", [False, True, False, False, None]),
-    ("num between 1 and 12", [True, True, None, None, None]),
     ("flag = true", [True, False, True, None, None]),
     ("day = date '2024-01-15'", [True, False, None, False, None]),
     ("day < d", [False, True, None, True, None]),
@@ -110,7 +105,7 @@ CASES = [
     ("coalesce(i, 'none')", ["1", "-7", "0", "2147483647", "none"]),
     ("nvl(i, -1L)", [1, -7, 0, 2147483647, -1]),
     ("nvl2(s, 1, 0)", [1, 1, 1, 1, 0]),
-    ("nullif(num, 1)", [" 12 ", None, "1e3", "1_0", None]),
+    ("nullif(num, '1.9')", [" 12 ", None, "1e3", "1_0", None]),
     ("greatest(i, k, 0)", [2, 0, 0, 2147483647, 0]),
     ("least(x, 1)", [1.0, -2.5, 1.0, 1.0, 1.0]),
     # Arithmetic
@@ -323,6 +318,21 @@ def filtered(duck, text):
     return select([column("id")], relation.rows, condition)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("num > 1", [True, True, True, None, None]),
+        ("num > 1.5", [True, True, True, None, None]),
+        ("num = 12L", [True, False, False, None, None]),
+        ("num in (12, 1.9)", [True, True, False, None, None]),
+        ("num between 1 and 12", [True, True, False, None, None]),
+        ("nullif(num, 1)", [" 12 ", "1.9", "1e3", "1_0", None]),
+    ],
+)
+def test_unlike_in_plain_spark_text_is_compared_with_a_number_by_its_value(duck, text, expected):
+    assert evaluate(duck, text) == expected
+
+
 @pytest.mark.parametrize(("text", "expected"), CASES, ids=[ascii(text) for text, _ in CASES])
 def test_duckdb_gives(duck, text, expected):
     assert repr(evaluate(duck, text)) == repr(expected)  # repr tells 1 from 1.0 and True
@@ -342,6 +352,7 @@ def test_a_condition_keeps_the_rows_where_it_is_true(duck):
     "text",
     [
         "i = 1",
+        "i = '1'",
         "big in (0, 1)",
         "m > 1.5",
         "s = 'a_b,c'",

@@ -110,7 +110,7 @@ CASES = [
         "id",
         [(3,), (4,)],
     ),
-    ("select id from orders where customer in (select customer from customers)", "id", [(1,), (2,)]),
+    ("select id from orders where customer in (select int(customer) from customers)", "id", [(1,), (2,), (3,)]),
     ("select id from orders where customer not in (select int(customer) from customers)", "id", []),
     (
         "select id from orders o where not exists (select * from customers c where c.customer = o.customer)",

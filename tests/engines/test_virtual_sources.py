@@ -28,7 +28,7 @@ def results(settings, sources, metrics, tables=None):
 
 def test_filter(engine_settings):
     source = virtual("filter", expr=["text > 1", "kind = 'a' or paid = false -- or else"])
-    assert seen(engine_settings, source, only=[0]) == (["id"], [(2,), (4,)])
+    assert seen(engine_settings, source, only=[0]) == (["id"], [(1,), (2,), (4,)])
 
 
 def test_select(engine_settings):

@@ -8,6 +8,12 @@ from sqlglot import ErrorLevel, exp
 
 from checkmill.syntax.sql import Expr, Value, call, literal
 
+UNSTEADY = re.compile(
+    r"\b(?:rand|randn|random|randstr|uniform|uuid|shuffle|now|monotonically_increasing_id|spark_partition_id"
+    r"|input_file\w+)\s*\(|\b(?:current_time|localtime)|\bunix_timestamp\s*\(\s*\)",
+    re.IGNORECASE,
+)
+"""SQL that may give other values each time that it is evaluated."""
 # SQLGlot would write \f, \v and \a, which Spark reads as letters.
 _AWKWARD = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _SPECIAL = re.compile(r"[\x00-\x1f'\\]")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlglot import exp
@@ -55,7 +55,7 @@ class SparkEngine:
         return self._add(source, lambda workspace: open_frame(workspace, frame))
 
     def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
-        return self._add(source, lambda workspace: open_virtual(workspace, source, parents))
+        return self._add(source, lambda workspace: open_virtual(workspace, source, parents, self._loaded))
 
     def load(self, relation: Relation, wanted: Set[str]) -> None:
         view = self._views[relation.rows.name]
@@ -106,6 +106,10 @@ class SparkEngine:
         view = self._session.run(add)
         self._views[view.table.name] = view
         return Relation(view.reader.columns, view.table, workspace.case_sensitive, view.reader.is_partial)
+
+    def _loaded(self, relation: Relation) -> Relation:
+        names = self._views[relation.rows.name].loaded or ()
+        return replace(relation, columns=tuple(each for each in relation.columns if each.sql_name in names))
 
     def _release(self, workspace: Workspace, how: Callable[[Workspace], None]) -> None:
         self._workspaces.remove(workspace)

@@ -7,12 +7,14 @@ from sqlglot import exp
 
 from checkmill.engines.protocol import Aggregate, Distributed
 from checkmill.engines.relation import Relation
+from checkmill.engines.spark.comparisons import as_written, rewritten
 from checkmill.engines.spark.dialect import verbatim
+from checkmill.engines.spark.kinds import Guesses
 from checkmill.engines.spark.quantiles import quantile
 from checkmill.engines.spark.session import Session
 from checkmill.engines.spark.sums import exact_sum
 from checkmill.errors import DataError
-from checkmill.syntax.expressions import Condition, Expression
+from checkmill.syntax.expressions import Condition
 from checkmill.syntax.regex import JavaRegex
 from checkmill.syntax.sql import Expr, call, cast, column, select, sql
 from checkmill.syntax.types import STRING, ColumnType
@@ -23,7 +25,7 @@ _OPEN_QUOTE = re.compile(r"(?:\\Q.*?\\E|\\[^Q]|[^\\])*+\\Q.*", re.DOTALL)
 class SparkPrimitives(Distributed):
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._checked: set[tuple[str, Expr]] = set()
+        self._conditions: dict[tuple[str, Expr], str] = {}
 
     def text(self, value: Expr, column_type: ColumnType) -> Expr:
         return cast(value, STRING)
@@ -68,19 +70,14 @@ class SparkPrimitives(Distributed):
         return call("monotonically_increasing_id")
 
     def condition(self, condition: Condition, relation: Relation) -> Expr:
-        """As the user wrote it. Spark judges it now, so that a faulty one does not spoil a shared scan."""
-        names = {relation.fold(each.name) for each in condition.tree.find_all(exp.Identifier)}
-        used = [column(each.sql_name) for each in relation.columns if relation.fold(each.name) in names]
-        value = verbatim(as_written(condition), used)
-        if (condition.text, relation.rows) not in self._checked:
-            query = select([value], relation.rows)
+        """Spark judges it now, so that a faulty one does not spoil a shared scan, and in the user's own words."""
+        key = (condition.text, relation.rows)
+        if key not in self._conditions:
+            query = select([verbatim(as_written(condition))], relation.rows)
             (kind,) = self._session.run(lambda: [kind for _, kind in self._session.frame(query).dtypes])
             if kind not in ("boolean", "void"):
                 raise DataError(f"a condition must be true or false, but this one gives {kind}")
-            self._checked.add((condition.text, relation.rows))
-        return call("boolean", value)
-
-
-def as_written(expression: Expression) -> str:
-    """With an end to any comment on its last line."""
-    return f"{expression.text}\n" if "--" in expression.text else expression.text
+            self._conditions[key] = rewritten(condition, Guesses([relation], [condition.tree]), self)
+        names = {relation.fold(each.name) for each in condition.tree.find_all(exp.Identifier)}
+        used = [column(each.sql_name) for each in relation.columns if relation.fold(each.name) in names]
+        return call("boolean", verbatim(self._conditions[key], used))

@@ -3,7 +3,6 @@
 Metrics' filters stand inside aggregates, where Spark cannot use them to skip data.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -12,7 +11,7 @@ from sqlglot.tokenizer_core import TokenType
 
 from checkmill.engines.relation import Relation
 from checkmill.engines.spark.columns import column_type
-from checkmill.engines.spark.dialect import render
+from checkmill.engines.spark.dialect import UNSTEADY, render
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import Workspace
 from checkmill.errors import DataError
@@ -21,12 +20,6 @@ from checkmill.syntax.expressions import Condition, parse_condition
 from checkmill.syntax.parsing import tokenize
 from checkmill.syntax.sql import Expr, all_of, any_of
 
-UNSTEADY = re.compile(
-    r"\b(?:rand|randn|random|randstr|uniform|uuid|shuffle|now|monotonically_increasing_id|spark_partition_id"
-    r"|input_file\w+)\s*\(|\b(?:current_time|localtime)|\bunix_timestamp\s*\(\s*\)",
-    re.IGNORECASE,
-)
-"""SQL that may give other values each time that it is evaluated."""
 _DEEPER = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.CASE: 1}
 _DEEPER |= {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1, TokenType.END: -1}
 

@@ -14,6 +14,7 @@ from pyiceberg import types
 from sqlglot import exp
 
 from checkmill.sources.entries import Filters
+from checkmill.syntax.numbers import reads_as_number
 from checkmill.syntax.sql import Expr
 
 # Each with its opposite, and with what it is when the sides change places.
@@ -67,7 +68,8 @@ class _Translator:
             kind, left, right = _COMPARISONS[kind][2], right, left
         field = self._field(left)
         value = self._value(right.unnest(), field.field_type) if field else None
-        if value is None:
+        # Texts that read as numbers are ordered as such, and Iceberg's bounds are not.
+        if value is None or (kind not in (exp.EQ, exp.NEQ) and isinstance(value, str) and reads_as_number(value)):
             return ice.AlwaysTrue()
         return _COMPARISONS[_COMPARISONS[kind][1] if negated else kind][0](field.name, value)
 

@@ -1,4 +1,4 @@
-"""Spark SQL, with ANSI mode off, as DuckDB SQL that gives the same answers. The rest is refused by name."""
+"""Spark SQL, with ANSI mode off, as DuckDB SQL that gives the Spark engine's answers. The rest is refused."""
 
 from checkmill.engines.duckdb.expressions.coercion import implicit
 from checkmill.engines.duckdb.expressions.translator import Translator

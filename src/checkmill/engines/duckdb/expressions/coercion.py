@@ -53,7 +53,7 @@ def implicit(scope: Scope, argument: Typed, parameter: str) -> Typed | None:
 
 
 def comparable(scope: Scope, left: Typed, right: Typed, *, equality: bool) -> tuple[Typed, Typed]:
-    """Text takes the other side's type, so that '1.9' > 1 is false."""
+    """By Spark's rules, in which text takes the other side's type."""
     types = (left.type, right.type)
     other = next((each for each in types if each not in (STRING, BOOLEAN, VOID)), None)
     if STRING in types and (other or BOOLEAN in types):

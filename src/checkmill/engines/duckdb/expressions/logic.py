@@ -1,18 +1,27 @@
 """Comparisons, and choices between values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from sqlglot import exp
 
+from checkmill.engines.comparisons import (
+    EQUALITIES,
+    ByValue,
+    Kind,
+    Operand,
+    is_by_value,
+    keeps_sparks_rule,
+    kind_of_type,
+)
 from checkmill.engines.duckdb.expressions.coercion import comparable, require_ordered, unified
 from checkmill.engines.duckdb.expressions.values import BOOLEAN, Scope, Typed
-from checkmill.syntax.sql import Expr, call, sql
-
-_EQUALITIES = ("=", "<>", "is not distinct from")
+from checkmill.syntax.sql import Expr, any_of, call, sql
 
 
 def compare(operator: str, scope: Scope, left: Typed, right: Typed) -> Typed:
-    left, right = comparable(scope, left, right, equality=operator in _EQUALITIES)
+    if operands := by_value(operator, left, right):
+        return Typed(ByValue(scope.primitives, scope.let).compare(operator, *operands), BOOLEAN)
+    left, right = comparable(scope, left, right, equality=operator in EQUALITIES)
     return Typed(sql(f"$left {operator} $right", left=left.value, right=right.value), BOOLEAN)
 
 
@@ -23,10 +32,38 @@ def between(scope: Scope, tested: Typed, low: Typed, high: Typed) -> Typed:
     return Typed(reusing(scope, tested, within), BOOLEAN)
 
 
-def is_in(scope: Scope, *values: Typed) -> Typed:
-    tested, *items = unified(scope, values)
-    require_ordered(tested.type)
-    return Typed(sql("$tested in ($items)", tested=tested.value, items=[item.value for item in items]), BOOLEAN)
+def is_in(scope: Scope, tested: Typed, *items: Typed) -> Typed:
+    groups: dict[Kind | None, list[Typed]] = {}
+    for item in items:
+        operands = by_value("in", tested, item)
+        groups.setdefault(operands[1].kind if operands else None, []).append(item)
+
+    def among(same: Typed) -> Expr:
+        sought = (sought_values(scope, same, group) for group in groups.values())
+        return any_of([sql("$tested in ($items)", tested=first, items=rest) for first, *rest in sought])
+
+    return Typed(reusing(scope, tested, among) if len(groups) > 1 else among(tested), BOOLEAN)
+
+
+def sought_values(scope: Scope, tested: Typed, items: Sequence[Typed]) -> list[Expr]:
+    """The two sides of `in`, as values of one type. Either all the items are compared by value, or none is."""
+    if operands := by_value("in", tested, items[0]):
+        (left, right), key = operands, ByValue(scope.primitives, scope.let).key
+        return [key(left, right.kind), *(key(Operand(each.value, right.kind), left.kind) for each in items)]
+    alike = unified(scope, [tested, *items])
+    require_ordered(alike[0].type)
+    return [each.value for each in alike]
+
+
+def by_value(operator: str, left: Typed, right: Typed) -> tuple[Operand, Operand] | None:
+    """The two, if text among them is compared by its numeric value."""
+    first, second = kind_of_type(left.type), kind_of_type(right.type)
+    if not first or not second or not is_by_value(operator, first, second):
+        return None
+    for text, other in ((left.constant, second), (right.constant, first)):
+        if isinstance(text, str) and keeps_sparks_rule(operator, text, other):
+            return None
+    return Operand(left.value, first), Operand(right.value, second)
 
 
 def choose(scope: Scope, conditions: list[Expr], outcomes: list[Typed]) -> Typed:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from sqlglot import ErrorLevel, exp
+from sqlglot import exp
 
 from checkmill.engines.duckdb.expressions import logic
 from checkmill.engines.duckdb.expressions.casts import convert
@@ -26,6 +26,7 @@ from checkmill.engines.duckdb.expressions.values import (
 )
 from checkmill.engines.relation import Relation
 from checkmill.errors import DataError
+from checkmill.syntax.places import sql_of
 from checkmill.syntax.sql import Expr, all_of, any_of, call, literal
 from checkmill.syntax.types import STRING
 from checkmill.wording import did_you_mean, listing, printable
@@ -303,5 +304,5 @@ def is_suffixed_number(node: Expr) -> bool:
 
 
 def refusal(node: Expr) -> DataError:
-    written = node.sql("spark", unsupported_level=ErrorLevel.IGNORE, normalize_functions=False)
-    return unsupported(printable(written if len(written) <= 60 else f"{written[:57]}..."))
+    text = sql_of(node)
+    return unsupported(printable(text if len(text) <= 60 else f"{text[:57]}..."))

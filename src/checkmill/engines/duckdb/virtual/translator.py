@@ -6,7 +6,7 @@ from functools import reduce
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.expressions.coercion import require_ordered, unified
+from checkmill.engines.duckdb.expressions.logic import sought_values
 from checkmill.engines.duckdb.expressions.translator import Translator, refusal
 from checkmill.engines.duckdb.expressions.values import BOOLEAN, BYTE, DOUBLE, LONG, Typed, unsupported
 from checkmill.engines.duckdb.virtual.aggregates import Call, Run, aggregate
@@ -228,10 +228,9 @@ class QueryTranslator(Translator):
         elif len(table.fields) != 1:
             raise unsupported(f"a subquery of {len(table.fields)} columns in an expression", "use EXISTS or a join")
         elif isinstance(node, exp.In):
-            tested, item = unified(self.scope, [self.translate(node.this), table.fields[0].typed])
-            require_ordered(item.type)
-            items = Layer(table.rows, {(name := self.plan.new_id()): item.value}).query([name])
-            result = Typed(exp.In(this=exp.Paren(this=tested.value), query=exp.Subquery(this=items)), BOOLEAN)
+            tested, item = sought_values(self.scope, self.translate(node.this), [table.fields[0].typed])
+            items = Layer(table.rows, {(name := self.plan.new_id()): item}).query([name])
+            result = Typed(exp.In(this=exp.Paren(this=tested), query=exp.Subquery(this=items)), BOOLEAN)
         else:
             result = Typed(exp.Subquery(this=table.rows.query([table.fields[0].id])), table.fields[0].typed.type)
         return result if self._is_inline else Typed(self.stage.add(result.value), result.type)
