@@ -46,13 +46,13 @@ def test_a_later_file_can_append_and_unset(project):
     assert load(["a.conf", "b.conf"], {}, None, {}).job.config == {"jobId": "a", "jobMetadata": ["a=1", "b=2"]}
 
 
-def test_the_order_of_substitutions(project, monkeypatch, caplog):
-    for name in ("a", "referenceDate", "c", "d"):
+def test_the_order_of_substitutions(project, monkeypatch):
+    for name in ("a", "b", "referenceDate", "c", "d"):
         monkeypatch.setenv(name, "environment")
-    text = "a: file, jobConfig.jobDescription: ${a} ${referenceDate} ${c} ${d}${?absent}"
+    text = "a: file, b: file, referenceDate: file\n"
+    text += "jobConfig.jobDescription: ${a} ${b} ${referenceDate} ${c} ${d}${?absent}"
     variables = dict.fromkeys(("a", "referenceDate", "c"), "option")
-    assert description(project, text, variables) == "file 2026-01-31T00:00:00.000 option environment"
-    assert caplog.messages == ["job.conf: the key 'a' hides the variable of the same name"]
+    assert description(project, text, variables) == "option file 2026-01-31T00:00:00.000 option environment"
 
 
 def test_a_variable_is_data(project):
@@ -79,11 +79,6 @@ def test_bad_syntax_names_the_included_file_and_line(project):
     assert "part.conf, line 2" in faults(project, 'include "part.conf"')[0]
 
 
-def test_an_include_that_is_missing_gives_a_warning(project, caplog):
-    description(project, 'include "checks"')
-    assert ["checks does not exist" in message for message in caplog.messages] == [True]
-
-
 def test_a_number_keeps_its_spelling_as_text(project):
     project.write("orders.csv", "id,email\n1,1.50\n2,007\n3,true\n4,1.5\n")
     project.edit("job.conf", "regexMatch", "stringInDomain")
@@ -106,6 +101,7 @@ def doubling(first, step):
         (lambda: doubling("{a: 1}", "{a: #, b: #}"), "16 MiB"),
         (lambda: "jobConfig.jobMetadata: " + "[" * 101 + "]" * 101, "limit of 100"),
         (lambda: "jobConfig.jobMetadata: " + "[" * 5000 + "]" * 5000, "limit of 100"),
+        (lambda: "\n".join(f"v{n}: ${{v{n + 1}}}" for n in range(3000, 0, -1)), "limit of 100"),
         (lambda: "a." * 5000 + "a: 1", "limit of 100"),
     ],
 )

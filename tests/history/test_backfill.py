@@ -17,6 +17,9 @@ FILES = ("-a", "app.conf", "-j", "job.conf", "-m")
 THREE_DAYS = ("backfill", *FILES, "--from", "2026-01-01", "--to", "2026-01-03")
 
 
+pytestmark = pytest.mark.usefixtures("dated")
+
+
 def stored_days(project):
     query = "select date(reference_date / 1000, 'unixepoch') from results_metric_regular where metric_id = 'rows'"
     return sorted(int(day[-2:]) for (day,) in project.query(f"{query} and result is not null"))
@@ -95,7 +98,7 @@ def test_an_unexpected_fault_is_traced_without_its_text(project, call, monkeypat
     monkeypatch.setattr(Runner, "run", run)
     process = call(*THREE_DAYS, "-v", "debug")
     assert (process.returncode, process.stderr.count("error: 2026-01-0")) == (3, 3)
-    assert (f"KeyError passed {__file__}" in process.stderr, "private-text" in process.stderr) == (True, False)
+    assert (f"{__file__}:" in process.stderr, "private-text" in process.stderr) == (True, False)
 
 
 def test_the_job_and_an_unchanging_source_are_read_once(project, call, monkeypatch):

@@ -103,6 +103,7 @@ def test_a_threshold_is_tried_beside_what_was_stored(project, backtest, call):
     )
 
 
+@pytest.mark.usefixtures("dated")
 def test_the_last_day_is_taken_whole(project, call):
     call("backfill", *FILES, "-m", "--from", "2026-01-01T12:00", "--to", "2026-01-02", "--step", "6h")
     assert ", 2 stored runs from" in call("backtest", *FILES, "--to", "2026-01-01").stdout

@@ -58,6 +58,8 @@ def backfill(
     dates = reference_dates(setup.reference_date, end, options.parsed("--step", step, parse_duration))
     if skip_existing and not setup.settings.storage:
         raise ConfigError("--skip-existing needs a storage, and the settings have none")
+    dated = given.dated(setup)
+    dated.require_use_of_the_date()
     outcome, show = Outcome(given, setup), setup.settings.date_time_options.reference_date_format.format
     span = printable(f"{counted(len(dates), 'date')} from {show(dates[0])} to {show(dates[-1])}")
     if given.dry_run:
@@ -69,7 +71,7 @@ def backfill(
     with closing(Runner(setup, migrate=given.migrate)) as runner:
         attempts = backfill(
             runner,
-            given.dated(setup).on,
+            dated.on,
             dates,
             deliver=targets,
             skip_existing=skip_existing,

@@ -1,6 +1,5 @@
 """`checkmill suggest`."""
 
-import os
 import re
 from contextlib import closing
 from typing import Annotated
@@ -65,7 +64,7 @@ def suggest(
             raise ConfigError(*(_OWN_PLACE.sub("", fault) for fault in error.faults)) from None
 
     if connection and table:
-        known = {**os.environ, **variables, **dict.fromkeys(BUILT_IN, "")}
+        known = {**variables, **dict.fromkeys(BUILT_IN, "")}
         subject = table_subject(options.job_files(job_config), known, connection, table, option or ())
     else:
         subject = Subject("", "file", {"kind": "delimited", "path": path, "header": True, "options": option or []})

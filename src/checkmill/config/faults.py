@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from checkmill.config.documents import UNSET, Document
+from checkmill.config.documents import Document
+from checkmill.config.resolving import UNSET
 from checkmill.config.tree import KeyPath
 from checkmill.model import RefusedKey, Scope
 from checkmill.secrets import masked_text, may_be_secret

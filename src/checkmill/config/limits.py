@@ -21,7 +21,8 @@ _EVENT = re.compile(
     rf'(?:{_SKIPPED})*+ (?: (?P<open>[{{\[]) | (?P<close>[}}\]]) | (?P<long>"{_CHARACTER}*+") | (?P<dots>\.) )',
     re.VERBOSE,
 )
-_PIECE = re.compile(rf"{_CHARACTER}{{1,{_LONG}}}+")
+_PIECE = re.compile(rf"(?:\$\{{[\w.?-]{{1,200}}\}}|{_CHARACTER}){{1,{_LONG}}}+")
+"""A variable in quotes stays whole, so that it can be found."""
 _KEY = re.compile(r"(?<![\w.\"-])([\w.\"-]+)\s*(?:[:=]|\+=)?\s*\Z")
 _COUNTED = re.compile(r"\.jobConfig\.(metrics|checks|loadChecks)\.[\w.]+\[")
 

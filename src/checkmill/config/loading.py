@@ -1,6 +1,5 @@
 """Load the settings and the job together, listing the faults of both at once."""
 
-import os
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 from checkmill.config.documents import Document, Given
 from checkmill.config.faults import Faults
 from checkmill.config.job import JOB_KEYS, Job, build_job
+from checkmill.config.slips import slips_of_job, slips_of_settings
 from checkmill.config.tree import lookup
 from checkmill.config.variables import (
     DateVariable,
@@ -90,28 +90,30 @@ def load(
 def load_settings(given: Given | None, variables: Mapping[str, str]) -> Settings:
     document = Document(DEFAULT_SETTINGS if given is None else given, "appConfig")
     faults = Faults(document)
-    settings = faults.validate(Settings, document.resolve({**os.environ, **variables}), ())
-    document.warn_of_hidden(variables)
-    document.warn_of_strays([str(field.alias) for field in Settings.model_fields.values()])
-    if document.unset or not settings:
+    settings = validate_settings(document, variables, faults)
+    if document.unset or faults.messages or not settings:
         raise ConfigError(*document.unset.values(), *faults.messages)
     return settings
 
 
-def resolve_job(
-    document: Document, variables: Mapping[str, str], reference_date: datetime, faults: Faults
-) -> tuple[Any, dict[str, str]]:
-    """The `jobConfig` section, and the values of its `dateVariables`."""
+def validate_settings(document: Document, variables: Mapping[str, str], faults: Faults) -> Settings | None:
+    tree = document.resolve(variables)
+    faults.messages += slips_of_settings(document, tree, [str(each.alias) for each in Settings.model_fields.values()])
+    return faults.validate(Settings, tree, ())
+
+
+def resolve_job(document: Document, variables: Mapping[str, str], reference_date: datetime, faults: Faults) -> Any:
+    """The `jobConfig` section, with its `dateVariables` substituted."""
     tree = document.resolve(variables)
     if not isinstance(listed := lookup(tree, "dateVariables"), list):
-        return tree, {}
+        return tree
     # Their faults are reported with the rest of the job's.
     valid = [Faults(document).validate(DateVariable, each, ()) for each in listed]
     dates = render_date_variables(valid, reference_date, faults)
     tree = document.resolve({**variables, **dates})
     for each in listed:
         document.unset.pop(str(lookup(each, "name")), None)
-    return tree, dates
+    return tree
 
 
 def _load_job(
@@ -124,9 +126,8 @@ def _load_job(
 ) -> Job:
     document = Document(given, "jobConfig")
     faults = Faults(document)
-    tree, dates = resolve_job(document, {**os.environ, **variables}, reference_date, faults)
-    document.warn_of_hidden({**variables, **dates})
-    document.warn_of_strays([*JOB_KEYS, *(() if has_settings else ("appConfig",))])
+    tree = resolve_job(document, variables, reference_date, faults)
+    faults.messages += slips_of_job(document, tree, [*JOB_KEYS, *(() if has_settings else ("appConfig",))])
     job = build_job(tree, frames, settings, faults)
     if document.unset or not job:
         raise ConfigError(*document.unset.values(), *faults.messages)

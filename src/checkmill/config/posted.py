@@ -6,25 +6,24 @@ A variable whose value is None counts as set, and whatever depends on it is not 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
-from checkmill.config.documents import UNSET, Document, Posted
+from checkmill.config.documents import Document, Posted
 from checkmill.config.faults import Faults
-from checkmill.config.job import build_job
-from checkmill.config.loading import resolve_job
+from checkmill.config.job import JOB_KEYS, build_job
+from checkmill.config.loading import resolve_job, validate_settings
+from checkmill.config.resolving import UNSET
+from checkmill.config.slips import slips_of_job
 from checkmill.config.variables import BUILT_IN
 from checkmill.errors import ConfigError
-from checkmill.settings import Settings
 
 
 def faults_of_settings(content: bytes, variables: Mapping[str, str | None]) -> list[str]:
-    def validate(document: Document, values: Mapping[str, str], faults: Faults) -> None:
-        faults.validate(Settings, document.resolve(values), ())
-
-    return _faults(content, "appConfig", variables, validate)
+    return _faults(content, "appConfig", variables, validate_settings)
 
 
 def faults_of_job(content: bytes, variables: Mapping[str, str | None]) -> list[str]:
     def validate(document: Document, values: Mapping[str, str], faults: Faults) -> None:
-        tree, _ = resolve_job(document, values, datetime.now(UTC), faults)
+        tree = resolve_job(document, values, datetime.now(UTC), faults)
+        faults.messages += slips_of_job(document, tree, JOB_KEYS)
         # With no settings, targets are not asked to look at their template files and folders.
         build_job(tree, (), None, faults)
 
@@ -36,7 +35,7 @@ def _faults(
     content: bytes,
     root: str,
     variables: Mapping[str, str | None],
-    validate: Callable[[Document, Mapping[str, str], Faults], None],
+    validate: Callable[[Document, Mapping[str, str], Faults], object],
 ) -> list[str]:
     try:
         document = Document(Posted(content), root)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -34,7 +34,7 @@ def lookup(tree: Any, *keys: str) -> Any:
     return tree
 
 
-def normalised(data: object, origin: str, unwrap: Callable[[object], object] = lambda node: node) -> Any:
+def normalised(data: object, origin: str) -> Any:
     """Within the limits, with every scalar as text, and without the keys that are set to null."""
     room = LARGEST
     # Substitutions share their values. Converting each once keeps a huge expansion from taking long to refuse.
@@ -46,7 +46,7 @@ def normalised(data: object, origin: str, unwrap: Callable[[object], object] = l
             room -= converted[id(node)][1]
         else:
             before = room
-            converted[id(node)] = (convert_anew(unwrap(node), path), before - room, node)  # so the id is not reused
+            converted[id(node)] = (convert_anew(node, path), before - room, node)  # so the id is not reused
         return converted[id(node)][0]
 
     def convert_anew(value: object, path: KeyPath) -> Any:

@@ -41,7 +41,7 @@ def table_subject(
 ) -> Subject:
     """`files` may be a whole job. Only their connections are used."""
     document = Document(files, "jobConfig")
-    tree, _ = resolve_job(document, variables, datetime.now().astimezone(), Faults(document))
+    tree = resolve_job(document, variables, datetime.now().astimezone(), Faults(document))
     if document.unset:
         raise ConfigError(*document.unset.values())
     if not isinstance(connections := lookup(tree, "connections"), dict):

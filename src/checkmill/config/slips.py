@@ -1,0 +1,166 @@
+"""Slips that are valid HOCON, but would make a check vanish or look at the wrong rows."""
+
+import json
+import logging
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+from checkmill.config.documents import Document, File
+from checkmill.config.resolving import UNSET, Resolver, overlap
+from checkmill.config.statements import Concatenation, Keys, Statement
+from checkmill.config.tree import KeyPath, lookup, show_path
+from checkmill.errors import ConfigError
+from checkmill.secrets import SECRET_NAME
+from checkmill.wording import did_you_mean, listing, printable
+
+_log = logging.getLogger(__name__)
+
+_VARIABLE = re.compile(r"\$\{\??\s*([^{}\s]{1,200})\s*\}")
+_CONDITIONS = ("filter", "expr", "where", "query", "groupBy", "windowBy", "values", "compareValue")
+_PLACES = (
+    *("path", "url", "warehouse", "database", "schema", "table", "topic", "topics", "options"),
+    *("startingOffsets", "endingOffsets", "templateFile", "checkpointDir", "tempDirectory"),
+)
+_LONGEST_SHOWN = 200
+_PARTS = {
+    **dict.fromkeys(("sources", "streams"), "sources"),
+    **dict.fromkeys(("metrics", "loadChecks"), "measures"),
+    "checks": "checks",
+}
+
+
+def slips_of_settings(document: Document, tree: Any, sections: Collection[str]) -> list[str]:
+    """`tree` is what the document last resolved to, and `sections` are the keys that belong under its root."""
+    _warn_of_absent(document)
+    return [*_strays(document, sections), *_quoted_variables(document, tree, ())]
+
+
+def slips_of_job(document: Document, tree: Any, sections: Collection[str]) -> list[str]:
+    faults = [*_second_jobs(document), *_lost_entries(document), *_strays(document, sections)]
+    if any(next(_lists(lookup(tree, section), ()), None) for section in ("checks", "loadChecks")):
+        _warn_of_absent(document)
+    else:
+        faults += [f"{fault}, and the job has no check without it" for fault in document.parser.absent]
+    return [*faults, *_quoted_variables(document, tree, ())]
+
+
+def _warn_of_absent(document: Document) -> None:
+    for fault in document.parser.absent:
+        _log.warning("%s, and is left out", fault)
+
+
+def _lost_entries(document: Document) -> Iterator[str]:
+    """A later file may replace a list. Within one file, the author most likely meant to add to it."""
+    resolver, in_use = document.resolver(), [(document.root,), *document.parser.substituted]
+    for file in document.files:
+        lost: dict[Keys, dict[str, None]] = {}
+        given = [each for statement in file.statements for each in _lists_given(statement, resolver)]
+        kept = {path: _ids_at(path, file, resolver) for path in dict(given)}
+        for path, ids in given:
+            gone = [each for each in ids if each not in kept[path]]
+            if gone and any(overlap(path, each) for each in in_use):
+                lost.setdefault(path, {}).update(dict.fromkeys(gone))
+        for path, ids_lost in lost.items():
+            later = [each for each in file.statements if overlap(each.path, path) and each.action != "append"][-1]
+            yield (
+                f"{later.file}, line {later.line}: {show_path(path)} is replaced, which drops {listing(ids_lost)}; "
+                f"to add an entry, write {path[-1]} += {{...}}, or put all of them in one list"
+            )
+
+
+def _ids_at(path: Keys, file: File, resolver: Resolver) -> set[str]:
+    return {each for _, ids in _lists(resolver.value(path, file.end), path) for each in ids}
+
+
+def _lists_given(statement: Statement, resolver: Resolver) -> Iterator[tuple[Keys, list[str]]]:
+    written = statement.value
+    if statement.action == "append":
+        written = [written]
+    for part in written.parts if isinstance(written, Concatenation) else [written]:
+        with suppress(ConfigError):  # what is replaced need not make sense
+            yield from _lists(resolver.evaluated(part, statement), statement.path)
+
+
+def _lists(tree: Any, path: Keys) -> Iterator[tuple[Keys, list[str]]]:
+    """Each list that has entries, with their ids."""
+    if isinstance(tree, dict):
+        for key, value in tree.items():
+            yield from _lists(value, (*path, key))
+    elif isinstance(tree, list) and (ids := [each for item in tree if isinstance(each := lookup(item, "id"), str)]):
+        yield path, [each.replace(UNSET, "...") for each in ids]
+
+
+def _second_jobs(document: Document) -> Iterator[str]:
+    """A file that could run alone, or that has all the parts of the one before, is no patch."""
+    path = (document.root, "jobId")
+    named = [file for file in document.files if any(each.path == path for each in file.statements)]
+    for first, second in pairwise(named):
+        parts, earlier = _parts(second, document.root), _parts(first, document.root)
+        is_whole = {"sources", "measures"} <= parts or ("measures" in earlier and earlier <= parts)
+        before = [each for each in document.files if each.end < second.end]
+        if is_whole and any("measures" in _parts(each, document.root) for each in before):
+            ids = [_id_given_by(file, document) for file in (first, second)]
+            if ids[0] != ids[1] and all(isinstance(each, str) and UNSET not in each for each in ids):
+                yield (
+                    f"{first.name} and {second.name} are two jobs, '{ids[0]}' and '{ids[1]}', but files that are "
+                    "given together merge into one; run each job with a command of its own"
+                )
+
+
+def _parts(file: File, root: str) -> set[str]:
+    """Those that it sets, and does not only add to."""
+    paths = (each.path for each in file.statements if each.action != "append" and each.value is not None)
+    return {_PARTS[path[1]] for path in paths if path[0] == root and path[1:] and path[1] in _PARTS}
+
+
+def _id_given_by(file: File, document: Document) -> Any:
+    """Its own keys win, and the other files may still lend it variables."""
+    others = [each for other in document.files if other is not file for each in other.statements]
+    return document.resolver([*others, *file.statements]).value((document.root, "jobId"))
+
+
+def _strays(document: Document, sections: Collection[str]) -> Iterator[str]:
+    """Top-level keys are free to be variables. An unused one that is named like a section is a slip."""
+    used = {path[0] for path in document.parser.substituted}
+    for key in dict.fromkeys(each.path[0] for each in document.statements):
+        is_misspelt_root = key not in ("appConfig", "jobConfig") and did_you_mean(key, [document.root])
+        if key not in used and (key in sections or is_misspelt_root):
+            stray = f"{document.file_of((key,))}: '{key}' stands outside {document.root}"
+            if ids := [each for _, ids in _lists(document.resolver().value((key,)), ()) for each in ids]:
+                yield f"{stray}, which drops {listing(ids)}; move it inside"
+            else:
+                _log.warning("%s, so it is ignored", stray)
+
+
+def _quoted_variables(document: Document, tree: Any, path: KeyPath) -> Iterator[str]:
+    if isinstance(tree, dict | list):
+        for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _quoted_variables(document, value, (*path, key))
+    elif isinstance(tree, str) and "${" in tree:
+        key = next((each for each in reversed(path) if isinstance(each, str)), "")
+        if key in (*_CONDITIONS, *_PLACES) and (fault := _quoted_variable(document, key, tree)):
+            yield document.fault(path, fault)
+
+
+def _quoted_variable(document: Document, key: str, value: str) -> str | None:
+    """Only text that the files have in quotes counts: a variable's own value is data."""
+    quoted = document.parser.quoted
+    for text in [value] if value in quoted or not document.files else sorted(each for each in quoted if each in value):
+        if not (known := [found for found in _VARIABLE.finditer(text) if document.is_variable(found[1])]):
+            continue
+        if not document.files:
+            return f"{known[0][0]} is not substituted in a mapping; put its value in the text, or use a file"
+        could_be_secret = key in ("url", "options") or SECRET_NAME.search(text) or re.search("://.*@", text)
+        is_shown = len(text) <= _LONGEST_SHOWN and not could_be_secret
+        spelling = _respelt(text, known) if is_shown else f'"..."{known[0][0]}"..."'
+        return f"{known[0][0]} is not substituted inside quotes; write {printable(spelling)}"
+    return None
+
+
+def _respelt(text: str, variables: Sequence[re.Match[str]]) -> str:
+    edges = [0, *(edge for each in variables for edge in each.span()), len(text)]
+    pieces = (text[start:end] for start, end in pairwise(edges))
+    return "".join(each if n % 2 else json.dumps(each, ensure_ascii=False) for n, each in enumerate(pieces) if each)
