@@ -179,6 +179,7 @@ def test_refuses(read, content, says):
         ("Sales report, March\na,b\n1,2\n", 1),
         ("Exported,2026-01-01\na,b\n1,2\n", 1),
         ("Report,Sales\n\na,b\n1,2\n", 2),
+        ("Report,Sales\na,b\nx,2\n", 1),
         ("Sales report, March\n\na,b\nx,y\n", 2),
     ],
 )
@@ -193,7 +194,7 @@ def test_a_header_that_may_be_a_title_is_warned_of(read, caplog, content, skippe
 @pytest.mark.parametrize(
     "content",
     [
-        "length,mass\nm,kg\n1,2\n",
+        "item,amount\npen,(3.00)\nink,2\n",
         "name,2025\nAnn,n/a\nBob,5\n",
         "name,age\n\nAnn,unknown\n\nBob,5\n",
         "name,age\nAnn,4\n\nBob,unknown\nCy,5\n",

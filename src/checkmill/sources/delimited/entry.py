@@ -24,6 +24,7 @@ class ReadOptions:
     escape: str | None = None
     encoding: str | None = None
     skip_rows: int | None = None
+    skip_footer: int = 0
     comment: str = ""
     multi_line: bool = True
     trim: bool = True
@@ -75,6 +76,7 @@ OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "encoding": ("encoding", codec_name),
     "charset": ("encoding", codec_name),
     "skipRows": ("skip_rows", _count),
+    "skipFooter": ("skip_footer", _count),
     "comment": ("comment", _character),
     "multiLine": ("multi_line", _switch),
     "trim": ("trim", _switch),

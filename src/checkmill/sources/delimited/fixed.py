@@ -23,7 +23,7 @@ def fixed_layout(
         first = next((record for record in Tokenizer(lines, dialect) if record.fields), None)
     if first and all(map(_heads, first.fields, names, widths)):
         notify(f"{file.at(first.line)} holds the schema's names; if it is no row, set the option skipRows={first.line}")
-    return Layout(file, (dialect,), None, skip, names)
+    return Layout(file, (dialect,), None, skip, names, options.skip_footer)
 
 
 def _heads(field: str, name: str, width: int) -> bool:

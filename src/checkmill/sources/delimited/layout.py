@@ -1,7 +1,7 @@
 """Learn from the start of a file what its source leaves unsaid: the delimiter, and where the rows begin."""
 
 import re
-from collections.abc import Callable, Set
+from collections.abc import Callable, Generator, Set
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,7 @@ from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import DelimitedSource, ReadOptions
 from checkmill.sources.delimited.text import TextFile, open_text
 from checkmill.sources.delimited.titles import Heading, find_heading, names_are
-from checkmill.sources.delimited.tokenizer import Dialect, Flaw, Record, Tokenizer, first_of
+from checkmill.sources.delimited.tokenizer import Dialect, Flaw, Line, Record, Tokenizer, first_of
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.files.matching import check_width
@@ -35,6 +35,10 @@ class Layout:
     lines_above_rows: int
     names: tuple[str, ...]
     """One for each field, from the header or else the schema."""
+    lines_below_rows: int
+
+    def row_lines(self) -> Generator[Line]:
+        return self.file.lines(self.lines_above_rows, self.lines_below_rows)
 
     @property
     def has_doubtful_blanks(self) -> bool:
@@ -106,6 +110,7 @@ def find_layout(
             return _Reading(dialects, records, Heading(), len(declared))
         if not records:
             below = f" below line {skip}" if skip else ""
+            below += " without the lines of skipFooter" if options.skip_footer else ""
             raise DataError(f"{path} is empty{below}, but the source says that it has a header")
         heading = find_heading(records, folded) if options.skip_rows is None else Heading()
         return _Reading(dialects, records, heading, len(records[heading.index].fields))
@@ -126,9 +131,10 @@ def find_layout(
     if not source.header:
         if reading.records and names_are(reading.top, folded):
             notify(f"{file.at(reading.top.line)} holds the schema's names; if it is no row, set header to true")
-        return Layout(file, reading.dialects, None, skip, tuple(declared))
+        return Layout(file, reading.dialects, None, skip, tuple(declared), options.skip_footer)
     _account_for_titles(reading, file, notify)
-    return Layout(file, reading.dialects, reading.top, reading.top.last_line, _names(reading.top, options, file))
+    names = _names(reading.top, options, file)
+    return Layout(file, reading.dialects, reading.top, reading.top.last_line, names, options.skip_footer)
 
 
 def _refuse_other_text(file: TextFile) -> None:
@@ -150,22 +156,21 @@ def _hinted_delimiter(file: TextFile, options: ReadOptions) -> str | None:
 def _sample(
     file: TextFile, skip: int, delimiter: str, options: ReadOptions
 ) -> tuple[tuple[Dialect, ...], list[Record]]:
+    def first_records(dialect: Dialect) -> list[Record]:
+        with closing(file.lines(skip, options.skip_footer)) as lines:
+            return list(first_of(record for record in Tokenizer(lines, dialect) if not record.is_blank))
+
     doubled = Dialect(delimiter, options.quote, "", options.comment, options.multi_line)
     escape = "\\" if options.escape is None else options.escape
     escaped = replace(doubled, escape=escape) if options.quote and escape != options.quote else doubled
     if options.escape is not None or escaped == doubled:
-        return (escaped,), _first_records(file, skip, escaped)
-    records = _first_records(file, skip, doubled)
+        return (escaped,), first_records(escaped)
+    records = first_records(doubled)
     if flaws := sum(bool(record.flaw) for record in records):
-        others = _first_records(file, skip, escaped)
+        others = first_records(escaped)
         if sum(bool(record.flaw) for record in others) < flaws:
             return (escaped, doubled), others
     return (doubled, escaped), records
-
-
-def _first_records(file: TextFile, skip: int, dialect: Dialect) -> list[Record]:
-    with closing(file.lines(skip)) as lines:
-        return list(first_of(record for record in Tokenizer(lines, dialect) if not record.is_blank))
 
 
 def _likeliest(readings: list[_Reading], declared: Set[str], file: TextFile) -> _Reading:

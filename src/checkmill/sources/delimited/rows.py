@@ -10,6 +10,7 @@ from pathlib import Path
 
 from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST
+from checkmill.sources.delimited.footers import about_total, could_be_total, is_total, line_of_total
 from checkmill.sources.delimited.layout import Layout
 from checkmill.sources.delimited.tokenizer import Dialect, Flaw, Record, Tokenizer, first_of
 from checkmill.sources.files.matching import MOST_COLUMNS
@@ -42,16 +43,20 @@ class Rows:
         self.empty_lines = 0
         self.longest_spooled = 0
         """In characters."""
+        self.last: Record | None = None
+        """Of the well-formed rows that could be a total."""
 
     def __iter__(self) -> Iterator[Record]:
         width, header = len(self.layout.names), self.layout.repeatable_header
-        with closing(self.layout.file.lines(self.layout.lines_above_rows)) as lines:
+        with closing(self.layout.row_lines()) as lines:
             for record in Tokenizer(lines, self.dialect):
                 if len(record.fields) == width and not record.flaw:
                     if not record.fields[0] and not any(record.fields):
                         self.voids.add(self.layout, record)
                     elif header and record.fields[-1] == header[-1] and _is_header(record, header):
                         self.headers.add(self.layout, record)
+                    elif could_be_total(record):
+                        self.last = record
                     yield record
                 elif record.is_blank:
                     self.empty_lines += 1
@@ -85,6 +90,11 @@ class Rows:
                 f"no working copy of {self.layout.file.name} can be written ({error.strerror}); "
                 "set engine.tempDirectory"
             ) from error
+
+    def total(self) -> tuple[str, int] | None:
+        """After the pass, the file and line of a last row that adds up the others."""
+        line = self.last and is_total(self.last) and line_of_total(self.layout, self.dialect, self.last)
+        return (self.layout.file.name, line) if line else None
 
     @property
     def damage(self) -> tuple[int, int]:
@@ -125,6 +135,8 @@ class Rows:
             if firsts := [each.first for each in found if each.first]:
                 (layout, record), count = firsts[0], sum(each.count for each in found)
                 notices.append(f"{counted(count, noun)} {what}. The first: {layout.file.at(record.line)}")
+        if total := next(filter(None, (each.total() for each in passes)), None):
+            notices.append(about_total(*total))
         return notices
 
     @cached_property
@@ -141,7 +153,9 @@ class Rows:
             remedy = 'check quote and escape (quote = "" reads quotes as ordinary text)'
             if flaw is Flaw.OVERLONG:
                 remedy = f"the schema's widths add up to {sum(self.dialect.widths)}: check them, or add a column"
-                remedy += ", or set the option skipRows if this is a title" if record.line <= 3 else ""
+                remedy += ", or set the option " + (
+                    "skipRows if this is a title" if record.line <= 3 else "skipFooter if this is a footer"
+                )
             elif flaw is Flaw.UNCLOSED and not self.dialect.multi_line:
                 remedy = "if it goes on in the next line, remove the option multiLine=false"
             return f"{at(record.line_of(position))}, {column_at(names, position)} {flaw.value}; {remedy}"
@@ -155,6 +169,8 @@ class Rows:
         fault = f"{at(record.line)} has {fields} where the {'header' if header else 'schema'} has {width}: it {edge}"
         if any(field != field.lstrip() and field.lstrip()[:1] == self.dialect.quote for field in record.fields):
             return f"{fault}; a quote only opens a field if no space stands before it"
+        if found < width and (found == 1 or is_total(record)):
+            fault += "; if it is a footer, set the option skipFooter"
         if record.line <= layout.lines_above_rows + 3:
             return f"{fault}; check the delimiter, and the option skipRows if the file starts with a title"
         return fault
@@ -186,5 +202,5 @@ def _is_header(record: Record, header: Sequence[str]) -> bool:
 
 def _has_escaped_quote(layout: Layout) -> bool:
     escaped = max(dialect.escape for dialect in layout.dialects) + layout.dialects[0].quote
-    with closing(layout.file.lines(layout.lines_above_rows)) as lines:
+    with closing(layout.row_lines()) as lines:
         return any(escaped in text for _, text in lines)

@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 import sys
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -58,10 +59,11 @@ class TextFile:
             raw.read(len(self.mark))
             yield file
 
-    def lines(self, skip: int = 0) -> Generator[tuple[int, str]]:
-        """Each line with its number and its line break, which is LF, CRLF or CR."""
+    def lines(self, skip: int = 0, footer: int = 0) -> Generator[tuple[int, str]]:
+        """Each line with its number and its line break, which is LF, CRLF or CR, less so many at each end."""
         with self.open(_MARK_UNDECODED) as file:
-            for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW), ""), 1):
+            lines: Iterator[str] = iter(partial(file.readline, LONGEST_ROW), "")
+            for number, line in enumerate(_above_footer(lines, footer) if footer else lines, 1):
                 if len(line) == LONGEST_ROW:
                     raise DataError(f"{self.at(number)} is longer than {LONGEST_ROW:,} characters")
                 if number <= skip:
@@ -76,6 +78,17 @@ class TextFile:
 
     def at(self, line: int) -> str:
         return f"{self.name}, line {line}"
+
+
+def _above_footer(lines: Iterator[str], footer: int) -> Iterator[str]:
+    """Blank lines at the very end are no part of its count, since nobody sees them."""
+    held: deque[str] = deque()
+    for line in lines:
+        held.append(line)
+        if len(line) == LONGEST_ROW:  # it is refused wherever it stands
+            yield from held
+        while len(held) > footer and line.strip(" \t\r\n"):
+            yield held.popleft()
 
 
 def open_text(data: DataFile, encoding: str | None) -> TextFile:

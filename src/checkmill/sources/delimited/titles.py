@@ -9,6 +9,7 @@ from checkmill.sources.delimited.spelling import is_null_marker
 from checkmill.sources.delimited.tokenizer import Record
 
 _MOST_TITLE_LINES = 30
+_NAME = re.compile(r"\s*(?:[^\W\d]|#|$)")
 _NUMBER_OR_DATE = re.compile(r"\s*[-+]?[$€£]?\.?[0-9][-+0-9.,:/ TZeE%]*\s*")
 
 
@@ -43,7 +44,7 @@ def _by_shape(records: Sequence[Record]) -> Heading:
     later, signs = _below_wide_title(records, index, width)
     if signs > 2:
         return Heading(later)
-    if signs == 2 and not index:
+    if signs and not index:
         return Heading(rival=later)
     if not 0 < index <= _MOST_TITLE_LINES:
         return Heading()
@@ -67,27 +68,32 @@ def _by_shape(records: Sequence[Record]) -> Heading:
 def _below_wide_title(records: Sequence[Record], top: int, width: int) -> tuple[int, int]:
     """The likeliest header if the record at `top` is a title as wide as the table, and how many signs say so.
 
-    Ordinary files show any one of the signs: years as names, say, or units in the first row.
+    Ordinary files show any one of the signs, such as years as names, so one alone counts as none. Words right
+    above numbers do count: they are a header or a row of units, and hardly data.
     """
     best = top, 0
     has_value = any(_NUMBER_OR_DATE.fullmatch(field) for field in records[top].fields)
     for index in range(top + 1, min(_MOST_TITLE_LINES + 1, len(records) - 1)):
         before, header, after = records[index - 1 : index + 2]
-        is_set_apart = _is_set_apart(header, before) and not _is_set_apart(after, header)
+        is_after_gap = _is_set_apart(header, before)
+        is_set_apart = is_after_gap and not _is_set_apart(after, header)
         is_under_prose = all(map(_is_title, records[:index])) and not _is_prose(header)
         signs = has_value + is_set_apart + is_under_prose
-        if not signs or len(header.fields) != width or _filled(header) < 2 or not _could_be_header(header):
+        is_next = index == top + 1 and not is_after_gap and all(map(_NAME.match, header.fields))
+        if not (signs or is_next) or len(header.fields) != width or _filled(header) < 2 or not _could_be_header(header):
             continue
         between = [record for record in records[top + 1 : index] if len(record.fields) == width]
         fitting = [record for record in records[index + 1 :] if len(record.fields) == width]
-        signs += any(
+        heads_numbers = any(
             not is_null_marker(name)
             and not any(_NUMBER_OR_DATE.fullmatch(record.fields[position]) for record in between)
             and _heads_numbers(fitting, position)
             for position, name in enumerate(header.fields)
             if name.strip()
         )
-        if signs > best[1] and len(fitting) * 2 > len(records) - index - 1:
+        signs += heads_numbers
+        is_telling = signs > 1 or (heads_numbers and is_next)
+        if is_telling and signs > best[1] and len(fitting) * 2 > len(records) - index - 1:
             best = index, signs
     return best
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -33,9 +34,17 @@ class DataFile:
         return self.unpack()
 
     @property
-    def usual_unpacked_size(self) -> int:
+    def _usual_size(self) -> int:
         """A file that unpacks to more may hold one vast record."""
         return max(_USUAL_SIZE, _USUAL_RATIO * self.size)
+
+    def unpacks_to_unusual_size(self) -> bool:
+        with self.open_stored() as file:
+            if not codec_of(file.read(MAGIC_SIZE)):
+                return False
+        with self.open() as content:
+            sizes = accumulate(map(len, iter(lambda: content.read(_CHUNK), b"")))
+            return any(size > self._usual_size for size in sizes)
 
     def unpack(self, check_records: Callable[[], None] = lambda: None) -> Path:
         """`check_records` is called once, before an unusual size fills the disk."""
@@ -47,7 +56,7 @@ class DataFile:
                 return stored
         with self.open() as content, self._copying(), (target := self._new_path()).open("wb") as copy:
             while chunk := content.read(_CHUNK):
-                if copy.tell() <= self.usual_unpacked_size < copy.tell() + len(chunk):
+                if copy.tell() <= self._usual_size < copy.tell() + len(chunk):
                     check_records()
                 copy.write(chunk)
         self._unpacked = target

@@ -153,9 +153,13 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _flaw(text: bytes, layout: Layout) -> str:
+def is_too_deep(text: bytes) -> bool:
     steps = (1 if bracket in b"[{" else -1 for found in _BRACKET.finditer(text) if (bracket := found[1]))
-    if any(depth > MOST_NESTING for depth in accumulate(steps)):
+    return any(depth > MOST_NESTING for depth in accumulate(steps))
+
+
+def _flaw(text: bytes, layout: Layout) -> str:
+    if is_too_deep(text):
         return f"the record {TOO_DEEP}"
     repeated: list[str] = []
 

@@ -79,6 +79,7 @@ def _is_simple(layout: Layout) -> bool:
     return (
         layout.file.encoding == "utf-8"
         and not dialect.comment
+        and not layout.lines_below_rows
         and bool(dialect.widths or re.fullmatch(r"[\x01-\x1f!-\[\]-~]", dialect.delimiter))
         and dialect.quote in ("", '"', "'")
     )

@@ -16,6 +16,7 @@ from checkmill.engines.scan import Scan
 from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import ReadOptions, TextSource
 from checkmill.sources.delimited.folder import text_shapes
+from checkmill.sources.delimited.footers import last_in_place
 from checkmill.sources.delimited.layout import Layout
 from checkmill.sources.delimited.notices import about_idle_formats, about_spelling
 from checkmill.sources.delimited.rows import Rows, spool_rows
@@ -86,8 +87,11 @@ class _Loader:
 
     def _in_place(self, layouts: Sequence[Layout]) -> list[Loaded]:
         fields = read_in_place(path_list(self.workspace, (each.file.data.path for each in layouts)), layouts[0])
+        passes = [Rows(each, each.dialects[0], self.options.mode) for each in layouts]
+        for rows in passes:
+            rows.last = last_in_place(rows.layout)
         try:
-            return [self._store(fields, [Rows(each, each.dialects[0], self.options.mode) for each in layouts])]
+            return [self._store(fields, passes)]
         except DataError as error:
             _log.debug("Source '%s' is left to the tokenizer: %s", self.workspace.source_id, error)
         # Large files get a chance of their own, since the tokenizer is several times slower.

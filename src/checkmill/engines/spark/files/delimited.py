@@ -11,7 +11,8 @@ from checkmill.engines.spark.columns import as_type
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.conversions import Converter
 from checkmill.engines.spark.files.faults import Parsed, parse
-from checkmill.engines.spark.files.heads import Head, check_utf8_marks, first_lines, head_of
+from checkmill.engines.spark.files.footers import find_total, is_total
+from checkmill.engines.spark.files.heads import Head, check_local_records, check_utf8_marks, first_lines, head_of
 from checkmill.engines.spark.files.lines import is_wide, joined_lines, separate_lines
 from checkmill.engines.spark.files.listing import FOLDERS, Files
 from checkmill.engines.spark.files.syntax import Grammar
@@ -22,6 +23,7 @@ from checkmill.sources.delimited.folder import TextShape, text_shapes
 from checkmill.sources.delimited.layout import Layout
 from checkmill.sources.delimited.notices import Misfits, about_idle_formats, about_misfits, about_spelling
 from checkmill.sources.delimited.rows import Oddities, Rows
+from checkmill.sources.delimited.text import TextFile
 from checkmill.sources.delimited.tokenizer import Dialect, Record, Tokenizer, first_of
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.matching import Matching
@@ -29,7 +31,7 @@ from checkmill.syntax.sql import Expr, all_of, any_of, call, column, literal, na
 from checkmill.syntax.types import STRING, Column
 
 # The kinds of fault. One that is not negative is the position of a field that does not fit its type.
-_TITLE, _COMMENT, _BLANK, _VOID, _HEADER, _MALFORMED, _UNCLOSED, _ESCAPED_QUOTE, _MISFIT = range(-2, -11, -1)
+_TITLE, _COMMENT, _BLANK, _VOID, _HEADER, _MALFORMED, _UNCLOSED, _ESCAPED_QUOTE, _MISFIT, _TOTAL = range(-2, -12, -1)
 
 
 class TextFormat:
@@ -82,9 +84,12 @@ class TextFormat:
         layout, grammar = layouts[0], Grammar(dialect)
         files, encoding = self._files.only([_head(each).file for each in layouts]), layout.file.encoding
         parsed = None
-        if not is_wide(encoding) and not any(each.last_line > each.line for each in _sample(layout, dialect)):
+        needs_numbers = is_wide(encoding) or layout.lines_below_rows
+        if not needs_numbers and not any(each.last_line > each.line for each in _sample(layout, dialect)):
             titles = [text for each in layouts for text in _titles(each) if text]
-            parsed = self._parse(files, separate_lines(files, encoding, sorted(set(titles))), shape, dialect, kept)
+            parsed, rows = self._parse(
+                files, separate_lines(files, encoding, sorted(set(titles))), shape, dialect, kept
+            )
             if parsed.count(_UNCLOSED) or parsed.count(_TITLE) != len(titles):
                 parsed.frame.unpersist()
                 parsed = None
@@ -92,11 +97,14 @@ class TextFormat:
             ending = (
                 "\r" if _head(layout).content[:-1].find(b"\n") < 0 < _head(layout).content.count(b"\r") - 1 else "\n"
             )
-            records = joined_lines(files, encoding, ending, layout.lines_above_rows, grammar)
-            parsed = self._parse(files, records, shape, dialect, kept)
-        return _Pass(parsed, shape, layouts, dialect, self._options.mode)
+            records = joined_lines(files, encoding, ending, layout.lines_above_rows, layout.lines_below_rows, grammar)
+            parsed, rows = self._parse(files, records, shape, dialect, kept)
+        return _Pass(parsed, rows, shape, layouts, dialect, self._options.mode)
 
-    def _parse(self, files: Files, records: Expr, shape: TextShape, dialect: Dialect, kept: Sequence[int]) -> Parsed:
+    def _parse(
+        self, files: Files, records: Expr, shape: TextShape, dialect: Dialect, kept: Sequence[int]
+    ) -> tuple[Parsed, Expr]:
+        """Also a query of the well-formed rows, with all their fields."""
         scan, grammar, text, layout = Scan(records, ()), Grammar(dialect), column("text"), shape.layouts[0]
         fields, width = scan.share(grammar.fields(text)), len(layout.names)
         is_comment = scan.share(spark_sql("not is_title and $comment", comment=grammar.is_comment(text)))
@@ -128,8 +136,11 @@ class TextFormat:
             _UNCLOSED: all_of([is_malformed, grammar.runs_on(text)]),
             _ESCAPED_QUOTE: call("contains", text, escaped_quote) if layout.dialects[1:] else literal(False),
             _MISFIT: any_of(list(misfits.values())),
+            _TOTAL: all_of([is_record, fits, is_total(text)]),
         }
-        return parse(files, scan, outputs, faults | misfits)
+        whole = [*map(column, ("file", "block", "id", "text")), named(fields, "fields")]
+        rows = scan.select(whole, all_of([is_record, fits]))
+        return parse(files, scan, outputs, faults | misfits), rows
 
     def _tell(self, notices: Iterable[str]) -> None:
         for notice in notices:
@@ -140,12 +151,15 @@ class _Pass(Rows):
     """What Spark found in files that are laid out alike, as if the tokenizer had gone through them."""
 
     def __init__(
-        self, parsed: Parsed, shape: TextShape, layouts: Sequence[Layout], dialect: Dialect, mode: str
+        self, parsed: Parsed, rows: Expr, shape: TextShape, layouts: Sequence[Layout], dialect: Dialect, mode: str
     ) -> None:
         super().__init__(layouts[0], dialect, mode)
-        self.parsed, self.shape, self._layouts = parsed, shape, layouts
+        self.parsed, self.shape, self._rows, self._layouts = parsed, shape, rows, layouts
         self.malformed, self.voids, self.headers = map(self._oddities, (_MALFORMED, _VOID, _HEADER))
         self.empty_lines = parsed.count(_BLANK)
+
+    def total(self) -> tuple[str, int] | None:
+        return find_total(self.parsed, self._rows) if self.parsed.count(_TOTAL) else None
 
     def _oddities(self, kind: int) -> Oddities:
         count = self.parsed.count(kind)
@@ -173,14 +187,16 @@ def _misfits(passes: Sequence[_Pass]) -> Iterator[Misfits]:
 def _heads(files: Files, source: TextSource, schema: Schema | None) -> list[Head]:
     """A file that starts like an earlier one, and has no title, is known by its first line alone."""
     options, has_header = source.read_options, isinstance(source, DelimitedSource) and source.header
+    check_local_records(files, options.encoding, TextFile.check_lines)
     check_utf8_marks(files, options.encoding)
+    skipped = (options.skip_rows or 0) + options.skip_footer
     if len(files.members) == 1:
-        return [head_of(files, files.members[0], options.encoding, options.skip_rows or 0)]
+        return [head_of(files, files.members[0], options.encoding, skipped)]
     heads, known = [], set[bytes]()
     for head in first_lines(files, options.encoding):
         start = head.content if has_header else b""
         if head.content and start not in known:
-            head = head_of(files, head.file, options.encoding, options.skip_rows or 0)
+            head = head_of(files, head.file, options.encoding, skipped)
             (shape,) = text_shapes([head], source, schema, files.workspace.case_sensitive, lambda notice: None)
             known |= {start} if shape.layouts[0].lines_above_rows == has_header else set()
         heads.append(head)

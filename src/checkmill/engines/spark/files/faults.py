@@ -47,7 +47,9 @@ class Parsed:
 
     def place(self, kind: int) -> tuple[File, int]:
         """The file and line of the first such record."""
-        _, uri, block, number, _ = self.tallies[kind]
+        return self.place_of(*self.tallies[kind][1:4])
+
+    def place_of(self, uri: str, block: int, number: int) -> tuple[File, int]:
         query = "select sum(lines) from $view where file = $uri and (block < $block or block = $block and id < $id)"
         ((before,),) = self.files.workspace.session.fetch(
             spark_sql(query, view=self.view, uri=uri, block=block, id=number)

@@ -2,14 +2,15 @@
 
 import codecs
 import io
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.listing import File, Files
-from checkmill.sources.delimited.text import open_text
+from checkmill.sources.delimited.text import TextFile, open_text
 from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.files.remote import Range
 from checkmill.syntax.sql import Expr
@@ -32,6 +33,29 @@ class Head(DataFile):
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         yield io.BytesIO(self.content)
+
+
+class _OnDisk(DataFile):
+    def __init__(self, file: File, path: Path) -> None:
+        self.name, self.size, self._path, self._unpacked = file.name, path.stat().st_size, path, None
+
+    @contextmanager
+    def open_stored(self) -> Iterator[io.FileIO]:
+        with io.FileIO(self._path) as stored:
+            yield stored
+
+
+def on_disk(file: File) -> Path | None:
+    """Where the driver can read it without Hadoop."""
+    path = Path(file.uri.removeprefix("file:"))
+    return path if file.uri.startswith("file:") and os.access(path, os.R_OK) else None
+
+
+def check_local_records(files: Files, encoding: str | None, check: Callable[[TextFile], None]) -> None:
+    """Hadoop holds a line whole, so a small compressed file could take all of the JVM's memory."""
+    for data in (_OnDisk(file, path) for file in files.members if (path := on_disk(file))):
+        if data.unpacks_to_unusual_size():
+            check(open_text(data, encoding))
 
 
 def check_utf8_marks(files: Files, encoding: str | None) -> None:

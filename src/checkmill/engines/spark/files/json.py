@@ -1,6 +1,7 @@
 """JSON files: records on lines, or in an array. Spark infers the types and parses each record."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from sqlglot import exp
@@ -9,7 +10,7 @@ from checkmill.engines.scan import Scan
 from checkmill.engines.spark.columns import column_type, schema_text
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.faults import Parsed, parse
-from checkmill.engines.spark.files.heads import Head, check_utf8_marks, starts
+from checkmill.engines.spark.files.heads import Head, check_local_records, check_utf8_marks, starts
 from checkmill.engines.spark.files.lines import charset, is_wide, separate_lines, whole_files
 from checkmill.engines.spark.files.listing import FOLDERS, File, Files
 from checkmill.engines.spark.session import Frame
@@ -20,6 +21,8 @@ from checkmill.sources.delimited.text import open_text
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.globs import SPECIAL
 from checkmill.sources.records.entries import JSON_OPTIONS, JsonSource
+from checkmill.sources.records.json_files import check_records, is_too_deep
+from checkmill.sources.records.json_types import MOST_DEPTH, TOO_DEEP
 from checkmill.syntax.sql import Expr, call, column, identifier, literal, named
 from checkmill.syntax.types import STRING, Column
 from checkmill.wording import counted, did_you_mean
@@ -60,6 +63,7 @@ class JsonFormat:
     def __init__(self, files: Files, source: JsonSource, schema: Schema | None) -> None:
         self._workspace, self._options, self._is_declared = files.workspace, source.read_options, schema is not None
         self._workspace.warn_of_options(source.unknown_options, list(JSON_OPTIONS))
+        check_local_records(files, self._options.encoding, lambda text: check_records(text, self._options))
         check_utf8_marks(files, self._options.encoding)
         alike: dict[tuple[str, bool], list[File]] = {}
         for head in starts(files, self._options.encoding):
@@ -102,7 +106,18 @@ class JsonFormat:
             )
         frames = [files.load("json", _inference_options(*layout)) for layout, files in self._groups.items()]
         merged = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), frames)
-        return tuple(each for each in column_type(merged.schema).children if each.name != _BROKEN)
+        try:
+            columns = [each for each in column_type(merged.schema).children if each.name != _BROKEN]
+        except (RecursionError, ValueError) as error:  # PySpark wraps the first in the second
+            raise DataError("a record is nested too deeply for its types to be inferred; give a schema") from error
+        return tuple(self._shallow(each, each.name, 1) for each in columns)
+
+    def _shallow(self, own: Column, key: str, depth: int) -> Column:
+        if depth > MOST_DEPTH and own.type.children:
+            self._workspace.notify(f"what is more than {MOST_DEPTH} levels down in the key '{key}' is read as text")
+            return replace(own, type=STRING)
+        children = tuple(self._shallow(each, key, depth + 1) for each in own.type.children)
+        return replace(own, type=replace(own.type, children=children))
 
     def _records(self, files: Files, encoding: str, is_whole: bool) -> Expr:
         if is_whole:
@@ -164,9 +179,13 @@ class JsonFormat:
     def _settle(self, parsed: Parsed, is_whole: bool) -> None:
         if parsed.count(_NOT_A_DOCUMENT):
             name = parsed.files.at(parsed.tallies[_NOT_A_DOCUMENT].uri).name
-            raise DataError(f"{name} is neither one valid JSON array or object, nor a record on each line")
+            raise DataError(
+                f"{name} is neither one valid JSON array or object, nor a record on each line, or it {TOO_DEEP}"
+            )
         for kind in (kind for kind in parsed.tallies if kind in _FAULTS):
             (file, number), (fault, nulls) = parsed.place(kind), _FAULTS[kind]
+            if is_too_deep((parsed.tallies[kind].text or "").encode()):
+                fault = f"the record {TOO_DEEP}"
             first = f"{file.name}, {'record' if is_whole else 'line'} {number}: {fault}"
             if self._options.mode == FAILFAST:
                 raise DataError(f"{first}. To go on, set the option mode=PERMISSIVE or mode=DROPMALFORMED")

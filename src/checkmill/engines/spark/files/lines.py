@@ -32,6 +32,10 @@ select *, row_number() over (partition by file order by block, id, piece) as num
         posexplode(regexp_extract_all(text || $ending, $line, 0)) as (piece, line)
     from $decoded)
 """
+_ABOVE_FOOTER = """
+select * from (select *, max(if(line rlike $written, number, 0)) over (partition by file) as ends_at from $numbered)
+where number <= ends_at - $footer
+"""
 # A line turns being inside quotes at its start into being so at its end, in one of four ways: it keeps the state,
 # swaps it, or sets it to either. So the state is the last one that was set, swapped by the lines since.
 _JOINED = """
@@ -70,10 +74,12 @@ def separate_lines(files: Files, encoding: str, titles: Sequence[str] = ()) -> E
     return spark_sql(query, is_title=is_title, decoded=_decoded(files, encoding, {}))
 
 
-def joined_lines(files: Files, encoding: str, ending: str, skip: int, grammar: Grammar) -> Expr:
+def joined_lines(files: Files, encoding: str, ending: str, skip: int, footer: int, grammar: Grammar) -> Expr:
     """Records that may span lines, as the tokenizer finds them. Each file is one task, which can spill to disk."""
     decoded = _decoded(files, encoding, {"lineSep": ending, "encoding": charset(encoding)})
     numbered = spark_sql(_NUMBERED, decoded=decoded, ending=ending, line=r"[^\r\n]*+(?:\r\n?|\n)")
+    if footer:
+        numbered = spark_sql(_ABOVE_FOOTER, numbered=numbered, footer=footer, written=r"[^ \t\r\n]")
     text = column("text")
     return spark_sql(
         _JOINED,
