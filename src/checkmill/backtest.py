@@ -8,16 +8,19 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from operator import attrgetter
+from typing import Any
 
 from checkmill.checks.base import Evidence, MetricCheck
+from checkmill.checks.evidence import Judge
 from checkmill.config.dependencies import inputs_of, needed_by, ranked_metrics, sources_of, windows
 from checkmill.config.job import Job
 from checkmill.history import Point, Reach
 from checkmill.metrics.composed import compose
 from checkmill.metrics.entries import RegularMetric
-from checkmill.metrics.past import UNREADABLE, Past, read_past
+from checkmill.metrics.past import Past, read_past
 from checkmill.metrics.trends import TrendMetric
-from checkmill.results import MetricResult, Replay, Status, compact_json, first_by_id, storable
+from checkmill.results import MetricResult, Replay, Seen, Status, compact_json, first_by_id, storable
+from checkmill.storage.evidence import decode_marks, decode_seen
 from checkmill.storage.protocol import Store
 from checkmill.storage.rows import ResultSet, Row
 from checkmill.storage.tables import CHECKS, COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS, Table
@@ -42,9 +45,15 @@ class Backtest:
     """
 
     def __init__(
-        self, store: Store, job_id: str, job_on: Callable[[datetime], Job], check_ids: Collection[str]
+        self,
+        store: Store,
+        job_id: str,
+        job_on: Callable[[datetime], Job],
+        check_ids: Collection[str],
+        allow_empty: bool,
     ) -> None:
-        """`job_on` gives the job as it reads on a date."""
+        """`job_on` gives the job as it reads on a date. `allow_empty` is that of the settings."""
+        self._allow_empty = allow_empty
         self._store, self._job_id, self._job_on, self._check_ids = store, job_id, job_on, check_ids
         self.runs = store.runs(job_id)
         self.lacking: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -69,11 +78,13 @@ class Backtest:
                 self.lacking[check.id].update(each.id for each in beneath if each.id not in metrics)
         past = self._past(replace(job, checks=ready, trend_metrics=()), job, date, day.derived)
         rows = {row["check_id"]: row for row in stored.rows[CHECKS.name]}
+        judge = Judge(Evidence(metrics, day.records, past), job.regular_metrics, job.sources, self._allow_empty)
         # A stream skips its checks in an empty window, or gives them an error whatever the metrics are.
-        skipped = _check_ids_then(stored) - rows.keys() if job.streams else set()
+        skipped = {str(each["id"]) for each in _entries_then(stored, "checks")} - rows.keys() if job.streams else set()
+        unjudged = _in_empty_windows(stored) if job.streams else set()
         for check in (each for each in ready if each.id not in skipped):
-            row, result = rows.get(check.id), check.judge(Evidence(metrics, day.records, past))
-            if row and job.streams and row["status"] == Status.ERROR and row["message"].startswith("Stream '"):
+            row, result = rows.get(check.id), judge.judge(check)
+            if row and check.id in unjudged and not judge.allows_empty(check):
                 result = replace(result, status=Status.ERROR, message=row["message"])
             value = metrics[check.metric_ids[0]].result if check.metric_ids else math.nan
             yield Replay(date, result, value, Status(row["status"]) if row else None)
@@ -87,8 +98,9 @@ class Backtest:
         regular, composed, trends = (
             _by_id(stored, table) for table in (REGULAR_METRICS, COMPOSED_METRICS, TREND_METRICS)
         )
+        seen = _counted_rows(stored) if stored.metrics_seen is None else decode_seen(stored.metrics_seen)
         for entry in job.regular_metrics:
-            day.records += _regular_records(entry, regular.get(entry.id, ()))
+            day.records += _regular_records(entry, regular.get(entry.id, ()), seen.get(entry.id))
         day.derived = _changed(job, composed, trends)
         sources = sources_of(job, (trend.id for trend in job.trend_metrics))
         anew = [trend for trend in job.trend_metrics if trend.id in day.derived]
@@ -98,7 +110,7 @@ class Backtest:
                 day.records.append(trend.compute(past, sources[trend.id]))
             else:
                 (row,) = trends[trend.id]
-                broke = (row["additional_result"] or "").startswith(UNREADABLE)
+                broke = math.isnan(row["result"]) and not stored.run.complete
                 day.records.append(replace(_blank(trend, sources[trend.id]), **_outcome(row), computed=not broke))
         metrics = first_by_id(day.records)
         for formula in job.composed_metrics:
@@ -148,11 +160,28 @@ class _History:
         return self.store.previous_ranks(job_id, before, metric_ids)
 
 
-def _check_ids_then(stored: ResultSet) -> set[str]:
-    parts = [json.loads(row["config"]).get("checks") for row in stored.rows[JOB_STATE.name]]
+def _entries_then(stored: ResultSet, section: str) -> list[Mapping[str, Any]]:
+    """Of a section of the job as it was stored."""
+    parts = [json.loads(row["config"]).get(section) for row in stored.rows[JOB_STATE.name]]
     for part in parts:
         parts += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
-    return {str(part["id"]) for part in parts if isinstance(part, dict) and "id" in part}
+    return [part for part in parts if isinstance(part, dict) and "id" in part]
+
+
+def _in_empty_windows(stored: ResultSet) -> set[str]:
+    """Ids of checks. Where a run was stored without its evidence, any error may have been that of an empty window."""
+    if stored.metrics_seen is None:
+        return {row["check_id"] for row in stored.rows[CHECKS.name] if row["status"] == Status.ERROR}
+    return {check_id for check_id, marks in decode_marks(stored.check_marks).items() if "is_in_empty_window" in marks}
+
+
+def _counted_rows(stored: ResultSet) -> dict[str, Seen]:
+    """For a run that was stored without its evidence: the metrics of a source that an unfiltered count found empty."""
+    rows = stored.rows[REGULAR_METRICS.name]
+    filtered = {str(part.get("id")) for part in _entries_then(stored, "metrics") if part.get("filter")}
+    counts = (row for row in rows if row["metric_name"] == "ROW_COUNT" and row["metric_id"] not in filtered)
+    empty = {row["source_id"] for row in counts if row["result"] == 0}
+    return {row["metric_id"]: Seen(rows=0, source_rows=0) for row in rows if row["source_id"] in empty}
 
 
 def _changed(job: Job, composed: Mapping[str, Sequence[Row]], trends: Mapping[str, Sequence[Row]]) -> set[str]:
@@ -172,7 +201,7 @@ def _changed(job: Job, composed: Mapping[str, Sequence[Row]], trends: Mapping[st
     return changed
 
 
-def _regular_records(entry: RegularMetric, rows: Sequence[Row]) -> list[MetricResult]:
+def _regular_records(entry: RegularMetric, rows: Sequence[Row], seen: Seen | None) -> list[MetricResult]:
     """None if another kind of metric had this id then."""
     name = upper_snake(entry.params.name)
     own = [row for row in rows if row["metric_name"].rstrip("0123456789").removesuffix("_") == name]
@@ -184,6 +213,7 @@ def _regular_records(entry: RegularMetric, rows: Sequence[Row]) -> list[MetricRe
             source_id=(entry.source,),
             # Only a fault leaves a note beside a regular metric's NaN.
             computed=not (math.isnan(row["result"]) and row["additional_result"]),
+            seen=seen,
             **_outcome(row),
         )
         for row in sorted(own, key=lambda row: (len(row["metric_name"]), row["metric_name"]))

@@ -1,12 +1,14 @@
 """A run, from top to bottom."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
-from checkmill.checks.base import Evidence
-from checkmill.config.dependencies import ranked_metrics, source_contexts, sources_of, windows, without_history
+from checkmill.checks.base import Evidence, MetricCheck
+from checkmill.checks.blame import blames
+from checkmill.checks.evidence import Judge
+from checkmill.config.dependencies import checks_needing_history, ranked_metrics, source_contexts, sources_of, windows
 from checkmill.config.loading import Setup
 from checkmill.deadline import Deadline
 from checkmill.engines.catalog import Catalog
@@ -18,8 +20,7 @@ from checkmill.metrics.composed import compose
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.measuring import RegularMetrics
 from checkmill.metrics.past import Past, read_past
-from checkmill.metrics.text_dates import doubts_about_dates
-from checkmill.results import ErrorRow, JobState, MetricResult, RunResult, Status, first_by_id
+from checkmill.results import CheckResult, ErrorRow, Finding, JobState, MetricResult, RunResult, Status, first_by_id
 from checkmill.secrets import masked
 from checkmill.storage.backends import open_store
 from checkmill.storage.protocol import LedgerChange, Store
@@ -27,12 +28,14 @@ from checkmill.storage.rows import result_set
 from checkmill.targets.dispatch import Dispatch
 from checkmill.targets.target import folders_of
 from checkmill.version import CONFIG_API_VERSION, __version__
-from checkmill.wording import listing
 
 _log = logging.getLogger(__name__)
 
 Progress = Callable[[str], None]
 
+_MOST_FINDINGS = 3
+_ROWS_OF_A_FINDING = 20
+_NO_STORAGE = "the settings have no storage, which appConfig.storage would give"
 _OUT_OF_MEMORY = "the process ran out of memory; give it more, or lower engine.memoryLimit so that the engine spills"
 
 
@@ -62,16 +65,13 @@ class Runner:
     ) -> RunResult:
         """Failures become the result's `problems`.
 
-        With `errors_wanted`, the caller reads only so many error rows of each metric behind a failed check.
+        With `errors_wanted`, the caller reads only so many rows of each finding, and no error rows.
         Without `deliver`, the targets, the outbox and the state of the alerts are left alone.
         """
         catalog = self._catalog = self._catalog or Catalog(start_engine(setup.settings))
         deadline = self._deadline = Deadline(setup.settings.engine.timeout)
         with deadline.in_force():
-            result = evaluate(setup, catalog, frames, self.store, _samples(setup, errors_wanted), self._progress)
-            opened = [source for source in setup.job.sources if source.id not in frames]
-            for doubt in doubts_about_dates(catalog, opened, setup.job.regular_metrics, result.metrics):
-                _log.warning("%s", doubt)
+            result = evaluate(setup, catalog, frames, self.store, errors_wanted, self._progress)
         if deadline.was_reached:
             result = replace(result, problems=(deadline.problem, *result.problems), timed_out=True)
             self._close_engine()  # cancelled work may have left it in any state
@@ -93,16 +93,10 @@ def evaluate(
     catalog: Catalog,
     frames: Mapping[str, object],
     history: History | None,
-    samples: int | None,
+    errors_wanted: int | None,
     progress: Progress,
 ) -> RunResult:
-    """`samples` is how many error rows to fetch for each metric behind a failed check. None fetches all of all."""
-    most = setup.settings.enablers.error_dump_size
-    error_limit = most if samples is None else min(most, samples)
-    job, skipped_metrics, skipped_checks = (setup.job, [], []) if history else without_history(setup.job)
-    if skipped := [*skipped_metrics, *skipped_checks]:
-        _log.warning("With no storage there is no history, so these are skipped: %s", listing(skipped))
-
+    job, error_limit = setup.job, setup.settings.enablers.error_dump_size
     progress("Opening the sources")
     catalog.open(job.sources, source_contexts(job), frames)
     load_checks = [check.judge(catalog) for check in job.load_checks]
@@ -118,14 +112,23 @@ def evaluate(
         metrics[metric.id] = compose(metric, metrics)
         records.append(metrics[metric.id])
 
-    checks = [check.judge(Evidence(metrics, records, past)) for check in job.checks]
-    judged = replace(_empty_result(setup), metric_records=tuple(records), checks=(*load_checks, *checks))
-    wanted = metrics if samples is None else {each for check in checks for each in judged.metrics_at_fault(check)}
+    evidence = Evidence(metrics, records, past)
+    judge = Judge(evidence, job.regular_metrics, job.sources, setup.settings.enablers.allow_empty)
+    checks = [judge.judge(check) for check in job.checks]
+    for warning in judge.unexplained():
+        _log.warning("%s", warning)
+    errors = regular.error_rows(error_limit) if errors_wanted is None or _keeps_errors(setup) else ()
+    shown = min(error_limit, _ROWS_OF_A_FINDING, error_limit if errors_wanted is None else errors_wanted)
+    findings = _findings(zip(job.checks, checks, strict=True), evidence, regular, shown)
+    unread_history = [past.failure] if history and past.failure else []
     return replace(
-        judged,
-        errors=(*_causes_of_broken(records), *regular.error_rows(error_limit, wanted)),
-        problems=(*setup.problems, *catalog.problems, *regular.problems, *([past.failure] if past.failure else [])),
-        skipped_checks=tuple(skipped_checks),
+        _empty_result(setup),
+        metric_records=tuple(records),
+        checks=(*load_checks, *checks),
+        errors=(*_causes_of_broken(records), *errors),
+        findings=findings,
+        problems=(*setup.problems, *catalog.problems, *regular.problems, *unread_history),
+        skipped_checks=() if history else tuple(checks_needing_history(job)),
     )
 
 
@@ -174,11 +177,19 @@ def _make_ready(store: Store, setup: Setup, migrate: bool, progress: Progress) -
     store.verify()
 
 
-def _samples(setup: Setup, errors_wanted: int | None) -> int | None:
-    """Samples do not serve a store or a target. Equal rows collapse, so a dumpSize does not tell how many to read."""
+def _keeps_errors(setup: Setup) -> bool:
     storage, targets = setup.settings.storage, setup.job.targets
-    are_kept = (storage and storage.save_errors_to_storage) or any(each.selection.takes_error_rows for each in targets)
-    return None if are_kept else errors_wanted
+    return bool(storage and storage.save_errors_to_storage) or any(each.selection.takes_error_rows for each in targets)
+
+
+def _findings(
+    judged: Iterable[tuple[MetricCheck, CheckResult]], evidence: Evidence, regular: RegularMetrics, most_rows: int
+) -> dict[str, Sequence[Finding]]:
+    by_check = {check.id: blames(check, result, evidence) for check, result in judged}
+    wanted = dict.fromkeys(each for own in by_check.values() for each in own)
+    found = regular.findings(wanted, most_rows)
+    own = {check_id: [found[each] for each in its if each in found] for check_id, its in by_check.items()}
+    return {check_id: findings[:_MOST_FINDINGS] for check_id, findings in own.items() if findings}
 
 
 def _empty_result(setup: Setup) -> RunResult:
@@ -215,7 +226,7 @@ def _save_sources(setup: Setup, catalog: Catalog) -> None:
 
 def _read_past(setup: Setup, history: History | None) -> Past:
     if history is None:
-        return Past(setup.reference_date)
+        return Past(setup.reference_date, failure=_NO_STORAGE)
     job = setup.job
     try:
         return read_past(history, job.id, setup.reference_date, list(windows(job)), ranked_metrics(job))

@@ -14,10 +14,7 @@ from typing import Any
 
 from checkmill.errors import ChecksFailedError
 from checkmill.history import MetricKind
-from checkmill.syntax.formulas import metrics_named
-from checkmill.wording import counted, show_number
-
-_MOST_FINDINGS = 3
+from checkmill.wording import counted, show_age, show_number
 
 
 class Status(StrEnum):
@@ -33,6 +30,39 @@ compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow
 def storable(text: str) -> str:
     """Text as every backend can hold it. PostgreSQL refuses NUL, and a file name may not be valid Unicode."""
     return text.encode(errors="replace").decode().replace("\0", "\N{SYMBOL FOR NULL}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unreadable:
+    """The cells of one column that are neither null nor NaN, and that a metric cannot read as it needs."""
+
+    column: str
+    cells: int
+    wanted: str
+    """Such as "a number"."""
+    spelling: str | None = None
+    """How they seem to be written, and what reads that. It quotes no cell."""
+    in_filter: bool = False
+    """Whether it is a filter that reads them, and so cannot tell if their rows belong."""
+
+    def __str__(self) -> str:
+        reader = "its filter cannot read" if self.in_filter else "it cannot read"
+        spelling = f" ({self.spelling})" if self.spelling else ""
+        return f"{reader} {counted(self.cells, 'cell')} of '{self.column}' as {self.wanted}{spelling}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Seen:
+    """What a regular metric looked at. A check passes only on this evidence."""
+
+    rows: int
+    """Those that pass its filter."""
+    source_rows: int
+    unreadable: tuple[Unreadable, ...] = ()
+    at_most: float | None = None
+    """For a count with unreadable cells: its result if they all met the condition."""
+    latest: str | None = None
+    """The date that `freshness` measures from, unless its column is sensitive."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +83,17 @@ class MetricResult:
     """The exact number of rows in error, for a regular metric."""
     computed: bool = True
     """False if a fault, rather than a lack of data, made the result NaN."""
+    seen: Seen | None = None
+    """For a regular metric that was computed."""
+
+    def show(self, number: float, *apart_from: float) -> str:
+        """A number that this metric is compared with, in the metric's unit."""
+        return (show_age if self.metric_name == "FRESHNESS" else show_number)(number, *apart_from)
+
+    def statement(self, *apart_from: float) -> str:
+        """Such as `rows is 12`."""
+        latest = f" (the latest value is {self.seen.latest})" if self.seen and self.seen.latest else ""
+        return f"{self.metric_id} is {self.show(self.result, *apart_from)}{latest}"
 
     @property
     def is_rank(self) -> bool:
@@ -73,6 +114,8 @@ class CheckResult:
     """It passed only because it has too little history to judge by."""
     is_new_level: bool = False
     """It passed because a lasting change is now taken for normal, and not because the metric went back."""
+    is_in_empty_window: bool = False
+    """It is an error because a stream had no records, whatever its metrics are."""
     description: str | None = None
     metadata: tuple[str, ...] = ()
     source_id: tuple[str, ...] = ()
@@ -132,10 +175,13 @@ class Delivery:
 
 @dataclass(frozen=True)
 class Finding:
-    """A metric beneath a failed check that has rows in error."""
+    """The rows of one metric that are at fault for a check that did not pass."""
 
+    metric_id: str
+    count: int
     text: str
     rows: Sequence[ErrorRow]
+    """The first few."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +203,9 @@ class RunResult:
     problems: tuple[str, ...] = ()
     """Why the run is incomplete: each source, metric or save that failed."""
     skipped_checks: tuple[str, ...] = ()
-    """Ids of the checks that did not run, because they need a storage and there is none."""
+    """Ids of the checks that need a storage, when there is none. They end in `Error`."""
+    findings: Mapping[str, Sequence[Finding]] = field(default_factory=dict)
+    """By check id."""
     timed_out: bool = False
     """Whether `engine.timeout` cut its measuring short."""
     saved: bool = False
@@ -176,40 +224,14 @@ class RunResult:
 
     @property
     def ok(self) -> bool:
-        """Whether the run was complete and every check ran and succeeded."""
-        return self.complete and not self.skipped_checks and all(check.passed for check in self.checks)
+        """Whether the run was complete and every check succeeded."""
+        return self.complete and all(check.passed for check in self.checks)
 
     def raise_for_failures(self) -> None:
         """Raise `ChecksFailedError` unless the result is `ok`, whatever the tolerance."""
         if not self.ok:
             failed = [f"{check.check_id}: {check.message}" for check in self.checks if not check.passed]
-            skipped = [f"{check_id}: skipped for lack of a storage." for check_id in self.skipped_checks]
-            raise ChecksFailedError("\n- ".join([self._headline(), *self.problems, *failed, *skipped]))
-
-    def metrics_at_fault(self, check: CheckResult) -> list[str]:
-        """The ids of the first few metrics that a failed check rests on, and that have rows in error."""
-        ids: list[str] = (
-            [check.base_metric, *check.compared_metric] if check.base_metric and check.status is Status.FAILURE else []
-        )
-        for metric_id in ids:
-            ids += [inner for inner in metrics_named(self.metrics[metric_id].formula or "") if inner not in ids]
-        return [each for each in dict.fromkeys(ids) if self.metrics[each].error_count][:_MOST_FINDINGS]
-
-    def findings(self, check: CheckResult) -> list[Finding]:
-        """The rows in error that explain a failure."""
-        found = []
-        for metric_id in self.metrics_at_fault(check):
-            rows = self._errors_by_metric.get(metric_id, [])
-            text = f"{metric_id} has {counted(self.metrics[metric_id].error_count or 0, 'row')} in error."
-            found.append(Finding(f"{text} {rows[0].message}" if rows else text, rows))
-        return found
-
-    @cached_property
-    def _errors_by_metric(self) -> Mapping[str, Sequence[ErrorRow]]:
-        by_metric: dict[str, list[ErrorRow]] = {}
-        for error in self.errors:
-            by_metric.setdefault(error.metric_id, []).append(error)
-        return by_metric
+            raise ChecksFailedError("\n- ".join([self._headline(), *self.problems, *failed]))
 
     def __repr__(self) -> str:
         return f"<RunResult {self._headline()}>"

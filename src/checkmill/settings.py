@@ -47,6 +47,7 @@ class DateTimeOptions(Model):
 
 
 class Enablers(Model):
+    allow_empty: bool = False
     allow_sql_queries: bool = False
     allow_notifications: bool = False
     aggregated_kafka_output: bool = False

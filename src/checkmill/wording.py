@@ -7,6 +7,7 @@ from bisect import bisect
 from collections.abc import Iterable
 
 _MOST_COMPARED = 600
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -40,6 +41,22 @@ def show_number(value: float, *apart_from: float) -> str:
     short = f"{value:.2f}" if 1e4 <= abs(value) < 1e16 else f"{value:.6g}"
     blurred = any(other != value and math.isclose(other, value, rel_tol=2e-5) for other in apart_from)
     return repr(value) if blurred or float(short).is_integer() else short
+
+
+def show_age(seconds: float, *apart_from: float) -> str:
+    """In the largest unit that fits, or in seconds where that would blur it with an age beside it."""
+    shown = _in_largest_unit(seconds)
+    if any(other != seconds and _in_largest_unit(other) == shown for other in apart_from):
+        return f"{show_number(seconds, *apart_from)} seconds"
+    return shown
+
+
+def _in_largest_unit(seconds: float) -> str:
+    if not math.isfinite(seconds):
+        return show_number(seconds)
+    unit, size = next((each for each in _UNITS if abs(seconds) >= each[1]), _UNITS[-1])
+    amount = show_number(round(seconds / size, 1) if size > 1 else seconds)
+    return f"{amount} {unit}" + ("" if amount == "1" else "s")
 
 
 def printable(text: str) -> str:

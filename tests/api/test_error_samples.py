@@ -23,9 +23,7 @@ ALL = ["failing"] * 3 + ["passing"] * 3 + ["unchecked"] * 3
 
 
 @pytest.mark.usefixtures("project")
-@pytest.mark.parametrize(
-    ("wanted", "are_stored", "fetched"), [(2, False, ["failing"] * 2), (None, False, ALL), (2, True, ALL)]
-)
+@pytest.mark.parametrize(("wanted", "are_stored", "fetched"), [(2, False, []), (None, False, ALL), (2, True, ALL)])
 def test_only_the_error_rows_that_will_be_read_are_fetched(wanted, are_stored, fetched):
     frames = {"t": pa.table({"a": ["x", "y", "z"]})}
     setup = load(
@@ -34,3 +32,4 @@ def test_only_the_error_rows_that_will_be_read_are_fetched(wanted, are_stored, f
     with closing(Runner(setup, migrate=True)) as runner:
         result = runner.run(setup, frames, replace_complete=False, errors_wanted=wanted)
     assert [error.metric_id for error in result.errors] == fetched
+    assert [len(finding.rows) for finding in result.findings["a"]] == [wanted or 3]

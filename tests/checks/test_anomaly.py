@@ -285,7 +285,7 @@ def test_in_a_job_it_learns_and_then_stores_its_bounds(project):
         ("ANOMALY", "Failure", 7, 7),
     ]
     assert "is NaN" in empty.message
-    assert run(7, 0, {}).skipped_checks == ("c",)
+    assert run(7, 0, {}).checks[0].status == "Error"
 
 
 def test_an_unreadable_history_is_not_taken_for_a_short_one():

@@ -188,7 +188,7 @@ def test_top_n_rank():
     assert "2 entered and 2 left the top 3 of top, a distance of 0.8" in checked[2].message
 
 
-def test_without_a_storage_all_that_needs_history_is_skipped(caplog):
+def test_without_a_storage_all_that_needs_history_is_an_error():
     result = run(
         settings={},
         trend=[{"id": "usual", "kind": "avg", "lookupMetric": "m", **LAST_FOUR}],
@@ -196,9 +196,9 @@ def test_without_a_storage_all_that_needs_history_is_skipped(caplog):
         checks=STEADY
         | {"expression": [{"id": "near", "formula": "{{gap}} < 1"}, {"id": "own", "formula": "{{m}} < 1"}]},
     )
-    assert (list(result.metrics), [check.check_id for check in result.checks]) == (["m"], ["own"])
+    assert [check.status == "Error" for check in result.checks] == [True, True, False]
+    assert all("the settings have no storage" in check.message for check in result.checks[:2])
     assert (result.complete, result.ok, result.skipped_checks) == (True, False, ("steady", "near"))
-    assert "usual, gap, steady, near" in caplog.text
 
 
 @pytest.mark.parametrize(

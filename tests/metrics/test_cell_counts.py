@@ -37,7 +37,7 @@ BETWEEN = {"lowerCompareValue": 1, "upperCompareValue": 3}
         ("formattedDate", [datetime(2020, 1, 1), None], {}, (1, 1)),
         ("formattedDate", [20240229, 20230229], {"dateFormat": "yyyyMMdd"}, (1, 1)),
         ("castedNumber", NUMBERS, {}, (4, 2)),
-        ("castedNumber", [True, False], {}, (0, 2)),
+        ("castedNumber", [True, False], {}, (2, 0)),
         ("numberInDomain", NUMBERS, {"domain": [1, 3, 4]}, (2, 4)),
         ("numberOutDomain", NUMBERS, {"domain": [1, 3, 4]}, (2, 4)),
         ("numberOutDomain", [1, 2, None], {"domain": [1.5]}, (2, 1)),

@@ -94,3 +94,13 @@ def test_a_missing_column_breaks_only_its_own_metric(run_on):
 def test_the_hash_is_of_the_json_that_outputs_have(cells):
     error = ErrorRow(metric_id="m", status=Status.FAILURE, message="No.", row_data=cells)
     assert error.error_hash == hashlib.md5(f"mFailureNo.{compact_json(cells)}".encode()).hexdigest()
+
+
+def test_equal_rows_collapse_before_the_dump_size_applies(run_on):
+    common = ["x"] * 40_000
+    table = pa.table({"a": [*common, "z", "z", "y", "y", "w", "w"], "b": [*common, "z", "1", "2", "3", "4", "5"]})
+    names = {"castedNumber": "ab", "duplicateValues": "a"}
+    regular = {name: [{"id": name + c, "source": "t", "columns": [c]} for c in own] for name, own in names.items()}
+    result = run_on({"metrics": {"regular": regular}}, {"t": table}, {"enablers": {"errorDumpSize": 4}})
+    kept = ["".join(*row.row_data.values()) for row in result.errors]
+    assert "".join(kept) == "xzyw" + "xz" + "xzyw"

@@ -60,10 +60,7 @@ def test_a_column_that_no_metric_reads_must_be_utf8(run):
         ),
         ("id, amount\n1, 2\n", {}, "set the source's delimiter to ', '"),
         (",id,amount\n0,1,2\n", {"schema": "order"}, "has no name in the header, and is not read"),
-        ("id;amount\n1;1,5\n", {}, "column 'amount': most values are written with a decimal comma"),
         ("id;amount\n1;1.234,5\n", {"options": ["decimalSeparator=,"]}, "points between their thousands"),
-        ('id,amount\n1,"1,234.5"\n2,7\n3,8.5\n', {}, "column 'amount': some values seem to have separators between"),
-        ("id,amount\n1,1 234\n2,12 500\n", {}, "separators between their thousands"),
         ("id,amount\n", {"header": False, "schema": "order"}, "line 1 holds the schema's names"),
     ],
 )
@@ -72,31 +69,30 @@ def test_warnings_name_the_source(run, caplog, content, keys, warning):
     assert any(message.startswith("Source 'orders'") and warning in message for message in caplog.messages)
 
 
-@pytest.mark.parametrize(
-    "values",
-    [("612 345 678", "699 111 222"), ("192.168.100.200", "10.100.100.100"), ("1.234", "5"), ("1 234", "a", "b")],
-)
-def test_other_digits_in_groups_are_not_taken_for_thousands(run, caplog, values):
-    assert run("\n".join(["amount", *values])).complete
-    assert caplog.messages == []
-
-
 DAY_FIRST = "id,day\n1,31.01.2026\n2,01.02.2026\n"
-SET_PATTERN = """Metric 'm': most values of 'day' are written day first; set its params.dateFormat to "d.M.yyyy\""""
+SET_PATTERN = (
+    "Metric 'm': it cannot read 2 cells of 'day' as {} "
+    '(they seem to be written day first; set params.dateFormat to "d.M.yyyy")'
+)
 USE_PATTERN = (
-    "most values of 'day' are written day first, which its filter cannot read; use to_timestamp(day, \"d.M.yyyy\")"
+    "Metric 'm': its filter cannot read 2 cells of 'day' as a date "
+    '(they seem to be written day first; use to_timestamp(day, "d.M.yyyy"))'
 )
 
 
 @pytest.mark.parametrize(
     ("kind", "keys", "warnings"),
     [
-        ("freshness", {}, [SET_PATTERN]),
-        ("formattedDate", {"params": {"dateFormat": "yyyy-MM-dd"}}, [SET_PATTERN]),
+        ("freshness", {}, [SET_PATTERN.format("a date in the pattern ISO 8601")]),
+        (
+            "formattedDate",
+            {"params": {"dateFormat": "yyyy-MM-dd"}},
+            [SET_PATTERN.format("a date in the pattern yyyy-MM-dd")],
+        ),
         ("formattedDate", {"params": {"dateFormat": "dd.MM.yyyy"}}, []),
         ("nullValues", {}, []),
-        ("nullValues", {"filter": "day > date'2026-01-01'"}, [f"Metric 'm': {USE_PATTERN}"]),
-        ("nullValues", {"filter": "year(day) = 2026"}, [f"Metric 'm': {USE_PATTERN}"]),
+        ("nullValues", {"filter": "day > date'2026-01-01'"}, [USE_PATTERN]),
+        ("nullValues", {"filter": "year(day) = 2026"}, [USE_PATTERN]),
         ("nullValues", {"filter": "day = '31.01.2026'"}, []),
         ("nullValues", {"filter": """to_timestamp(day, "d.M.yyyy") > date'2026-01-01'"""}, []),
     ],
@@ -106,9 +102,7 @@ def test_text_is_doubted_where_it_is_taken_for_dates(run, caplog, kind, keys, wa
     assert caplog.messages == warnings
 
 
-@pytest.mark.parametrize(
-    ("content", "warnings"), [(DAY_FIRST, [f"Source 'new': {USE_PATTERN}"]), ("day\n2026-2-1", [])]
-)
+@pytest.mark.parametrize(("content", "warnings"), [(DAY_FIRST, [USE_PATTERN]), ("day\n2026-2-1", [])])
 def test_the_dates_of_a_filter_source_are_doubted(tmp_path, caplog, content, warnings):
     (tmp_path / "in.csv").write_text(content)
     job = {

@@ -210,10 +210,11 @@ def test_a_misfit_is_explained_by_its_spelling(kind, value, says):
     assert (f"does not fit the type {kind}: {says}" in failure, value in failure) == (True, False)
 
 
-def test_with_no_schema_misspelt_numbers_are_warned_of(caplog):
-    content_of(job('{"a":{"b":"1,5"},"c":"Lee, Ann","d":"2.5"}\n{"a":{"b":"2"}}'))
-    [warning] = caplog.messages
-    assert warning.startswith("Source 'data': data.json, key 'a.b': most values have a decimal comma")
+def test_with_no_schema_misspelt_numbers_are_counted():
+    total = {"sumNumber": [{"id": "m", "source": "data", "columns": ["a.b"]}]}
+    result = checkmill.run(job('{"a":{"b":"1,5"}}\n{"a":{"b":"2"}}') | {"metrics": {"regular": total}}, {})
+    (found,) = result.metrics["m"].seen.unreadable
+    assert (found.column, found.cells, "a decimal comma" in found.spelling) == ("a.b", 1, True)
 
 
 def test_an_avro_schema_declares_nested_types(caplog):

@@ -1,6 +1,7 @@
 """Result sets for tests."""
 
 import math
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from checkmill.storage.ledger import Message
@@ -40,7 +41,9 @@ def full_set(date, mark="a", size=2, **keys):
         for table in TABLES
         if table.key
     }
-    return make_set(date, rows | {"job_state": [{"config": f'{{"mark":"{mark}"}}'}]}, **keys)
+    results = make_set(date, rows | {"job_state": [{"config": f'{{"mark":"{mark}"}}'}]}, **keys)
+    seen, marks = f'{{"{mark}0":{{"rows":1,"source_rows":2}}}}', f'{{"{mark}0":["is_learning"]}}'
+    return replace(results, metrics_seen=seen, check_marks=marks)
 
 
 def comparable(results):
@@ -54,7 +57,7 @@ def comparable(results):
     def ordered(name):
         return sorted(map(plain, results.rows[name]), key=lambda each: [each[key] for key in _BY_NAME[name].key])
 
-    return results and (results.job_id, results.run, {name: ordered(name) for name in _BY_NAME})
+    return results and replace(results, rows={name: ordered(name) for name in _BY_NAME})
 
 
 def message(message_id, *recipients):

@@ -1,5 +1,7 @@
 import math
 import uuid
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -9,15 +11,35 @@ import sqlalchemy as sa
 import checkmill
 from checkmill.databases import database_for
 from checkmill.storage.sql.migrations.versions import r0001_result_tables as first
+from checkmill.storage.sql.migrations.versions import r0002_evidence as second
 from checkmill.storage.sql.schema import Schema
 from tests.storage.conftest import on
 from tests.storage.place import Place
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in
-from tests.storage.sets import comparable, day, full_set, make_set
+from tests.storage.sets import comparable, day, full_set, make_set, queue
 
 MOSCOW = ZoneInfo("Europe/Moscow")
 DAYS = [day(28), day(29), day(30)]
 TREND = "checks.trend.averageBoundFull: [{id: steady, metric: rows, rule: datetime, windowSize: 1d, threshold: 0.1}]"
+
+
+def migrate_with_interruptions(store):
+    """Once after each statement that changes anything. The answer is their number."""
+    seen = set()
+
+    def interrupt(connection, cursor, statement, *_):
+        if not statement.startswith(("SELECT", "SET")) and statement not in seen:
+            seen.add(statement)
+            raise InterruptedError
+
+    sa.event.listen(sa.Engine, "after_cursor_execute", interrupt)
+    try:
+        while True:
+            with suppress(InterruptedError):
+                store.migrate()
+                return len(seen)
+    finally:
+        sa.event.remove(sa.Engine, "after_cursor_execute", interrupt)
 
 
 def assert_trend_uses_history(project, place):
@@ -105,26 +127,25 @@ def test_a_newer_store_is_refused_untouched(place, store):
 def test_an_h2_adoption_resumes_after_each_statement(place):
     """A JVM cannot be forked, so an exception stands in for the kill."""
     rows = build_checkita_store(place, 0, DAYS)
-    seen = set()
-
-    def interrupt(connection, cursor, statement, *_):
-        if not statement.startswith(("SELECT", "SET")) and statement not in seen:
-            seen.add(statement)
-            raise InterruptedError
-
-    sa.event.listen(sa.Engine, "after_cursor_execute", interrupt)
-    try:
-        store = place.open()
-        while True:
-            try:
-                store.migrate()
-                break
-            except InterruptedError:
-                pass
-    finally:
-        sa.event.remove(sa.Engine, "after_cursor_execute", interrupt)
-    assert len(seen) > 20
+    store = place.open()
+    assert migrate_with_interruptions(store) > 20
     assert_adopted(store, rows)
+
+
+@pytest.mark.parametrize("place", on("sqlite", "postgres", "mariadb", "h2_server"), indirect=True)
+def test_a_store_of_the_first_format_is_upgraded_whole_however_often_that_is_cut_short(place, store):
+    old = replace(full_set(day(1)), metrics_seen=None, check_marks=None)
+    store.save(old, replace=False, change=queue("waiting"))
+    place.sql(
+        *(f'alter table {{schema}}"checkmill_runs" drop column "{name}"' for name in ("metrics_seen", "check_marks")),
+        """update {schema}"checkmill_version" set "version_num" = '0001'""",
+    )
+    with pytest.raises(checkmill.StorageError, match="older release"):
+        store.verify()
+    assert migrate_with_interruptions(store) >= 3
+    assert (comparable(store.load("job", day(1))), store.message_body("job", "waiting")) == (comparable(old), "body")
+    store.save(full_set(day(2)), replace=False)
+    assert comparable(store.load("job", day(2))) == comparable(full_set(day(2)))
 
 
 @pytest.mark.parametrize("db_type", ["sqlite", "postgres", "mysql", "mssql", "oracle", "h2"])
@@ -138,7 +159,10 @@ def test_the_migration_defines_the_current_schema(db_type):
 
     schema = Schema(database)
     current = [table for table in schema.metadata.tables.values() if table is not schema.version]
-    assert statements(first.tables_for(database).values()) == statements(current)
+    migrated = first.tables_for(database)
+    for column in second.columns_for(database):
+        migrated["checkmill_runs"].append_column(column)
+    assert statements(migrated.values()) == statements(current)
 
 
 @pytest.mark.parametrize("place", on("postgres", "mariadb"), indirect=True)

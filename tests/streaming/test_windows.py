@@ -108,6 +108,18 @@ def test_allowed_empty_windows_skip_checks_and_alerts_keep_their_memory(streams,
     assert alerted(web) == [(0, "Failure"), (4, "Success")]
 
 
+@pytest.mark.parametrize(("keys", "status"), [({}, "Error"), ({"allowEmpty": True}, "Success")])
+def test_an_empty_window_is_judged_only_with_allow_empty_and_a_backtest_agrees(streams, keys, status):
+    nulls = {"nullValues": [{"id": "nulls", "source": "orders", "columns": ["email"]}]}
+    checks = {"snapshot": {"equalTo": [{"id": "filled", "metric": "nulls", "threshold": 0}]}}
+    streams.job({"file": [file_stream(**keys)]}, metrics={"regular": nulls}, checks=checks)
+    streams.add("orders/1", [order(0), order(120), order(240)])
+    streams.until_idle()
+    assert streams.statuses("filled") == {0: "Success", 1: status, 2: "Success"}
+    replays = json.loads(streams.call("backtest", "-a", "app.conf", "-j", "job.conf", "--json", "-").stdout)
+    assert [each["status"] for each in replays] == ["Success", status, "Success"]
+
+
 def test_records_with_no_time_or_ahead_of_the_clock_move_no_watermark(streams):
     streams.job()
     streams.add("orders/1", [order(0), order(None), order(-60 * YEAR), order(5 * YEAR), order(3700)])

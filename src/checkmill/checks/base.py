@@ -1,14 +1,17 @@
 """What all checks share."""
 
 import math
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
 from typing import Any, ClassVar
 
+from checkmill.metrics.composed import recompose
 from checkmill.metrics.past import Past
 from checkmill.model import Entry
 from checkmill.results import CheckResult, MetricResult, Status, sources_beneath
-from checkmill.syntax.formulas import UndefinedError
+from checkmill.syntax.formulas import UndefinedError, metrics_named
 from checkmill.wording import upper_snake
 
 
@@ -39,6 +42,29 @@ class Evidence:
     records: Sequence[MetricResult]
     """With every rank of a `topN`."""
     past: Past
+
+    def beneath(self, metric_ids: Sequence[str]) -> list[MetricResult]:
+        """These metrics, and those that their formulas rest on, nearest first."""
+        return [self.metrics[metric_id] for metric_id in self._inputs(metric_ids)]
+
+    def supposing(self, metric_ids: Sequence[str], values: Mapping[str, float]) -> "Evidence":
+        """As `metric_ids` would be if some of the metrics beneath them had other values."""
+        changed = {metric_id: replace(self.metrics[metric_id], result=value) for metric_id, value in values.items()}
+        metrics = ChainMap(changed, self.metrics)  # type: ignore[arg-type]  # only the first is written to
+        inputs = self._inputs(metric_ids)
+        for metric_id in TopologicalSorter(inputs).static_order():
+            if any(each in changed for each in inputs[metric_id]):
+                changed[metric_id] = recompose(metrics[metric_id], metrics)
+        return replace(self, metrics=metrics)
+
+    def _inputs(self, metric_ids: Sequence[str]) -> dict[str, list[str]]:
+        inputs: dict[str, list[str]] = {}
+        waiting = list(metric_ids)
+        for metric_id in waiting:
+            if metric_id not in inputs:
+                inputs[metric_id] = metrics_named(self.metrics[metric_id].formula or "")
+                waiting += inputs[metric_id]
+        return inputs
 
 
 class MetricCheck(Check):

@@ -35,7 +35,8 @@ class Comparison(MetricCheck):
         return (self.metric, self.compare_metric) if self.compare_metric else (self.metric,)
 
     def expectation(self, evidence: Evidence) -> str:
-        other = show_number(self._other(evidence), evidence.metrics[self.metric].result)
+        metric = evidence.metrics[self.metric]
+        other = metric.show(self._other(evidence), metric.result)
         return (
             f"{self.wording} {self.compare_metric}, which is {other}"
             if self.compare_metric
@@ -45,7 +46,7 @@ class Comparison(MetricCheck):
     def examine(self, evidence: Evidence) -> tuple[bool, str]:
         value, *_ = [value_of(evidence.metrics[metric_id]) for metric_id in self.metric_ids]
         other = self._other(evidence)
-        return self.accepts(value, other), f"{self.metric} is {show_number(value, other)}"
+        return self.accepts(value, other), evidence.metrics[self.metric].statement(other)
 
     def bounds(self, evidence: Evidence) -> dict[str, float | None]:
         return dict.fromkeys(("compared_threshold", *self.stored_bounds), self._other(evidence))
@@ -90,7 +91,7 @@ class DifferByLT(MetricCheck):
 
     def examine(self, evidence: Evidence) -> tuple[bool, str]:
         value, other = (value_of(evidence.metrics[metric_id]) for metric_id in self.metric_ids)
-        found = f"{self.metric} is {show_number(value, other)} and {self.compare_metric} is {show_number(other, value)}"
+        found = " and ".join(evidence.metrics[metric_id].statement(value, other) for metric_id in self.metric_ids)
         difference = abs(value - other) / abs(other) if other else float(value != 0)
         if math.isnan(difference):
             raise UndefinedError(f"{found}, so it is undefined")
@@ -124,7 +125,7 @@ class ExpressionCheck(MetricCheck):
         passed = evaluate(self.formula, evidence.metrics)
         values = {metric_id: evidence.metrics[metric_id].result for metric_id in self.metric_ids}
         beside = (*values.values(), *self.formula.constants)
-        found = listing(f"{metric_id} is {show_number(value, *beside)}" for metric_id, value in values.items())
+        found = listing(evidence.metrics[metric_id].statement(*beside) for metric_id in values)
         return passed, found or f"The formula is {str(passed).lower()}"
 
 

@@ -32,16 +32,16 @@ class AverageBound(TrendCheck, Window):
             average, count, lower, upper = self._range(evidence)
         except UndefinedError:
             return f"{self.metric} to be near its average"
-        value = evidence.metrics[self.metric].result
-        ends = [show_number(bound, value) for bound in (lower, upper) if bound is not None]
+        metric = evidence.metrics[self.metric]
+        ends = [metric.show(bound, metric.result) for bound in (lower, upper) if bound is not None]
         limits = " to ".join(ends) if len(ends) == 2 else f"at {'most' if lower is None else 'least'} {ends[0]}"
-        return f"{limits}, given a mean of {show_number(average)} over {counted(count, 'earlier result')}"
+        return f"{limits}, given a mean of {metric.show(average)} over {counted(count, 'earlier result')}"
 
     def examine(self, evidence: Evidence) -> tuple[bool, str]:
         value = value_of(evidence.metrics[self.metric])
         _, _, lower, upper = self._range(evidence)
         within = (lower is None or lower <= value) and (upper is None or value <= upper)
-        return within, f"{self.metric} is {show_number(value, *(end for end in (lower, upper) if end is not None))}"
+        return within, evidence.metrics[self.metric].statement(*(end for end in (lower, upper) if end is not None))
 
     def bounds(self, evidence: Evidence) -> dict[str, float | None]:
         try:

@@ -66,7 +66,7 @@ def backtest(
     replays: list[Replay] = []
     with closing(open_store(settings)) as store:
         store.verify(writable=False)
-        test = Backtest(store, job.id, lambda date: dated.on(date).job, set(check_ids))
+        test = Backtest(store, job.id, lambda date: dated.on(date).job, set(check_ids), settings.enablers.allow_empty)
         runs = [run for run in test.runs if not end or run.reference_date <= end]
         chosen = [run for run in runs if not start or start <= run.reference_date]
         if not chosen:

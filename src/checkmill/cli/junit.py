@@ -48,9 +48,6 @@ def _suite(run: RunResult, name: str, show_rows: bool) -> Element:
             description = [printable(check.description)] if check.description else []
             details = "\n".join([*description, message, *samples.lines(check)])
             SubElement(case, tag, message="WARN: " * check.is_warning + message, type=check.check_name).text = details
-    for check_id in run.skipped_checks:
-        case = SubElement(suite, "testcase", classname=name, name=check_id)
-        SubElement(case, "skipped", message="It needs a storage, and the settings have none.")
     if run.problems:
         # Otherwise a broken source that no check depends on would look like a clean run.
         case = SubElement(suite, "testcase", classname=name, name="the run is complete")

@@ -10,7 +10,7 @@ from checkmill.wording import printable
 _MOST_ROWS = 5
 _WIDEST_CELL = 40
 ROWS_FOR_SAMPLES = 200
-"""For each metric. More than are shown, since equal rows collapse."""
+"""For each metric. A page shows more than a terminal."""
 
 
 class Samples:
@@ -19,8 +19,8 @@ class Samples:
         self.has_hidden_rows = False
 
     def lines(self, check: CheckResult) -> Iterator[str]:
-        """For each metric beneath the check that has rows in error: their number, and a few of them."""
-        for finding in self._run.findings(check):
+        """For each metric beneath the check that has rows at fault: their number, and a few of them."""
+        for finding in self._run.findings.get(check.check_id, ()):
             yield printable(finding.text)
             if finding.rows and self._show_rows:
                 yield from (f"  {line}" for line in _table(finding.rows[:_MOST_ROWS]))

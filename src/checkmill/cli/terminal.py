@@ -8,7 +8,7 @@ from checkmill.cli.console import styled
 from checkmill.cli.samples import Samples, aligned
 from checkmill.cli.verdicts import Verdict, gravest, tally_of
 from checkmill.results import Delivery, MetricResult, RunResult, Status
-from checkmill.wording import counted, listing, printable, show_number
+from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
     from checkmill.config.loading import Setup
@@ -54,16 +54,17 @@ def _metrics(run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
             return f"rank {record.metric_name.rpartition('_')[2]}" + (f": {record.additional_result}" * show_rows)
         if not record.computed:
             return "could not be computed"
-        return record.additional_result or (
-            f"{counted(record.error_count, 'row')} in error" if record.error_count else ""
-        )
+        cells = sum(each.cells for each in record.seen.unreadable) if record.seen else 0
+        notes = [f"{counted(record.error_count, 'row')} in error"] if record.error_count else []
+        notes += [counted(cells, "unreadable cell")] if cells else []
+        return record.additional_result or ", ".join(notes)
 
     shown = run.metric_records[:_MOST_METRICS]
     if shown:
         yield styled("Metrics", "bold", stream)
         yield from (
             f"  {line}"
-            for line in aligned([(each.metric_id, show_number(each.result), note(each)) for each in shown], 128)
+            for line in aligned([(each.metric_id, each.show(each.result), note(each)) for each in shown], 128)
         )
     if len(run.metric_records) > len(shown):
         yield f"  and {len(run.metric_records) - len(shown):,} more; --json gives them all"
@@ -74,8 +75,6 @@ def _outcome(run: RunResult, setup: "Setup", stream: TextIO, has_hidden_rows: bo
     verdict = gravest(run.checks)
     style = verdict.style if run.ok or (run.complete and verdict is Verdict.WARNED) else "red"
     yield styled(tally + ("" if run.complete else " The run is incomplete."), style, stream)
-    if run.skipped_checks:
-        yield styled(f"Skipped for lack of a storage: {listing(run.skipped_checks)}.", "yellow", stream)
     if has_hidden_rows:
         yield "Add --show-rows to see sample rows here."
     if storage := setup.settings.storage:

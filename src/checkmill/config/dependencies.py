@@ -85,21 +85,9 @@ def source_contexts(job: Job) -> dict[str, SourceContext]:
     return contexts
 
 
-def without_history(job: Job) -> tuple[Job, list[str], list[str]]:
-    """The job less all that needs a storage, and the ids of the metrics and of the checks left out."""
-    metrics = dict.fromkeys(metric.id for metric in job.trend_metrics)
+def checks_needing_history(job: Job) -> list[str]:
+    metrics = {metric.id for metric in job.trend_metrics}
     for metric in job.composed_metrics:
-        if not metrics.keys().isdisjoint(metric.formula.metrics):
-            metrics[metric.id] = None
-    checks = {
-        check.id: None
-        for check in job.checks
-        if isinstance(check, TrendCheck) or not metrics.keys().isdisjoint(check.metric_ids)
-    }
-    rest = replace(
-        job,
-        trend_metrics=(),
-        composed_metrics=[metric for metric in job.composed_metrics if metric.id not in metrics],
-        checks=[check for check in job.checks if check.id not in checks],
-    )
-    return rest, list(metrics), list(checks)
+        if not metrics.isdisjoint(metric.formula.metrics):
+            metrics.add(metric.id)
+    return [each.id for each in job.checks if isinstance(each, TrendCheck) or not metrics.isdisjoint(each.metric_ids)]

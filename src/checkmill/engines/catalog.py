@@ -12,6 +12,7 @@ from checkmill.errors import DataError
 from checkmill.sources.entries import ALL_ROWS, Source, SourceContext
 from checkmill.sources.output import FileOutput
 from checkmill.sources.virtual import FilterSource, JoinSource, VirtualSource
+from checkmill.syntax.expressions import Condition
 from checkmill.syntax.types import Column
 
 _log = logging.getLogger(__name__)
@@ -70,6 +71,13 @@ class Catalog:
         except DataError as error:
             self.problems.append(f"Schema '{schema_id}' cannot be read: {error}")
             raise DataError(f"schema '{schema_id}' cannot be read: {error}") from error
+
+    def filters_above(self, source_id: str) -> tuple[str, tuple[Condition, ...]]:
+        """The nearest source that is no filter, and the conditions that lead from it to this one."""
+        conditions: tuple[Condition, ...] = ()
+        while isinstance(source := self._sources[source_id], FilterSource) and source_id in self._lineages:
+            source_id, conditions = source.parent_sources[0], (*source.expr, *conditions)
+        return source_id, conditions
 
     def require(self, source_id: str, columns: Set[str]) -> None:
         """Note the SQL names of columns that will be read. All are noted before any source is loaded."""

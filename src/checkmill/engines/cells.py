@@ -18,6 +18,7 @@ from checkmill.syntax.types import STRING, WHOLE_BITS, ColumnType
 Comparison = Literal["<", "<=", "=", ">=", ">"]
 
 DOUBLE = ColumnType("double")
+_INTEGER = ColumnType("integer")
 _WIDEST_WHOLE = ColumnType("decimal", 38, 0)
 _WHOLE_NUMBER = rf"{PADDING}[+-]?[0-9]{{1,38}}{PADDING}"
 _COMPARISONS = {"<": "$a < $b", "<=": "$a <= $b", "=": "$a = $b", ">=": "$a >= $b", ">": "$a > $b"}
@@ -42,13 +43,15 @@ class Cell:
 
     @property
     def number_type(self) -> ColumnType:
-        return self.type if self.type.is_exact else DOUBLE
+        return self.type if self.type.is_exact else _INTEGER if self.type.kind == "boolean" else DOUBLE
 
     @cached_property
     def number(self) -> Expr:
-        """Of `number_type`: whole numbers and decimals stay exact."""
+        """Of `number_type`: whole numbers and decimals stay exact. Booleans are 1 and 0."""
         if self.type.is_exact:
             return self.value
+        if self.type.kind == "boolean":
+            return cast(self.value, _INTEGER)
         if self.type.is_floating:
             usable = sql("not isnan($value)", value=self.value)
             return self.share(only_if(usable, cast(self.value, DOUBLE)))
@@ -56,13 +59,13 @@ class Cell:
 
     @cached_property
     def double(self) -> Expr:
-        return cast(self.number, DOUBLE) if self.type.is_exact else self.number
+        return cast(self.number, DOUBLE) if self.number_type.is_exact else self.number
 
     @cached_property
     def whole(self) -> Expr:
         """The number with its fraction cut off. Digits in text stay exact past 2^53."""
-        if self.type.kind in WHOLE_BITS:
-            return self.value
+        if self.number_type.kind in WHOLE_BITS:
+            return self.number
         # Spark's floor of a double is a long, which takes Infinity for 2^63.
         cutting = "case when $x < 0 then ceil($x) else floor($x) end" if self.type.is_exact else "$x - $x % 1"
         cut = sql(cutting, x=self.number)
@@ -88,19 +91,19 @@ class Cell:
     def number_is(self, comparison: Comparison, bound: Decimal) -> Expr:
         if comparison == "=":
             return self.number_in([bound])
-        if not self.type.is_exact:
+        if not self.number_type.is_exact:
             return compare(self.number, comparison, self._floating_constant(bound))
         # The bound moves to the column's grid, so that no cell is ever rounded.
         on_grid = self._on_grid(bound, ROUND_CEILING if comparison in ("<", ">=") else ROUND_FLOOR)
         if self._can_hold(on_grid):
-            return compare(self.number, comparison, cast(f"{on_grid:f}", self.type))
+            return compare(self.number, comparison, cast(f"{on_grid:f}", self.number_type))
         return self._always((bound > 0) == (comparison in ("<", "<=")))
 
     def number_in(self, domain: Sequence[Decimal]) -> Expr:
-        if self.type.is_exact:
+        if self.number_type.is_exact:
             possible = [self._on_grid(item, ROUND_FLOOR) for item in domain]
             held = [near for near, item in zip(possible, domain, strict=True) if near == item and self._can_hold(near)]
-            constants = [cast(f"{item:f}", self.type) for item in held]
+            constants = [cast(f"{item:f}", self.number_type) for item in held]
         else:
             constants = [self._floating_constant(item) for item in domain]
         return sql("$x in ($domain)", x=self.number, domain=constants) if constants else self._always(False)
@@ -115,13 +118,13 @@ class Cell:
         return only_if(present(self.number), sql("$answer", answer=answer))
 
     def _on_grid(self, number: Decimal, rounding: str) -> Decimal:
-        return number.quantize(Decimal(1).scaleb(-self.type.scale), rounding, _UNROUNDED)
+        return number.quantize(Decimal(1).scaleb(-self.number_type.scale), rounding, _UNROUNDED)
 
     def _can_hold(self, number: Decimal) -> bool:
-        if self.type.kind in WHOLE_BITS:
-            limit = 1 << (WHOLE_BITS[self.type.kind] - 1)
+        if self.number_type.kind in WHOLE_BITS:
+            limit = 1 << (WHOLE_BITS[self.number_type.kind] - 1)
             return -limit <= number < limit
-        return number.copy_abs() < Decimal(1).scaleb(self.type.precision - self.type.scale)
+        return number.copy_abs() < Decimal(1).scaleb(self.number_type.precision - self.number_type.scale)
 
     def _floating_constant(self, number: Decimal) -> Expr:
         value = float(number)

@@ -11,10 +11,12 @@ from checkmill.metrics.definition import (
     Commonest,
     Definition,
     Distinct,
+    Fault,
     Inputs,
     Measure,
     Number,
     Rank,
+    Reads,
     Repeats,
     aggregate,
     count,
@@ -31,7 +33,8 @@ class DistinctValues(Definition):
 
     def measure(self, inputs: Inputs) -> Measure:
         key = _key(inputs)
-        return Measure([key], int, missing(key.value), f"{subject(inputs.names, 'at least one of')} to have a value")
+        nulls = Fault(missing(key.value), f"{subject(inputs.names, 'at least one of')} to have a value")
+        return Measure([key], int, nulls, too_low=nulls)
 
 
 @metric("approximateDistinctValues")
@@ -48,11 +51,12 @@ class DuplicateValues(Definition):
 
     def measure(self, inputs: Inputs) -> Measure:
         key = _key(inputs)
+        repeats = Fault(Repeats(key), f"{subject(inputs.names, 'the combination of')} not to repeat an earlier row")
         return Measure(
             needs=[count(key.value), key],
             finish=lambda occurrences, distinct: occurrences - distinct,
-            in_error=Repeats(key),
-            expectation=f"{subject(inputs.names, 'the combination of')} not to repeat an earlier row",
+            in_error=repeats,
+            too_high=repeats,
         )
 
 
@@ -69,7 +73,8 @@ class SequenceCompleteness(Definition):
 
         whole = inputs.cell.whole
         needs = (Distinct(whole, inputs.cell.type.kind in WHOLE_BITS), aggregate("min", whole), aggregate("max", whole))
-        return Measure(needs, finish, missing(whole), f"{subject(inputs.names)} to be a number")
+        skipped = Fault(missing(whole), f"{subject(inputs.names)} to be a number")
+        return Measure(needs, finish, skipped, too_low=skipped, reads=Reads([whole]))
 
 
 @metric("approximateSequenceCompleteness")
@@ -93,7 +98,7 @@ class TopN(Definition):
 
         cell = inputs.cell
         needs = (Commonest(_comparable(cell), cell.text, self.target_number), count(cell.value))
-        return Measure(needs, finish, missing(cell.value), f"{subject(inputs.names)} to have a value")
+        return Measure(needs, finish, Fault(missing(cell.value), f"{subject(inputs.names)} to have a value"))
 
 
 def _comparable(cell: Cell) -> Expr:

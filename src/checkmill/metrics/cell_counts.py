@@ -1,5 +1,6 @@
 """Metrics that count the cells which meet a condition."""
 
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, ClassVar
 
@@ -9,17 +10,21 @@ from checkmill.engines.cells import Cell, Comparison, compare, missing, only_if,
 from checkmill.metrics.definition import (
     Count,
     Definition,
+    Fault,
     Inputs,
     Measure,
+    Reads,
     count_rows,
     metric,
     negation,
+    numbers,
     subject,
 )
 from checkmill.model import Exact, PatternField, one_of, parsed_by
 from checkmill.syntax.dates import DEFAULT_CELL_PATTERN
 from checkmill.syntax.regex import JavaRegex, parse_regex
-from checkmill.syntax.sql import Expr, all_of, any_of, call, sql
+from checkmill.syntax.sql import Expr, all_of, any_of, call, cast, sql
+from checkmill.syntax.types import STRING
 from checkmill.wording import listing
 
 _RULES: dict[str, tuple[Comparison, str]] = {
@@ -43,14 +48,28 @@ class CellCount(Definition):
         """The condition, to follow "Expected a cell to"."""
         raise NotImplementedError
 
+    def reads(self, inputs: Inputs) -> Reads | None:
+        """What the condition needs the cells to be, if more than text."""
+        return None
+
     def measure(self, inputs: Inputs) -> Measure:
         met = [inputs.holds(self.condition(cell, inputs)) for cell in inputs.cells]
+        counted = Fault(any_of(met), f"{subject(inputs.names)} not to {self.phrase}")
+        left_out = Fault(negation(all_of(met)), f"{subject(inputs.names)} to {self.phrase}")
         return Measure(
             needs=[Count(each) for each in met],
             finish=lambda *counts: sum(counts),
-            in_error=any_of(met) if inputs.reversed else negation(all_of(met)),
-            expectation=f"{subject(inputs.names)} {'not to' if inputs.reversed else 'to'} {self.phrase}",
+            in_error=counted if inputs.reversed else left_out,
+            too_high=counted,
+            too_low=left_out,
+            reads=self.reads(inputs),
+            counted=met,
         )
+
+
+class NumberCount(CellCount):
+    def reads(self, inputs: Inputs) -> Reads:
+        return numbers(inputs)
 
 
 @metric("nullValues")
@@ -107,7 +126,7 @@ class Emptiness(CellCount):
             cells = rows * len(missing_cells)
             return self.counted(sum(missing_cells), cells) / cells if cells else None
 
-        return Measure([count_rows(), *counts.needs], finish, counts.in_error, counts.expectation)
+        return replace(counts, needs=[count_rows(), *counts.needs], finish=finish, counted=())
 
 
 @metric("completeness")
@@ -116,6 +135,10 @@ class Completeness(Emptiness):
 
     def counted(self, missing_cells: int, cells: int) -> int:
         return cells - missing_cells
+
+    def measure(self, inputs: Inputs) -> Measure:
+        share = super().measure(inputs)
+        return replace(share, too_high=share.too_low, too_low=share.too_high)
 
 
 @metric("stringLength")
@@ -214,6 +237,10 @@ class FormattedDate(CellCount):
     def condition(self, cell: Cell, inputs: Inputs) -> Expr:
         return cell.is_date(self.date_format)
 
+    def reads(self, inputs: Inputs) -> Reads:
+        days = [only_if(cell.is_date(self.date_format), cell.value) for cell in inputs.cells]
+        return Reads(days, self.date_format, is_the_question=True)
+
 
 @metric("formattedNumber")
 class FormattedNumber(CellCount):
@@ -230,8 +257,10 @@ class FormattedNumber(CellCount):
         return f"be a number with {limit} {self.precision} digits in all and {limit} {self.scale} after the point"
 
     def condition(self, cell: Cell, inputs: Inputs) -> Expr:
+        text = cast(cell.number, STRING) if cell.type.kind == "boolean" else cell.text
+
         def part(regex: str) -> Expr:
-            return inputs.share(call("regexp_extract", cell.text, regex, 1))
+            return inputs.share(call("regexp_extract", text, regex, 1))
 
         fraction = part(r"\.([0-9]*)")
         digits = inputs.share(call("concat", part("^[^0-9.]*([0-9]*)"), fraction))
@@ -253,6 +282,9 @@ class FormattedNumber(CellCount):
         usable = all_of([present(cell.number), sql("$digits <> ''", digits=digits)])
         return only_if(usable, all_of([compare(precision, rule, self.precision), compare(scale, rule, self.scale)]))
 
+    def reads(self, inputs: Inputs) -> Reads:
+        return numbers(inputs, is_the_question=True)
+
 
 @metric("castedNumber")
 class CastedNumber(CellCount):
@@ -265,9 +297,12 @@ class CastedNumber(CellCount):
     def condition(self, cell: Cell, inputs: Inputs) -> Expr:
         return present(cell.number)
 
+    def reads(self, inputs: Inputs) -> Reads:
+        return numbers(inputs, is_the_question=True)
+
 
 @metric("numberInDomain")
-class NumberInDomain(CellCount):
+class NumberInDomain(NumberCount):
     """Numbers that are in `domain`."""
 
     domain: tuple[Exact, ...] = Field(min_length=1)
@@ -293,7 +328,7 @@ class NumberOutDomain(NumberInDomain):
 
 
 @metric("numberValues")
-class NumberValues(CellCount):
+class NumberValues(NumberCount):
     """Numbers equal to `compareValue`."""
 
     compare_value: Exact
@@ -307,7 +342,7 @@ class NumberValues(CellCount):
 
 
 @metric("numberLessThan")
-class NumberLessThan(CellCount):
+class NumberLessThan(NumberCount):
     """Numbers below `compareValue`, or equal to it with `includeBound`."""
 
     compare_value: Exact
@@ -334,7 +369,7 @@ class NumberGreaterThan(NumberLessThan):
 
 
 @metric("numberBetween")
-class NumberBetween(CellCount):
+class NumberBetween(NumberCount):
     """Numbers between the two values. With `includeBound`, a bound itself counts."""
 
     side: ClassVar[str] = "between"

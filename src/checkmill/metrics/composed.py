@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from checkmill.metrics.entries import ComposedMetric
 from checkmill.results import MetricResult, sources_beneath
-from checkmill.syntax.formulas import Formula, UndefinedError
+from checkmill.syntax.formulas import Formula, UndefinedError, parse_formula
 
 _NAN_MARK = "the metric "
 
@@ -35,10 +36,7 @@ def evaluate(formula: Formula, metrics: Mapping[str, MetricResult]) -> Any:
 
 def compose(metric: ComposedMetric, metrics: Mapping[str, MetricResult]) -> MetricResult:
     inputs = [metrics[metric_id] for metric_id in metric.formula.metrics]
-    try:
-        result, message = evaluate(metric.formula, metrics), None
-    except UndefinedError as undefined:
-        result, message = math.nan, str(undefined)
+    result, message = _outcome(metric.formula, metrics)
     return MetricResult(
         kind="composed",
         metric_id=metric.id,
@@ -51,3 +49,16 @@ def compose(metric: ComposedMetric, metrics: Mapping[str, MetricResult]) -> Metr
         formula=metric.formula.text,
         computed=all(each.computed for each in inputs),
     )
+
+
+def recompose(record: MetricResult, metrics: Mapping[str, MetricResult]) -> MetricResult:
+    """A composed metric's record, from other inputs."""
+    result, message = _outcome(parse_formula(record.formula or "", condition=False), metrics)
+    return replace(record, result=result, additional_result=message)
+
+
+def _outcome(formula: Formula, metrics: Mapping[str, MetricResult]) -> tuple[float, str | None]:
+    try:
+        return evaluate(formula, metrics), None
+    except UndefinedError as undefined:
+        return math.nan, str(undefined)

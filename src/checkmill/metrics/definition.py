@@ -14,6 +14,7 @@ from sqlglot import exp
 from checkmill.engines.cells import Cell
 from checkmill.engines.protocol import Aggregate, Primitives
 from checkmill.model import Model
+from checkmill.syntax.dates import DatePattern
 from checkmill.syntax.sql import Expr, call, literal, sql
 
 Number = int | float | Decimal | Fraction
@@ -99,13 +100,40 @@ class Again:
 
 
 @dataclass(frozen=True)
+class Fault:
+    """Some rows, and what is wrong with them."""
+
+    rows: Expr | Repeats
+    expectation: str
+    """The message of an error row, after "Expected"."""
+
+
+@dataclass(frozen=True)
+class Reads:
+    """The cells as numbers or dates, one for each column. A value is null where its cell is unusable."""
+
+    values: Sequence[Expr]
+    pattern: DatePattern | None = None
+    """Set for dates."""
+    is_the_question: bool = False
+    """Whether the metric asks if the cells can be read, so that one which cannot is an answer and not a gap."""
+
+
+@dataclass(frozen=True)
 class Measure:
     needs: Sequence[Need]
     finish: Callable[..., Number | Sequence[Rank] | Again | None]
     """Takes the answer to each need. None stands for NaN."""
-    in_error: Expr | Repeats | None = None
-    expectation: str = ""
-    """The message of an error row, after "Expected"."""
+    in_error: Fault | None = None
+    too_high: Fault | None = None
+    """The rows at fault when a check finds the result too high, if any can be named."""
+    too_low: Fault | None = None
+    reads: Reads | None = None
+    """None if any cell will do."""
+    counted: Sequence[Expr] = ()
+    """If the result is a count: a condition for each cell, or one for the row, whose truths it adds up."""
+    latest: Callable[[float], str | None] | None = None
+    """If the result is an age: the date that it is the age of."""
 
 
 class Definition(Model):
@@ -151,13 +179,17 @@ def count_rows() -> Aggregate:
     return count(literal(1))
 
 
+def numbers(inputs: Inputs, *, is_the_question: bool = False) -> Reads:
+    return Reads([cell.number for cell in inputs.cells], None, is_the_question)
+
+
 def negation(condition: Expr) -> Expr:
     return sql("not $condition", condition=condition)
 
 
-def total(numbers: Iterable[Number | None]) -> Fraction | float:
+def total(addends: Iterable[Number | None]) -> Fraction | float:
     """The exact sum, unless it is not finite."""
-    given = [number for number in numbers if number is not None]
+    given = [number for number in addends if number is not None]
     infinite = [number for number in given if isinstance(number, float) and not math.isfinite(number)]
     return sum(infinite) if infinite else sum((Fraction(number) for number in given), Fraction())
 

@@ -17,6 +17,8 @@ class RegularMetric(Entry):
     params: Definition = Field({}, validate_default=True)
     reversed: bool | None = None
     filter: ConditionField | None = None
+    allow_empty: bool | None = None
+    skip_unreadable: bool = False
 
     @field_validator("columns")
     @classmethod

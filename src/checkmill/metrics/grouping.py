@@ -28,6 +28,13 @@ select $texts from (
     select *, row_number() over (partition by "key" order by "position") as "occurrence" from $candidates
 ) where "occurrence" > 1 order by "position" limit $limit
 """
+_DIFFERENT_REPEATS = """
+select $texts from (
+    select *, row_number() over (partition by "key" order by "position") as "occurrence" from $candidates
+) where "occurrence" > 1 group by $texts order by min("position") limit $limit
+"""
+_ALL = 'select *, $position as "position" from $rows'
+_DIFFERENT = 'select $texts from $rows group by $texts order by min("position") limit $limit'
 
 
 @dataclass(frozen=True)
@@ -55,21 +62,35 @@ class Grouping:
 
     def repeats(self, need: Distinct, marks: Sequence[int], texts: Sequence[Expr], limit: int) -> Expr:
         """The texts of each occurrence past the first of a value with one of these marks."""
-        marked = sql("$present and $mark in ($marks)", present=present(need.value), mark=self._mark(need), marks=marks)
-        cells = [named(text, f"text{number}") for number, text in enumerate(texts)]
         candidates = sql(
             _FIRST_IF_DISTRIBUTED if isinstance(self.primitives, Distributed) else _FIRST,
             position=self.primitives.position(),
-            rows=exp.Subquery(this=self.scan.select([named(need.value, "key"), *cells], marked)),
+            rows=self._marked(need, marks, texts),
             enough=len(marks) * _NEIGHBOURS + limit,
         )
-        names = [column(cell.alias) for cell in cells]
-        return sql(_REPEATS, texts=names, candidates=exp.Subquery(this=candidates), limit=limit)
+        return sql(_REPEATS, texts=_columns(texts), candidates=exp.Subquery(this=candidates), limit=limit)
+
+    def different_repeats(self, need: Distinct, marks: Sequence[int], texts: Sequence[Expr], limit: int) -> Expr:
+        """As `repeats`, with equal rows collapsed before the limit. It cannot end early."""
+        candidates = self._numbered(self._marked(need, marks, texts))
+        return sql(_DIFFERENT_REPEATS, texts=_columns(texts), candidates=candidates, limit=limit)
+
+    def different_rows(self, texts: Sequence[Expr], where: Expr, limit: int) -> Expr:
+        """The first few different texts of the rows that meet a condition."""
+        rows = self._numbered(exp.Subquery(this=self.scan.select(_named(texts), where)))
+        return sql(_DIFFERENT, texts=_columns(texts), rows=rows, limit=limit)
 
     def slices(self, need: Distinct, count: int) -> list[Distinct]:
         """They share no value, and each has about as many groups."""
         place = sql("abs($hash % $count)", hash=self.primitives.fingerprint(self._mark(need)), count=count)
         return [replace(need, value=only_if(compare(place, "=", each), need.value)) for each in range(count)]
+
+    def _numbered(self, rows: Expr) -> Expr:
+        return exp.Subquery(this=sql(_ALL, position=self.primitives.position(), rows=rows))
+
+    def _marked(self, need: Distinct, marks: Sequence[int], texts: Sequence[Expr]) -> Expr:
+        marked = sql("$present and $mark in ($marks)", present=present(need.value), mark=self._mark(need), marks=marks)
+        return exp.Subquery(this=self.scan.select([named(need.value, "key"), *_named(texts)], marked))
 
     def _mark(self, need: Distinct) -> Expr:
         return sql("$value >> 5", value=need.value) if need.is_integer else self.primitives.fingerprint(need.value)
@@ -80,3 +101,11 @@ class Grouping:
             return exp.Subquery(this=sql(_VALUES, rows=rows, mark=self.primitives.fingerprint(column("value"))))
         bit = sql('cast(1 as bigint) << cast("value" & 31 as int)')
         return exp.Subquery(this=sql(_BITMAPS, rows=rows, kinds=call("bit_count", call("bit_or", bit))))
+
+
+def _named(texts: Sequence[Expr]) -> list[Expr]:
+    return [named(text, f"text{number}") for number, text in enumerate(texts)]
+
+
+def _columns(texts: Sequence[Expr]) -> list[Expr]:
+    return [column(each.alias) for each in _named(texts)]

@@ -1,14 +1,16 @@
 """Plan and compute the regular metrics of all sources."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.protocol import Engine
 from checkmill.errors import DataError
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
+from checkmill.metrics.filters import UndecidedRows, text_reads
+from checkmill.metrics.findings import Blame
 from checkmill.metrics.regular import Measured, SourceMetrics
-from checkmill.results import ErrorRow, MetricResult
+from checkmill.results import ErrorRow, Finding, MetricResult
 from checkmill.wording import counted
 
 
@@ -17,6 +19,7 @@ class RegularMetrics:
 
     def __init__(self, engine: Engine, catalog: Catalog, entries: Sequence[RegularMetric], run: RunFacts) -> None:
         self._engine, self._catalog = engine, catalog
+        self._entries, self._run = {entry.id: entry for entry in entries}, run
         self._places = {entry.id: place for place, entry in enumerate(entries)}
         self._measured = Measured()
         self._plans: dict[str, SourceMetrics] = {}
@@ -53,10 +56,41 @@ class RegularMetrics:
             else:
                 progress(f"Computing {counted(len(plan), 'metric')} on {source_id} ({step})")
                 plan.compute(error_limit)
+        self._count_undecided_rows()
         return sorted(self._measured.records, key=lambda record: self._places[record.metric_id])
 
-    def error_rows(self, error_limit: int, metric_ids: Container[str]) -> list[ErrorRow]:
-        """After `compute`. Each metric may cost a query, so the caller names those whose rows will be read."""
-        for plan in self._plans.values():
-            plan.fetch_error_rows(error_limit, metric_ids)
-        return sorted(self._measured.errors, key=lambda error: self._places[error.metric_id])
+    def error_rows(self, limit: int) -> list[ErrorRow]:
+        """After `compute`. Each metric may cost a query."""
+        errors = (row for plan in self._plans.values() for row in plan.rows_at_fault.error_rows(limit))
+        return sorted(errors, key=lambda error: self._places[error.metric_id])
+
+    def findings(self, blames: Collection[tuple[str, Blame]], limit: int) -> dict[tuple[str, Blame], Finding]:
+        """After `compute`, and after `error_rows` if that is called, so that no row is fetched twice."""
+        found = (plan.rows_at_fault.findings(blames, limit) for plan in self._plans.values())
+        return {key: finding for own in found for key, finding in own.items()}
+
+    def _count_undecided_rows(self) -> None:
+        """They are counted above any filter sources, which have left them out."""
+        measured, by_source = self._measured, dict[str, UndecidedRows]()
+        for metric_id in dict.fromkeys(record.metric_id for record in measured.records if record.computed):
+            entry = self._entries[metric_id]
+            source_id, conditions = self._catalog.filters_above(entry.source)
+            conditions += (entry.filter,) if entry.filter else ()
+            relation = self._catalog[source_id].relation
+            if reads := text_reads(conditions, relation):
+                undecided = by_source.get(source_id) or UndecidedRows(self._engine, relation, self._run)
+                by_source[source_id] = undecided
+                try:
+                    undecided.ask(entry, conditions, reads)
+                except DataError as error:
+                    self._break([metric_id], error)
+        for undecided in (each for each in by_source.values() if each.metric_ids):
+            try:
+                measured.records = list(undecided.answer(measured.records))
+            except DataError as error:
+                self._break(undecided.metric_ids, error)
+
+    def _break(self, metric_ids: Collection[str], error: DataError) -> None:
+        self._measured.records = [each for each in self._measured.records if each.metric_id not in metric_ids]
+        for metric_id in metric_ids:
+            self._measured.add_failed(self._entries[metric_id], error)

@@ -13,7 +13,6 @@ from checkmill.syntax.durations import Duration, parse_duration
 from checkmill.syntax.formulas import UndefinedError
 from checkmill.wording import counted
 
-UNREADABLE = "the history cannot be read"
 _MOST_RECORDS = 1_000_000
 _EARLIEST = datetime(1, 1, 2, tzinfo=UTC)
 
@@ -107,7 +106,7 @@ class Past:
 
     def _require_read(self) -> None:
         if self.failure:
-            raise UndefinedError(f"{UNREADABLE}: {self.failure}")
+            raise UndefinedError(f"the history cannot be read: {self.failure}")
 
 
 def read_past(

@@ -1,6 +1,7 @@
 """Turn the metrics of one source into as few queries as pay off."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +11,13 @@ from checkmill.engines.cells import Cell, only_if
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.relation import Located, Relation
 from checkmill.engines.scan import Scan
+from checkmill.errors import DataError
 from checkmill.metrics.definition import (
     Again,
     Commonest,
     Count,
     Distinct,
+    Fault,
     Inputs,
     Measure,
     Need,
@@ -23,7 +26,9 @@ from checkmill.metrics.definition import (
 )
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.grouping import Grouping
+from checkmill.metrics.unreadable import Suspect, could_be_counted, suspects
 from checkmill.secrets import MASK
+from checkmill.syntax.expressions import Condition
 from checkmill.syntax.sql import Expr, all_of, call, literal
 
 Question = Expr | Distinct | Commonest
@@ -42,18 +47,31 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class PlannedFault:
+    """Some of the rows that a metric sees."""
+
+    rows: Expr | Repeats
+    count: Reading | None
+    """None for repeats, whose number is the metric's result."""
+    row_data: dict[str, Expr]
+    """The text of each cell of an error row, which is empty for a null."""
+    expectation: str
+
+
+@dataclass(frozen=True)
 class PlannedMetric:
     entry: RegularMetric
     measure: Measure
     readings: Sequence[Reading]
     """One for each of the measure's needs."""
-    error_count: Reading | None
-    in_error: Expr | Repeats | None
-    row_data: dict[str, Expr]
-    """The text of each cell of an error row, which is empty for a null."""
+    in_error: PlannedFault | None
     is_sensitive: bool
     seen: Expr | None
     """True for the rows that pass its filter."""
+    rows: Reading
+    unreadable: Mapping[Suspect, Reading]
+    could_be_counted: Sequence[Reading]
+    """They add up to what a count may lack for its unreadable cells."""
 
     def asking(self, again: Again) -> "PlannedMetric":
         readings = [_reading(need, self.seen) for need in again.needs]
@@ -61,8 +79,12 @@ class PlannedMetric:
 
     @property
     def questions(self) -> list[Question]:
-        readings = [*self.readings, self.error_count] if self.error_count else self.readings
-        return [question for reading in readings for question in reading.questions]
+        errors = [self.in_error.count] if self.in_error and self.in_error.count else []
+        evidence = [SOURCE_ROWS, self.rows, *self.unreadable.values(), *self.could_be_counted]
+        return [question for reading in (*self.readings, *errors, *evidence) for question in reading.questions]
+
+
+SOURCE_ROWS = Reading((call("count", 1),))
 
 
 class Planner:
@@ -83,25 +105,39 @@ class Planner:
 
     def plan(self, entry: RegularMetric) -> PlannedMetric:
         """Raises `DataError` if the metric does not fit the source."""
-        located = [self._relation.locate(name) for name in entry.columns]
-        cells = [self._cell(column) for column in located]
-        inputs = Inputs(cells, entry.columns, entry.is_reversed, self._run, self._primitives, self.scan.share)
+        inputs = self.inputs(entry)
         measure = entry.params.measure(inputs)
-        seen = self.scan.share(self._primitives.condition(entry.filter, self._relation)) if entry.filter else None
-
-        in_error, error_count = measure.in_error, None
-        if isinstance(in_error, Repeats):
-            in_error = Repeats(replace(in_error.of, value=_where(seen, in_error.of.value)))
-        elif in_error is not None:
-            error_count = _reading(Count(in_error), seen)
-            in_error = _inside_holds(in_error) or in_error  # so that the engine can filter as it reads
-            in_error = all_of([seen, in_error]) if seen else in_error
+        seen = self.condition(entry.filter) if entry.filter else None
         row_data = self._row_data([*self._key_fields, *entry.columns])
-        reads = [*(cell.value for cell in cells), *row_data.values(), *([seen] if seen else [])]
+        reads = [*(cell.value for cell in inputs.cells), *row_data.values(), *([seen] if seen else [])]
         self.columns_used |= self.scan.source_columns(reads)
-        readings = [_reading(need, seen) for need in measure.needs]
-        is_sensitive = any(self._is_sensitive(column) for column in located)
-        return PlannedMetric(entry, measure, readings, error_count, in_error, row_data, is_sensitive, seen)
+        own = suspects(measure, inputs)
+        return PlannedMetric(
+            entry=entry,
+            measure=measure,
+            readings=[_reading(need, seen) for need in measure.needs],
+            in_error=_planned(measure.in_error, seen, row_data) if measure.in_error else None,
+            is_sensitive=any(self._is_sensitive(self._relation.locate(name)) for name in entry.columns),
+            seen=seen,
+            rows=_counting(seen, None) if seen else SOURCE_ROWS,
+            unreadable={_within(each, seen): _counting(each.is_unreadable, seen) for each in own if each},
+            could_be_counted=[_counting(each, seen) for each in could_be_counted(measure, inputs.cells, own) if each],
+        )
+
+    def fault(self, metric: PlannedMetric, fault: Fault) -> PlannedFault:
+        """Other rows of a planned metric. One with no columns of its own shows those of its filter."""
+        if metric.in_error and fault == metric.measure.in_error:
+            return metric.in_error
+        entry = metric.entry
+        names = entry.columns or (self._named_in(entry.filter) if entry.filter else ())
+        return _planned(fault, metric.seen, self._row_data([*self._key_fields, *names]))
+
+    def inputs(self, entry: RegularMetric) -> Inputs:
+        cells = [self.cell(self._relation.locate(name)) for name in entry.columns]
+        return Inputs(cells, entry.columns, entry.is_reversed, self._run, self._primitives, self.scan.share)
+
+    def condition(self, condition: Condition) -> Expr:
+        return self.scan.share(self._primitives.condition(condition, self._relation))
 
     def batches(self, metrics: Iterable[PlannedMetric], known: Container[Question] = ()) -> list[list[Question]]:
         """The metrics' open questions, one list for each query."""
@@ -117,10 +153,17 @@ class Planner:
             return self.grouping.ranking(batch[0])
         return self.scan.select([question for question in batch if isinstance(question, Expr)])
 
-    def _cell(self, column: Located) -> Cell:
+    def cell(self, column: Located) -> Cell:
         if column not in self._cells:
             self._cells[column] = Cell(column.value, column.type, self._primitives, self.scan.share)
         return self._cells[column]
+
+    def _named_in(self, condition: Condition) -> Iterator[str]:
+        for each in condition.tree.find_all(exp.Column, bfs=False):
+            name = ".".join(part.name for part in each.parts)
+            with suppress(DataError):  # a lambda's parameter, or a map's key
+                self._relation.locate(name)
+                yield name
 
     def _is_sensitive(self, column: Located) -> bool:
         return any(column.overlaps(secret) for secret in self._sensitive)
@@ -130,9 +173,22 @@ class Planner:
         for name in names:
             first_names.setdefault(self._relation.locate(name), name)
         return {
-            name: literal(MASK) if self._is_sensitive(column) else call("coalesce", self._cell(column).text, "")
+            name: literal(MASK) if self._is_sensitive(column) else call("coalesce", self.cell(column).text, "")
             for column, name in first_names.items()
         }
+
+
+def _planned(fault: Fault, seen: Expr | None, row_data: dict[str, Expr]) -> PlannedFault:
+    rows = fault.rows
+    if isinstance(rows, Repeats):
+        repeats = Repeats(replace(rows.of, value=_where(seen, rows.of.value)))
+        return PlannedFault(repeats, None, row_data, fault.expectation)
+    bare = _inside_holds(rows) or rows  # so that the engine can filter as it reads
+    return PlannedFault(all_of([seen, bare]) if seen else bare, _counting(rows, seen), row_data, fault.expectation)
+
+
+def _within(suspect: Suspect, seen: Expr | None) -> Suspect:
+    return replace(suspect, is_unreadable=all_of([seen, suspect.is_unreadable])) if seen else suspect
 
 
 def _where(seen: Expr | None, value: Expr) -> Expr:

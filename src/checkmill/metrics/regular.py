@@ -2,10 +2,10 @@
 
 import logging
 import math
-from collections.abc import Callable, Container, Iterator, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any
 
 from checkmill.engines.catalog import OpenSource
 from checkmill.engines.protocol import Engine
@@ -13,9 +13,11 @@ from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError, OutOfMemoryError
 from checkmill.metrics.definition import Again, Distinct, Number, Rank, Repeats, RunFacts
 from checkmill.metrics.entries import RegularMetric
-from checkmill.metrics.error_rows import Cells, ErrorRowFetcher, Failing
-from checkmill.metrics.planner import PlannedMetric, Planner, Question
-from checkmill.results import ErrorRow, MetricResult, Status
+from checkmill.metrics.findings import RowsAtFault
+from checkmill.metrics.isolation import isolating_failures
+from checkmill.metrics.planner import SOURCE_ROWS, PlannedMetric, Planner, Question
+from checkmill.metrics.unreadable import Suspect, samples
+from checkmill.results import MetricResult, Seen
 from checkmill.secrets import MASK
 from checkmill.syntax.sql import Expr
 from checkmill.wording import upper_snake
@@ -24,20 +26,22 @@ _log = logging.getLogger(__name__)
 
 _SLICES = (1, 4, 16, 64)
 
-_Item = TypeVar("_Item")
-_Answer = TypeVar("_Answer")
-
 
 @dataclass
 class Measured:
     records: list[MetricResult] = field(default_factory=list)
-    errors: list[ErrorRow] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
     def add_broken(self, entry: RegularMetric, cause: str) -> None:
         record = _record(entry, math.nan, error_count=0)
         name = record.metric_name + ("_1" if entry.params.name == "topN" else "")
         self.records.append(replace(record, metric_name=name, additional_result=cause, computed=False))
+
+    def add_failed(self, entry: RegularMetric, error: DataError) -> None:
+        """For a fault of the metric itself, rather than of its source."""
+        log_failure(_log, f"Metric '{entry.id}'", error)
+        self.add_broken(entry, str(error))
+        self.problems.append(f"Metric '{entry.id}' on source '{entry.source}' failed: {error}")
 
 
 class SourceMetrics:
@@ -54,13 +58,14 @@ class SourceMetrics:
         self._engine, self._source = engine, source
         self._planner = Planner(source.relation, source.key_fields, source.sensitive, engine.primitives, run)
         self._planned: list[PlannedMetric] = []
-        self._failing: list[Failing] = []
+        self._answers: dict[Question, Any] = {}
+        self._finished: dict[str, tuple[PlannedMetric, list[MetricResult]]] = {}
         self._measured = measured
         for entry in entries:
             try:
                 self._planned.append(self._planner.plan(entry))
             except DataError as error:
-                self._break(entry, error)
+                measured.add_failed(entry, error)
 
     def __len__(self) -> int:
         return len(self._planned)
@@ -77,35 +82,65 @@ class SourceMetrics:
             self._measured.add_broken(metric.entry, cause)
 
     def compute(self, error_limit: int) -> None:
-        answers: dict[Question, Any] = {}
-        repeating = [metric.in_error.of for metric in self._planned if isinstance(metric.in_error, Repeats)]
+        faults = (metric.in_error.rows for metric in self._planned if metric.in_error)
+        repeating = [rows.of for rows in faults if isinstance(rows, Repeats)]
         waiting = self._planned
         while waiting:
-            for batch in self._planner.batches(waiting, answers):
+            for batch in self._planner.batches(waiting, self._answers):
                 most_marks = error_limit if batch[0] in repeating else 0
-                answers.update(_isolating_failures(batch, partial(self._ask, most_marks)))
-            waiting = [unfinished for each in waiting if (unfinished := self._finish(each, answers, error_limit))]
+                self._answers.update(isolating_failures(batch, partial(self._ask, most_marks)))
+            waiting = [unfinished for each in waiting if (unfinished := self._finish(each))]
+        wanted = [each for metric, _ in self._finished.values() for each in self._worth_naming(metric)]
+        texts = samples(self._engine, self._planner.scan, wanted)
+        for metric, records in self._finished.values():
+            seen = self._seen(metric, records[0].result, texts)
+            self._measured.records += [replace(record, seen=seen) for record in records]
 
-    def fetch_error_rows(self, error_limit: int, metric_ids: Container[str]) -> None:
-        fetcher = ErrorRowFetcher(self._engine, self._planner, error_limit)
-        for group in fetcher.batches([each for each in self._failing if each.metric.entry.id in metric_ids]):
-            for each, rows in _isolating_failures(group, fetcher.fetch):
-                self._add_error_rows(each.metric, rows)
+    @cached_property
+    def rows_at_fault(self) -> RowsAtFault:
+        """After `compute`."""
+        counts = {
+            metric_id: (metric, records[0].error_count or 0) for metric_id, (metric, records) in self._finished.items()
+        }
+        return RowsAtFault(self._engine, self._planner, self._source, counts, self._answers, self._measured.problems)
 
-    def _finish(self, metric: PlannedMetric, answers: dict[Question, Any], error_limit: int) -> PlannedMetric | None:
+    def _finish(self, metric: PlannedMetric) -> PlannedMetric | None:
         """Record the metric, or give it back with more questions."""
         try:
-            result = _result(metric, answers)
+            result = _result(metric, self._answers)
         except DataError as error:
-            self._break(metric.entry, error)
+            self._measured.add_failed(metric.entry, error)
             return None
         if isinstance(result, Again):
             return metric.asking(result)
-        records = _records(metric, result, metric.error_count.of(answers) if metric.error_count else 0)
-        self._measured.records += records
-        if records[0].error_count and error_limit:
-            self._failing.append(Failing(metric, records[0].error_count, _marks(metric, answers)))
+        errors = metric.in_error.count.of(self._answers) if metric.in_error and metric.in_error.count else 0
+        self._finished[metric.entry.id] = metric, _records(metric, result, errors)
         return None
+
+    def _worth_naming(self, metric: PlannedMetric) -> list[Suspect]:
+        """The spelling takes a scan. Where being readable is the question, it is news only if most cells are not."""
+        reads, rows = metric.measure.reads, metric.rows.of(self._answers)
+        if not reads or metric.entry.skip_unreadable:
+            return []
+        most_passed_over = rows / 2 if reads.is_the_question else 0
+        return [each for each, cells in metric.unreadable.items() if cells.of(self._answers) > most_passed_over]
+
+    def _seen(self, metric: PlannedMetric, result: float, texts: Mapping[Suspect, Sequence[str]]) -> Seen:
+        measure, answers = metric.measure, self._answers
+        counts = {each: cells.of(answers) for each, cells in metric.unreadable.items()}
+        unreadable = tuple(each.found(cells, texts.get(each, ())) for each, cells in counts.items() if cells)
+        if measure.reads and measure.reads.is_the_question:
+            for each in (each for each in unreadable if each.spelling):
+                _log.warning("Metric '%s': %s", metric.entry.id, each)
+            unreadable = ()
+        more = sum(each.of(answers) for each in metric.could_be_counted)
+        return Seen(
+            rows=metric.rows.of(answers),
+            source_rows=SOURCE_ROWS.of(answers),
+            unreadable=unreadable,
+            at_most=result + more if measure.counted and unreadable else None,
+            latest=measure.latest(result) if measure.latest and not metric.is_sensitive else None,
+        )
 
     def _ask(self, most_marks: int, batch: Sequence[Question]) -> Sequence[Any]:
         """A value for each aggregate, or the rows of a grouping."""
@@ -128,52 +163,6 @@ class SourceMetrics:
         counts, *marks = zip(*rows, strict=True)
         return [sum(counts), *(sorted(mark for own in each for mark in own or ())[:most_marks] for each in marks)]
 
-    def _break(self, entry: RegularMetric, error: DataError) -> None:
-        log_failure(_log, f"Metric '{entry.id}'", error)
-        self._measured.add_broken(entry, str(error))
-        self._measured.problems.append(f"Metric '{entry.id}' on source '{entry.source}' failed: {error}")
-
-    def _add_error_rows(self, metric: PlannedMetric, rows: list[Cells] | DataError) -> None:
-        entry = metric.entry
-        if isinstance(rows, DataError):
-            self._measured.problems.append(f"The error rows of metric '{entry.id}' cannot be read: {rows}")
-            return
-        message, source_id = f"Expected {metric.measure.expectation}.", (entry.source,)
-        names, keys, failure = tuple(metric.row_data), self._source.key_fields, Status.FAILURE
-        self._measured.errors += [
-            ErrorRow(
-                metric_id=entry.id,
-                status=failure,
-                message=message,
-                row_data=dict(zip(names, row, strict=True)),
-                source_id=source_id,
-                source_key_fields=keys,
-                metric_columns=entry.columns,
-            )
-            for row in dict.fromkeys(rows)  # equal rows would have equal hashes
-        ]
-
-
-def _isolating_failures(
-    batch: Sequence[_Item], ask: Callable[[Sequence[_Item]], Sequence[_Answer]]
-) -> Iterator[tuple[_Item, _Answer | DataError]]:
-    """Each item with its answer. A batch that fails is halved until the items at fault stand alone."""
-    try:
-        yield from zip(batch, ask(batch), strict=True)
-    except DataError as error:
-        if len(batch) == 1:
-            yield batch[0], error
-        else:
-            yield from _isolating_failures(batch[: len(batch) // 2], ask)
-            yield from _isolating_failures(batch[len(batch) // 2 :], ask)
-
-
-def _marks(metric: PlannedMetric, answers: dict[Question, Any]) -> Sequence[int] | None:
-    if not isinstance(metric.in_error, Repeats):
-        return None
-    ((_, *marks),) = answers[metric.in_error.of]
-    return marks[0] if marks else None
-
 
 def _result(metric: PlannedMetric, answers: dict[Question, Any]) -> Number | Sequence[Rank] | Again | None:
     for question in metric.questions:
@@ -188,7 +177,8 @@ def _result(metric: PlannedMetric, answers: dict[Question, Any]) -> Number | Seq
 def _records(metric: PlannedMetric, result: Number | Sequence[Rank] | None, error_count: int) -> list[MetricResult]:
     if not isinstance(result, Sequence):
         number = _to_double(result)
-        return [_record(metric.entry, number, int(number) if isinstance(metric.in_error, Repeats) else error_count)]
+        counts_repeats = metric.in_error and isinstance(metric.in_error.rows, Repeats)
+        return [_record(metric.entry, number, int(number) if counts_repeats else error_count)]
     record = _record(metric.entry, math.nan, error_count)
     return [
         replace(

@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import Field, ValidationInfo, field_validator
 
 from checkmill.engines.cells import DOUBLE, compare, only_if, present
-from checkmill.metrics.definition import Count, Definition, Inputs, Measure, metric, subject
+from checkmill.metrics.definition import Count, Definition, Fault, Inputs, Measure, Reads, metric, subject
 from checkmill.model import PatternField
 from checkmill.syntax.dates import DEFAULT_CELL_PATTERN
 from checkmill.syntax.sql import Expr, all_of, call, cast, sql
@@ -26,14 +26,22 @@ class RowCondition(Definition):
         """The condition, to follow "Expected the cells to"."""
         raise NotImplementedError
 
+    def reads(self, inputs: Inputs) -> Reads | None:
+        """What the condition needs the cells to be, if more than text."""
+        return None
+
     def measure(self, inputs: Inputs) -> Measure:
-        met = inputs.share(self.condition(inputs))
-        verb = "to be usable and not to" if inputs.reversed else "to"
+        met, cells = inputs.share(self.condition(inputs)), subject(inputs.names, "")
+        left_out = Fault(sql("coalesce(not $met, true)", met=met), f"{cells} to {self.phrase}")
+        met_or_unusable = Fault(sql("coalesce($met, true)", met=met), f"{cells} to be usable and not to {self.phrase}")
         return Measure(
             needs=[Count(met)],
             finish=int,
-            in_error=sql("coalesce($met = $reversed, true)", met=met, reversed=inputs.reversed),
-            expectation=f"{subject(inputs.names, '')} {verb} {self.phrase}",
+            in_error=met_or_unusable if inputs.reversed else left_out,
+            too_high=Fault(inputs.holds(met), f"{cells} not to {self.phrase}"),
+            too_low=left_out,
+            reads=self.reads(inputs),
+            counted=[inputs.holds(met)],
         )
 
 
@@ -67,6 +75,9 @@ class DayDistance(RowCondition):
     def condition(self, inputs: Inputs) -> Expr:
         first, second = (cell.day(self.date_format) for cell in inputs.cells)
         return compare(sql("abs(date_diff('day', $a, $b))", a=first, b=second), "<", self.threshold)
+
+    def reads(self, inputs: Inputs) -> Reads:
+        return Reads([cell.day(self.date_format) for cell in inputs.cells], self.date_format)
 
 
 @metric("levenshteinDistance")

@@ -2,36 +2,43 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from checkmill.engines.cells import DOUBLE, Cell, missing, only_if, present
+from checkmill.engines.cells import DOUBLE, Cell, compare, missing, only_if, present
 from checkmill.engines.protocol import Aggregate
 from checkmill.metrics.definition import (
     Again,
     Count,
     Definition,
+    Fault,
     Inputs,
     Measure,
     Need,
     Number,
+    Reads,
     aggregate,
     count,
     count_rows,
     metric,
+    numbers,
     ratio,
     subject,
     total,
 )
 from checkmill.model import Exact, PatternField, one_of
 from checkmill.syntax.dates import EXPORTED_TIMESTAMP
-from checkmill.syntax.sql import Expr, all_of, any_of, call, cast, sql
+from checkmill.syntax.sql import Expr, all_of, any_of, call, cast, literal, sql
+from checkmill.syntax.types import ColumnType
 
 Finish = Callable[..., Number | None]
 
+_AHEAD = timedelta(days=1)
+"""A value further than this after the execution date is a placeholder or a slip, such as 9999-12-31."""
 _FAR = 10_000
 """Numbers this many times their range away from zero lose digits in an engine's deviations."""
 
@@ -44,7 +51,7 @@ class RowCount(Definition):
     most_columns = 0
 
     def measure(self, inputs: Inputs) -> Measure:
-        return Measure([count_rows()], int)
+        return Measure([count_rows()], int, too_high=Fault(literal(True), "fewer such rows"), counted=[literal(True)])
 
 
 @metric("minString")
@@ -78,7 +85,7 @@ class MinNumber(Definition):
     """The least number over all cells."""
 
     def measure(self, inputs: Inputs) -> Measure:
-        return _extreme("min", inputs, [cell.number for cell in inputs.cells], "a number")
+        return _extreme_number("min", inputs)
 
 
 @metric("maxNumber")
@@ -86,7 +93,7 @@ class MaxNumber(Definition):
     """The greatest number over all cells."""
 
     def measure(self, inputs: Inputs) -> Measure:
-        return _extreme("max", inputs, [cell.number for cell in inputs.cells], "a number")
+        return _extreme_number("max", inputs)
 
 
 @metric("sumNumber")
@@ -95,7 +102,8 @@ class SumNumber(Definition):
 
     def measure(self, inputs: Inputs) -> Measure:
         sums = [inputs.primitives.sum(cell.number, cell.number_type) for cell in inputs.cells]
-        return _of_numbers(inputs, sums, lambda *got: total(got))
+        measure = _of_numbers(inputs, sums, lambda *got: total(got))
+        return replace(measure, too_low=measure.in_error)
 
 
 class OneColumn(Definition):
@@ -219,23 +227,40 @@ class CoMoment(Covariance):
 @metric("freshness")
 class Freshness(OneColumn):
     """Seconds from the latest date or timestamp to the `reference` or `execution` date. Text is read as
-    ISO 8601, or in `dateFormat`."""
+    ISO 8601, or in `dateFormat`. Values more than a day after the execution date are left out, as rows in error."""
 
     as_of: Annotated[str, one_of("reference", "execution")] = "reference"
     date_format: PatternField | None = None
 
     def measure(self, inputs: Inputs) -> Measure:
         pattern = self.date_format.in_any_case if self.date_format else EXPORTED_TIMESTAMP
-        moment = inputs.cell.moment(pattern)
-        now = inputs.run.reference_date if self.as_of == "reference" else inputs.run.execution_date
+        moment, run = inputs.cell.moment(pattern), inputs.run
+        limit = run.execution_date + _AHEAD
+        if inputs.cell.type.kind == "date":
+            last = cast(limit.date().isoformat(), ColumnType("date"))
+        else:
+            last = cast(limit.replace(tzinfo=None).isoformat(" "), ColumnType("timestamp"))
+        usable = inputs.share(only_if(compare(moment, "<=", last), moment))
+        now = run.reference_date if self.as_of == "reference" else run.execution_date
         microseconds = (now - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+        written = "" if inputs.cell.type.is_temporal else f" in the pattern {pattern.text},"
+        skipped = Fault(missing(usable), f"{subject(inputs.names)} to be a date{written} at most a day in the future")
         return Measure(
-            needs=[Aggregate(lambda value: inputs.primitives.epoch_microseconds(call("max", value)), moment)],
+            needs=[Aggregate(lambda value: inputs.primitives.epoch_microseconds(call("max", value)), usable)],
             finish=lambda latest: None if latest is None else (microseconds - latest) / 1e6,
-            in_error=missing(moment),
-            expectation=f"{subject(inputs.names)} to be a date"
-            + ("" if inputs.cell.type.is_temporal else f" in the pattern {pattern.text}"),
+            in_error=skipped,
+            too_high=skipped,
+            reads=Reads([moment], pattern),
+            latest=lambda age: _date_before(now, age),
         )
+
+
+def _date_before(now: datetime, seconds: float) -> str | None:
+    try:
+        moment = (now.astimezone(UTC) - timedelta(seconds=seconds)).astimezone(now.tzinfo)
+    except (OverflowError, ValueError):
+        return None
+    return moment.replace(tzinfo=None).isoformat(" ", "seconds").removesuffix(" 00:00:00")
 
 
 def _lengths(inputs: Inputs) -> list[Expr]:
@@ -250,16 +275,21 @@ def _extreme(function: str, inputs: Inputs, values: Sequence[Expr], noun: str) -
     return _over_any(inputs, values, noun, [aggregate(function, value) for value in values], finish)
 
 
+def _extreme_number(function: str, inputs: Inputs) -> Measure:
+    reads = numbers(inputs)
+    return replace(_extreme(function, inputs, reads.values, "a number"), reads=reads)
+
+
 def _over_any(inputs: Inputs, values: Sequence[Expr], noun: str, needs: Sequence[Need], finish: Finish) -> Measure:
     """A statistic for which a row is in error when none of its cells is usable."""
     in_error = all_of([missing(value) for value in values])
-    return Measure(needs, finish, in_error, f"{subject(inputs.names, 'at least one of')} to be {noun}")
+    return Measure(needs, finish, Fault(in_error, f"{subject(inputs.names, 'at least one of')} to be {noun}"))
 
 
 def _of_numbers(inputs: Inputs, needs: Sequence[Need], finish: Callable[..., Number | Again | None]) -> Measure:
     """A statistic for which a row is in error when any of its cells is not a number."""
     in_error = any_of([missing(cell.number) for cell in inputs.cells])
-    return Measure(needs, finish, in_error, f"{subject(inputs.names)} to be a number")
+    return Measure(needs, finish, Fault(in_error, f"{subject(inputs.names)} to be a number"), reads=numbers(inputs))
 
 
 def _of_deviations(inputs: Inputs, needs: Callable[..., Sequence[Need]], finish: Finish) -> Measure:

@@ -9,11 +9,17 @@ from checkmill.report.findings import reading
 from checkmill.report.links import FileLinks
 from checkmill.report.pages import Pages
 from checkmill.report.rendering import document
-from checkmill.report.runs import verdict
+from checkmill.report.runs import state_of, verdict
 from checkmill.report.timeline import Timeline
 from checkmill.results import Replay
 
-_WORDS = {"passed": "passed", "failed": "failed", "error": "could not be judged", None: "no result"}
+_WORDS = {
+    "passed": "passed",
+    "learning": "still learning",
+    "failed": "failed",
+    "error": "could not be judged",
+    None: "no result",
+}
 
 
 def backtest_page(job_id: str, replays: Sequence[Replay], zone: tzinfo) -> str:
@@ -33,6 +39,7 @@ def backtest_page(job_id: str, replays: Sequence[Replay], zone: tzinfo) -> str:
 
 def _compared(timeline: Timeline, replays: Sequence[Replay | None]) -> dict[str, Any]:
     now = [verdict(each.check.status) if each else None for each in replays]
+    shown = [state_of(vars(each.check)) if each else None for each in replays]
     then = [verdict(each.stored_status) if each and each.stored_status else None for each in replays]
     rows = [(each, new, old) for each, new, old in zip(replays, now, then, strict=True) if each]
     return {
@@ -42,8 +49,10 @@ def _compared(timeline: Timeline, replays: Sequence[Replay | None]) -> dict[str,
         "stored_failures": then.count("failed"),
         "changed": sum(1 for _, new, old in rows if old and new != old),
         "listed": [(each, new, old) for each, new, old in rows if new != "passed" or old not in ("passed", None)],
-        "now": timeline.cells(now),
+        "now": timeline.cells(shown),
         "then": timeline.cells(then),
-        "tips": timeline.tips(f"Now: {_WORDS[new]}\nStored: {_WORDS[old]}" for new, old in zip(now, then, strict=True)),
+        "tips": timeline.tips(
+            f"Now: {_WORDS[new]}\nStored: {_WORDS[old]}" for new, old in zip(shown, then, strict=True)
+        ),
         "chart": Chart(timeline, [reading(each.value, [vars(each.check)]) if each else None for each in replays]),
     }

@@ -116,7 +116,7 @@ class Chart:
             is_bad, is_number = each.verdict in _WORDS, not math.isnan(each.value)
             if is_bad or (is_number and len(self._readings) <= _MOST_DOTS):
                 top = 100 * self.scale(each.value) / HEIGHT if is_number else 100
-                yield each.verdict or "passed", self._timeline.percent(slot), f"{top:.1f}%"
+                yield each.verdict if is_bad and each.verdict else "passed", self._timeline.percent(slot), f"{top:.1f}%"
 
 
 def sparkline(values: Sequence[float]) -> str:

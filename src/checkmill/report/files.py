@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 from markupsafe import Markup
 
@@ -141,11 +143,16 @@ def _fitted(makers: Sequence[Callable[[], Markup]], room: int) -> tuple[list[Mar
 
 
 def _own_errors(result: RunResult, most_of_a_metric: int) -> ErrorRows:
-    counts: Counter[str] = Counter()
-    rows = []
-    for error in sorted(result.errors, key=lambda error: error.metric_id):
-        counts[error.metric_id] += 1
-        if counts[error.metric_id] <= most_of_a_metric:
-            rows.append({"metric_id": error.metric_id, "message": error.message, "row_data": error.row_data})
-    exact = {metric_id: metric.error_count for metric_id, metric in result.metrics.items() if metric.error_count}
-    return ErrorRows(rows, {metric_id: exact.get(metric_id, count) for metric_id, count in counts.items()})
+    """For a metric that is at fault, the rows that make it so."""
+    findings = {each.metric_id: each for own in result.findings.values() for each in own if each.rows}
+    by_metric = {metric_id: list(rows) for metric_id, rows in groupby(result.errors, attrgetter("metric_id"))}
+    counts = {metric_id: result.metrics[metric_id].error_count or len(rows) for metric_id, rows in by_metric.items()}
+    for metric_id, finding in findings.items():
+        if by_metric.get(metric_id, [])[: len(finding.rows)] != list(finding.rows):
+            by_metric[metric_id], counts[metric_id] = list(finding.rows), finding.count
+    rows = [
+        {"metric_id": metric_id, "message": error.message, "row_data": error.row_data}
+        for metric_id in sorted(by_metric)
+        for error in by_metric[metric_id][:most_of_a_metric]
+    ]
+    return ErrorRows(rows, dict(sorted(counts.items())))

@@ -7,8 +7,10 @@ from datetime import datetime
 from itertools import groupby
 
 from checkmill.report.charts import Reading
-from checkmill.report.runs import Run, verdict
+from checkmill.report.runs import Run, state_of, verdict
 from checkmill.storage.rows import Row
+
+_WORST_FIRST = ("failed", "error", "learning", "passed")
 
 
 @dataclass(frozen=True, order=True)
@@ -27,7 +29,7 @@ def reading(value: float, checks: Sequence[Row]) -> Reading:
         for name in ("lower_bound", "upper_bound")
     )
     lower, upper = max(lowers, default=None), min(uppers, default=None)
-    worst = verdict(min(checks, key=worst_first)["status"]) if checks else None
+    worst = state_of(min(checks, key=worst_first)) if checks else None
     if lower is not None and upper is not None and lower > upper:
         bands = (reading(value, [check]) for check in sorted(checks, key=worst_first) if len(checks) > 1)
         band = next((each for each in bands if each.allowed), Reading(value))
@@ -36,7 +38,7 @@ def reading(value: float, checks: Sequence[Row]) -> Reading:
 
 
 def worst_first(check: Row) -> tuple[int, bool, str]:
-    return ("failed", "error", "passed").index(verdict(check["status"])), not check["is_critical"], check["check_id"]
+    return _WORST_FIRST.index(state_of(check)), not check["is_critical"], check["check_id"]
 
 
 def worst_incident(failures: Sequence[int]) -> Incident | None:

@@ -18,7 +18,7 @@ from checkmill.report.findings import failing_since, reading, worst_first, worst
 from checkmill.report.links import Links, Pager, anchor
 from checkmill.report.reader import RECENT_RUNS, ErrorRows, JobSummary
 from checkmill.report.rendering import render
-from checkmill.report.runs import Run, holds_cell, outcome, verdict
+from checkmill.report.runs import Run, holds_cell, outcome, state_of
 from checkmill.report.timeline import Timeline
 from checkmill.storage.ledger import Message
 from checkmill.storage.rows import Row
@@ -98,12 +98,14 @@ class Pages:
         news = sorted((last.checks[check_id] for check_id in failing[-1]), key=worst_first)
 
         def lane(check_id: str) -> Lane:
-            states = [verdict(check["status"]) if (check := run.checks.get(check_id)) else None for run in runs]
+            states = [state_of(check) if (check := run.checks.get(check_id)) else None for run in runs]
             return Lane(check_id, timeline.cells(states), states[-1], failures[check_id])
 
         def tip(run: Run, ids: Sequence[str]) -> str:
             found = f"{len(ids)} of {len(run.checks)} failed: {listing(ids, _NAMED_IN_A_TIP)}" if ids else None
-            lines = [found or ("All passed" if run.checks else "No checks")]
+            learning = sum(state_of(check) == "learning" for check in run.checks.values())
+            passed = f"None failed; {learning} still learning" if learning else "All passed"
+            lines = [found or (passed if run.checks else "No checks")]
             return "\n".join(
                 lines + ["Incomplete"] * (not run.stored.complete) + ["Configuration changed"] * (run.date in changes)
             )
@@ -200,7 +202,7 @@ class Pages:
             ("run", run.job_id, date_key(run.date, self.zone)),
             run=run,
             neighbours=neighbours,
-            verdicts=Counter(verdict(check["status"]) for check in checks),
+            verdicts=Counter(map(state_of, checks)),
             checks=checks[chosen],
             metrics=[row for metric_id in sorted(run.metrics)[chosen] for row in run.metrics[metric_id]],
             errors=errors,

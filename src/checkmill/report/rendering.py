@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from checkmill.report.runs import as_list, as_object, outcome, shown_metadata, verdict
+from checkmill.report.runs import as_list, as_object, outcome, shown_metadata, state_of
 from checkmill.version import __version__
 from checkmill.wording import counted, printable, show_number
 
@@ -61,7 +61,7 @@ def _environment() -> jinja2.Environment:
         visible_tips=lambda tips: [tip and (tip[0], _visible(tip[1])) for tip in tips],
         median=statistics.median,
         outcome=outcome,
-        verdict=verdict,
+        state_of=state_of,
         as_list=as_list,
         shown_metadata=shown_metadata,
         as_object=as_object,

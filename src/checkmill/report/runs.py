@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from checkmill.results import RunResult, Status
 from checkmill.secrets import masked
+from checkmill.storage.evidence import decode_marks
 from checkmill.storage.excerpts import CHECK_TABLES, Tally
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.tables import COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS, rank_of
@@ -35,7 +36,9 @@ class Run:
 
     @classmethod
     def from_store(cls, results: ResultSet) -> Self:
-        checks = (row for table in CHECK_TABLES for row in results.rows.get(table.name, ()))
+        marks = decode_marks(results.check_marks)
+        rows = (row for table in CHECK_TABLES for row in results.rows.get(table.name, ()))
+        checks = ({**row, **marks[row["check_id"]]} if row["check_id"] in marks else row for row in rows)
         metrics = (row for table in METRIC_TABLES for row in results.rows.get(table.name, ()))
         state = next(iter(results.rows.get(JOB_STATE.name, ())), {})
         return cls(results.job_id, results.run, _by_check(checks), _by_metric(metrics), state)
@@ -44,14 +47,13 @@ class Run:
     def from_result(cls, result: RunResult) -> Self:
         # Runs of one process share their job file, so there is no change of configuration to find.
         state = {"config": json.dumps({"jobDescription": result.job_state.config.get("jobDescription")})}
-        skipped = (f"{check_id} was skipped for lack of a storage." for check_id in result.skipped_checks)
         return cls(
             result.job_id,
             StoredRun(result.reference_date, result.execution_date, result.complete),
             _by_check(map(vars, result.checks)),
             _by_metric(map(vars, result.metric_records)),
             state,
-            (*result.problems, *skipped),
+            result.problems,
         )
 
     @property
@@ -91,6 +93,11 @@ def outcome(tally: Tally) -> str:
 def verdict(status: str | None) -> str:
     """An adopted store may hold any status, and none but `Success` passes."""
     return _VERDICTS.get(status, "error")
+
+
+def state_of(check: Row) -> str:
+    """Its verdict, with a check that is still learning apart from those that passed."""
+    return "learning" if check.get("is_learning") else verdict(check["status"])
 
 
 def as_list(value: str | Sequence[str] | None) -> list[str]:

@@ -38,6 +38,7 @@ class Source(Entry):
     needs_spark: ClassVar[bool] = False
     key_fields: tuple[Text, ...] = ()
     sensitive_columns: tuple[Text, ...] = ()
+    allow_empty: bool | None = None
     options: Pairs = ()
     persist: Annotated[str, one_of(*_STORAGE_LEVELS)] = "NONE"
     window_by: str | None = None

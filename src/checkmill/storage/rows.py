@@ -11,6 +11,7 @@ from checkmill.results import ErrorRow, RunResult, compact_json, json_and_hash, 
 from checkmill.secrets import masked
 from checkmill.settings import Settings
 from checkmill.storage.encryption import Cipher
+from checkmill.storage.evidence import encode_marks, encode_seen
 from checkmill.storage.tables import METRIC_ERRORS, TABLES, Kind, Table
 
 Row = dict[str, Any]
@@ -32,6 +33,9 @@ class ResultSet:
     run: StoredRun
     rows: Mapping[str, Sequence[Row]]
     """By table name. In an adopted set, rows may be from different executions."""
+    metrics_seen: str | None = None
+    """This and the next are as `storage.evidence` writes them. An excerpt has only the next."""
+    check_marks: str | None = None
 
 
 def result_set(run: RunResult, config: Mapping[str, Any], settings: Settings) -> ResultSet:
@@ -45,7 +49,7 @@ def result_set(run: RunResult, config: Mapping[str, Any], settings: Settings) ->
     rows = {table.name: [_encoded(table, each, stored) for each in table.records(run)] for table in TABLES}
     conceal = cipher.encrypt if cipher and encryption and encryption.encrypt_error_data else str
     rows[METRIC_ERRORS.name] = list(_error_rows(errors, stored, conceal))
-    return ResultSet(run.job_id, stored, rows)
+    return ResultSet(run.job_id, stored, rows, encode_seen(run.metrics.values()), encode_marks(run.checks))
 
 
 def _encoded(table: Table, record: object, run: StoredRun) -> Row:

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from checkmill.checks.base import MetricCheck
+from checkmill.checks.evidence import may_be_empty
 from checkmill.checks.load import LoadCheck
-from checkmill.config.dependencies import sources_of
+from checkmill.config.dependencies import needed_by, sources_of
 from checkmill.config.job import Job
 from checkmill.config.loading import Setup
 from checkmill.results import CheckResult
@@ -55,6 +57,10 @@ def window_setup(setup: Setup, shares: Mapping[str, Share], allows_empty: bool) 
     origins = sources_of(job, (each.id for each in (*job.regular_metrics, *job.trend_metrics, *job.composed_metrics)))
     present = {each.id for each in sources}
     skipped = set()
+    allowed = may_be_empty(job.regular_metrics, job.sources, setup.settings.enablers.allow_empty)
+
+    def has_allow_empty(check: MetricCheck | LoadCheck) -> bool:
+        return isinstance(check, MetricCheck) and all(m.id in allowed for m in needed_by(job, [check]).regular_metrics)
 
     def as_it_stands(check: MetricCheck | LoadCheck) -> MetricCheck | LoadCheck | None:
         own = [check.source] if isinstance(check, LoadCheck) else [s for m in check.metric_ids for s in origins[m]]
@@ -64,7 +70,11 @@ def window_setup(setup: Setup, shares: Mapping[str, Share], allows_empty: bool) 
         if empty and allows_empty and not faults:
             skipped.add(check.id)
             return None
-        return _unjudged(check, [*faults, *empty][0], tuple(dict.fromkeys(own))) if faults or empty else check
+        if not faults and (not empty or (present.issuperset(own) and has_allow_empty(check))):
+            return check
+        return _unjudged(
+            check, [*faults, *empty][0], source_id=tuple(dict.fromkeys(own)), is_in_empty_window=not faults
+        )
 
     job = replace(
         job,
@@ -90,17 +100,18 @@ def _for_window(source: Source, shares: Mapping[str, Share], setup: Setup) -> So
         kind="parquet",
         path=str(shares[source.id].file),
         key_fields=source.key_fields,
+        allow_empty=source.allow_empty,
         sensitive_columns=(*source.sensitive_columns, *shares[source.id].sensitive),
     )
 
 
-def _unjudged(check: MetricCheck | LoadCheck, reason: str, source_ids: tuple[str, ...]) -> MetricCheck | LoadCheck:
+def _unjudged(check: MetricCheck | LoadCheck, reason: str, **fields: Any) -> MetricCheck | LoadCheck:
     """One that stands in for the check, and gives `Error` whatever the metrics are."""
     if isinstance(check, LoadCheck):
-        result = check._result(None, reason, source_id=source_ids, expected=check.expected)
+        result = check._result(None, reason, expected=check.expected, **fields)
         return _UnjudgedLoad.model_construct(id=check.id, source=check.source, result=result)
     base, *compared = check.metric_ids or ("",)
-    result = check._result(None, reason, source_id=source_ids, base_metric=base, compared_metric=tuple(compared))
+    result = check._result(None, reason, base_metric=base, compared_metric=tuple(compared), **fields)
     return _Unjudged.model_construct(id=check.id, result=result)
 
 

@@ -77,7 +77,7 @@ def _shown(spell: Spell, run: RunResult, dates: DateTimeOptions) -> dict[str, An
         "label": "Could not be judged" if check.status is Status.ERROR else "Failed",
         "description": _shortened(check.description or ""),
         "message": _shortened(check.message),
-        "evidence": [_shortened(finding.text) for finding in run.findings(check)],
+        "evidence": [_shortened(finding.text) for finding in run.findings.get(check.check_id, ())],
         "since": since,
     }
 

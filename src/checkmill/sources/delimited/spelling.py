@@ -12,7 +12,7 @@ from checkmill.syntax.types import WHOLE_BITS, ColumnType
 DECIMAL_COMMA = r"\s*[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?\s*"
 _DECIMAL_POINT = DECIMAL_COMMA.replace(",", r"\.")
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
-_GROUPED = r"\s*[+-]?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?\s*"
+GROUPED = r"\s*[+-]?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?\s*"
 _IP_ADDRESS = r"\s*[0-9]+(?:\.[0-9]+){3}\s*"
 _NULL_MARKERS = ("na", "n/a", "#n/a", "null", "none", "nil", "nan", "\\n", "-", "--", "?", ".")
 _DAYS = (
@@ -52,10 +52,10 @@ def explain_misfit(misfit: str, sample: Sequence[str], column_type: ColumnType, 
 
 
 def doubt_about_numbers(sample: Sequence[str], separator: str) -> str | None:
-    """For a column of text, which metrics read as numbers with a decimal point."""
+    """For a column of text. Under a decimal comma, `1.234` is not unreadable to a metric, which takes it for 1.234."""
     if separator == ".":
-        return _other_separator(sample, separator) or _thousands(sample)
-    with_points = [value for value in sample if "." in value and re.fullmatch(_GROUPED, value)]
+        return None
+    with_points = [value for value in sample if "." in value and re.fullmatch(GROUPED, value)]
     if with_points and _most(sample, lambda value: re.fullmatch(r"[-+0-9.,\s]+", value)):
         return "some values seem to have points between their thousands, which are not read as such"
     return None
@@ -65,7 +65,7 @@ def doubt_about_json(sample: Sequence[str], column_type: ColumnType, options: Re
     """For the values at one key. JSON has no option for the spelling of numbers."""
     if column_type.is_temporal:
         return _doubt_about_dates(sample, column_type, options)
-    if not (column_type.is_exact or column_type.is_floating or column_type.kind == "string"):
+    if not (column_type.is_exact or column_type.is_floating):
         return None
     if _other_separator(sample, "."):
         fault = "most values have a decimal comma or one between thousands, which cannot be read"
@@ -89,7 +89,7 @@ def other_date_spelling(sample: Sequence[str], pattern: DatePattern) -> DateSpel
 def _thousands(sample: Sequence[str]) -> str | None:
     """Only the larger numbers have separators, so a few are enough, and they are those that weigh most."""
     others = [value for value in sample if not re.fullmatch(rf"\s*{_NUMBER}\s*", value)]
-    grouped = [value for value in others if re.fullmatch(_GROUPED, value) and not re.fullmatch(_IP_ADDRESS, value)]
+    grouped = [value for value in others if re.fullmatch(GROUPED, value) and not re.fullmatch(_IP_ADDRESS, value)]
     if len(grouped) * 2 <= len(others):
         return None
     if len(set(map(len, sample))) == 1 and not any("," in value for value in grouped):  # phone numbers and codes
@@ -107,7 +107,7 @@ def _other_separator(sample: Sequence[str], separator: str) -> str | None:
     telling = [value for value in sample if not re.fullmatch(r"\s*[+-]?[0-9]+\s*", value)]
     if not _most(telling, re.compile(regex).fullmatch):
         return None
-    if all(re.fullmatch(_GROUPED, value) for value in telling):
+    if all(re.fullmatch(GROUPED, value) for value in telling):
         return (
             f"most values have a {name}, either between thousands, which cannot be read, "
             f"or as a decimal {name}, which needs the option decimalSeparator={other}"
@@ -120,7 +120,7 @@ def _explain_number(misfit: str, sample: Sequence[str], column_type: ColumnType,
     if not re.fullmatch(rf"{_NUMBER}(?:[eE][+-]?[0-9]+)?", number):
         if re.fullmatch(f"{DECIMAL_COMMA}|{_DECIMAL_POINT}", misfit):
             return _other_separator(sample, separator) or "its decimal mark is not that of the option decimalSeparator"
-        if re.fullmatch(_GROUPED, misfit):
+        if re.fullmatch(GROUPED, misfit):
             return "it has separators between its thousands, which cannot be read"
         return "it is not a plain number"
     if "e" in number.lower() and column_type.is_exact:

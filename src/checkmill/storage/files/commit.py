@@ -41,7 +41,7 @@ class Draft:
         from checkmill.storage.files.parquet import archive
 
         staged = {staged_name(stamp, table): data for table, data in self._tables.items()}
-        return staged | {archive_name(stamp): archive(self._tables)}
+        return staged | {archive_name(stamp): archive(self._tables, self._results)}
 
 
 @dataclass(frozen=True)

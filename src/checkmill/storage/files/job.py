@@ -104,7 +104,7 @@ class JobFiles:
         try:
             data = self.read(name)
             rows = parquet.archived_rows(data) if parts is None else parquet.archived_parts(data, parts)
-            return ResultSet(self.id, entry.run, rows)
+            return ResultSet(self.id, entry.run, rows, **parquet.archived_evidence(data, whole=parts is None))
         except parquet.UNREADABLE:
             raise damaged(self.path(name)) from None
 

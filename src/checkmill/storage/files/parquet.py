@@ -1,4 +1,4 @@
-"""A result set as seven Parquet files, and those as one archive."""
+"""A result set as seven Parquet files, and those as one archive with the run's evidence."""
 
 import io
 import secrets
@@ -16,6 +16,7 @@ from checkmill.storage.tables import TABLES, Column, Kind, Table
 
 UNREADABLE = (pa.ArrowException, OSError, ValueError, KeyError, zipfile.BadZipFile)
 
+_EVIDENCE = ("check_marks", "metrics_seen")
 _TYPES = {Kind.DOUBLE: pa.float64(), Kind.BOOLEAN: pa.bool_(), Kind.TIMESTAMP: pa.timestamp("ms", "UTC")}
 
 
@@ -41,12 +42,22 @@ def table_files(results: ResultSet) -> dict[str, bytes]:
     return files
 
 
-def archive(files: Mapping[str, bytes]) -> bytes:
+def archive(files: Mapping[str, bytes], results: ResultSet) -> bytes:
     sink = io.BytesIO()
     with zipfile.ZipFile(sink, "w") as zipped:
         for table, data in files.items():
             zipped.writestr(zipfile.ZipInfo(f"{table}.parquet"), data)
+        for name in _EVIDENCE:
+            if text := getattr(results, name):
+                zipped.writestr(zipfile.ZipInfo(f"{name}.json"), text)
     return sink.getvalue()
+
+
+def archived_evidence(data: bytes, *, whole: bool) -> dict[str, str]:
+    """By field of `ResultSet`. Unless `whole`, what an excerpt has."""
+    with zipfile.ZipFile(io.BytesIO(data)) as zipped:
+        names = (name for name in _EVIDENCE[: None if whole else 1] if f"{name}.json" in zipped.namelist())
+        return {name: zipped.read(f"{name}.json").decode() for name in names}
 
 
 def archived_rows(data: bytes) -> dict[str, Sequence[Row]]:

@@ -44,7 +44,7 @@ class Excerpts:
         return found
 
     def sets(self, connection: sa.Connection, parts: Sequence[Part]) -> list[ResultSet]:
-        runs = self._runs(connection, self._schema.runs.c.exact_values)
+        runs = self._runs(connection, *self._schema.runs.c["exact_values", "check_marks"])
         rows: dict[tuple[str, datetime], dict[str, list[Row]]] = {
             (job_id, run.reference_date): {part.table.name: [] for part in parts} for job_id, run, _ in runs
         }
@@ -52,9 +52,9 @@ class Excerpts:
             for key, found in self._rows(connection, part):
                 if key in rows:  # rows that Checkita wrote after the adoption have no run
                     rows[key][part.table.name] += found
-        for job_id, run, (exact_values,) in runs:
+        for job_id, run, (exact_values, _) in runs:
             decode(self._database, rows[job_id, run.reference_date], exact_values)
-        return [ResultSet(job_id, run, rows[job_id, run.reference_date]) for job_id, run, _ in runs]
+        return [ResultSet(job, run, rows[job, run.reference_date], check_marks=marks) for job, run, (_, marks) in runs]
 
     def _rows(self, connection: sa.Connection, part: Part) -> Iterator[tuple[tuple[str, datetime], list[Row]]]:
         """By job and date. A date is converted once for its run, since doing so for each row takes much of the time."""

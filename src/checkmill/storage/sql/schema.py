@@ -8,7 +8,7 @@ from checkmill.databases.base import Database
 from checkmill.storage.sql.doubles import has_result
 from checkmill.storage.tables import RUN_COLUMNS, TABLES, Column, Kind
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Oldest first. Listed here so that a current store is recognised without loading Alembic."""
 VERSION_TABLE = "checkmill_version"
 
@@ -28,8 +28,9 @@ class Schema:
             date = table.c.reference_date if database.reads_indexes_backwards else table.c.reference_date.desc()
             sa.Index(f"checkmill_{kind}_history", table.c.job_id, table.c.metric_id, date, quote=True, **options)
 
-        job, exact = Column("job_id", Kind.ID), Column("exact_values", Kind.OBJECT, nullable=True)
-        self.runs = self._table("checkmill_runs", (*RUN_COLUMNS, Column("is_complete", Kind.BOOLEAN), exact), run)
+        job = Column("job_id", Kind.ID)
+        notes = (Column(name, Kind.OBJECT, nullable=True) for name in ("exact_values", "metrics_seen", "check_marks"))
+        self.runs = self._table("checkmill_runs", (*RUN_COLUMNS, Column("is_complete", Kind.BOOLEAN), *notes), run)
         self.jobs = self._table("checkmill_jobs", (job, Column("alerts", Kind.OBJECT)), ("job_id",), "changes")
         message = (job, Column("message_id", Kind.ID), Column("delivery", Kind.OBJECT), Column("body", Kind.TEXT))
         self.outbox = self._table("checkmill_outbox", message, ("job_id", "message_id"), "position")

@@ -55,9 +55,8 @@ class SQLStore:
         runs, run = self._schema.runs, results.run
         rows, exact_values = encode(self._database, results)
         key = {"job_id": results.job_id, "reference_date": run.reference_date}
-        rows[runs.name] = [
-            key | {"execution_date": run.execution_date, "is_complete": run.complete, "exact_values": exact_values}
-        ]
+        notes = {"exact_values": exact_values, "metrics_seen": results.metrics_seen, "check_marks": results.check_marks}
+        rows[runs.name] = [key | {"execution_date": run.execution_date, "is_complete": run.complete} | notes]
 
         def save(connection: sa.Connection) -> bool:
             job = Job(connection, self._schema, results.job_id)
@@ -101,7 +100,8 @@ class SQLStore:
                 return None
             rows = {name: rows_of(connection, table) for name, table in self._schema.results.items()}
             decode(self._database, rows, run.exact_values)
-            return ResultSet(job_id, StoredRun(run.reference_date, run.execution_date, run.is_complete), rows)
+            stored = StoredRun(run.reference_date, run.execution_date, run.is_complete)
+            return ResultSet(job_id, stored, rows, run.metrics_seen, run.check_marks)
 
         return self._transaction(load)
 

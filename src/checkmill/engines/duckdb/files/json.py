@@ -21,9 +21,9 @@ from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.records.entries import JSON_OPTIONS, JsonSource
 from checkmill.sources.records.json_files import TOO_LARGE, JsonFile, open_json, texts_at
-from checkmill.sources.records.json_types import Slot, show_json_path, spellings
+from checkmill.sources.records.json_types import Slot, spellings
 from checkmill.syntax.sql import Expr, any_of, call, column, literal, named, select, sql
-from checkmill.syntax.types import STRING, Column, ColumnType
+from checkmill.syntax.types import Column, ColumnType
 from checkmill.wording import counted, did_you_mean, listing
 
 _FAULT = "fault"
@@ -68,8 +68,6 @@ class JsonFormat:
         outputs = [named(values[each], f"c{place}") for place, each in enumerate(wanted)]
         stored = self._workspace.store(scan.select([*outputs, named(fault, _FAULT)]))
         self._settle(stored, opened, reader.misfits)
-        if root.is_inferred and opened:
-            self._doubt_numbers(opened[0], replace(root, inner=tuple(slots)))
         outputs = [named(column(f"c{place}"), each.sql_name) for place, each in enumerate(wanted)]
         return select(outputs or [literal(1)], stored)
 
@@ -136,14 +134,6 @@ class JsonFormat:
             self._workspace.notify(f"{counted(count, 'bad record')} {outcome}. The first: {first}")
         if tallies and mode == DROPMALFORMED:
             self._session.fetch(exp.Delete(this=stored, where=exp.Where(this=present(column(_FAULT)))))
-
-    def _doubt_numbers(self, file: JsonFile, root: Slot) -> None:
-        """Metrics read text as numbers, and pass over what is spelt otherwise."""
-        paths = [path for path, slot in root.walk() if slot.type == STRING]
-        records = file.first_records() if paths else []
-        for path in paths:
-            if doubt := doubt_about_json(texts_at(records, path), STRING, self._options):
-                self._workspace.notify(f"{file.name}, key '{show_json_path(path)}': {doubt}")
 
     def _in_words(self, file: JsonFile, misfit: Misfit | None) -> str | None:
         if misfit is None:

@@ -1,0 +1,75 @@
+"""Say how unreadable cells seem to be written, and what reads that, without quoting any."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from checkmill.sources.delimited.spelling import DECIMAL_COMMA, GROUPED, is_null_marker, other_date_spelling
+from checkmill.syntax.dates import DatePattern
+
+_MOST_NAMED = 2
+_DIGITS = r"[0-9][0-9.,' \xa0\u202f]*"
+_SIGNS = r"(?:[A-Z]{0,3}[$€£¥₹₽₩₪₺¢])"
+_MEND = "which replace() in a select source can mend"
+_NUMBERS = (
+    (
+        rf"(?={DECIMAL_COMMA}$){GROUPED}",
+        "with a comma, either between thousands or as a decimal comma, which needs the option decimalSeparator=,",
+    ),
+    (DECIMAL_COMMA, "with a decimal comma, which needs the option decimalSeparator=, on a delimited file"),
+    (rf"(?![0-9]+(?:\.[0-9]+){{3}}$){GROUPED}", f"with separators between their thousands, {_MEND}"),
+    (rf"\({_SIGNS}?{_DIGITS}{_SIGNS}?\)", "in brackets, as accountants write negative amounts"),
+    (rf"{_DIGITS}-", "with a trailing minus sign"),
+    (rf"[−–]\s*{_DIGITS}", f"with a dash for a minus sign, {_MEND}"),
+    (rf"[-+]?{_SIGNS}\s*[-+]?{_DIGITS}|[-+]?{_DIGITS}{_SIGNS}", f"with a currency sign, {_MEND}"),
+    (rf"[-+]?{_DIGITS}%", f"with a percent sign, {_MEND}"),
+    (rf"[-+]?{_DIGITS}[^\W\d]{{1,8}}\.?|[A-Z]{{3}}\s*[-+]?{_DIGITS}", f"with a unit or a currency code, {_MEND}"),
+    ("(?i)true|false", "as true and false, which count as 1 and 0 once a schema declares the column a boolean"),
+)
+# Each spans the years from about 1973 to 2200.
+_COUNTS_OF_TIME = (
+    (2.6e4, 1.1e5, "as a spreadsheet's serial dates, which date_add('1899-12-30', int({}))"),
+    (1e8, 7e9, "as seconds since 1970, which timestamp_seconds(long({}))"),
+    (1e11, 7e12, "as milliseconds since 1970, which timestamp_millis(long({}))"),
+    (1e14, 7e15, "as microseconds since 1970, which timestamp_micros(long({}))"),
+    (1e17, 7e18, "as nanoseconds since 1970, which timestamp_micros(long({}) div 1000)"),
+)
+
+
+def number_spelling(sample: Sequence[str]) -> str | None:
+    def kind(text: str) -> str | None:
+        return _gap(text) or next((words for regex, words in _NUMBERS if re.fullmatch(regex, text.strip())), None)
+
+    return _commonest(list(map(kind, sample)))
+
+
+def date_spelling(sample: Sequence[str], pattern: DatePattern, column: str, *, in_filter: bool) -> str | None:
+    written = column if re.fullmatch(r"[\w.]+", column) else f"`{column}`"
+    kinds = [_gap(text) for text in sample]
+    dates = [text for text, kind in zip(sample, kinds, strict=True) if not kind]
+    if found := other_date_spelling(dates, pattern):
+        patterns = [f'to_timestamp({written}, "{each}")' if in_filter else f'"{each}"' for each in found.patterns]
+        remedy = f"{'use' if in_filter else 'set params.dateFormat to'} {' or '.join(patterns)}"
+        return f"they seem to be written {found.order}; {remedy}"
+    return _commonest([kind or _count_of_time(text, written) for text, kind in zip(sample, kinds, strict=True)])
+
+
+def _gap(text: str) -> str | None:
+    if not text.strip():
+        return "as blank text, which is not null"
+    return "as markers of a missing value, which the option nullValue can name" if is_null_marker(text) else None
+
+
+def _count_of_time(text: str, column: str) -> str | None:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    found = next((words for least, most, words in _COUNTS_OF_TIME if least <= number <= most), None)
+    return found and f"{found.format(column)} in a select source converts"
+
+
+def _commonest(kinds: Sequence[str | None]) -> str | None:
+    named = [kind for kind, _ in Counter(filter(None, kinds)).most_common(_MOST_NAMED)]
+    return f"they seem to be written {'; and '.join(named)}" if named else None
