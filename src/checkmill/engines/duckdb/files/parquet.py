@@ -35,7 +35,6 @@ _CHUNKS = """select column_id, least(nullif(dictionary_page_offset, 0), nullif(d
         total_compressed_size, bloom_filter_offset, bloom_filter_length,
         column_index_offset, column_index_length, offset_index_offset, offset_index_length
     from parquet_metadata($paths)"""
-_ENCRYPTED = "is encrypted, and Checkmill takes no keys; give it a decrypted copy"
 _SLACK = 100  # early writers left a dictionary's header out of a chunk's size
 _QUOTED_PATH = re.compile(r""" (?:file )?(?:'.*'|".*")""")
 
@@ -82,7 +81,7 @@ class ParquetFormat:
         if self._damages is None:
             found = (self._damage(shape, own) for shape, used in self._used.items() for own in used)
             self._damages = [each for each in found if each]
-        return next((each for each in self._damages if _without_path(each.__cause__) == _without_path(failure)), None)
+        return next((each for each in self._damages if str(each).endswith(_reason(failure, ""))), None)
 
     def _damage(self, shape: Shape, own: Column) -> DataError | None:
         def scan(files: Sequence[DataFile]) -> object:
@@ -161,17 +160,17 @@ def _blaming(files: Sequence[DataFile], action: Callable[[Sequence[DataFile]], _
     except DataError as error:
         if len(files) == 1:
             with files[0].open_stored():  # raises a plainer error if the file is gone or forbidden
-                is_encrypted = "is encrypted" in str(error).replace(files[0].name, "")  # as DuckDB says
-                reason = _ENCRYPTED if is_encrypted else f"{fault}: {_without_path(error)}"
-                raise DataError(f"{files[0].name} {reason}") from error
+                raise DataError(f"{files[0].name} {_reason(error, f'{fault}: ')}") from error
         _blaming(files[: len(files) // 2], action, fault)
         _blaming(files[len(files) // 2 :], action, fault)
         raise
 
 
-def _without_path(error: BaseException | None) -> str:
-    """It may be that of a working copy."""
-    return printable(_QUOTED_PATH.sub("", str(error)).rstrip(": "))
+def _reason(error: DataError, fault: str) -> str:
+    """From DuckDB's message, without the path, which may be that of a working copy."""
+    if "is encrypted" in str(error):
+        return "is encrypted, and Checkmill takes no keys; give it a decrypted copy"
+    return fault + printable(_QUOTED_PATH.sub("", str(error)).rstrip(": "))
 
 
 def _with_footer(file: DataFile) -> Path:
