@@ -22,7 +22,10 @@ _UNDECLARABLE = ("binary", "array", "map", "struct", "void", "other")
 
 def suggest(subject: Subject, probe: Probe) -> str:
     relation = probe.open(subject)
-    rows, columns = profile(subject, relation, probe)
+    rows, columns, left_out = profile(subject, relation, probe)
+    for note in left_out:
+        _log.warning("%s", note)
+    subject = replace(subject, notes=[*subject.notes, *left_out])
     key = find_key(subject, rows, columns, probe)
     rules = list(rules_for(rows, columns, key))
     if not key and columns:

@@ -62,13 +62,14 @@ class Profile:
         return is_personal(self.name, self.commonest)
 
 
-def profile(subject: Subject, relation: Relation, probe: Probe) -> tuple[int, list[Profile]]:
-    """The number of rows, and the columns that can be measured. A struct's fields count as columns."""
-    columns = [
-        Profile(name, kind, name in subject.partitions)
-        for name, kind in _leaves(relation.columns, "")
-        if _can_be_named(name, kind, relation)
-    ]
+def profile(subject: Subject, relation: Relation, probe: Probe) -> tuple[int, list[Profile], list[str]]:
+    """The number of rows, the columns that can be measured, and a note on each other. A struct's fields are columns."""
+    columns, left_out = [], []
+    for name, kind in _leaves(relation.columns, ""):
+        if obstacle := _obstacle(name, kind, relation):
+            left_out.append((name, obstacle))
+        else:
+            columns.append(Profile(name, kind, name in subject.partitions))
     nulls = [metric("nullValues", each.name) for each in columns]
     tops = {
         each.name: metric("topN", each.name, targetNumber=MOST_CATEGORIES + 1)
@@ -87,9 +88,11 @@ def profile(subject: Subject, relation: Relation, probe: Probe) -> tuple[int, li
             ranks = [rank for rank in answers[tops[each.name]] if rank.is_rank] if each.name in tops else []
             each.commonest = {rank.additional_result or "": round(rank.result * each.present) for rank in ranks}
             measured.append(each)
+        else:
+            left_out.append((each.name, answers[asked][0].additional_result or "it cannot be read"))
     _find_formats(subject, [each for each in measured if each.type == STRING and each.commonest], probe)
     _find_ranges(subject, [each for each in measured if each.is_number and each.present], probe)
-    return int(rows), measured
+    return int(rows), measured, [f"The column '{name}' has no check: {why}" for name, why in dict.fromkeys(left_out)]
 
 
 def _leaves(columns: Sequence[Column], prefix: str) -> Iterator[tuple[str, ColumnType]]:
@@ -100,11 +103,14 @@ def _leaves(columns: Sequence[Column], prefix: str) -> Iterator[tuple[str, Colum
             yield prefix + column.name, column.type
 
 
-def _can_be_named(name: str, kind: ColumnType, relation: Relation) -> bool:
+def _obstacle(name: str, kind: ColumnType, relation: Relation) -> str | None:
+    """Why no metric can read the column, if none can."""
+    if not name:
+        return "it has no name"
     try:
-        return bool(name) and relation.locate(name).type == kind
-    except DataError:
-        return False
+        return None if relation.locate(name).type == kind else "another column has the same name"
+    except DataError as error:
+        return str(error)
 
 
 def _find_formats(subject: Subject, columns: Sequence[Profile], probe: Probe) -> None:

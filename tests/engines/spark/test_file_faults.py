@@ -67,8 +67,7 @@ def test_deep_json_is_text_and_then_refused(read, tmp_path):
         return read("spark", {"kind": "json", "path": str(tmp_path / "in.json")})
 
     assert read_nested(200)[0] == ["a " + "array<" * 30 + "string" + ">" * 30]
-    assert "nested too deeply for its types to be inferred" in read_nested(900)
-    assert "line 1: the record is nested more deeply than the limit of 500 levels" in read_nested(100_000)
+    assert "in.json is nested more deeply than the limit of 500 levels" in read_nested(900)
 
 
 def test_a_header_of_too_many_columns_is_refused(agreed):

@@ -13,6 +13,7 @@ from checkmill.engines.spark.files.faults import Parsed, parse
 from checkmill.engines.spark.files.heads import Head, check_local_records, check_utf8_marks, starts
 from checkmill.engines.spark.files.lines import charset, is_wide, separate_lines, whole_files
 from checkmill.engines.spark.files.listing import FOLDERS, File, Files
+from checkmill.engines.spark.files.nesting import check_nesting
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import project
 from checkmill.errors import DataError
@@ -104,6 +105,8 @@ class JsonFormat:
                 f"Spark cannot find the columns of {odd.name}, as it is in UTF-16 or UTF-32 "
                 "and its path has one of * ? [ {; give the source a schema"
             )
+        for (encoding, is_whole), files in self._groups.items():
+            check_nesting(files, (whole_files if is_whole else separate_lines)(files, encoding))
         frames = [files.load("json", _inference_options(*layout)) for layout, files in self._groups.items()]
         merged = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), frames)
         try:
