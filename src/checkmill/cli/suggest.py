@@ -15,13 +15,25 @@ from checkmill.errors import ConfigError
 _OWN_PLACE = re.compile(r"^the jobConfig mapping: (jobConfig\.sources\.\w+\[0\][.:] ?)?")
 
 
+def _only(option: str, given: list[str] | None) -> str | None:
+    if given and given[1:]:
+        raise ConfigError(
+            f"{option} is given {len(given)} times, but a job is suggested for one table; run it for each"
+        )
+    return given[0] if given else None
+
+
 def suggest(
     path: Annotated[str | None, typer.Argument(metavar="PATH", help="A file, a folder or a glob.")] = None,
     job_config: Annotated[
         list[str] | None, typer.Option("-j", "--job-config", metavar="FILES", help="Files that hold the connection.")
     ] = None,
-    connection: Annotated[str | None, typer.Option(metavar="ID", help="The connection of a table.")] = None,
-    table: Annotated[str | None, typer.Option(metavar="NAME", help="A table to profile, in place of a path.")] = None,
+    connections: Annotated[
+        list[str] | None, typer.Option("--connection", metavar="ID", help="The connection of a table.")
+    ] = None,
+    tables: Annotated[
+        list[str] | None, typer.Option("--table", metavar="NAME", help="One table to profile, in place of a path.")
+    ] = None,
     kind: Annotated[
         str | None, typer.Option(metavar="NAME", help="delimited, json, parquet, orc or avro. Default: guessed.")
     ] = None,
@@ -52,6 +64,7 @@ def suggest(
     options.set_verbosity(verbosity)
     warn_only_once()
     variables = options.variables_of(extra_vars)
+    connection, table = _only("--connection", connections), _only("--table", tables)
     of_table, of_file = (job_config, connection, table), (path, kind, header is not None)
     if not (path and not any(of_table)) and not (all(of_table) and not any(of_file)):
         raise ConfigError("give either a path and its options, or -j CONNECTIONS.conf --connection ID --table NAME")

@@ -38,6 +38,8 @@ class Catalog:
         self._lineages: dict[str, Lineage] = {}
         self._wanted: dict[str, set[str]] = {}
         self._failures: dict[str, str] = {}
+        self.causes: dict[str, DataError] = {}
+        """Of the sources that cannot be read."""
         self.problems: list[str] = []
 
     def open(
@@ -49,7 +51,7 @@ class Catalog:
             self.engine.release(self._relations.pop(source_id))
         self._sources, self._contexts = {each.id: each for each in sources}, contexts
         self._reusable, self._opened, self._lineages, self._failures, self.problems = set(), {}, {}, {}, []
-        self._wanted = {each.id: set() for each in sources}
+        self._wanted, self.causes = {each.id: set() for each in sources}, {}
         for source in sources:
             try:
                 self._opened[source.id] = self._open(source, frames)
@@ -135,6 +137,7 @@ class Catalog:
     def _fail(self, source_id: str, error: DataError) -> None:
         log_failure(_log, f"Source '{source_id}'", error)
         self._reusable.discard(source_id)
+        self.causes.setdefault(source_id, error)
         if str(error) in [self._failures.get(parent) for parent in self._parents(source_id)]:
             self._failures[source_id] = str(error)
         else:

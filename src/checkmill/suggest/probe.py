@@ -85,8 +85,10 @@ class Probe:
     def run(self, job: Mapping[str, Any]) -> RunResult:
         """Raises `DataError` if the source cannot be read."""
         result = evaluate(self._load(dict(job)), self._catalog, {}, None, 0, lambda _: None)
-        try:
-            self._catalog[SOURCE_ID]
-        except DataError as error:
-            raise DataError(str(error).replace(f"source '{SOURCE_ID}'", "the source", 1)) from None
+        if cause := self._catalog.causes.get(SOURCE_ID):
+            raise DataError(f"the source cannot be read: {cause}")
         return result
+
+    def forget(self) -> None:
+        """The source will be read again, and give its warnings again."""
+        self._catalog.open((), {}, {})

@@ -69,7 +69,9 @@ def file_subject(path: str, kind: str | None, header: bool | None, options: Sequ
     if kind != "delimited":
         return subject
     with _without_notices():  # most would be about options that are yet to be set
-        return _with_spelling(_with_layout(subject, header, probe), probe)
+        subject = _with_spelling(_with_layout(subject, header, probe), probe)
+    probe.forget()
+    return subject
 
 
 def _suffix(name: str) -> str:
