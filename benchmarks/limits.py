@@ -15,8 +15,9 @@ from pathlib import Path
 
 import fastavro
 import pyarrow as pa
+from pyarrow import parquet
 
-MOST_SECONDS, MOST_SECONDS_FOR_DATA = 2, 5
+MOST_SECONDS, MOST_SECONDS_FOR_DATA, MOST_SECONDS_FOR_CELLS = 2, 5, 10
 
 
 def doubling(first, form):
@@ -85,6 +86,40 @@ FILES = {
 }
 
 
+# A metric, the columns that it reads, the exit code, and what the results say.
+CELLS = {
+    "a regex of 0.1 s on every cell": (
+        {"regexMatch": {"columns": ["a"], "params": {"regex": r"(a|aa)+\1"}}},
+        lambda: {"a": [f"{'a' * 27}b{n}" for n in range(100_000)]},
+        3,
+        "5 seconds behind",
+    ),
+    "edit distance of 100,000 letters": (
+        {"levenshteinDistance": {"columns": ["a", "b"], "params": {"threshold": 3}}},
+        lambda: {"a": ["a" * 100_000], "b": ["b" * 100_000]},
+        3,
+        "limit of 100,000,000",
+    ),
+    "topN values of 10 MB": ({"topN": {"columns": ["a"]}}, lambda: {"a": huge_cells()}, 0, "[cut from 10000001 "),
+    "error rows of 10 MB": (
+        {"castedNumber": {"columns": ["a"]}},
+        lambda: {"a": huge_cells()},
+        0,
+        "[cut from 10000001 ",
+    ),
+}
+
+
+def huge_cells():
+    return [f"{'x' * 10_000_000}{n}" for n in range(3)]
+
+
+def measuring(metrics):
+    regular = {name: [{"id": "m", "source": "t", **keys}] for name, keys in metrics.items()}
+    sources = {"file": [{"id": "t", "kind": "parquet", "path": "data"}]}
+    return json.dumps({"jobConfig": {"jobId": "big", "sources": sources, "metrics": {"regular": regular}}})
+
+
 def cap_memory():
     resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 
@@ -116,6 +151,11 @@ def main():
             job.write_text(reading(kind))
             Path(folder, "data").write_bytes(content())
             met.append(is_refused(name, ["run", "-j", job], folder, 3, limit, MOST_SECONDS_FOR_DATA))
+        for name, (metrics, columns, exit_code, limit) in CELLS.items():
+            job.write_text(measuring(metrics))
+            parquet.write_table(pa.table(columns()), Path(folder, "data"))
+            arguments = ["run", "-j", job, "--json", "-"]
+            met.append(is_refused(name, arguments, folder, exit_code, limit, MOST_SECONDS_FOR_CELLS))
     sys.exit(not all(met))
 
 

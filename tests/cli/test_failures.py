@@ -113,10 +113,10 @@ def test_an_unwritable_report(project):
 
 @pytest.mark.parametrize(("stop", "code", "word"), [(signal.SIGINT, 130, "Ctrl-C"), (signal.SIGTERM, 143, "SIGTERM")])
 def test_a_signal_during_the_scan(project, history, stop, code, word):
-    rows = "select i as id, repeat(md5(i::text), 40) as email from range(20000) numbers(i)"
+    rows = "select i as id, repeat(md5(i::text), 40) as email, reverse(email) as other from range(20000) numbers(i)"
     duckdb.connect().execute(f"copy ({rows}) to 'slow.parquet'")
     project.edit("job.conf", "delimited, path: orders.csv, header: true", "parquet, path: slow.parquet")
-    slow = "levenshteinDistance: [{id: slow, source: orders, columns: [email, email], params.threshold: 1}]"
+    slow = "levenshteinDistance: [{id: slow, source: orders, columns: [email, other], params.threshold: 1}]"
     project.edit("job.conf", "rowCount:", f"{slow}\nrowCount:")
     (project.path / "scratch").mkdir()
     arguments = ("run", "-a", "app.conf", "-j", "job.conf", "-d", "2026-01-31", "-v", "debug")

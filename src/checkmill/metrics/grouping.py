@@ -12,6 +12,7 @@ from checkmill.engines.cells import compare, only_if, present
 from checkmill.engines.protocol import Distributed, Primitives
 from checkmill.engines.scan import Scan
 from checkmill.metrics.definition import Commonest, Distinct
+from checkmill.metrics.long_texts import LONGEST_RANKED, cut_to
 from checkmill.syntax.sql import Expr, call, column, named, sql
 
 # Neighbouring integers share a group, each as one bit. Dense ids then make 32 times fewer groups.
@@ -20,7 +21,7 @@ _BITMAPS = """
 select "value" >> 5 as "mark", $kinds as "kinds", count(*) as "times" from $rows group by "value" >> 5
 """
 _VALUES = 'select $mark as "mark", 1 as "kinds", count(*) as "times" from $rows group by "value"'
-_RANKING = 'select max("label"), count(*) from $rows group by "value" order by count(*) desc, "value" limit $limit'
+_RANKING = 'select $label, count(*) from $rows group by "value" order by count(*) desc, "value" limit $limit'
 _FIRST = 'select *, $position as "position" from (select * from $rows limit $enough)'
 _FIRST_IF_DISTRIBUTED = 'select * from (select *, $position as "position" from $rows) order by "position" limit $enough'
 _REPEATS = """
@@ -46,7 +47,8 @@ class Grouping:
 
     def ranking(self, need: Commonest) -> Expr:
         rows = self.scan.select([named(need.value, "value"), named(need.label, "label")], present(need.value))
-        return sql(_RANKING, rows=exp.Subquery(this=rows), limit=need.limit)
+        label = cut_to(LONGEST_RANKED, call("max", column("label")))
+        return sql(_RANKING, label=label, rows=exp.Subquery(this=rows), limit=need.limit)
 
     def distinct(self, need: Distinct, most_marks: int) -> Expr:
         """The number of values; then, if the engine can give them at no cost, a list of marks of repeats."""

@@ -26,6 +26,7 @@ from checkmill.metrics.definition import (
 )
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.grouping import Grouping
+from checkmill.metrics.long_texts import LONGEST_IN_ERROR, cut_to
 from checkmill.metrics.unreadable import Suspect, could_be_counted, suspects
 from checkmill.secrets import MASK
 from checkmill.syntax.expressions import Condition
@@ -173,9 +174,14 @@ class Planner:
         for name in names:
             first_names.setdefault(self._relation.locate(name), name)
         return {
-            name: literal(MASK) if self._is_sensitive(column) else call("coalesce", self.cell(column).text, "")
+            name: literal(MASK) if self._is_sensitive(column) else _in_error_row(self.cell(column))
             for column, name in first_names.items()
         }
+
+
+def _in_error_row(cell: Cell) -> Expr:
+    is_short = cell.type.is_exact or cell.type.is_floating or cell.type.is_temporal
+    return call("coalesce", cell.text if is_short else cut_to(LONGEST_IN_ERROR, cell.text), "")
 
 
 def _planned(fault: Fault, seen: Expr | None, row_data: dict[str, Expr]) -> PlannedFault:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
+from checkmill.deadline import TimeLimitError
 from checkmill.engines.catalog import OpenSource
 from checkmill.engines.protocol import Engine
 from checkmill.engines.tracebacks import log_failure
@@ -16,6 +17,7 @@ from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.findings import RowsAtFault
 from checkmill.metrics.isolation import isolating_failures
 from checkmill.metrics.planner import SOURCE_ROWS, PlannedMetric, Planner, Question
+from checkmill.metrics.slow_regexes import refuse_slow_regex
 from checkmill.metrics.unreadable import Suspect, samples
 from checkmill.results import MetricResult, Seen
 from checkmill.secrets import MASK
@@ -41,7 +43,8 @@ class Measured:
         """For a fault of the metric itself, rather than of its source."""
         log_failure(_log, f"Metric '{entry.id}'", error)
         self.add_broken(entry, str(error))
-        self.problems.append(f"Metric '{entry.id}' on source '{entry.source}' failed: {error}")
+        if not isinstance(error, TimeLimitError):  # which the run tells once
+            self.problems.append(f"Metric '{entry.id}' on source '{entry.source}' failed: {error}")
 
 
 class SourceMetrics:
@@ -84,7 +87,7 @@ class SourceMetrics:
     def compute(self, error_limit: int) -> None:
         faults = (metric.in_error.rows for metric in self._planned if metric.in_error)
         repeating = [rows.of for rows in faults if isinstance(rows, Repeats)]
-        waiting = self._planned
+        waiting = [each for each in self._planned if self._is_quick_enough(each)]
         while waiting:
             for batch in self._planner.batches(waiting, self._answers):
                 most_marks = error_limit if batch[0] in repeating else 0
@@ -103,6 +106,14 @@ class SourceMetrics:
             metric_id: (metric, records[0].error_count or 0) for metric_id, (metric, records) in self._finished.items()
         }
         return RowsAtFault(self._engine, self._planner, self._source, counts, self._answers, self._measured.problems)
+
+    def _is_quick_enough(self, metric: PlannedMetric) -> bool:
+        try:
+            refuse_slow_regex(self._engine, self._planner, metric)
+        except DataError as error:
+            self._measured.add_failed(metric.entry, error)
+            return False
+        return True
 
     def _finish(self, metric: PlannedMetric) -> PlannedMetric | None:
         """Record the metric, or give it back with more questions."""

@@ -1,15 +1,20 @@
 """Metrics that count the rows whose cells, taken together, meet a condition."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from pydantic import Field, ValidationInfo, field_validator
 
 from checkmill.engines.cells import DOUBLE, compare, only_if, present
-from checkmill.metrics.definition import Count, Definition, Fault, Inputs, Measure, Reads, metric, subject
+from checkmill.errors import DataError
+from checkmill.metrics.definition import Count, Definition, Fault, Inputs, Measure, Reads, metric, negation, subject
 from checkmill.model import PatternField
 from checkmill.syntax.dates import DEFAULT_CELL_PATTERN
 from checkmill.syntax.sql import Expr, all_of, call, cast, sql
-from checkmill.wording import show_number
+from checkmill.wording import counted, show_number
+
+_MOST_COMPARED = 100_000_000
+"""Pairs of characters, for the edit distance of one row. They take a fifth of a second."""
 
 
 class RowCondition(Definition):
@@ -100,12 +105,35 @@ class LevenshteinDistance(RowCondition):
         return f"have {'a normalized' if self.normalize else 'an'} edit distance below {show_number(self.threshold)}"
 
     def condition(self, inputs: Inputs) -> Expr:
-        texts = [inputs.share(_folded(cell.text)) for cell in inputs.cells]
-        distance = cast(call("levenshtein", *texts), DOUBLE)
+        first, second = texts = _folded_texts(inputs)
+        edits = only_if(negation(_are_too_long(inputs)), call("levenshtein", *texts))
+        distance = cast(sql("case when $a = $b then 0 else $edits end", a=first, b=second, edits=edits), DOUBLE)
         if self.normalize:
             longer = call("greatest", *(call("length", text) for text in texts), 1)
             distance = sql("$distance / $longer", distance=distance, longer=longer)
         return compare(distance, "<", cast(repr(self.threshold), DOUBLE))
+
+    def measure(self, inputs: Inputs) -> Measure:
+        def finish(rows: int, too_long: int) -> int:
+            if too_long:
+                raise DataError(
+                    f"in {counted(too_long, 'row')} the lengths of the two texts multiply to more than the limit of "
+                    f"{_MOST_COMPARED:,} for an edit distance; leave such rows out with a filter on length()"
+                )
+            return rows
+
+        measure = super().measure(inputs)
+        return replace(measure, needs=[*measure.needs, Count(_are_too_long(inputs))], finish=finish)
+
+
+def _are_too_long(inputs: Inputs) -> Expr:
+    first, second = _folded_texts(inputs)
+    pairs = sql("cast($a as bigint) * $b", a=call("length", first), b=call("length", second))
+    return inputs.share(all_of([compare(pairs, ">", _MOST_COMPARED), sql("$a <> $b", a=first, b=second)]))
+
+
+def _folded_texts(inputs: Inputs) -> list[Expr]:
+    return [inputs.share(_folded(cell.text)) for cell in inputs.cells]
 
 
 def _folded(text: Expr) -> Expr:

@@ -13,6 +13,7 @@ from checkmill.engines.spark.kinds import Guesses
 from checkmill.engines.spark.quantiles import quantile
 from checkmill.engines.spark.session import Session
 from checkmill.engines.spark.sums import exact_sum
+from checkmill.engines.spark.timing import ends_within
 from checkmill.errors import DataError
 from checkmill.syntax.expressions import Condition
 from checkmill.syntax.regex import JavaRegex
@@ -36,6 +37,9 @@ class SparkPrimitives(Distributed):
         # The regex may end inside \Q, or inside a comment, either of which would swallow the bracket.
         ending = (r"\E" if _OPEN_QUOTE.fullmatch(regex.text) else "") + ("(?x)\n" if "#" in regex.text else "")
         return call("rlike", text, rf"\A(?:{regex.text}{ending})\z")
+
+    def ends_within(self, query: Expr, seconds: float) -> bool:
+        return ends_within(self._session, query, seconds)
 
     def is_among(self, text: Expr, domain: Sequence[str]) -> Expr:
         return sql("$text in ($domain)", text=text, domain=domain)
