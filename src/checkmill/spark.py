@@ -1,7 +1,6 @@
 """The process's Spark session, which the Spark engine, Hive storage and Hive targets share."""
 
 import atexit
-import logging
 import os
 import re
 import shutil
@@ -14,10 +13,8 @@ from typing import Any
 
 from checkmill.errors import CheckmillError, missing_extra
 from checkmill.scratch import ScratchFolder
-from checkmill.secrets import MASK, SECRET_NAME, masked_url
+from checkmill.secrets import secrets_among, without_partitions, without_secrets
 from checkmill.settings import Settings
-
-_log = logging.getLogger(__name__)
 
 PLACES = ("spark.master", "spark.remote")
 """The options that say where Spark runs."""
@@ -34,6 +31,10 @@ _QUOTED_CELL = re.compile(
 _LAST_CELL = re.compile(r"""(\b(?:is invalid|record|zone ID|for type [\w ]+?) ?: |: (?=["'])).*""")
 _MAP_KEY = re.compile(r"(?<=map key ).*(?=was found)")
 _CONDITION = re.compile(r"\[[A-Z][A-Z0-9_.]+\]")
+# The class of an error does not tell: a cell that is a bad pattern gives an AnalysisException.
+_OF_THE_QUERY = re.compile(
+    r"\[(UNRESOLVED_|AMBIGUOUS_|DATATYPE_MISMATCH|WRONG_NUM_ARGS|PARSE_SYNTAX|(FIELD|PATH|TABLE_OR_VIEW)_NOT_FOUND)"
+)
 _JAVA_CLASS = re.compile(r"^(?:Caused by: |: )?(?:\w+\.)+(\w+(?:Exception|Error))\b", re.MULTILINE)
 _FILE = re.compile(r"(?<=while reading file )\S+(?=\.(?: |$))")
 
@@ -94,20 +95,18 @@ def spark_cause(error: Exception, settings: Settings, secrets: Iterable[str] = (
     A library or a database may quote a cell in any words, so `terse` keeps only the kind of a failure among the rows.
     """
     text = f"{error}\n{getattr(error, '_stackTrace', None) or ''}"  # for the root cause
-    named = [value for key, value in settings.spark_options.items() if SECRET_NAME.search(key)]
-    for secret in sorted(filter(None, [*secrets, *named]), key=len, reverse=True):
-        text = text.replace(secret, MASK)
+    text = without_secrets(text, [*secrets, *secrets_among(settings.spark_options)])
     lines = [line.strip() for line in text.splitlines() if line.strip()] or [type(error).__name__]
     # Py4J's own first line names only the method that was called.
     first = lines[1] if lines[0].startswith("An error occurred while") and lines[1:] else lines[0]
     root = [line for line in lines if line.startswith("Caused by: ")][-1:]
     causes = [_TRIMMINGS.sub("", _WRAPPING.sub("", line)).strip() for line in (first, *root)]
-    is_before_rows = type(error).__name__ in ("AnalysisException", "ParseException")
-    if terse and not is_before_rows:
+    if terse and not _OF_THE_QUERY.match(causes[0]):
         return _kind_alone(type(error).__name__, text, causes)
+    is_before_rows = type(error).__name__ in ("AnalysisException", "ParseException")
     causes = [cause if is_before_rows and not n else _without_cell(cause) for n, cause in enumerate(causes)]
-    cause = causes[0] if causes[-1] in causes[0] else f"{causes[0].rstrip('.')}. {causes[1]}"
-    return masked_url(cause)[:_LONGEST_CAUSE]
+    cause = causes[0] if terse or causes[-1] in causes[0] else f"{causes[0].rstrip('.')}. {causes[1]}"
+    return cause[:_LONGEST_CAUSE]
 
 
 def _without_cell(cause: str) -> str:
@@ -119,8 +118,7 @@ def _kind_alone(name: str, text: str, causes: list[str]) -> str:
     conditions = [found[0] for cause in causes if (found := _CONDITION.match(cause))]
     kind = " ".join(dict.fromkeys([*conditions, [name, *_JAVA_CLASS.findall(text)][-1]]))
     file = _FILE.search(causes[0]) if causes[0].startswith("[FAILED_READ_FILE") else None
-    # A partition folder may have any name, whichever column it is made from.
-    place = " in " + masked_url(re.sub(r"(/[^/=]+=)[^/]*", rf"\1{MASK}", file[0])) if file else ""
+    place = f" in {without_partitions(file[0])}" if file else ""
     return f"{kind}{place}; Spark's own words are left out, since they may quote a sensitive column"
 
 
@@ -151,7 +149,7 @@ def _own_jvm_options(settings: Settings) -> dict[str, str]:
     engine = settings.engine
     options = {
         # Spark logs the stack of each failure, with the cell that caused it.
-        "spark.log.level": "WARN" if _log.isEnabledFor(logging.DEBUG) else "OFF",
+        "spark.log.level": "OFF",
         # Or a regex that overflows the stack would end the JVM, and with it every other metric.
         "spark.executor.killOnFatalError.depth": "0",
         "spark.driver.memory": engine.memory_limit and f"{engine.memory_limit >> 20}m",

@@ -1,4 +1,4 @@
-"""Messages and tracebacks that are safe to log."""
+"""Messages, tracebacks and queries that are safe to log."""
 
 import logging
 import os
@@ -24,3 +24,17 @@ def log_failure(log: logging.Logger, subject: str, error: BaseException) -> None
         for frame, line in traceback.walk_tb(cause.__traceback__):
             log.debug("  %s:%d in %s", frame.f_code.co_filename, line, frame.f_code.co_name)
         cause = cause.__cause__
+
+
+def log_query(log: logging.Logger, text: str, dialect: str) -> None:
+    """With a `?` for each text and number, since those may be partition values or cells."""
+    if not log.isEnabledFor(logging.DEBUG):
+        return
+    from sqlglot import TokenType, tokenize
+
+    pieces, position = [], 0
+    for token in tokenize(text, dialect):
+        if token.token_type is TokenType.NUMBER or token.token_type.name.endswith("STRING"):
+            pieces += [text[position : token.start], "?"]
+            position = token.end + 1
+    log.debug("SQL: %s", "".join([*pieces, text[position:]]))

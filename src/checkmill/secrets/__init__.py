@@ -1,7 +1,7 @@
 """Keep secrets out of whatever is stored or shown."""
 
 from checkmill.secrets.keys import SECRET_NAME
-from checkmill.secrets.messages import secrets_among, without_secrets
+from checkmill.secrets.messages import secrets_among, without_partitions, without_secrets
 from checkmill.secrets.trees import masked, may_be_secret
 from checkmill.secrets.urls import MASK, masked_text, masked_url
 
@@ -13,5 +13,6 @@ __all__ = [
     "masked_url",
     "may_be_secret",
     "secrets_among",
+    "without_partitions",
     "without_secrets",
 ]

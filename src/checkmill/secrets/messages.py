@@ -1,4 +1,4 @@
-"""A library's message, without the secrets that the library was given."""
+"""A library's message, without the secrets that the library was given or that it found."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -24,7 +24,12 @@ def secrets_among(options: Mapping[str, str]) -> list[str]:
 def without_secrets(message: str, secrets: Iterable[str]) -> str:
     spellings = {spelling for secret in secrets for spelling in _spellings(secret) if spelling.strip()}
     pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
-    return masked_text(re.sub(pattern, MASK, message) if pattern else message)
+    return "\n".join(map(masked_text, (re.sub(pattern, MASK, message) if pattern else message).split("\n")))
+
+
+def without_partitions(message: str) -> str:
+    """For a source with sensitive columns. A partition folder may have any name, whichever column it is made from."""
+    return re.sub(r"(/[^/=]+=)[^/]*(?=/)", rf"\1{MASK}", message)
 
 
 def _spellings(secret: str) -> tuple[str, ...]:

@@ -44,6 +44,7 @@ class Intake:
         engine = given.model_copy(update={**limits, "temp_directory": str(checkpoint.scratch)})
         with ExitStack() as stack:
             self._session = stack.enter_context(closing(Session(engine, rules.zone)))
+            self._session.has_sensitive_columns = any(each.sensitive_columns for each in setup.job.sources)
             self._primitives = DuckDBPrimitives(self._session)
             self.spool = Spool(checkpoint, self._session, rules)
             self._adopt_state()

@@ -47,7 +47,7 @@ class DuckDBEngine:
 
     @within_deadline
     def open_source(self, source: Source, context: SourceContext) -> Relation:
-        workspace = self._workspace(source.id)
+        workspace = self._workspace_for(source)
         try:
             return self._add(source, open_reader(workspace, source, context), workspace)
         except BaseException:
@@ -56,14 +56,14 @@ class DuckDBEngine:
 
     @within_deadline
     def open_frame(self, source: Source, frame: object) -> Relation:
-        workspace = self._workspace(source.id)
+        workspace = self._workspace_for(source)
         return self._add(source, open_frame(workspace, frame), workspace)
 
     @within_deadline
     def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
         from checkmill.engines.duckdb.virtual import VirtualReader
 
-        workspace = self._workspace(source.id)
+        workspace = self._workspace_for(source)
         workspace.warn_of_options(as_mapping(source.options))
         return self._add(source, VirtualReader(workspace, source, parents), workspace)
 
@@ -112,6 +112,10 @@ class DuckDBEngine:
 
     def close(self) -> None:
         self._session.close()
+
+    def _workspace_for(self, source: Source) -> Workspace:
+        self._session.has_sensitive_columns |= bool(source.sensitive_columns)
+        return self._workspace(source.id)
 
     def _workspace(self, source_id: str) -> Workspace:
         return Workspace(self._session, self.primitives, source_id, self._case_sensitive)

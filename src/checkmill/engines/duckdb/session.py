@@ -1,25 +1,22 @@
 """One run's private DuckDB database and scratch folder."""
 
 import logging
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import tzinfo
 from typing import Any, Literal
 
 import duckdb
 from sqlglot import ErrorLevel, exp
 
+from checkmill.engines.duckdb.failures import translated_errors
+from checkmill.engines.tracebacks import log_query
 from checkmill.engines.worker import Worker
-from checkmill.errors import CheckmillError, DataError, OutOfMemoryError
+from checkmill.errors import CheckmillError
 from checkmill.scratch import ScratchFolder
 from checkmill.settings import EngineSettings
 from checkmill.syntax.sql import Expr, sql
 from checkmill.syntax.zones import zone_id
 
 _log = logging.getLogger(__name__)
-
-_QUOTED_CELL = re.compile(r"""\b(value|string) (?:".*"|'.*'|"[^"]*$|'[^']*$)""")
 
 
 class Session:
@@ -42,6 +39,7 @@ class Session:
         self._worker = Worker("checkmill-duckdb", self.connection.interrupt)
         self.stopping = self._worker.stopping
         """Tells Python functions inside a query to give up."""
+        self.has_sensitive_columns = False
         self.run_script("set enable_progress_bar = false; set Calendar = 'gregorian'")
         self.fetch(sql("set TimeZone = $zone", zone=zone_id(zone)))
 
@@ -50,9 +48,9 @@ class Session:
 
     def fetch(self, statement: Expr) -> list[tuple[Any, ...]]:
         text = self.render(statement)
-        _log.debug("SQL: %s", text)
+        log_query(_log, text, "duckdb")
         rows = self._worker.run(lambda: self.connection.execute(text).fetchall())
-        with translated_errors():
+        with translated_errors(terse=self.has_sensitive_columns):
             return rows.result()
 
     def drop(self, kind: Literal["table", "view"], table: exp.Table) -> None:
@@ -67,17 +65,3 @@ class Session:
         self._worker.close()
         self.connection.close()
         self._scratch.close()
-
-
-@contextmanager
-def translated_errors() -> Iterator[None]:
-    try:
-        yield
-    except duckdb.OutOfMemoryException as error:
-        raise OutOfMemoryError(
-            "the engine ran out of memory; raise engine.memoryLimit or lower engine.threads"
-        ) from error
-    except (duckdb.Error, RuntimeError) as error:
-        # Later lines quote the SQL or the data.
-        first_line = _QUOTED_CELL.sub(r"\1", str(error).partition("\n")[0])
-        raise DataError(re.sub(r"^[\w ]*Error: (Python exception .*?DataError: )?", "", first_line)) from error

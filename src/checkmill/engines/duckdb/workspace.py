@@ -10,7 +10,8 @@ from uuid import uuid4
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.session import Session, translated_errors
+from checkmill.engines.duckdb.failures import translated_errors
+from checkmill.engines.duckdb.session import Session
 from checkmill.engines.protocol import Primitives
 from checkmill.syntax.sql import Expr, identifier
 from checkmill.syntax.types import Column

@@ -15,10 +15,11 @@ from sqlglot import exp
 
 from checkmill.deadline import within_deadline
 from checkmill.engines.spark.dialect import render
+from checkmill.engines.tracebacks import log_query
 from checkmill.engines.worker import Worker
 from checkmill.errors import DataError
 from checkmill.scratch import remove_abandoned
-from checkmill.secrets import SECRET_NAME
+from checkmill.secrets import secrets_among
 from checkmill.settings import Settings
 from checkmill.sources.files.partitions import masked_folders
 from checkmill.spark import SparkError, has_jvm, spark_cause, spark_session
@@ -97,7 +98,7 @@ class Session:
         if self._worker.stopping.is_set():
             raise DataError("the run was stopped")
         text = render(query)
-        _log.debug("SQL: %s", text)
+        log_query(_log, text, "spark")
         return self.spark.sql(text)
 
     def fetch(self, query: Expr) -> list[Any]:
@@ -105,7 +106,7 @@ class Session:
 
     def hide(self, options: Mapping[str, str]) -> None:
         """Keep the secrets among a connector's options out of messages."""
-        self._secrets.update(value for name, value in options.items() if SECRET_NAME.search(name))
+        self._secrets.update(secrets_among(options))
 
     def resolve(self, path: str) -> str:
         """A JVM keeps the working directory that it started in, while this process may have moved on."""
@@ -149,6 +150,8 @@ class Session:
             is_sparks = type(error).__module__.startswith(("pyspark", "py4j", "grpc"))
             if not is_sparks and not isinstance(error, ConnectionError):
                 raise
+            # Even to learn a source's columns, a task may read its rows.
+            terse |= bool(self.sensitive) and "TaskRunner" in f"{error}{getattr(error, '_stackTrace', '')}"
             cause = spark_cause(error, self.settings, self._secrets, terse=terse)
             raise DataError(masked_folders(cause, self.sensitive)) from None
 

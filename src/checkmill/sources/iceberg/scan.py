@@ -13,7 +13,7 @@ from pyiceberg.io.pyarrow import ArrowScan, _read_all_delete_files
 from pyiceberg.schema import Schema
 
 from checkmill.errors import DataError, missing_extra
-from checkmill.secrets import MASK, secrets_among, without_secrets
+from checkmill.secrets import secrets_among, without_partitions, without_secrets
 from checkmill.sources.entries import Filters
 from checkmill.sources.iceberg.catalogs import load_table
 from checkmill.sources.iceberg.entries import IcebergConnection, IcebergSource
@@ -21,7 +21,6 @@ from checkmill.sources.iceberg.filters import row_filter
 from checkmill.sources.tables.background import awaited, streamed
 
 CATALOG_SECONDS, FILE_SECONDS = 60, 600
-_PARTITION_FOLDER = re.compile(r"(/[^/=]+=)[^/]*(?=/)")
 
 
 class Scan:
@@ -102,8 +101,7 @@ class Scan:
             yield
         except Exception as error:  # each catalog and file system has errors of its own
             cause = self._cause(error)
-            if self._is_sensitive:  # a partition has any name, whichever column it is made from
-                cause = _PARTITION_FOLDER.sub(rf"\1{MASK}", cause)
+            cause = without_partitions(cause) if self._is_sensitive else cause
             cause = without_secrets(cause, secrets_among(self._connection.properties))
             raise DataError(f"catalog '{self._connection.catalog_name}': {cause}") from None
 
