@@ -1,12 +1,15 @@
 """A check passes only on evidence. Each table of cases is one job, so that Spark starts few."""
 
+import re
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 import pytest
 
 import checkmill
+from tests.support.in_process import call  # noqa: F401
 
 NAN = float("nan")
 NEGATIVE = {"params": {"compareValue": 0}}
@@ -254,3 +257,13 @@ def test_an_age_has_a_unit(latest, source, message):
     settings = {"dateTimeOptions": {"timeZone": "Asia/Tokyo"}}
     result = checkmill.run(job, settings, reference_date="2026-01-01", sources={"t": pa.table({"a": [latest]})})
     assert result.checks[0].message.startswith(message)
+
+
+def test_the_manual_shows_what_the_command_prints(project, call):  # noqa: F811
+    page = (Path(__file__).parents[2] / "docs/evidence.md").read_text(encoding="utf-8")
+    data, job, console = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    project.write("orders.csv", data)
+    project.write("job.conf", job)
+    command, _, shown = console.partition("\n")
+    process = call(*command.split()[2:])
+    assert (process.returncode, shown in process.stdout) == (1, True)
