@@ -60,3 +60,10 @@ def test_the_debug_log_has_no_partition_value_and_no_repeated_id(project, engine
     result = checkmill.run(job, engine_settings)
     assert ([each.result for each in result.metric_records], bool(result.errors)) == ([4, 4], True)
     assert ("SQL: SELECT" in caplog.text, holding_cells(caplog.text)) == (True, [])
+
+
+def test_a_warning_names_no_key_within_a_sensitive_column(project, caplog):
+    project.write("people.json", f'{{"seen": {{"{WORD}": 1}}}}\n{{"seen": {{"{WORD}": "a"}}}}\n')
+    source = {"id": "t", "kind": "json", "path": "people.json", "sensitiveColumns": ["seen"]}
+    checkmill.run({"jobId": "a", "sources": {"file": [source]}}, {})
+    assert caplog.messages == ["Source 't': the key 'seen.***' holds values of different types, and is read as text"]

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from checkmill.results import RunResult, Status
-from checkmill.secrets import masked
+from checkmill.secrets import masked, masked_text
 from checkmill.storage.evidence import decode_marks
 from checkmill.storage.excerpts import CHECK_TABLES, Tally
 from checkmill.storage.rows import ResultSet, Row, StoredRun
@@ -71,7 +71,7 @@ class Run:
     @property
     def description(self) -> str | None:
         description = as_object(self.state.get("config")).get("jobDescription")
-        return None if description is None else str(description)
+        return None if description is None else masked_text(str(description))
 
     def value(self, metric_id: str | None) -> float:
         """NaN if the run has no such metric."""

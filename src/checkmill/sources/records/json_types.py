@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from checkmill.secrets import MASK
 from checkmill.sources.records.names import told_apart
 from checkmill.syntax.types import STRING, Column, ColumnType
 from checkmill.wording import listing
@@ -115,8 +116,9 @@ def spellings(keys: Sequence[str]) -> dict[str, list[str]]:
 
 
 class Inference:
-    def __init__(self, case_sensitive: bool, notify: Callable[[str], None]) -> None:
+    def __init__(self, case_sensitive: bool, sensitive: Sequence[str], notify: Callable[[str], None]) -> None:
         self._case_sensitive, self._notify = case_sensitive, notify
+        self._sensitive = {name.lower() for name in sensitive}
 
     def slot(self, seen: Sequence[Seen], keys: Sequence[str] = ("",), path: JsonPath = ()) -> Slot:
         """`seen` has the values of each spelling of the key."""
@@ -145,7 +147,7 @@ class Inference:
             apart = self._case_sensitive or any(folded in each.twins for each in seen)
             if len(keys) > 1 and not self._case_sensitive:
                 outcome = "separate columns, since one object has both" if apart else "one column"
-                names = listing(f"'{show_json_path((*path, key))}'" for key in keys)
+                names = listing(f"'{self._shown((*path, key))}'" for key in keys)
                 self._notify(f"the keys {names} differ only in case, and are read as {outcome}")
             for group in [[key] for key in keys] if apart else [keys]:
                 values = [each.fields[key] for each in seen for key in group if key in each.fields]
@@ -160,4 +162,9 @@ class Inference:
         return _DOUBLE if has_fractions else ColumnType("decimal", max(digits, 20), 0) if digits else _LONG
 
     def _as_text(self, path: JsonPath, why: str) -> None:
-        self._notify(f"the key '{show_json_path(path)}' {why}, and is read as text")
+        self._notify(f"the key '{self._shown(path)}' {why}, and is read as text")
+
+    def _shown(self, path: JsonPath) -> str:
+        """The keys within a sensitive column are a part of its values."""
+        above = (show_json_path(path[:length]) for length in range(1, len(path)))
+        return next((f"{each}.{MASK}" for each in above if each.lower() in self._sensitive), show_json_path(path))

@@ -44,7 +44,7 @@ class JsonFormat:
             self._root = Slot.declared(Column("", ColumnType("struct", children=schema.columns)))
         else:
             with _explaining_size(files):
-                self._root = self._infer([self._open(file) for file in files])
+                self._root = self._infer([self._open(file) for file in files], source.sensitive_columns)
         self.columns = self._root.type.children
 
     def read(self, files: Sequence[DataFile], wanted: Sequence[Column]) -> Expr:
@@ -90,14 +90,14 @@ class JsonFormat:
             self._session.fetch(select([sql("count(coalesce($json, '0'))", json=JSON)], self._records([file])))[0][0]
         )
 
-    def _infer(self, files: Sequence[JsonFile]) -> Slot:
+    def _infer(self, files: Sequence[JsonFile], sensitive: Sequence[str]) -> Slot:
         good = select([named(only_if(sql("not $bad", bad=_is_bad(JSON)), JSON), "json")], self._records(files))
         found = survey(self._workspace, good)
         self._is_surveyed_clean = not found.has_bad_records
         if found.has_bad_records and self._options.mode == FAILFAST:
             faults = select([named(only_if(_is_bad(JSON), literal(_BAD_RECORD)), _FAULT)], self._records(files))
             self._settle(self._workspace.store(faults), files, [])
-        return infer(self._workspace, good, found)
+        return infer(self._workspace, good, found, sensitive)
 
     def _as_spelt(self, files: Sequence[JsonFile]) -> Slot:
         """The declared columns with the keys that the files have for them. Spark would give nulls in silence."""

@@ -42,7 +42,7 @@ def survey(workspace: Workspace, records: Expr) -> Survey:
     return Survey(seen, has_bad_records, has_long_numbers)
 
 
-def infer(workspace: Workspace, records: Expr, found: Survey) -> Slot:
+def infer(workspace: Workspace, records: Expr, found: Survey, sensitive: Sequence[str]) -> Slot:
     """A struct. Another scan settles what the structures leave open, if anything."""
     if not found.seen.fields:
         workspace.notify("its files hold no record with a key, so there are no columns; a schema would declare them")
@@ -61,7 +61,7 @@ def infer(workspace: Workspace, records: Expr, found: Survey) -> Slot:
             has_fractions, seen.digits, seen.outgrows_double = next(answers), next(answers) or 0, bool(next(answers))
             if not has_fractions:  # DuckDB says DOUBLE of whole numbers past 64 bits too
                 seen.kinds = seen.kinds - {"fraction"} | {"whole"}
-    return Inference(workspace.case_sensitive, workspace.notify).slot([found.seen])
+    return Inference(workspace.case_sensitive, sensitive, workspace.notify).slot([found.seen])
 
 
 def _paged(workspace: Workspace, table: Expr) -> Iterator[tuple[str | None, bool | None]]:
