@@ -1,7 +1,7 @@
 """Learn the types of JSON records from every one of them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
