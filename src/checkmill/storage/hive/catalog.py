@@ -1,6 +1,7 @@
 """Ask and change Hive's catalog, through Spark."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -26,12 +27,13 @@ class Catalog:
         self._settings, self._schema = settings, schema
 
     def run(self, statement: str) -> list[Any]:
-        spark = self._spark
-        try:
+        with self._reporting() as spark:
             return list(spark.sql(statement).collect())
-        except Exception as error:  # Py4J, Spark Connect and PySpark share no base class
-            cause = spark_cause(error, self._settings)
-            raise StorageError(f"The storage {self._schema} (hive) cannot be used. {cause}") from None
+
+    def change(self, statement: str) -> None:
+        """Spark runs a command at once. Fetching its empty answer would be another query."""
+        with self._reporting() as spark:
+            spark.sql(statement)
 
     def has_schema(self) -> bool:
         return any(row[0].strip("`").lower() == self._schema.lower() for row in self.run("SHOW SCHEMAS"))
@@ -64,6 +66,15 @@ class Catalog:
         jobs = [job_of_partition(row[0]) or "" for row in self.run(f"SHOW PARTITIONS {name}")]
         described = {job: self.run(f"DESCRIBE EXTENDED {name} PARTITION (`job_id` = {literal(job)})") for job in jobs}
         return {job: next(row[1] for row in rows if row[0] == "Location") for job, rows in described.items()}
+
+    @contextmanager
+    def _reporting(self) -> Iterator[Any]:
+        spark = self._spark
+        try:
+            yield spark
+        except Exception as error:  # Py4J, Spark Connect and PySpark share no base class
+            cause = spark_cause(error, self._settings)
+            raise StorageError(f"The storage {self._schema} (hive) cannot be used. {cause}") from None
 
     @cached_property
     def _spark(self) -> Any:

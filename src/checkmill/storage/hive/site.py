@@ -32,6 +32,8 @@ class HiveSite:
         self._schema = settings.storage.schema_name
         self._url = settings.storage.url
         self._settings, self._catalog = settings, Catalog(settings, self._schema)
+        self._registered: set[str] = set()
+        """Jobs whose partitions are known to be in the catalog. A backfill or a stream saves many runs of one."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -52,17 +54,23 @@ class HiveSite:
                 self._change(ddl.add_columns(self._schema, table, missing), self._is_current(table))
 
     def announce(self, job_id: str) -> None:
+        if job_id not in self._registered:
+            self._add_partitions(job_id)
+            self._registered.add(job_id)
+        # A session remembers the sizes of the files it has seen.
+        for table in self._locations:
+            self._catalog.change(f"REFRESH TABLE {ddl.quoted(self._schema, table)}")
+
+    def _add_partitions(self, job_id: str) -> None:
         partition = partition_name(job_id)
         is_shortened = job_of_partition(partition) != job_id
         for table, location in self._locations.items():
             where = f"{location}/{partition}" if is_shortened else None
             statement = ddl.add_partition(self._schema, table, job_id, where)
             try:
-                self._catalog.run(statement)
+                self._catalog.change(statement)
             except StorageError:  # IF NOT EXISTS does not cover two runs that add it at once
-                self._catalog.run(statement)
-            # A session remembers the sizes of the files it has seen.
-            self._catalog.run(f"REFRESH TABLE {ddl.quoted(self._schema, table)}")
+                self._catalog.change(statement)
 
     @cached_property
     def _locations(self) -> dict[str, str]:
@@ -96,7 +104,7 @@ class HiveSite:
     def _change(self, statement: str, is_done: Callable[[], bool]) -> None:
         """Another migration may have got there first."""
         try:
-            self._catalog.run(statement)
+            self._catalog.change(statement)
         except StorageError:
             if not is_done():
                 raise
