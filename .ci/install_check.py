@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
+UV = (sys.executable, "-m", "uv", "--quiet")
 
 
 def run(*command, **options):
@@ -15,8 +16,11 @@ def run(*command, **options):
 
 def check(requirement, folder):
     environment = folder / "env"
-    run(sys.executable, "-m", "venv", environment)
-    run(environment / "bin/pip", "install", "--quiet", "--no-compile", requirement)
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    python = ("--python", environment / "bin/python")
+    # uv links the dependencies from its cache, in a fraction of the time that pip takes to unpack them.
+    run(*UV, "pip", "install", *python, "--requirements", CHECKOUT / "pyproject.toml")
+    run(sys.executable, "-m", "pip", *python, "install", "--quiet", "--no-compile", requirement)
     options = {"cwd": folder, "env": os.environ | {"PATH": f"{environment / 'bin'}{os.pathsep}{os.environ['PATH']}"}}
     printed = run("checkmill", "init", "starter", **options).splitlines()[-1]
     report = run("sh", "-c", printed, **options)
@@ -27,9 +31,7 @@ def check(requirement, folder):
 
 with tempfile.TemporaryDirectory() as scratch:
     root = Path(scratch)
-    run(sys.executable, "-m", "venv", root / "builder")
-    run(root / "builder/bin/pip", "install", "--quiet", "build")
-    run(root / "builder/bin/python", "-m", "build", "--outdir", root, CHECKOUT, stderr=subprocess.STDOUT)
+    run(*UV, "build", "--python", sys.executable, "--out-dir", root, CHECKOUT)
     (wheel,) = root.glob("*.whl")
     check(wheel, root / "from-wheel")
     check(f"git+{CHECKOUT.as_uri()}", root / "from-git")

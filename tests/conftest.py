@@ -1,5 +1,8 @@
 import gc
-import re
+import os
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,21 +19,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# These take 10 to 200 seconds each. Most repeat on a slow server what other tests show on a quick one.
-SLOW = re.compile(
-    r"storage/test_contract.py::(?!test_a_rerun_replaces).*\[hive\]"
-    r"|test_(a_kill_at_each_step_of_(an_adoption|a_save)|adoptions_at_once|sixteen_runs_at_once)\[s3\]"
-    r"|test_a_kill_at_each_step_of_(an_adoption_whose_statements_commit|a_migration\[True-postgres\])"
-    r"|streaming/test_kafka.py::test_twenty_kills|test_the_command_starts_spark|test_500_failures"
-    r"|test_quantiles_are_exact_when_the_values_are_too_many|test_spark_submit_to_a_cluster"
-)
+IN_MEMORY = Path("/dev/shm")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if SLOW.search(item.nodeid):
-            item.add_marker("slow")
+def pytest_configure(config):
+    """Stores sync each write, which takes no time in memory. Set TMPDIR to keep the tests' files."""
+    if "TMPDIR" not in os.environ and os.access(IN_MEMORY, os.W_OK) and shutil.disk_usage(IN_MEMORY).free > 8 << 30:
+        os.environ["TMPDIR"] = tempfile.tempdir = folder = tempfile.mkdtemp(prefix="checkmill-", dir=IN_MEMORY)
+        Path(folder).chmod(0o1777)  # as /tmp is, since servers run as another user
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 def pytest_collection_finish():

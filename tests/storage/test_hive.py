@@ -1,6 +1,5 @@
 """Hive on Spark's embedded metastore, and Spark as an outside reader and writer."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -117,22 +116,6 @@ def test_spark_reads_the_file_store_as_it_lies(spark, local_place):
         rows[table] = read_with_spark(spark.read.parquet(f"{local_place.storage['url']}/{table}"))
         assert {(row.pop("job_id"), row.pop("reference_date")) for row in rows[table]} == {("a=b", day(-30_000))}
     assert comparable(type(results)("a=b", results.run, rows)) == comparable(results)
-
-
-def test_the_command_starts_spark_and_keeps_its_output_clean(spark, project):
-    options = [
-        "spark.master=local[1]",
-        "spark.driver.host=127.0.0.1",
-        "spark.driver.bindAddress=127.0.0.1",
-        "spark.ui.enabled=false",
-        "spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1 -Dderby.system.durability=test",
-        f"spark.hadoop.hive.exec.scratchdir={project.path}/scratch",
-    ]
-    project.edit("app.conf", "dbType: sqlite, url: results.db", "dbType: hive, schema: dq")
-    project.edit("app.conf", "storage {", f"defaultSparkOptions: {json.dumps(options)}\nstorage {{")
-    assert "Hive needs Java" in project.run("-m", "--engine", "duckdb", env={"JAVA_HOME": str(project.path)}).stderr
-    assert project.records("--engine", "duckdb")["summaryReport"]
-    assert list(project.path.glob("spark-warehouse/dq.db/job_state/job_id=orders/*.parquet"))
 
 
 def test_the_ddl_needs_no_spark_and_quotes_what_it_is_given():

@@ -14,19 +14,25 @@ POSTGRES_JAR = Path("/usr/share/java/postgresql.jar")
 # The quick compiler comes with a code cache that Spark fills in two minutes.
 QUICK_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -XX:MetaspaceSize=256m -Xverify:none"
+    " -XX:+UseTransparentHugePages -Xmn256m"
+)
+# Derby compiles each of the metastore's statements to a class, and by default keeps too few of them.
+QUICK_DERBY = (
+    "-Dderby.system.durability=test -Dderby.language.statementCacheSize=2000 -Dderby.storage.indexStats.auto=false"
 )
 
 
 def spark_options(folder):
     """For a Spark that listens on loopback alone, keeps its files in `folder` and is quick on small data."""
     require(shutil.which("java"), "Java 17 or later")
-    derby = f"-Dderby.stream.error.file={folder}/derby.log -Dderby.system.durability=test"
+    derby = f"-Dderby.stream.error.file={folder}/derby.log {QUICK_DERBY}"
     return {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraJavaOptions": f"{QUICK_JVM} {derby}",
         "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:{folder}/metastore;create=true",
         "spark.hadoop.hive.exec.scratchdir": str(folder / "scratch"),
+        "spark.hadoop.hive.warehouse.subdir.inherit.perms": "false",  # or each new folder takes three processes
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "1",

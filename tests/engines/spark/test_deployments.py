@@ -12,7 +12,8 @@ from tests.support.servers import free_port
 from tests.support.spark import LOOPBACK, QUICK_JVM, spark_options
 from tests.test_docs import examples
 
-pytestmark = pytest.mark.xdist_group("spark")
+# The others start a JVM of their own, so they need not wait for the worker that has the shared one.
+on_shared_spark = pytest.mark.xdist_group("spark")
 
 SCRIPT, OWN_SESSION = examples("docs/spark.md", "python")
 REMOTE, HIVE_JOB = examples("docs/spark.md", "hocon")
@@ -110,6 +111,17 @@ def test_spark_submit_to_a_cluster_with_hive_history(project):
     assert json.loads((project.path / "seen.json").read_text()) == [2, [[100], [1000]], 2]
 
 
+def test_the_command_starts_spark_and_keeps_its_output_clean(project):
+    own = spark_options(project.path) | {"spark.master": "local[1]"}
+    del own["spark.sql.warehouse.dir"], own["spark.ui.showConsoleProgress"]
+    options = [f"{key}={value}" for key, value in own.items()]
+    project.edit("app.conf", "dbType: sqlite, url: results.db", "dbType: hive, schema: dq")
+    project.edit("app.conf", "storage {", f"defaultSparkOptions: {json.dumps(options)}\nstorage {{")
+    assert "Hive needs Java" in project.run("-m", "--engine", "duckdb", env={"JAVA_HOME": str(project.path)}).stderr
+    assert project.records("--engine", "duckdb", env=LOOPBACK, fresh=True)["summaryReport"]
+    assert list(project.path.glob("spark-warehouse/dq.db/job_state/job_id=orders/*.parquet"))
+
+
 @pytest.fixture(scope="module")
 def connect_server(spark):
     """Spark Connect's own service, in the JVM that the tests share."""
@@ -122,6 +134,7 @@ def connect_server(spark):
     service.server().shutdownNow()
 
 
+@on_shared_spark
 def test_the_command_over_spark_connect_needs_no_java(project, connect_server):
     project.write("remote.conf", REMOTE)
     project.edit("job.conf", "path: orders.csv", f'path: "{project.path}/orders.csv", persist: memory_only')
@@ -130,6 +143,7 @@ def test_the_command_over_spark_connect_needs_no_java(project, connect_server):
     assert [each["rowData"]["id"] for each in records["metricError"]] == ["2", "3"]
 
 
+@on_shared_spark
 def test_frames_of_a_spark_connect_session(connect_server):
     code = f"""
 import pyarrow as pa
