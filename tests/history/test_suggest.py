@@ -152,7 +152,7 @@ def test_formats_and_local_spelling_are_learnt(suggest):
     for part in ('delimiter: ";"', '["nullValue=-", "decimalSeparator=,"]', "[A-Z]{3}-[0-9]{5}", "dd.MM.yyyy"):
         assert part in text
     write_csv("invoices.csv", [*rows, {"ref": "7", "day": "31.02.2026", "sum": "x", "to": "nobody"}], delimiter=";")
-    assert failures() == {f"{name}_is_well_formed" for name in rows[0]}
+    assert failures() == {"sum_is_in_range", *(f"{name}_is_well_formed" for name in rows[0])}
 
 
 def test_a_key_may_end_in_point_zero_and_unreadable_numbers_are_named(suggest):

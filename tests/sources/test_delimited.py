@@ -121,6 +121,7 @@ def test_reads_with_a_notice(read, caplog, content, notice):
         ('#"x\na\n#y\n"1\n#2"\n', ["comment=#"], {}, [("a",), ("1\n#2",)]),
         ('"x\ny,z\na,b\n1,2\n', ["skipRows=2"], {}, [("a", "b"), ("1", "2")]),
         ("a;b\n1,5;x,y\n", ["decimalSeparator=,"], {}, [("a", "b"), ("1.5", "x,y")]),
+        ("a;b\n1,200;1.200\n", ["decimalSeparator=,"], {}, [("a", "b"), ("1.200", "1,200")]),
         ("a,A,,a\n1,2,3,4\n", [], {}, [("a", "A", "", "a"), ("1", "2", "3", "4")]),
         ("rowid,field0\n1,2\n", [], {}, [("rowid", "field0"), ("1", "2")]),
         ("tags\nx;y\nz\n", [], {}, [("tags",), ("x;y",), ("z",)]),
@@ -212,9 +213,9 @@ def test_a_header_must_fit_the_schema(read):
         read("a,c\n1,2\n", types=AB)
 
 
-def test_blank_lines_in_one_column_are_counted(read, caplog):
-    assert read('a\n1\n\n""\n \n') == [("a",), ("1",), (None,), (" ",)]
-    assert "1 blank line" in caplog.text
+def test_blank_lines_in_one_column_are_nulls_above_the_last_row(read, caplog):
+    assert read('a\n\n1\n\n""\n \n\n') == [("a",), (None,), ("1",), (None,), (None,), (" ",)]
+    assert "3 blank lines" in caplog.text
 
 
 def test_a_spreadsheets_blank_rows_are_counted(read, caplog):

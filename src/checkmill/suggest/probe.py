@@ -76,7 +76,7 @@ class Probe:
         ids = {f"m{number}": each for number, each in enumerate(dict.fromkeys(asked))}
         regular: dict[str, list[Tree]] = {}
         for metric_id, each in ids.items():
-            regular.setdefault(each.kind, []).append(each.entry(metric_id))
+            regular.setdefault(each.kind, []).append(each.entry(metric_id) | {"skipUnreadable": True})
         answers = Answers({each: [] for each in asked})
         for record in self.run(subject.job | {"metrics": {"regular": regular}}).metric_records:
             answers[ids[record.metric_id]].append(record)

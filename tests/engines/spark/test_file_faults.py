@@ -37,6 +37,17 @@ def test_a_total_is_warned_of(agreed):
     assert "3.csv, line 6 holds the total" in warning
 
 
+def test_blank_lines_in_one_column_are_nulls_above_the_last_row(agreed):
+    files = {"1.csv": "a\n\n1,5\n\n1.200\n\n", "2.csv": "a\n2\n"}
+    assert agreed("delimited", files, "sep=;", "decimalSeparator=,")[1] == [
+        ("1,200",),
+        ("1.5",),
+        ("2",),
+        (None,),
+        (None,),
+    ]
+
+
 def test_a_footer_is_left_out(agreed):
     files = {
         "1.csv": TABLE.encode() + b'Total,,18\n"By me\n\n',

@@ -41,6 +41,11 @@ class Layout:
         return self.file.lines(self.lines_above_rows, self.lines_below_rows)
 
     @property
+    def has_blank_nulls(self) -> bool:
+        """Whether an empty line above a row is a null, as databases and spreadsheets write it in one column."""
+        return len(self.names) == 1 and not self.dialects[0].widths
+
+    @property
     def has_doubtful_blanks(self) -> bool:
         """Whether an empty line could be meant as a row."""
         return len(self.names) == 1 or bool(self.dialects[0].widths)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 
 from checkmill.errors import DataError
@@ -48,8 +48,12 @@ class Rows:
 
     def __iter__(self) -> Iterator[Record]:
         width, header = len(self.layout.names), self.layout.repeatable_header
+        blanks = 0
         with closing(self.layout.row_lines()) as lines:
             for record in Tokenizer(lines, self.dialect):
+                if record.fields and blanks:
+                    yield from repeat(record._replace(fields=[""], flaw=None), blanks)
+                    blanks = 0
                 if len(record.fields) == width and not record.flaw:
                     if not record.fields[0] and not any(record.fields):
                         self.voids.add(self.layout, record)
@@ -60,6 +64,7 @@ class Rows:
                     yield record
                 elif record.is_blank:
                     self.empty_lines += 1
+                    blanks += self.layout.has_blank_nulls
                 else:
                     self.malformed.add(self.layout, record)
                     if self._mode == FAILFAST:
@@ -121,12 +126,12 @@ class Rows:
         if gappy := [each for each in passes if each.empty_lines and each.layout.has_doubtful_blanks]:
             layout, count = gappy[0].layout, sum(each.empty_lines for each in gappy)
             files = layout.file.name + (f" and {counted(len(gappy) - 1, 'more file')}" if gappy[1:] else "")
-            doubt = (
-                "a row of nulls is written as spaces"
-                if layout.dialects[0].widths
-                else 'in a file of one column they may be meant as nulls, which are written ""'
+            outcome = (
+                "read as null, or skipped if below the last row, since there is one column"
+                if layout.has_blank_nulls
+                else "skipped; a row of nulls is written as spaces"
             )
-            notices.append(f"{counted(count, 'blank line')} of {files} skipped; {doubt}")
+            notices.append(f"{counted(count, 'blank line')} of {files} {outcome}")
         voids = [each.voids for each in passes if each.layout.has_doubtful_voids]
         for found, noun, what in (
             (voids, "row", "with every field empty, read as nulls"),

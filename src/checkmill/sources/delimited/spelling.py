@@ -10,6 +10,8 @@ from checkmill.syntax.dates import ISO_TIMESTAMP, DatePattern, date_pattern
 from checkmill.syntax.types import WHOLE_BITS, ColumnType
 
 DECIMAL_COMMA = r"\s*[+-]?[0-9]*,[0-9]+(?:[eE][+-]?[0-9]+)?\s*"
+IN_COMMA_STYLE = rf"{DECIMAL_COMMA}|\s*[+-]?[1-9][0-9]{{0,2}}\.[0-9]{{3}}\s*"
+"""What changes its marks under `decimalSeparator=,`. Left as it is, `1.200` would be read as 1.2."""
 _DECIMAL_POINT = DECIMAL_COMMA.replace(",", r"\.")
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 GROUPED = r"\s*[+-]?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?\s*"

@@ -7,7 +7,7 @@ from checkmill.engines.cells import Cell, only_if, present
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.scan import Scan
 from checkmill.sources.delimited.entry import ReadOptions
-from checkmill.sources.delimited.spelling import DECIMAL_COMMA
+from checkmill.sources.delimited.spelling import IN_COMMA_STYLE
 from checkmill.syntax.dates import ISO_TIMESTAMP
 from checkmill.syntax.regex import parse_regex
 from checkmill.syntax.sql import Expr, call, cast, sql
@@ -32,8 +32,8 @@ class Converter:
             return text
         return sql(
             "case when $is_number then $with_point else $text end",
-            is_number=self._spelt(text, DECIMAL_COMMA),
-            with_point=call("replace", text, ",", "."),
+            is_number=self._spelt(text, IN_COMMA_STYLE),
+            with_point=call("translate", text, ",.", ".,"),
             text=text,
         )
 

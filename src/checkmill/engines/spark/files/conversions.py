@@ -8,7 +8,7 @@ from checkmill.engines.protocol import Primitives
 from checkmill.engines.scan import Scan
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.sources.delimited.entry import ReadOptions
-from checkmill.sources.delimited.spelling import DECIMAL_COMMA
+from checkmill.sources.delimited.spelling import IN_COMMA_STYLE
 from checkmill.syntax.dates import ISO_TIMESTAMP
 from checkmill.syntax.sql import Expr, call, cast
 from checkmill.syntax.types import STRING, ColumnType
@@ -29,7 +29,7 @@ class Converter:
     def undeclared(self, text: Expr) -> Expr:
         if self._options.decimal_separator == ".":
             return text
-        return call("if", _spelt(text, DECIMAL_COMMA), call("replace", text, ",", "."), text)
+        return call("if", _spelt(text, IN_COMMA_STYLE), call("translate", text, ",.", ".,"), text)
 
     def declared(self, text: Expr, to: ColumnType) -> Expr:
         if to == STRING:

@@ -60,9 +60,12 @@ class TextFormat:
                 passes.append(
                     self._best_pass(shape, [each for each in shape.layouts if each.file.encoding == encoding], kept)
                 )
-                passes[-1].parsed.require_decoded(encoding)
+                parsed = passes[-1].parsed
+                parsed.require_decoded(encoding)
                 outputs = [column(FOLDERS), *(named(value, name) for name, value in values.items())]
-                frames.append(project(passes[-1].parsed.without(skipped), outputs))
+                frames.append(project(parsed.without(skipped), outputs))
+                if parsed.count(_BLANK) and shape.layouts[0].has_blank_nulls:
+                    frames.append(project(parsed.above_last(_BLANK, [_TITLE, _COMMENT, _BLANK]), outputs))
             if not self._has_schema and shape is self._shapes[0]:
                 self._tell(about_spelling(passes[0], kept, self._options))
         self._tell(Rows.account(passes))

@@ -23,6 +23,13 @@ select kind, count(*), min(struct(file, block, id, text)) as first
 from (select *, explode(kinds) as kind from $records where kinds is not null) where kind is not null
 group by kind order by first, kind
 """
+_ABOVE_LAST = """
+select records.* from $records as records join (
+    select file, max(struct(block, id)) as place from $records
+    where arrays_overlap(kinds, array($others)) is not true group by file
+) as lasts on records.file = lasts.file
+where array_contains(kinds, $kind) and struct(block, id) < place
+"""
 
 
 class Tally(NamedTuple):
@@ -64,6 +71,11 @@ class Parsed:
     def without(self, kinds: Sequence[int]) -> Frame:
         condition = spark_sql("arrays_overlap(kinds, array($kinds)) is not true", kinds=kinds)
         return self.frame.where(render(condition))
+
+    def above_last(self, kind: int, others: Sequence[int]) -> Frame:
+        """The records of this kind below which their file has one that is of none of the `others`."""
+        query = spark_sql(_ABOVE_LAST, records=self.view, kind=kind, others=others)
+        return self.files.workspace.session.frame(query)
 
 
 def parse(files: Files, scan: Scan, outputs: Sequence[Expr], faults: Mapping[int, Expr]) -> Parsed:
