@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from checkmill.checks.base import Evidence, MetricCheck
 from checkmill.checks.blame import blames
-from checkmill.checks.evidence import Judge
+from checkmill.checks.evidence import Judge, unless_incomplete
 from checkmill.config.dependencies import checks_needing_history, ranked_metrics, source_contexts, sources_of, windows
 from checkmill.config.loading import Setup
 from checkmill.deadline import Deadline
@@ -124,10 +124,10 @@ def evaluate(
     return replace(
         _empty_result(setup),
         metric_records=tuple(records),
-        checks=(*load_checks, *checks),
+        checks=tuple(unless_incomplete(each, setup.gaps) for each in (*load_checks, *checks)),
         errors=(*_causes_of_broken(records), *errors),
         findings=findings,
-        problems=(*setup.problems, *catalog.problems, *regular.problems, *unread_history),
+        problems=(*setup.gaps, *catalog.problems, *regular.problems, *unread_history),
         skipped_checks=() if history else tuple(checks_needing_history(job)),
     )
 

@@ -149,6 +149,7 @@ class StreamingSettings(Model):
     window: DurationField | None = None
     watermark: DurationField | None = None
     allow_empty_windows: bool = False
+    allow_dropped_records: bool = False
     checkpoint_dir: Text | None = None
     idle_timeout: DurationField | None = None
     max_future_skew: DurationField | None = None

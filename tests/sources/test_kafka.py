@@ -87,7 +87,8 @@ def values(*arguments, **keys):
 def test_each_format_decodes_keys_and_values(cluster, caplog, name, good, bad, types, text):
     cluster.write(name, [(good, None), (None, good), *((good, each) for each in bad)])
     keys = {"keySchema": "shape", "valueSchema": "shape"} if types == ORDER_TYPE else {}
-    content = content_of(job(cluster.servers, name, schemas=[avsc(ORDER)], keyFormat=name, valueFormat=name, **keys))
+    keys |= {"keyFormat": name, "valueFormat": name, "options": ["mode=permissive"]}
+    content = content_of(job(cluster.servers, name, schemas=[avsc(ORDER)], **keys))
     assert content.types == {"key": types, "value": types}
     assert content.values == {"key": [text, None, *[text] * len(bad)], "value": [None, text, *[None] * len(bad)]}
     count = f"{len(bad)} message{'s' * (len(bad) > 1)}"
@@ -97,12 +98,23 @@ def test_each_format_decodes_keys_and_values(cluster, caplog, name, good, bad, t
     assert caplog.messages == ([f"Source 'data': {warning}"] if bad else [])
 
 
+def test_a_message_that_does_not_decode_fails_the_source_if_that_part_is_used(cluster):
+    cluster.write("undecoded", [(b"\xff", '{"id": -1}'), (b"\xff", '{"id": "minus one"}')])
+    keys = {"schemas": [avsc(avro_record(id="long"))], "valueFormat": "json", "valueSchema": "shape"}
+    config = job(cluster.servers, "undecoded", **keys)
+    config["metrics"] = {"regular": {"minNumber": [{"id": "least", "source": "data", "columns": ["value.id"]}]}}
+    (problem,) = checkmill.run(config, {}).problems
+    assert "the value of 1 message does not decode as json; check the format and the schema, or set the" in problem
+    config["metrics"] = {"regular": {"rowCount": [{"id": "rows", "source": "data"}]}}
+    assert checkmill.run(config, {}).metrics["rows"].result == 2
+
+
 def test_the_registry_prefix_is_dropped_on_request(cluster, caplog):
     key = avro_bytes("string", "k")
     cluster.write("framed", [(PREFIX + key, PREFIX + AS_AVRO), (key, b"\0\0\0\1\0" + AS_AVRO)])
     cluster.write("framed", [AS_AVRO], partition=1)
     keys = {"keyFormat": "avro", "keySchema": "key", "valueFormat": "avro", "valueSchema": "shape"}
-    keys["schemas"] = [avsc(ORDER), avsc("string", "key")]
+    keys |= {"schemas": [avsc(ORDER), avsc("string", "key")], "options": ["mode=PERMISSIVE"]}
     content = content_of(job(cluster.servers, "framed@[0]", subtractSchemaId=True, **keys))
     assert content.values == {"key": ["k", "k"], "value": [AS_TEXT, AS_TEXT]}
     assert caplog.messages == [

@@ -108,7 +108,8 @@ def test_a_faulty_file_is_set_aside_with_an_error_and_taken_once_it_is_mended(st
     streams.add("orders/3", as_parquet(2).replace(b"at", b"no"))
     process = streams.run(0, 0, 0, lambda: streams.add("orders/1", as_parquet(3, 90)))
     assert (process.returncode, streams.values()) == (3, {0: 2})
-    first, second = process.stderr.splitlines()
+    first, second, third = process.stderr.splitlines()
+    assert ("left out records of orders/3, which" in third, streams.completeness()) == (True, {0: False})
     assert "orders/1 is set aside until it changes: orders/1 is not a whole Parquet file" in first
     assert "orders/3 is set aside until it changes: the windowBy of 'orders' gives no time" in second
 
@@ -116,7 +117,10 @@ def test_a_faulty_file_is_set_aside_with_an_error_and_taken_once_it_is_mended(st
 def test_a_file_that_grows_after_it_was_taken_is_an_error(streams):
     streams.job()
     streams.add("orders/1", [order(1)])
-    process = streams.run(lambda: streams.add("orders/1", [order(1), order(2)]), 0)
+    process = streams.run(
+        lambda: streams.add("orders/1", [order(1), order(2)]), 0, lambda: streams.add("orders/2", [order(90)])
+    )
+    assert streams.completeness() == {0: False}
     assert (process.returncode, process.stderr.count("orders/1 has another size since it was taken")) == (3, 1)
 
 
@@ -147,6 +151,7 @@ def test_a_window_in_which_some_files_lack_a_column_is_incomplete(streams, kind,
     streams.add("orders/2", second)
     process = streams.until_idle()
     assert (streams.values(), streams.completeness()) == ({0: 2, 1: 1}, {0: is_complete, 1: True})
+    assert streams.statuses() == {0: "Success" if is_complete else "Error", 1: "Success"}
     assert (process.returncode, "some lack m, n" in process.stderr) == ((0, False) if is_complete else (3, True))
 
 

@@ -106,6 +106,43 @@ def test_a_message_that_does_not_decode_is_null_or_has_no_time(streams, broker):
     assert "Stream 'orders': left out for having no time: 2 records of broken@[1]" in process.stderr
 
 
+@pytest.mark.parametrize(
+    ("keys", "complete"),
+    [
+        ({}, [1, 0, 1]),
+        ({"keyFormat": "json", "keySchema": "order"}, [1, 0, 0]),
+        ({"options": ["mode=PERMISSIVE"]}, [1, 1, 1]),
+    ],
+)
+def test_a_message_that_does_not_decode_makes_its_own_window_incomplete(streams, broker, keys, complete):
+    name = f"undecoded{sum(complete)}"
+    for minute, message in enumerate([order(1), "{oops", order(1)]):
+        key = "{oops" if minute == 2 else None
+        broker.write(name, [message], partition=0, key=key, timestamp=int(at(60 * minute).timestamp() * 1000))
+    streams.settings(checkpointDir=None)
+    streams.job({"kafka": [topic(name, windowBy="eventTime", **keys)]}, connections=connections(broker))
+    assert streams.until_idle().returncode == (0 if all(complete) else 3)
+    assert (streams.values(), list(streams.completeness().values())) == ({0: 1, 1: 1, 2: 1}, complete)
+
+
+def test_by_default_a_stream_reads_what_arrived_while_it_was_down(streams, broker):
+    streams.settings(checkpointDir=None)
+    streams.job({"kafka": [topic("down@[0]", startingOffsets=None)]}, connections=connections(broker))
+    broker.write("down", [order(0)], partition=0)
+    assert "Took 0 records" in streams.run().stdout
+    broker.write("down", [order(1), order(2), order(90)], partition=0)
+    assert ".checkmill/checkpoints/job-shop" in streams.run().stdout
+    assert streams.values() == {0: 2}
+
+
+def test_with_no_checkpoint_until_idle_reads_from_the_beginning(streams, broker):
+    streams.settings(checkpointDir=None)
+    streams.job({"kafka": [topic("whole@[0]", startingOffsets=None)]}, connections=connections(broker))
+    broker.write("whole", [order(0)], partition=0)
+    assert (streams.until_idle().returncode, streams.values()) == (0, {0: 1})
+    assert not (streams.project.path / ".checkmill").exists()
+
+
 def test_messages_that_retention_took_stop_the_stream_unless_loss_is_allowed(streams, broker):
     streams.job({"kafka": [topic("short@[0]")]}, connections=connections(broker))
     broker.write("short", [order(1)], partition=0)
@@ -175,7 +212,7 @@ def test_a_timestamp_in_the_wrong_unit_does_not_stop_the_stream(streams, broker)
     entries = [topic("units@[0]"), topic("units@[0]", "stamped", windowBy="eventTime")]
     streams.job({"kafka": entries}, connections=connections(broker), **counting("orders", "stamped"))
     process = streams.until_idle()
-    assert (process.returncode, streams.values(), streams.values("stamped")) == (0, {0: 3}, {0: 1})
+    assert (process.returncode, streams.values(), streams.values("stamped")) == (3, {0: 3}, {0: 1})
     assert "1 far ahead, 1 without a time" in process.stdout
 
 

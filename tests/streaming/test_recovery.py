@@ -148,6 +148,5 @@ def test_sigterm_ends_the_wait_of_a_real_process(streams):
     with streams.project.start(*COMMAND) as process:
         assert "1 of 1 check passed" in process.stdout.readline()
         process.terminate()
-        _, errors = process.communicate(timeout=120)
-    assert process.returncode == 143
-    assert errors == "warning: With no streaming.checkpointDir, the open windows are dropped, with 1 record\n"
+        output, errors = process.communicate(timeout=120)
+    assert (process.returncode, errors, "Open windows hold 1 record" in output) == (143, "", True)

@@ -50,7 +50,7 @@ def test_a_window_closes_when_the_watermark_reaches_its_end_and_later_records_ar
     process = streams.until_idle()
     assert streams.values() == {0: 2, 1: 3}
     assert "left out as late: 2 records; windows are closed up to 2026-03-01T10:01:00Z" in process.stderr
-    assert (process.returncode, "Took 4 records: 2 late." in process.stdout) == (0, True)
+    assert (process.returncode, "Took 4 records: 2 late." in process.stdout) == (3, True)
 
 
 def test_the_slower_stream_holds_windows_open_until_it_is_idle(streams):
@@ -125,7 +125,7 @@ def test_records_with_no_time_or_ahead_of_the_clock_move_no_watermark(streams):
     streams.add("orders/1", [order(0), order(None), order(-60 * YEAR), order(5 * YEAR), order(3700)])
     streams.add("orders/2", [order(1), order(95)])
     process = streams.until_idle(now=60)
-    assert (process.returncode, streams.values()) == (0, {0: 2})
+    assert (process.returncode, streams.values()) == (3, {0: 2})
     assert "Took 7 records: 1 ahead of the clock, 1 far ahead, 2 without a time." in process.stdout
     assert process.stderr.count("warning: Stream 'orders'") == 3
     streams.settings(window="1h")

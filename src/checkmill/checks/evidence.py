@@ -1,6 +1,6 @@
 """A check passes only on evidence: not on no rows, and not because some cells could not be read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -91,6 +91,12 @@ def may_be_empty(metrics: Sequence[RegularMetric], sources: Sequence[Source], in
         for metric in metrics
         if next(said for said in (metric.allow_empty, by_source.get(metric.source), in_settings) if said is not None)
     }
+
+
+def unless_incomplete(result: CheckResult, gaps: Mapping[str, Collection[str]]) -> CheckResult:
+    """`gaps` is as in `Setup`. What is missing might have failed the check."""
+    gap = next((gap for gap, sources in gaps.items() if any(each in sources for each in result.source_id)), None)
+    return _unproven(result, f"the data is incomplete. {gap}.") if gap and result.passed else result
 
 
 def _why_empty(entry: RegularMetric, seen: Seen) -> str | None:

@@ -50,7 +50,8 @@ def stream(
     from checkmill.streaming.saving import Saving
 
     setup = _on_the_embedded_engine(given, given.load(None, streaming=True))
-    rules, outcome, clock = rules_of(setup.settings), Outcome(given, setup, _MOST_REPORTED), Clock()
+    rules = rules_of(setup.settings, until_idle=until_idle)
+    outcome, clock = Outcome(given, setup, _MOST_REPORTED), Clock()
     dated = given.dated(setup).on
     if given.dry_run:
         rehearsal = Streaming(setup, dated, replace(rules, checkpoint_dir=None), clock, outcome.add_problem)
@@ -171,5 +172,5 @@ def _summary(setup: "Setup", streaming: "Streaming", tally: Counter[Verdict], st
     if checkpoint.is_kept:
         lines.append(printable(f"Open windows hold {waiting}, in {checkpoint.folder}."))
     elif any(True for _ in checkpoint.state.windows()):
-        _log.warning("With no streaming.checkpointDir, the open windows are dropped, with %s", waiting)
+        lines.append(f"With no streaming.checkpointDir, the open windows are dropped, with {waiting}.")
     return "\n".join(lines)

@@ -1,7 +1,7 @@
 """Load the settings and the job together, listing the faults of both at once."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any, TypeVar
 
@@ -40,8 +40,8 @@ class Setup:
     execution_date: datetime
     has_default_storage: bool
     """No settings were given, so the storage is created and migrated as needed."""
-    problems: tuple[str, ...] = ()
-    """What already makes the run incomplete."""
+    gaps: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """What is known to be missing from the data, each with the ids of the sources that lack it."""
 
     @property
     def surroundings(self) -> Surroundings:

@@ -83,13 +83,13 @@ class Resolver:
             if self._numbers[statement] >= before or statement in self._under_way:
                 continue
             is_replaced = any(statement.path[: length + 1] in replaced for length in range(len(statement.path)))
-            value = _REPLACED if is_replaced else self._value_of(statement)
+            value = _REPLACED if is_replaced else self.value_of(statement)
             changes.append((statement, value))
             if statement.action == "set" and not is_replaced and value is not _ABSENT and not isinstance(value, dict):
                 replaced.add(statement.path)
         return changes[::-1]
 
-    def _value_of(self, statement: Statement) -> Any:
+    def value_of(self, statement: Statement) -> Any:
         if statement not in self._of_statements:
             self._under_way.append(statement)
             try:

@@ -77,11 +77,14 @@ def _ids_at(path: Keys, file: File, resolver: Resolver) -> set[str]:
 
 def _lists_given(statement: Statement, resolver: Resolver) -> Iterator[tuple[Keys, list[str]]]:
     written = statement.value
-    if statement.action == "append":
-        written = [written]
-    for part in written.parts if isinstance(written, Concatenation) else [written]:
-        with suppress(ConfigError):  # what is replaced need not make sense
-            yield from _lists(resolver.evaluated(part, statement), statement.path)
+    with suppress(ConfigError):  # what is replaced need not make sense
+        if statement.action == "append":
+            yield from _lists([resolver.value_of(statement)], statement.path)
+        elif isinstance(written, Concatenation):  # one part may replace a list of another
+            for part in written.parts:
+                yield from _lists(resolver.evaluated(part, statement), statement.path)
+        else:
+            yield from _lists(resolver.value_of(statement), statement.path)
 
 
 def _lists(tree: Any, path: Keys) -> Iterator[tuple[Keys, list[str]]]:

@@ -37,24 +37,30 @@ class Checkpoint:
     def new_file(self) -> Path:
         """In the spool. It lasts only if the next commit names it."""
         self._spooled.add(name := f"{uuid4().hex}.parquet")
-        return self.spool / name
+        return self._private(self.spool / name)
+
+    def scratch_file(self, name: str) -> Path:
+        return self._private(self.scratch / name)
 
     def commit(self) -> None:
         with _explained(self.folder):
             if self.is_kept and (content := _STATE.dump_json(self.state)) != self._written:
                 if fresh := self.state.files() - self._durable:
                     for name in fresh:
-                        (self.spool / name).chmod(0o600)
                         _flush(self.spool / name)
                     _flush(self.spool)
-                draft = self._file.with_suffix(".draft")
-                draft.touch(0o600)
+                draft = self._private(self._file.with_suffix(".draft"))
                 draft.write_bytes(content)
                 _flush(draft)
                 draft.replace(self._file)
                 _flush(self.folder)
                 self._written = content
             self._remove_unnamed()
+
+    def _private(self, file: Path) -> Path:
+        with _explained(self.folder):
+            file.touch(0o600)
+        return file
 
     def _remove_unnamed(self) -> None:
         self._durable = self.state.files()
@@ -75,7 +81,8 @@ def open_checkpoint(root: Path | None, temporary: str | None, job_id: str, fresh
     with ExitStack() as stack:
         parent = root or Path(temporary or tempfile.gettempdir())
         with _explained(parent):
-            parent.mkdir(parents=True, exist_ok=True)
+            for each in (*reversed(parent.parents), parent):
+                each.mkdir(0o700, exist_ok=True)
             if root:
                 folder = root / f"job-{job_id}"
                 folder.mkdir(0o700, exist_ok=True)

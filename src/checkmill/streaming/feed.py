@@ -23,6 +23,8 @@ class Batch:
     columns: tuple[Column, ...]
     rows: Expr
     """It also has `ORIGIN`: the name of each record's partition."""
+    undecoded: int = 0
+    """If not 0, it is just so many messages that did not decode."""
 
 
 Accept = Callable[[Batch], None]

@@ -97,7 +97,9 @@ class FileFeed(Feed):
                 return
             self._report(f"Stream '{self.id}': {file.shown} is set aside until it changes: {error}")
             self._position.files[key] = FileMark(file.info.size, file.info.modified, is_read=False)
+            self._position.unread[key] = _storable(file.shown)
         else:
+            self._position.unread.pop(key, None)
             self._position.files[key] = _mark(file)
         del self._failures[key]
 
@@ -135,6 +137,7 @@ class FileFeed(Feed):
                 change = "has another size" if now.size != mark.size else "was written again"
                 notice = f"{listed[key].shown} {change} since it was taken, and is not read twice"
                 if now.size != mark.size:
+                    self._position.unread[key] = _storable(listed[key].shown)
                     self._report(
                         f"Stream '{self.id}': {notice}; write a file under a name that starts with _, then rename it"
                     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 import pyarrow as pa
+from sqlglot import exp
 
 from checkmill.engines.duckdb.kafka.decoding import Decoder
 from checkmill.engines.duckdb.workspace import Workspace
@@ -20,7 +21,7 @@ from checkmill.sources.streams import KafkaStream
 from checkmill.streaming.clock import Clock
 from checkmill.streaming.feed import ORIGIN, Accept, Batch, Feed
 from checkmill.streaming.state import Position
-from checkmill.syntax.sql import call, column, named, select
+from checkmill.syntax.sql import any_of, call, column, named, select, sql
 from checkmill.syntax.types import Column, ColumnType
 
 _MOST_RECORDS = 200_000
@@ -100,11 +101,11 @@ class KafkaFeed(Feed):
             self._lose_contact(haul.error)  # if messages were deleted, the next look finds it out
         elif self.has_backlog:
             self._ahead = self._read_ahead()
-        if haul.batches:
-            accept(self._decoded(workspace, haul.batches))
+        for batch in self._decoded(workspace, haul.batches) if haul.batches else ():
+            accept(batch)
 
     def sample(self, workspace: Workspace) -> Batch:
-        return self._decoded(workspace, [])
+        return self._decoded(workspace, [])[0]
 
     def close(self) -> None:
         self._is_closing = True
@@ -146,13 +147,24 @@ class KafkaFeed(Feed):
         own = self._by_name.get(partition)
         return own is not None and own in self._ends and self._offset(own) < self._ends[own]
 
-    def _decoded(self, workspace: Workspace, batches: Sequence[pa.RecordBatch]) -> Batch:
+    def _decoded(self, workspace: Workspace, batches: Sequence[pa.RecordBatch]) -> list[Batch]:
+        """Messages that do not decode come apart from the rest, so that only their own windows are incomplete."""
         prepared = workspace.register(pa.Table.from_batches(batches, self._decoder.prepared_schema))
         decoded = workspace.store(self._decoder.decode(prepared, _PARTS))
         self._decoder.report_failures(decoded, _PARTS)
         columns = (*self._decoder.columns, _TIMESTAMP)
         origin = named(call("concat", column("topic"), "@[", column("partition"), "]"), ORIGIN)
-        return Batch(columns, select([*(column(each.name) for each in columns), origin], decoded))
+        outputs, stream = [*(column(each.name) for each in columns), origin], self._stream
+        # Keys are often bytes that nobody looks at, so they count only where their format is stated.
+        parts = _PARTS if "key_format" in stream.model_fields_set else ("value",)
+        failed = any_of([column(f"{each}_failed") for each in parts])
+        [(count,)] = workspace.session.fetch(select([call("count", exp.Star())], decoded, failed))
+        if not count or not stream.fails_on_bad_messages:
+            return [Batch(columns, select(outputs, decoded))]
+        return [
+            Batch(columns, select(outputs, decoded, sql("not ($failed)", failed=failed))),
+            Batch(columns, select(outputs, decoded, failed), undecoded=count),
+        ]
 
     @property
     def _subscription(self) -> str:

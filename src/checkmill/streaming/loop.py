@@ -11,14 +11,16 @@ from checkmill.errors import CheckmillError, DataError
 from checkmill.job import alert_of_failure
 from checkmill.results import RunResult
 from checkmill.sources.records.entries import JsonSource
+from checkmill.sources.streams import KafkaStream
 from checkmill.sources.virtual import VirtualSource
 from checkmill.streaming.checkpoint import open_checkpoint
 from checkmill.streaming.clock import SECOND, Clock, as_date
 from checkmill.streaming.intake import Intake
 from checkmill.streaming.lanes import Lane
+from checkmill.streaming.losses import ALLOW_DROPPING, forget_losses, losses
 from checkmill.streaming.rules import Rules
 from checkmill.streaming.saving import Saving, WindowRunner
-from checkmill.streaming.spool import LATE
+from checkmill.streaming.spool import AHEAD, LATE
 from checkmill.streaming.state import State
 from checkmill.streaming.watermarks import watermark
 from checkmill.streaming.windows import Share, window_setup
@@ -51,6 +53,7 @@ class Streaming:
         """`dated` is `DatedJob.on`. `report` is told of problems that do not stop the stream."""
         self._setup, self._dated, self._rules, self._clock, self._report = setup, dated, rules, clock, report
         fresh, temporary = State(clock.now(), rules.window), setup.settings.engine.temp_directory
+        setup = setup if rules.checkpoint_dir else _from_the_beginning(setup)
         with ExitStack() as stack:
             self.checkpoint = stack.enter_context(open_checkpoint(rules.checkpoint_dir, temporary, setup.job.id, fresh))
             self._intake = stack.enter_context(closing(Intake(setup, rules, self.checkpoint, clock, report)))
@@ -113,11 +116,7 @@ class Streaming:
     def _finish(self, runner: WindowRunner) -> Iterator[ClosedWindow]:
         troubled = [feed for feed in self._feeds if feed.trouble]
         problems = [f"Stream '{feed.id}' cannot be read: {feed.trouble}" for feed in troubled]
-        if self.spool.fates.keys() - {LATE} and not any(lane.records for lane in self._state.lanes.values()):
-            problems.append(
-                "Nothing was checked, since no record has a usable time. "
-                "For text that is not ISO 8601, try windowBy: \"custom(to_timestamp(column, 'dd.MM.yyyy HH:mm'))\""
-            )
+        problems += self._unchecked()
         for problem in problems:
             self._report(problem)
         if problems:  # no window will tell of them
@@ -131,6 +130,22 @@ class Streaming:
         while self._next_closed() is not None:
             self._pause(SECOND)
             yield from self._run_closed(runner)
+
+    def _unchecked(self) -> Iterator[str]:
+        """Why a stream that is now idle ends without a look at its records."""
+        fates, rules, is_kept = self.spool.fates, self._rules, self.checkpoint.is_kept
+        if fates.keys() - {LATE} and not any(lane.records for lane in self._state.lanes.values()):
+            yield (
+                "Nothing was checked, since no record has a usable time. "
+                "For text that is not ISO 8601, try windowBy: \"custom(to_timestamp(column, 'dd.MM.yyyy HH:mm'))\""
+            )
+        if is_kept or any(feed.trouble for feed in self._feeds):
+            return
+        if not fates and self._state.done_until is None and not rules.allows_empty_windows:
+            yield "Nothing was checked, since the streams have no records; to allow that, set allowEmptyWindows"
+        if fates[AHEAD] and not rules.allows_dropped_records:
+            ahead = counted(fates[AHEAD], "record")
+            yield f"Left out as ahead of the clock: {ahead}; set streaming.checkpointDir to keep them, {ALLOW_DROPPING}"
 
     def _close_until(self, mark: int | None) -> None:
         """Until a first window closes no record is late, so windows begin with the earliest."""
@@ -163,6 +178,7 @@ class Streaming:
                 return
             records = {lane_id: share.records for lane_id, share in shares.items()}
             self.spool.forget(start)
+            forget_losses(state)
             state.done_until = rules.end_of(start)
             state.empty_since = None if any(records.values()) else state.empty_since or start
             self.checkpoint.commit()
@@ -203,28 +219,39 @@ class Streaming:
 
     def _share(self, stream: Lane, number: int, start: int) -> Share:
         lane_id = stream.id
-        lane, path = self._state.lanes[lane_id], self.checkpoint.scratch / f"{start}-{number}.parquet"
-        window = self._rules.start_of(start)
-        records = lane.count(window)
+        lane, window = self._state.lanes[lane_id], self._rules.start_of(start)
+        records, gaps = lane.count(window), tuple(losses(self._state, stream, window, self._rules))
         if not lane.shape:
-            return Share(records, None)
+            return Share(records, None, gaps=gaps)
+        path = self.checkpoint.scratch_file(f"{start}-{number}.parquet")
         try:
             self.spool.extract(lane_id, start, self._rules.end_of(start), path)
         except DataError as error:
+            path.unlink(missing_ok=True)
             self._clock.raise_if_stopped()
             if not self.spool.differ_in_columns(lane_id, start):
                 raise CheckmillError(f"A window cannot be read from {self.checkpoint.spool}: {error}") from error
-            return Share(records, None, fault=f"Stream '{lane_id}' has records whose columns do not match: {error}")
-        share = Share(records, path, lane.sensitive(window))
+            fault = f"Stream '{lane_id}' has records whose columns do not match: {error}"
+            return Share(records, None, fault=fault, gaps=gaps)
         # In JSON, a key that is left out stands for null.
         if not isinstance(stream.chain[0], JsonSource) and (absent := self.spool.absent_from_some(lane_id, start)):
-            fault = f"Stream '{lane_id}' has records whose columns do not match: some lack {listing(absent)}"
-            return replace(share, fault=fault)
-        return share
+            gaps += (f"Stream '{lane_id}' has records whose columns do not match: some lack {listing(absent)}",)
+        return Share(records, path, lane.sensitive(window), gaps=gaps)
 
     def _pause(self, length: int) -> None:
         with self._clock.interruptible():
             self._clock.sleep(max(length, 0))
+
+
+def _from_the_beginning(setup: Setup) -> Setup:
+    """With no checkpoint to go on from, the latest offsets would give nothing to read."""
+    sources = [
+        each.model_copy(update={"starting_offsets": "earliest"})
+        if isinstance(each, KafkaStream) and "starting_offsets" not in each.model_fields_set
+        else each
+        for each in setup.job.sources
+    ]
+    return replace(setup, job=replace(setup.job, sources=sources))
 
 
 def _warn_of_coarse_dates(setup: Setup, rules: Rules) -> None:

@@ -11,6 +11,7 @@ from checkmill.streaming.clock import MINUTE, SECOND, as_date
 from checkmill.syntax.durations import Duration
 
 _MILLISECOND = 1000
+_DEFAULT_CHECKPOINTS = ".checkmill/checkpoints"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Rules:
     idle_timeout: int
     max_future_skew: int
     allows_empty_windows: bool
+    allows_dropped_records: bool
     checkpoint_dir: Path | None
     zone: tzinfo
 
@@ -38,7 +40,7 @@ class Rules:
         return as_date(moment, self.zone).isoformat(timespec=precision).replace("+00:00", "Z")
 
 
-def rules_of(settings: Settings) -> Rules:
+def rules_of(settings: Settings, *, until_idle: bool) -> Rules:
     given, faults = settings.streaming or StreamingSettings(), []
 
     def length(key: str, duration: Duration | None, default: int, least: int) -> int:
@@ -52,6 +54,7 @@ def rules_of(settings: Settings) -> Rules:
         faults.append("streaming.window must be a whole number of milliseconds, as stored dates are")
     if given.checkpoint_dir and is_remote(given.checkpoint_dir):
         faults.append("streaming.checkpointDir must be a folder on a local or mounted disk")
+    checkpoints = given.checkpoint_dir or (None if until_idle else _DEFAULT_CHECKPOINTS)
     rules = Rules(
         trigger=length("trigger", given.trigger, 10 * SECOND, _MILLISECOND),
         window=window,
@@ -59,7 +62,8 @@ def rules_of(settings: Settings) -> Rules:
         idle_timeout=length("idleTimeout", given.idle_timeout, window, _MILLISECOND),
         max_future_skew=length("maxFutureSkew", given.max_future_skew, 60 * MINUTE, 0),
         allows_empty_windows=given.allow_empty_windows,
-        checkpoint_dir=local_path(given.checkpoint_dir).absolute() if given.checkpoint_dir else None,
+        allows_dropped_records=given.allow_dropped_records,
+        checkpoint_dir=local_path(checkpoints).absolute() if checkpoints else None,
         zone=settings.date_time_options.time_zone,
     )
     if faults:

@@ -28,13 +28,14 @@ _log = logging.getLogger(__name__)
 _TIME, _NUMBER, _FATE = "checkmill time", "checkmill number", "checkmill fate"
 _BOOKKEEPING = (ORIGIN, _TIME, _NUMBER)
 ON_TIME, LATE, TIMELESS, AHEAD, FAR_AHEAD = "on time", "late", "without a time", "ahead of the clock", "far ahead"
+UNDECODED = "undecoded"
 _LONGEST_WAIT = DAY
 """Past `maxFutureSkew`. It covers a wrong time zone, and keeps a broken clock from filling the disk."""
 _FATES = """case when $time is null or $time < 0 then $timeless when $time < $closed then $late
     when $time > $furthest then $far_ahead when $time > $latest then $ahead else $on_time end"""
 _TALLY = """select $fate, $origin, case when $fate in ($kept) then $time // $window * $window end,
     count(*), max($time) from $rows group by all"""
-_COPY = "copy placeholder to $path (format parquet, row_group_size 30720)"
+_COPY = "copy placeholder to $path (format parquet, row_group_size 30720, use_tmp_file false)"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Arrival:
     sensitive: list[str]
     rows: exp.Table
     now: int
+    undecoded: int
 
 
 class Spool:
@@ -56,6 +58,7 @@ class Spool:
 
     def judge(self, lane: Lane, batch: Batch, workspace: Workspace, now: int) -> Arrival:
         """Raises `DataError` if the batch does not suit the lane. It changes nothing."""
+        undecoded = batch.undecoded
         batch, sensitive = lane.records(batch, workspace)
         closed = self._state.closed_until or 0
         # A clock that is set back must not make records late.
@@ -75,7 +78,7 @@ class Spool:
         )
         outputs = [*_by_name(batch.columns), column(ORIGIN), named(sql("cast($it as bigint)", it=moment), _TIME)]
         rows = workspace.store(select([exp.Star(), named(fate, _FATE)], select(outputs, batch.rows)))
-        return Arrival(lane, batch.columns, sensitive, rows, now)
+        return Arrival(lane, batch.columns, sensitive, rows, now, undecoded)
 
     def add(self, arrival: Arrival) -> None:
         """It lasts from the next commit."""
@@ -94,15 +97,19 @@ class Spool:
                 windows[window] += count
             if windows:
                 name = self._write(arrival, lane, sql("$fate = $wanted", fate=column(_FATE), wanted=fate))
-                lane.segments.append(Segment(name, dict(windows), arrival.sensitive))
+                lane.segments.append(Segment(name, dict(windows), arrival.sensitive, bool(arrival.undecoded)))
                 lane.records += windows.total()
         for fate in dict.fromkeys(row[0] for row in tally):
             own = [row for row in tally if row[0] == fate]
             self.fates[fate] += (count := sum(row[3] for row in own))
+            if fate not in (ON_TIME, AHEAD):
+                lane.dropped[fate] = lane.dropped.get(fate, 0) + count
             if fate != ON_TIME:
                 where = ", ".join(sorted({row[1] for row in own})[:5])
                 notice = self._notice(fate, counted(count, "record") + (f" of {where}" if where else ""))
                 _log.warning("Stream '%s': %s", arrival.lane.id, notice)
+        if arrival.undecoded and not tally:  # a filter took them out before they had a window
+            lane.dropped[UNDECODED] = lane.dropped.get(UNDECODED, 0) + arrival.undecoded
 
     def extract(self, lane_id: str, start: int, end: int, path: Path) -> None:
         """Write a window's records in an order that does not depend on how they arrived. Raises `DataError`."""
@@ -190,6 +197,7 @@ def _by_name(columns: Sequence[Column]) -> Iterator[Expr]:
 
 
 def _copy(query: Expr, path: Path) -> Expr:
+    """Into a file that is there already, so that it keeps its permissions."""
     copy = sql(_COPY, path=str(path))
     copy.set("this", exp.Subquery(this=query))
     return copy

@@ -24,6 +24,8 @@ class Position:
     offsets: dict[str, dict[int, int]] = field(default_factory=dict)
     """The next to read, by topic and partition."""
     files: dict[str, FileMark] = field(default_factory=dict)
+    unread: dict[str, str] = field(default_factory=dict)
+    """The files that were left out, in whole or in part, since the last window. Each with its name for messages."""
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Segment:
     """How many of its records wait for each window, by the window's start."""
     sensitive: list[str] = field(default_factory=list)
     """The columns and fields that hold what is sensitive in the streams above."""
+    is_undecoded: bool = False
+    """Its records are messages that did not decode."""
 
 
 @dataclass
@@ -60,6 +64,8 @@ class LaneState:
     """Those of `shape`."""
     secrets: list[str] = field(default_factory=list)
     """`Lane.secrets`, to tell of new ones."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    """How many records were left out since the last window, by their fate."""
 
     def count(self, window: int) -> int:
         return sum(segment.windows.get(window, 0) for segment in self.segments)

@@ -27,7 +27,9 @@ class Share:
     """None if its columns are not known, or cannot be matched."""
     sensitive: tuple[str, ...] = ()
     fault: str = ""
-    """Why the window is incomplete."""
+    """Why its records cannot be read together."""
+    gaps: tuple[str, ...] = ()
+    """What is missing from them."""
 
 
 class _UnjudgedLoad(LoadCheck):
@@ -85,8 +87,11 @@ def window_setup(setup: Setup, shares: Mapping[str, Share], allows_empty: bool) 
         load_checks=[each for each in map(as_it_stands, job.load_checks) if isinstance(each, LoadCheck)],
         checks=[each for each in map(as_it_stands, job.checks) if isinstance(each, MetricCheck)],
     )
-    problems = tuple(share.fault for share in shares.values() if share.fault)
-    return replace(setup, job=job, problems=problems), skipped
+    gaps: dict[str, list[str]] = {}
+    for lane, share in shares.items():
+        for gap in filter(None, (share.fault, *share.gaps)):
+            gaps.setdefault(gap, []).extend(each for each, lanes in streams.items() if lane in lanes)
+    return replace(setup, job=job, gaps=gaps), skipped
 
 
 def _for_window(source: Source, shares: Mapping[str, Share], setup: Setup) -> Source:

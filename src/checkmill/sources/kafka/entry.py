@@ -12,7 +12,9 @@ from checkmill.syntax.regex import parse_regex
 
 Format = Annotated[str, one_of("string", "binary", "json", "xml", "avro")]
 FORMATS_WITH_SCHEMA = ("json", "xml", "avro")
-_DATA_LOSS = "failondataloss"
+READ_AS_NULL = "check the format and the schema, or set the option mode=PERMISSIVE to read them as null"
+_OWN_OPTIONS = {"failondataloss": ("true", "false"), "mode": ("FAILFAST", "PERMISSIVE")}
+"""Those that are not the client's, with their choices. The first is the default."""
 
 
 def _accepted_by(parse: Callable[[Any], object]) -> AfterValidator:
@@ -25,9 +27,9 @@ def _accepted_by(parse: Callable[[Any], object]) -> AfterValidator:
     return AfterValidator(validate)
 
 
-def _fails_on_data_loss(options: tuple[str, ...]) -> bool:
+def _own_options(options: tuple[str, ...]) -> dict[str, str]:
     given = {name.lower(): value.strip() for name, value in as_mapping(options).items()}
-    return choose(given.get(_DATA_LOSS, "true"), ("true", "false")) == "true"
+    return {name: choose(given.get(name, choices[0]), choices) for name, choices in _OWN_OPTIONS.items()}
 
 
 class KafkaSource(Source):
@@ -43,7 +45,7 @@ class KafkaSource(Source):
     key_schema: SchemaRef | None = None
     value_schema: SchemaRef | None = None
     subtract_schema_id: bool = False
-    options: Annotated[Pairs, _accepted_by(_fails_on_data_loss)] = ()
+    options: Annotated[Pairs, _accepted_by(_own_options)] = ()
 
     @field_validator("starting_offsets")
     @classmethod
@@ -75,8 +77,12 @@ class KafkaSource(Source):
 
     @property
     def fails_on_data_loss(self) -> bool:
-        return _fails_on_data_loss(self.options)
+        return _own_options(self.options)["failondataloss"] == "true"
+
+    @property
+    def fails_on_bad_messages(self) -> bool:
+        return _own_options(self.options)["mode"] == "FAILFAST"
 
     @property
     def client_options(self) -> tuple[str, ...]:
-        return tuple(pair for pair in self.options if pair.partition("=")[0].strip().lower() != _DATA_LOSS)
+        return tuple(pair for pair in self.options if pair.partition("=")[0].strip().lower() not in _OWN_OPTIONS)

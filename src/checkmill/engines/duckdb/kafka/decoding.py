@@ -18,7 +18,7 @@ from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import ReadOptions
 from checkmill.sources.entries import Schema
 from checkmill.sources.kafka.client import MESSAGES
-from checkmill.sources.kafka.entry import FORMATS_WITH_SCHEMA, KafkaSource
+from checkmill.sources.kafka.entry import FORMATS_WITH_SCHEMA, READ_AS_NULL, KafkaSource
 from checkmill.sources.records.avro_values import Fitter, decoder
 from checkmill.sources.records.entries import SchemaInAvro
 from checkmill.sources.records.json_types import Slot
@@ -35,6 +35,7 @@ _BEFORE_JSON = " \t\r\n\ufeff"
 class Decoder:
     def __init__(self, workspace: Workspace, source: KafkaSource, schemas: Mapping[str, Schema]) -> None:
         self._workspace, self._parts = workspace, {}
+        self._fails = source.fails_on_bad_messages and not source.is_endless
         for name, (format_name, schema_id) in source.parts.items():
             if schema_id and format_name not in FORMATS_WITH_SCHEMA:
                 workspace.notify(f"the {name}Schema has no effect, since the {name}Format is {format_name}")
@@ -60,6 +61,7 @@ class Decoder:
         return scan.select(outputs)
 
     def report_failures(self, decoded: exp.Table, names: Sequence[str]) -> None:
+        """In a batch, they fail the source unless its mode allows them. A stream has to go on."""
         for name in names:
             query = 'select count(*), min((topic, "partition", "offset")) from $rows where $failed'
             [(count, first)] = self._workspace.session.fetch(
@@ -67,10 +69,11 @@ class Decoder:
             )
             part = self._parts[name]
             if count:
-                self._workspace.notify(
-                    f"the {name} of {counted(count, 'message')} does not decode as {part.format}, and is read as null. "
-                    f"The first is in {first[0]}@[{first[1]}] at offset {first[2]}{part.advice}"
-                )
+                fault = f"the {name} of {counted(count, 'message')} does not decode as {part.format}"
+                place = f"The first is in {first[0]}@[{first[1]}] at offset {first[2]}{part.advice}"
+                if self._fails:
+                    raise DataError(f"{fault}; {READ_AS_NULL}. {place}")
+                self._workspace.notify(f"{fault}, and is read as null. {place}")
             if len(part.schema_ids) > 1 and part.format == "avro":
                 ids = listing(sorted(part.schema_ids), 10)
                 self._workspace.notify(f"the {name}s were written with the schema ids {ids}, but are all read with one")
