@@ -48,3 +48,14 @@ def test_names_in_any_case(run_on):
 
 def test_formatted_date_keeps_to_the_case_of_its_pattern(run_on):
     assert measured(run_on, "formattedDate", ["31-DEC-2025", "31-Dec-2025"], {"dateFormat": "dd-MMM-yyyy"}) == [0, 1]
+
+
+def test_a_typed_column_of_a_file_takes_names_in_any_case(run_on, tmp_path):
+    (tmp_path / "t.csv").write_text("30-JAN-2026\n29-Jan-2026\n")
+    source = {"id": "t", "kind": "delimited", "path": str(tmp_path / "t.csv"), "schema": "s"}
+    job = {
+        "schemas": [{"id": "s", "kind": "delimited", "schema": [{"name": "a", "type": "date"}]}],
+        "sources": {"file": [source | {"options": ["dateFormat=dd-MMM-yyyy"]}]},
+        "metrics": {"regular": {"freshness": [{"id": "m", "source": "t", "columns": ["a"]}]}},
+    }
+    assert run_on(job, {}).metrics["m"].result == 36 * 3600

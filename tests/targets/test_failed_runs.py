@@ -98,6 +98,7 @@ def test_a_slow_database_is_cancelled_and_finished_metrics_keep_their_values(job
     database.sql("create view slow as select pg_sleep(300)::text as n")
     job.run(failing=False)  # so that imports take none of the time
     job.settings["engine"] = {"timeout": "3s"}
+    job.config["metrics"]["regular"]["nullValues"][0]["filter"] = "email > 0 or true"  # which takes a second query
     job.config["connections"] = database.connections
     job.config["sources"]["table"] = [{"id": "slow", "connection": "db", "table": "slow"}]
     job.config["metrics"]["regular"]["sumNumber"] = [{"id": "total", "source": "slow", "columns": ["n"]}]

@@ -56,7 +56,7 @@ class RegularMetrics:
             else:
                 progress(f"Computing {counted(len(plan), 'metric')} on {source_id} ({step})")
                 plan.compute(error_limit)
-        self._count_undecided_rows()
+                self._count_undecided_rows(source_id)  # at once, or a later source could use up engine.timeout
         return sorted(self._measured.records, key=lambda record: self._places[record.metric_id])
 
     def error_rows(self, limit: int) -> list[ErrorRow]:
@@ -69,22 +69,20 @@ class RegularMetrics:
         found = (plan.rows_at_fault.findings(blames, limit) for plan in self._plans.values())
         return {key: finding for own in found for key, finding in own.items()}
 
-    def _count_undecided_rows(self) -> None:
+    def _count_undecided_rows(self, source_id: str) -> None:
         """They are counted above any filter sources, which have left them out."""
-        measured, by_source = self._measured, dict[str, UndecidedRows]()
-        for metric_id in dict.fromkeys(record.metric_id for record in measured.records if record.computed):
-            entry = self._entries[metric_id]
-            source_id, conditions = self._catalog.filters_above(entry.source)
-            conditions += (entry.filter,) if entry.filter else ()
-            relation = self._catalog[source_id].relation
+        measured, (unfiltered, above) = self._measured, self._catalog.filters_above(source_id)
+        relation = self._catalog[unfiltered].relation
+        undecided = UndecidedRows(self._engine, relation, self._run)
+        own = (each.metric_id for each in measured.records if each.computed and each.source_id == (source_id,))
+        for entry in [self._entries[metric_id] for metric_id in dict.fromkeys(own)]:
+            conditions = (*above, entry.filter) if entry.filter else above
             if reads := text_reads(conditions, relation):
-                undecided = by_source.get(source_id) or UndecidedRows(self._engine, relation, self._run)
-                by_source[source_id] = undecided
                 try:
                     undecided.ask(entry, conditions, reads)
                 except DataError as error:
-                    self._break([metric_id], error)
-        for undecided in (each for each in by_source.values() if each.metric_ids):
+                    self._break([entry.id], error)
+        if undecided.metric_ids:
             try:
                 measured.records = list(undecided.answer(measured.records))
             except DataError as error:

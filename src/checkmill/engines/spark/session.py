@@ -58,11 +58,11 @@ _PREFERRED = {
 }
 _FOR_STARTING = ("spark.remote", "spark.app.name")
 _ISOLATION = "spark.sql.artifact.isolation.enabled"
-_THREAD = "checkmill-spark"
+THREAD = "checkmill-spark"
 
 
 def _is_not_ours(record: logging.LogRecord) -> bool:
-    return not (record.threadName or "").startswith(_THREAD)
+    return not (record.threadName or "").startswith(THREAD)
 
 
 class Session:
@@ -75,13 +75,13 @@ class Session:
         """Columns whose values Spark's messages must not show, as cells or in the names of folders."""
         self.spark: Any = None
         self._key, self._numbers = uuid4().hex, count(1)
-        self._worker = Worker(_THREAD, self._cancel_jobs)
+        self._worker = Worker(THREAD, self._cancel_jobs)
         self._failure = ""
         remove_abandoned(settings.engine.temp_directory)
 
     def run(self, work: Callable[[], _T]) -> _T:
         """All that touches Spark goes through here. This thread only waits, so that a signal can cancel the jobs."""
-        if threading.current_thread().name.startswith(_THREAD):
+        if threading.current_thread().name.startswith(THREAD):
             with self.translated_errors(terse=bool(self.sensitive)):
                 return work()
         if self.spark is None and not self._failure:

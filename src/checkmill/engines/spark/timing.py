@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 
 from checkmill.deadline import raise_if_cancelled, settle, within_deadline
 from checkmill.engines.spark.dialect import render
-from checkmill.engines.spark.session import _THREAD, Session
+from checkmill.engines.spark.session import THREAD, Session
 from checkmill.syntax.sql import Expr
 
 
@@ -16,7 +16,7 @@ def ends_within(session: Session, query: Expr, seconds: float) -> bool:
     text, outcome = render(query), Future[object]()
     # Not on the session's own thread, where one that is given up would hold back every later query.
     work = (outcome, lambda: session.spark.sql(text).collect())
-    threading.Thread(target=settle, args=work, name=_THREAD, daemon=True).start()
+    threading.Thread(target=settle, args=work, name=THREAD, daemon=True).start()
     end = time.monotonic() + seconds
     while not outcome.done() and time.monotonic() < end:
         raise_if_cancelled()

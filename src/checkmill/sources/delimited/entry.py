@@ -83,8 +83,8 @@ OPTIONS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "mode": ("mode", lambda text: choose(text.strip(), (FAILFAST, PERMISSIVE, DROPMALFORMED))),
     "nullValue": ("null_value", str),
     "decimalSeparator": ("decimal_separator", _decimal_separator),
-    "dateFormat": ("date_format", date_pattern),
-    "timestampFormat": ("timestamp_format", date_pattern),
+    "dateFormat": ("date_format", lambda text: date_pattern(text).in_any_case),
+    "timestampFormat": ("timestamp_format", lambda text: date_pattern(text).in_any_case),
 }
 _FOR_DELIMITED = ("delimiter", "sep", "quote", "escape", "multiLine")
 _BY_FOLDED_NAME = {name.lower(): option for name, option in OPTIONS.items()}

@@ -7,6 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+from checkmill.deadline import raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.sources.files.compression import MAGIC_SIZE, Unpacked, codec_of
 from checkmill.sources.files.remote import Range, RemoteCopy, RemoteReader, in_parallel
@@ -91,6 +92,7 @@ class DataFile:
 
     @contextmanager
     def open_stored(self) -> Iterator[io.FileIO]:
+        raise_if_cancelled()
         try:
             with RemoteReader(self._copy) if self.is_remote else io.FileIO(self._found.name) as file:
                 yield file
