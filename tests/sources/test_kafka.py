@@ -75,7 +75,16 @@ def values(*arguments, **keys):
         (
             "json",
             AS_JSON,
-            ["secret", "", "[]", b"\xff", '{"id":1.5}', '{"id":1,"id":2}', '{"id":1,}'],
+            [
+                "secret",
+                "",
+                "[]",
+                b"\xff",
+                '{"id":1.5}',
+                '{"id":1,"id":2}',
+                '{"id":1,}',
+                '{"a":' * 100_000 + "1" + "}" * 100_000,
+            ],
             ORDER_TYPE,
             AS_TEXT,
         ),
