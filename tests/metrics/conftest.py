@@ -26,6 +26,11 @@ class Outcome:
     def rows(self):
         return [dict(error.row_data) for error in self.errors]
 
+    @property
+    def cells(self):
+        """Of the rows in error, row by row."""
+        return [cell for row in self.rows for cell in row.values()]
+
 
 @pytest.fixture
 def run_on(engine_settings):
@@ -60,5 +65,25 @@ def measure(run_on):
         result = run_on(job, {"t": table}, settings)
         assert result.problems == ()
         return Outcome(list(result.metric_records), list(result.errors))
+
+    return run
+
+
+@pytest.fixture
+def measure_each(run_on):
+    """Cases of a metric's name, columns and params, in one job. Those of one length share a table, and so its scan."""
+
+    def run(cases):
+        tables, regular, ids = {}, {}, []
+        for name, columns, params in cases:
+            ids.append(f"m{len(ids)}")
+            source, named = f"t{len(columns[0])}", {f"{ids[-1]}_{n}": cells for n, cells in enumerate(columns)}
+            tables.setdefault(source, {}).update(named)
+            metric = {"id": ids[-1], "source": source, "columns": list(named), "params": dict(params)}
+            metric["reversed"] = metric["params"].pop("reversed", None)
+            regular.setdefault(name, []).append(metric)
+        result = run_on({"metrics": {"regular": regular}}, {name: pa.table(each) for name, each in tables.items()})
+        assert result.problems == ()
+        return [Outcome([result.metrics[own]], [e for e in result.errors if e.metric_id == own]) for own in ids]
 
     return run

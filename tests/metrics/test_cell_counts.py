@@ -10,9 +10,8 @@ NUMBERS = [1.0, 2.0, 3.0, NAN, None, INF]
 BETWEEN = {"lowerCompareValue": 1, "upperCompareValue": 3}
 
 
-@pytest.mark.parametrize(
-    ("name", "cells", "params", "expected"),
-    [
+def test_counts_and_rows_in_error(measure_each):
+    cases = [
         ("nullValues", NUMBERS, {}, (1, 1)),
         ("emptyValues", [*WORDS, " "], {}, (1, 1)),
         ("emptiness", WORDS, {}, (1 / 6, 1)),
@@ -50,10 +49,9 @@ BETWEEN = {"lowerCompareValue": 1, "upperCompareValue": 3}
         ("numberBetween", NUMBERS, BETWEEN | {"includeBound": True}, (3, 3)),
         ("numberNotBetween", NUMBERS, BETWEEN, (1, 5)),
         ("numberNotBetween", NUMBERS, BETWEEN | {"includeBound": True}, (3, 3)),
-    ],
-)
-def test_counts_and_rows_in_error(measure, name, cells, params, expected):
-    assert measure(name, cells, **params).summary == expected
+    ]
+    found = measure_each((name, [cells], params) for name, cells, params, _ in cases)
+    assert [each.summary for each in found] == [expected for *_, expected in cases]
 
 
 @pytest.mark.parametrize(("reversed", "in_error"), [(False, ["1", "2", "3"]), (True, ["0", "1"])])
@@ -82,9 +80,8 @@ def test_which_texts_are_numbers(measure):
     assert [row["a"] for row in measure("castedNumber", numbers + others).rows] == others
 
 
-@pytest.mark.parametrize(
-    ("cells", "name", "bound", "expected"),
-    [
+def test_comparisons_are_exact(measure_each):
+    cases = [
         ([2**53, 2**53 + 1], "numberValues", 2**53 + 1, 1),
         ([2**53, 2**53 + 1], "numberGreaterThan", 2**53, 1),
         ([1, 2], "numberLessThan", "1.00000000000000000000001", 1),
@@ -96,10 +93,9 @@ def test_which_texts_are_numbers(measure):
         (pa.array([0.1, 0.2], pa.float32()), "numberValues", 0.1, 1),
         (pa.array([123456.79], pa.float32()), "numberValues", 123456.79, 1),
         (pa.array([2**24], pa.float32()), "numberValues", 2**24 + 1, 0),
-    ],
-)
-def test_comparisons_are_exact(measure, cells, name, bound, expected):
-    assert measure(name, cells, compareValue=bound).value == expected
+    ]
+    found = measure_each((name, [cells], {"compareValue": bound}) for cells, name, bound, _ in cases)
+    assert [each.value for each in found] == [expected for *_, expected in cases]
 
 
 def test_formatted_number_ignores_idle_zeros(measure):
@@ -113,9 +109,8 @@ def test_formatted_number_outbound_needs_both_greater(measure):
     assert measure("formattedNumber", cells, precision=3, scale=2, compareRule="outbound").summary == (1, 3)
 
 
-@pytest.mark.parametrize(
-    ("pattern", "dates", "others"),
-    [
+def test_dates_are_read_strictly(measure_each):
+    cases = [
         ("yyyy-MM-dd", ["2024-02-29"], ["2023-02-29", "2023-2-3", "2023-04-31", "2023-01-01 ", "0000-01-01", ""]),
         ("d.M.yy", ["1.2.24", "29.02.24"], ["29.2.23", "0.1.24", "1x2.24"]),
         ("MMM dd, yyyy", ["Feb 16, 2022"], ["Feb 30, 2022", "February 16, 2022"]),
@@ -126,7 +121,6 @@ def test_formatted_number_outbound_needs_both_greater(measure):
         ("yyyy-DDD", ["2024-366"], ["2023-366", "2023-000"]),
         ("yyyy/yyyy-MM", ["2024/2024-01"], ["2024/2025-01"]),
         ("yyyy-MM-dd['T'HH:mm[XXX]]", ["2024-01-01", "2024-01-01T10:00", "2024-01-01T10:00Z"], ["2024-01-01T"]),
-    ],
-)
-def test_dates_are_read_strictly(measure, pattern, dates, others):
-    assert [row["a"] for row in measure("formattedDate", dates + others, dateFormat=pattern).rows] == others
+    ]
+    found = measure_each(("formattedDate", [dates + others], {"dateFormat": form}) for form, dates, others in cases)
+    assert [each.cells for each in found] == [others for *_, others in cases]

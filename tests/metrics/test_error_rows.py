@@ -45,9 +45,8 @@ def test_sensitive_columns_are_masked(measure):
     assert measure("castedNumber", ["x"], [1], columns=["a"], source=source).rows == [{"b": "1", "a": "***"}]
 
 
-@pytest.mark.parametrize(
-    ("cells", "texts"),
-    [
+def test_cells_read_as_spark_prints_them(measure_each):
+    cases = [
         (
             [3.0, 1e7, 9999999.0, 0.001, 1.2345e-4, -1.5e300],
             ["3.0", "1.0E7", "9999999.0", "0.001", "1.2345E-4", "-1.5E300"],
@@ -64,12 +63,10 @@ def test_sensitive_columns_are_masked(measure):
         ([[1e7, None], []], ["[1.0E7, null]", "[]"]),
         ([{"x": 1, "y": [["a b"], None]}], ["{1, [[a b], null]}"]),
         (pa.array([[("k", 1), ("l", None)]], pa.map_(pa.string(), pa.int32())), ["{k -> 1, l -> null}"]),
-    ],
-)
-def test_cells_read_as_spark_prints_them(measure, cells, texts):
-    with_a_null = pa.concat_arrays([pa.array(cells), pa.nulls(1, pa.array(cells).type)])
-    outcome = measure("stringLength", with_a_null, length=0, compareRule="lt")
-    assert [row["a"] for row in outcome.rows] == [*texts, ""]
+    ]
+    columns = [pa.concat_arrays([pa.array(cells), pa.nulls(1, pa.array(cells).type)]) for cells, _ in cases]
+    found = measure_each(("stringLength", [each], {"length": 0, "compareRule": "lt"}) for each in columns)
+    assert [each.cells for each in found] == [[*texts, ""] for _, texts in cases]
 
 
 def test_odd_column_names_and_struct_fields(run_on):

@@ -9,9 +9,8 @@ TEXT = ["1", "2", "4", "9", "x", None]
 PAIRS = ([1.0, 2.0, 3.0, NAN, 5.0], [2, 4, 9, 1, None])
 
 
-@pytest.mark.parametrize(
-    ("name", "columns", "params", "result", "in_error"),
-    [
+def test_statistics_skip_unusable_cells(measure_each):
+    cases = [
         ("minString", (["жук", None, None], [None, "😀", None]), {}, 1, 1),
         ("maxString", (["жук", None, None], [None, 12345, None]), {}, 5, 1),
         ("avgString", (["abc", "", None], ["abc", None, None]), {}, 2, 1),
@@ -29,23 +28,20 @@ PAIRS = ([1.0, 2.0, 3.0, NAN, 5.0], [2, 4, 9, 1, None])
         ("coMoment", PAIRS, {}, 7, 2),
         ("covariance", PAIRS, {}, 7 / 3, 2),
         ("covarianceBessel", PAIRS, {}, 3.5, 2),
-    ],
-)
-def test_statistics_skip_unusable_cells(measure, name, columns, params, result, in_error):
-    assert measure(name, *columns, **params).summary == (pytest.approx(result, rel=1e-12), in_error)
+    ]
+    expected = [(pytest.approx(result, rel=1e-12), in_error) for *_, result, in_error in cases]
+    assert [each.summary for each in measure_each(case[:3] for case in cases)] == expected
 
 
-@pytest.mark.parametrize(
-    ("name", "width", "expected"),
-    [
+def test_with_no_usable_cell(measure_each):
+    cases = [
         *((name, 1, "NaN") for name in ("minString", "avgString", "maxNumber", "avgNumber", "stdNumber")),
         *((name, 1, "NaN") for name in ("medianValue", "freshness")),
         *((name, 2, "NaN") for name in ("coMoment", "covariance", "covarianceBessel")),
         ("sumNumber", 1, 0),
-    ],
-)
-def test_with_no_usable_cell(measure, name, width, expected):
-    assert measure(name, *[pa.array([None], pa.string())] * width).summary == (expected, 1)
+    ]
+    found = measure_each((name, [pa.array([None], pa.string())] * width, {}) for name, width, _ in cases)
+    assert [each.summary for each in found] == [(expected, 1) for *_, expected in cases]
 
 
 def test_row_count(measure):
@@ -56,19 +52,17 @@ def test_bessel_covariance_of_one_pair_is_nan(measure):
     assert measure("covarianceBessel", [1], [2]).value == "NaN"
 
 
-@pytest.mark.parametrize(
-    ("cells", "expected"),
-    [
+def test_sums_are_exact(measure_each):
+    cases = [
         ([2**63 - 1, 2**63 - 1], 2.0**64),
         ([2**62 + 1, -(2**62)], 1),
         ([Decimal("0.1")] * 3, 0.3),
         ([Decimal(10**30) * 1, Decimal("0.5"), Decimal(-(10**30))], 0.5),
         ([1.0, float("inf")], float("inf")),
         ([float("-inf"), float("inf")], "NaN"),
-    ],
-)
-def test_sums_are_exact(measure, cells, expected):
-    assert measure("sumNumber", cells).value == expected
+    ]
+    found = measure_each(("sumNumber", [cells], {}) for cells, _ in cases)
+    assert [each.value for each in found] == [expected for _, expected in cases]
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from tests.support.servers import AS_NOBODY, free_port, require, running, server
 __all__ = ["database", "h2_jar", "h2_port", "mariadb_port", "postgres_port"]
 
 _ZONE = "Asia/Kathmandu"
+_QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 _GROUPS = {"postgres": "postgres", "mariadb": "mariadb", "h2": "h2_server", "sqlite": "sqlite"}
 
 
@@ -158,17 +159,21 @@ def connect_to_h2(url):
 
 @pytest.fixture(scope="session")
 def h2_jar():
-    from checkmill.databases.h2_driver import find_jar
+    from checkmill.databases.h2_driver import find_jar, start_java
 
     # The JVM handles SIGSEGV itself, and would crash when pytest, on leaving, put the earlier handler back.
     faulthandler.disable()
-    return require(shutil.which("java") and find_jar(), "H2")
+    jar = require(shutil.which("java") and find_jar(), "H2")
+    with pytest.MonkeyPatch.context() as patch:  # for this process's JVM alone
+        patch.setenv("JAVA_TOOL_OPTIONS", _QUICK_JVM)
+        start_java()
+    return jar
 
 
 @pytest.fixture(scope="session")
 def h2_port(h2_jar):
     port = free_port()
-    command = ["java", "-XX:TieredStopAtLevel=1", "-Dh2.bindAddress=127.0.0.1", f"-Duser.timezone={_ZONE}"]
+    command = ["java", *_QUICK_JVM.split(), "-Dh2.bindAddress=127.0.0.1", f"-Duser.timezone={_ZONE}"]
     command += ["-cp", h2_jar, "org.h2.tools.Server", "-tcp", "-tcpPort", str(port), "-ifNotExists"]
     probe = f"127.0.0.1:{port}/results;DB_CLOSE_DELAY=-1"
     with (
