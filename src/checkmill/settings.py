@@ -9,8 +9,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_validator, model_validator
 
-from checkmill.model import DurationField, Model, Pairs, PatternField, Text, as_mapping, one_of, parsed_by
-from checkmill.secrets import masked_url
+from checkmill.model import DurationField, Host, Model, Pairs, PatternField, Text, as_mapping, one_of, parsed_by
+from checkmill.secrets import masked_address, masked_text
+from checkmill.syntax.addresses import split_parameters
 from checkmill.syntax.dates import date_pattern
 from checkmill.syntax.zones import parse_zone
 
@@ -106,17 +107,14 @@ class StorageSettings(Model):
     @property
     def label(self) -> str:
         """For messages, so without secrets."""
-        # A server's parameters, and a login written before its host, may both hold a password.
-        place = (
-            masked_url(self.url)
-            if self.db_type in ("sqlite", "file")
-            else re.split("[?;]", self.url)[0].rpartition("@")[2]
-        )
-        return f"{self.schema_name if self.db_type == 'hive' else place} ({self.db_type})"
+        if self.db_type in ("sqlite", "file", "hive"):
+            return f"{self.schema_name if self.db_type == 'hive' else masked_text(self.url)} ({self.db_type})"
+        shown = masked_address(self.url, may_be_file=self.db_type == "h2")
+        return f"{split_parameters(shown)[0]} ({self.db_type})"
 
 
 class EmailSettings(Model):
-    host: Text
+    host: Host
     port: int = Field(ge=1, le=65535)
     address: Text
     name: Text

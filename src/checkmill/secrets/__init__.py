@@ -3,14 +3,14 @@
 from checkmill.secrets.keys import SECRET_NAME
 from checkmill.secrets.messages import secrets_among, without_partitions, without_secrets
 from checkmill.secrets.trees import masked, may_be_secret
-from checkmill.secrets.urls import MASK, masked_text, masked_url
+from checkmill.secrets.urls import MASK, masked_address, masked_text
 
 __all__ = [
     "MASK",
     "SECRET_NAME",
     "masked",
+    "masked_address",
     "masked_text",
-    "masked_url",
     "may_be_secret",
     "secrets_among",
     "without_partitions",

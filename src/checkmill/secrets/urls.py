@@ -86,9 +86,9 @@ def _shown(parameters: Iterable[tuple[str, str]]) -> Iterator[str]:
     """Each comes as its name and its `name=value`."""
     follows_secret = False
     for name, written in parameters:
-        if is_harmless(name):
+        if is_harmless(name) and masked_text(written) == written:
             follows_secret = False
-            yield masked_text(written)
+            yield written
         elif not follows_secret:  # or else it may be the rest of a password that holds a separator
             follows_secret = True
             yield f"{name}={MASK}"
