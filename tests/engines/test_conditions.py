@@ -1,5 +1,6 @@
 """Every expected value here is checked on DuckDB and on real Spark."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from math import inf, nan
@@ -14,6 +15,7 @@ from checkmill.engines.duckdb.expressions import translate_condition
 from checkmill.engines.duckdb.expressions.functions import FUNCTIONS
 from checkmill.engines.duckdb.expressions.translator import Translator
 from checkmill.engines.duckdb.expressions.values import Scope
+from checkmill.engines.duckdb.nanoseconds import in_microseconds
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
 from checkmill.engines.duckdb.session import Session
 from checkmill.engines.relation import Relation
@@ -382,6 +384,7 @@ def test_awkward_parquet_columns(duck, tmp_path, cells, text):
     session, _, primitives = duck
     pq.write_table(pa.table({"id": [0, 1], "c": cells}), tmp_path / "awkward.parquet")
     relation = open_parquet(session, tmp_path / "awkward.parquet")
+    relation = replace(relation, rows=in_microseconds(session, relation.rows, relation.columns)[0])  # as loading does
     assert session.fetch(filtered((session, relation, primitives), text)) == [(1,)]
 
 

@@ -202,6 +202,14 @@ def test_mysql_flags_and_years_are_numbers_and_no_setting_of_the_server_cuts_or_
     assert contents(database.connections, flags, only=["flag"]) == {"flag": ("boolean", "true", "false", "true")}
 
 
+@on_databases("mariadb")
+def test_a_server_without_zone_tables_has_the_offset_of_the_day_that_is_asked_for(database):
+    rows = "('2026-01-15 04:30:00'), ('2026-07-15 04:30:00')"  # 23:30 and 00:30 in New York
+    database.sql("create table t (at timestamp)", "set time_zone = '+00:00'", f"insert into t values {rows}")
+    days = [{"table": "t", "where": f"date(at) = '{day}'"} for day in ("2026-01-14", "2026-07-15")]
+    assert results(run_job(job_of(database.connections, *days), zone=ZONE)) == {"rows0": 1, "rows1": 1}
+
+
 @on_databases()
 def test_a_column_that_is_null_for_100000_rows_keeps_its_type(database):
     digits = ", ".join(f"({digit})" for digit in range(10))
@@ -226,19 +234,20 @@ def test_postgres_numbers_and_arrays_never_change_in_silence(database, caplog):
         "create table t (third numeric, vast numeric, odd numeric(4, 1), grid int[])",
         f"insert into t values (2 / 3.0, {2**128 + 1}, 'NaN', '{{{{1,2}},{{3,4}}}}'), (1, 1, 1, '{{5}}')",
     )
-    assert contents(database.connections, {"table": "t"}, only=["third", "grid"]) == {
+    assert contents(database.connections, {"table": "t"}, only=["third"]) == {
         "third": ("decimal(38, 18)", "0.666666666666666667", "1.000000000000000000"),
-        "grid": ("array<integer>", "[1, 2, 3, 4]", "[5]"),
     }
     assert caplog.messages == [
-        "Source 's0': 1 array of the column 'grid' had to be flattened",
         "Source 's0': 1 value of the column 'third' had to be rounded to 18 decimal places",
     ]
     for name, cause in (("vast", r"a value that does not fit decimal\(.*=vast string"), ("odd", "NaN.*=odd double$")):
         with pytest.raises(DataError, match=f"'{name}' holds {cause}"):
             contents(database.connections, {"table": "t"}, only=[name])
-    retyped = {"table": "t", "options": ["customSchema=`vast` STRING, ODD double"]}
-    assert contents(database.connections, retyped, only=["vast", "odd"]) == {
+    with pytest.raises(DataError, match=r"'grid' holds an array of several dimensions.*customSchema=grid string$"):
+        contents(database.connections, {"table": "t"}, only=["grid"])
+    retyped = {"table": "t", "options": ["customSchema=`vast` STRING, ODD double, grid string"]}
+    assert contents(database.connections, retyped, only=["vast", "odd", "grid"]) == {
+        "grid": ("string", "{{1,2},{3,4}}", "{5}"),
         "vast": ("string", str(2**128 + 1), "1"),
         "odd": ("double", "NaN", "1.0"),
     }

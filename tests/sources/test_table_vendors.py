@@ -97,9 +97,10 @@ def test_sql_server(monkeypatch):
     describe = (f"EXEC sp_describe_first_result_set @tsql = SELECT * {rows} AND (1 = 0)", described)
     outputs = (
         "[big], CAST([price] AS decimal(10, 4)), CAST(SWITCHOFFSET([at], '+00:00') AS datetime2), "
-        "CAST([name] AS nvarchar(max))"
+        "CAST([name] AS nvarchar(max)), CAST([at] AS nvarchar(max))"
     )
-    script = [describe, (f"SELECT {outputs} {rows}", [ROW]), describe, (f"SELECT count_big(*) {rows}", [(12,)])]
+    fetch = (f"SELECT {outputs} {rows}", [(*ROW, "2026-07-01 12:00:00.0000000 +03:00")])
+    script = [describe, fetch, describe, (f"SELECT count_big(*) {rows}", [(12,)])]
     driver = Driver(monkeypatch, "tsql", *script)
     assert contents(connections("mssql"), SOURCE, zone=ZONE) == EXPECTED | {"price": ("decimal(10, 4)", "0.1000")}
     assert (results(run_job(job_of(connections("mssql"), SOURCE))), driver.script) == ({"rows0": 12}, [])
@@ -199,7 +200,7 @@ def test_sqlalchemy_urls_are_read_by_each_vendors_code(monkeypatch):
     with clickhouse(answers) as url:
         assert contents(by_url(f"clickhouse+http://{url}"), source) == expected
 
-    described = [{"name": "code", "system_type_name": "nchar(4)"}]
+    described = [{"name": "code", "system_type_name": "nchar(4)", "scale": 0}]
     describe = ("EXEC sp_describe_first_result_set @tsql = SELECT * FROM [t] WHERE 1 = 0", described)
     Driver(monkeypatch, "tsql", describe, ("SELECT [code] FROM [t]", [("AB  ",)]))
     assert contents(by_url("mssql+pymssql://127.0.0.1:9/shop"), source) == expected
@@ -207,6 +208,7 @@ def test_sqlalchemy_urls_are_read_by_each_vendors_code(monkeypatch):
     import oracledb
 
     begin = [("ALTER SESSION SET TIME_ZONE = '+00:00'", None), ("SET TRANSACTION READ ONLY", None)]
-    describe = ('SELECT * FROM "T" WHERE 1 = 0', [SimpleNamespace(name="code", type_code=oracledb.DB_TYPE_CHAR)])
+    code = SimpleNamespace(name="code", type_code=oracledb.DB_TYPE_CHAR, scale=None)
+    describe = ('SELECT * FROM "T" WHERE 1 = 0', [code])
     Driver(monkeypatch, "oracle", *begin, describe, *begin, ('SELECT "code" FROM "T"', [("AB  ",)]))
     assert contents(by_url("oracle+cx_oracle://127.0.0.1:9/?service_name=shop"), source) == expected

@@ -2,11 +2,21 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from checkmill.engines.lineage import Lineage, trace
+from checkmill.engines.nanoseconds import (
+    Timestamps,
+    behind,
+    compared_in,
+    inherited_timestamps,
+    own_timestamps,
+    refuse_twins,
+)
+from checkmill.engines.open_decimals import with_inherited_text
 from checkmill.engines.protocol import Engine
 from checkmill.engines.relation import Located, Relation
+from checkmill.engines.statements import statement_of
 from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError
 from checkmill.sources.entries import ALL_ROWS, Source, SourceContext
@@ -23,6 +33,7 @@ class OpenSource:
     relation: Relation
     key_fields: tuple[str, ...]
     sensitive: tuple[Located, ...]
+    timestamps: Timestamps = field(default_factory=dict)
 
 
 class Catalog:
@@ -92,11 +103,14 @@ class Catalog:
 
     def load(self, source_id: str) -> None:
         """Make a source ready to scan, or raise `DataError`."""
-        relation = self[source_id].relation
+        if source_id in self._failures:
+            raise DataError(self._failures[source_id])
         try:
             for parent in self._parents(source_id) if source_id in self._lineages else ():
                 self.load(parent)
-            self.engine.load(relation, self._wanted[source_id])
+            if source_id in self._lineages:
+                self._refuse_twins(source_id)
+            self.engine.load(self._relations[source_id], self._wanted[source_id])
         except DataError as error:
             self._fail(source_id, error)
             raise DataError(self._failures[source_id]) from error
@@ -117,6 +131,16 @@ class Catalog:
             except DataError as error:
                 if source_id not in self._failures:
                     self.problems.append(f"Source '{source_id}' cannot be saved: {error}")
+
+    def _refuse_twins(self, source_id: str) -> None:
+        """A virtual source may join by timestamps, or group them."""
+        source, ids = self._sources[source_id], self._parents(source_id)
+        assert isinstance(source, VirtualSource)
+        if not any(self[each].timestamps for each in ids):
+            return
+        tree = statement_of(source, [self[each].relation for each in ids]).tree
+        compared = {each: compared_in(tree, self[each].relation) & self._wanted[each] for each in ids}
+        refuse_twins(self.engine, {one for each in ids for one in behind(self[each].timestamps, compared[each])})
 
     def _to_save(self) -> list[str]:
         usable = [each for each in self._sources.values() if each.id not in self._failures]
@@ -151,20 +175,29 @@ class Catalog:
             inherited = self._masks_of_frame(source.id, relation)
         elif isinstance(source, VirtualSource):
             parents = [self[parent] for parent in source.parent_sources]
-            relations = [parent.relation for parent in parents]
+            # These keep every column of their parents, and so can keep the hidden ones.
+            keeps_all = isinstance(source, FilterSource | JoinSource)
+            relations = [self._relations[each] if keeps_all else self[each].relation for each in source.parent_sources]
             relation = self._relations[source.id] = self.engine.open_virtual(source, relations)
             lineage = self._lineages[source.id] = trace(source, relations, relation)
+            relation = self._relations[source.id] = with_inherited_text(relation, lineage, relations)
             inherited = tuple(inherited_secrets(relation, lineage, parents))
         else:
             if source.id not in self._relations:
                 self._relations[source.id] = self.engine.open_source(source, self._contexts[source.id])
             relation = self._relations[source.id]
             self._reusable.add(source.id)
+        if source.id in self._lineages:
+            above = [self[each].timestamps for each in self._parents(source.id)]
+            timestamps = inherited_timestamps(relation, self._lineages[source.id], above)
+        else:
+            timestamps = own_timestamps(relation)
+        relation = relation.hiding_texts()
         if absent := [name for name in source.sensitive_columns if not relation.has(name)]:
             # Going on could show the very column whose name is misspelt.
             raise DataError(f"it lacks these of its sensitiveColumns: {', '.join(absent)}")
         sensitive = tuple(relation.locate(name) for name in source.sensitive_columns)
-        return OpenSource(relation, self._key_fields(source, relation), inherited + sensitive)
+        return OpenSource(relation, self._key_fields(source, relation), inherited + sensitive, timestamps)
 
     def _masks_of_frame(self, source_id: str, frame: Relation) -> tuple[Located, ...]:
         """A frame in place of a virtual source has no lineage. If a secret may have been renamed, all is masked."""

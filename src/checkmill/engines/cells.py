@@ -36,9 +36,13 @@ class Cell:
     primitives: Primitives
     share: Callable[[Expr], Expr]
     """Names a value that is used more than once: see `Scan.share`."""
+    own_text: Expr | None = None
+    """Where the value's owner prints it otherwise than Spark does."""
 
     @cached_property
     def text(self) -> Expr:
+        if self.own_text:
+            return self.share(self.own_text)
         return self.value if self.type == STRING else self.share(self.primitives.text(self.value, self.type))
 
     @property

@@ -88,6 +88,12 @@ class Engine(Protocol):
         It may be called again, and then reads again only for a column that it lacks.
         """
 
+    def nanoseconds(self, relation: Relation, of: Column) -> Expr | None:
+        """A query with a row for each timestamp in a loaded column: the `moment`, and the three `digits` cut off it.
+
+        It may be None if nothing was cut off.
+        """
+
     def save(self, relation: Relation, output: FileOutput) -> None:
         """Write a loaded relation to a folder of the run's own, replacing the part files of an earlier attempt."""
 

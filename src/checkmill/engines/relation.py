@@ -23,6 +23,9 @@ class Located:
     """SQL names, from the column down."""
     type: ColumnType
     refusal: str = ""
+    has_open_scale: bool = False
+    text_column: str = ""
+    """The SQL name of a hidden column that has its text."""
 
     @property
     def value(self) -> Expr:
@@ -44,6 +47,13 @@ class Relation:
     case_sensitive: bool
     is_partial: bool = False
     """Whether rows were left out, or could have been, by the filters that it was opened with."""
+    hidden: tuple[Column, ...] = ()
+    """They are in `rows` too."""
+
+    def hiding_texts(self) -> "Relation":
+        """As users see it."""
+        hidden = tuple(each for each in self.columns if each.text_of is not None)
+        return replace(self, columns=tuple(each for each in self.columns if each.text_of is None), hidden=hidden)
 
     def locate(self, name: str) -> Located:
         """The column of exactly this name; failing that, `a.b` reaches into a struct."""
@@ -60,7 +70,7 @@ class Relation:
     def masking(self, sensitive: Sequence[Located]) -> "Relation":
         """With a mask for each value of a column that is sensitive, or has a sensitive field."""
         hidden = {each.path[0] for each in sensitive}
-        if not hidden:
+        if not hidden and not self.hidden:
             return self
         mask = "case when $value is not null then $mask end"
         outputs = [
@@ -68,7 +78,7 @@ class Relation:
             for name in (each.sql_name for each in self.columns)
         ]
         columns = tuple(replace(each, type=STRING) if each.sql_name in hidden else each for each in self.columns)
-        return replace(self, columns=columns, rows=select(outputs, self.rows))
+        return replace(self, columns=columns, rows=select(outputs, self.rows), hidden=())
 
     def fold(self, name: str) -> str:
         """Names match if their folded forms are equal."""
@@ -84,7 +94,8 @@ class Relation:
 
     def _search(self, columns: Sequence[Column], name: str) -> Located | None:
         if whole := self.pick(columns, name):
-            return Located((whole.sql_name,), whole.type, whole.refusal)
+            text = next((each.sql_name for each in self.hidden if each.text_of == whole.sql_name), "")
+            return Located((whole.sql_name,), whole.type, whole.refusal, whole.has_open_scale, text)
         for dot in (index for index, character in enumerate(name) if character == "."):
             outer = self.pick(columns, name[:dot])
             if outer and outer.type.kind == "struct" and (inner := self._search(outer.type.children, name[dot + 1 :])):

@@ -31,6 +31,8 @@ from checkmill.syntax.types import WHOLE_BITS
 class DistinctValues(Definition):
     """Distinct tuples of the columns, except the all-null one."""
 
+    compares_cells = True
+
     def measure(self, inputs: Inputs) -> Measure:
         key = _key(inputs)
         nulls = Fault(missing(key.value), f"{subject(inputs.names, 'at least one of')} to have a value")
@@ -48,6 +50,8 @@ class ApproximateDistinctValues(DistinctValues):
 @metric("duplicateValues")
 class DuplicateValues(Definition):
     """Occurrences past the first of each tuple, except the all-null one."""
+
+    compares_cells = True
 
     def measure(self, inputs: Inputs) -> Measure:
         key = _key(inputs)
@@ -89,6 +93,7 @@ class TopN(Definition):
     """For each of the `targetNumber` commonest values, its share of the rows that are not null."""
 
     most_columns = 1
+    compares_cells = True
     target_number: int = Field(10, ge=1, le=1_000_000)
     max_capacity: int = Field(100, ge=1)
 

@@ -144,6 +144,8 @@ class Definition(Model):
     most_columns: ClassVar[int | None] = None
     reversed_by_default: ClassVar[bool | None] = None
     """None if the metric has no condition to reverse."""
+    compares_cells: ClassVar[bool] = False
+    """Whether its result depends on which cells are equal."""
 
     def measure(self, inputs: Inputs) -> Measure:
         raise NotImplementedError

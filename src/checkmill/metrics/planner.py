@@ -8,6 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from checkmill.engines.cells import Cell, only_if
+from checkmill.engines.open_decimals import own_text
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.relation import Located, Relation
 from checkmill.engines.scan import Scan
@@ -112,6 +113,7 @@ class Planner:
         row_data = self._row_data([*self._key_fields, *entry.columns])
         reads = [*(cell.value for cell in inputs.cells), *row_data.values(), *([seen] if seen else [])]
         self.columns_used |= self.scan.source_columns(reads)
+        self.columns_used |= {self._relation.locate(name).text_column for name in entry.columns} - {""}
         own = suspects(measure, inputs)
         return PlannedMetric(
             entry=entry,
@@ -156,7 +158,8 @@ class Planner:
 
     def cell(self, column: Located) -> Cell:
         if column not in self._cells:
-            self._cells[column] = Cell(column.value, column.type, self._primitives, self.scan.share)
+            text = own_text(column, self._primitives)
+            self._cells[column] = Cell(column.value, column.type, self._primitives, self.scan.share, text)
         return self._cells[column]
 
     def _named_in(self, condition: Condition) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from checkmill.deadline import TimeLimitError
 from checkmill.engines.catalog import OpenSource
+from checkmill.engines.nanoseconds import behind, compared_in, refuse_twins
 from checkmill.engines.protocol import Engine
 from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError, OutOfMemoryError
@@ -87,7 +88,9 @@ class SourceMetrics:
     def compute(self, error_limit: int) -> None:
         faults = (metric.in_error.rows for metric in self._planned if metric.in_error)
         repeating = [rows.of for rows in faults if isinstance(rows, Repeats)]
-        waiting = [each for each in self._planned if self._is_quick_enough(each)]
+        waiting = [
+            each for each in self._planned if self._can_tell_cells_apart(each.entry) and self._is_quick_enough(each)
+        ]
         while waiting:
             for batch in self._planner.batches(waiting, self._answers):
                 most_marks = error_limit if batch[0] in repeating else 0
@@ -112,6 +115,18 @@ class SourceMetrics:
             refuse_slow_regex(self._engine, self._planner, metric)
         except DataError as error:
             self._measured.add_failed(metric.entry, error)
+            return False
+        return True
+
+    def _can_tell_cells_apart(self, entry: RegularMetric) -> bool:
+        relation = self._source.relation
+        compared = compared_in(entry.filter.tree, relation) if entry.filter else set()
+        if entry.params.compares_cells:
+            compared |= {each.path[0] for each in map(relation.locate, entry.columns) if each.type.holds("timestamp")}
+        try:
+            refuse_twins(self._engine, behind(self._source.timestamps, compared))
+        except DataError as error:
+            self._measured.add_failed(entry, error)
             return False
         return True
 

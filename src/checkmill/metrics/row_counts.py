@@ -55,6 +55,7 @@ class ColumnEq(RowCondition):
     """Rows whose cells are all equal as text."""
 
     most_columns = None
+    compares_cells = True
 
     @property
     def phrase(self) -> str:

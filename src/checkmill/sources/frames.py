@@ -88,7 +88,7 @@ def _from_pandas(cells: Any, pandas: Any) -> Any:
     if (cells.cat.categories if is_categorical else cells).dtype != object:
         with suppress(pa.ArrowException, OverflowError):
             return pa.array(cells, from_pandas=True)
-    return _from_objects(np.where(cells.isna(), None, cells.to_numpy(object)).tolist())
+    return _from_objects([None if is_null else cell for cell, is_null in zip(cells, cells.isna(), strict=True)])
 
 
 def _from_polars(cells: Any, polars: Any) -> Any:
@@ -107,7 +107,7 @@ def _from_objects(cells: Sequence[Any]) -> Any:
             is_cut = pa.types.is_timestamp(array.type) and any(getattr(cell, "nanosecond", 0) for cell in cells)
             return pa.array(cells, pa.timestamp("ns", array.type.tz)) if is_cut else array
     for kind in set(map(type, cells)):
-        if kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__:
+        if all(getattr(kind, name) is getattr(object, name) for name in ("__str__", "__repr__")):
             raise DataError(f"it holds objects of the class {kind.__name__}, which have no text of their own")
     return pa.array([cell if cell is None else _text(cell) for cell in cells], pa.string())
 

@@ -10,6 +10,7 @@ from checkmill.engines.catalog import OpenSource, inherited_secrets
 from checkmill.engines.duckdb.expressions.casts import convert
 from checkmill.engines.duckdb.expressions.translator import Translator
 from checkmill.engines.duckdb.expressions.values import TIMESTAMP, Scope
+from checkmill.engines.duckdb.nanoseconds import cut_values
 from checkmill.engines.duckdb.virtual import VirtualReader
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.lineage import trace
@@ -64,6 +65,8 @@ class Lane:
             value = convert(translator.scope, translator.translate(self.time.tree), TIMESTAMP).value
         except DataError as error:
             raise DataError(f"the windowBy of '{self.id}' gives no time: {error}") from error
+        cut = cut_values(workspace.session, batch.rows, batch.columns)
+        value = value.transform(lambda node: cut.get(node.name, node) if isinstance(node, exp.Column) else node)
         return workspace.primitives.epoch_microseconds(value)
 
 
@@ -105,16 +108,26 @@ def _chain(stream: Source, sources: Mapping[str, Source]) -> list[Stream]:
 def _derived(
     stream: VirtualStream, parent: Relation, secrets: Sequence[Located], workspace: Workspace
 ) -> tuple[Batch, list[Located]]:
-    """With what it inherits of `secrets`. `ORIGIN` passes through as the last column."""
-    parent = replace(parent, columns=(*parent.columns, Column(ORIGIN, STRING)), rows=_as_table(parent.rows, workspace))
+    """With what it inherits of `secrets`. `ORIGIN` passes through, and so do the nanoseconds of a copied column."""
+    cut = cut_values(workspace.session, parent.rows, parent.columns)
+    uncut = {name: f"checkmill uncut {number}" for number, name in enumerate(cut)}
+    passing, rows = [*uncut.values(), ORIGIN], parent.rows
+    if cut:
+        star = exp.Star(replace=[named(value, name) for name, value in cut.items()])
+        rows = select([star, *(named(column(name), other) for name, other in uncut.items())], rows)
+    more = (Column(name, STRING) for name in passing)
+    parent = replace(parent, columns=(*parent.columns, *more), rows=_as_table(rows, workspace))
     if isinstance(stream, SelectStream):
-        stream = stream.model_copy(update={"expr": (*stream.expr, Expression(f"`{ORIGIN}`", column(ORIGIN)))})
+        added = (Expression(f"`{name}`", column(name)) for name in passing)
+        stream = stream.model_copy(update={"expr": (*stream.expr, *added)})
     reader = VirtualReader(workspace, stream, [parent])
-    columns = tuple(each for each in reader.columns if each.name != ORIGIN)
-    outputs = [*(column(each.sql_name) for each in columns), named(column(reader.columns[-1].sql_name), ORIGIN)]
-    rows = select(outputs, reader.read(reader.columns))
-    result = Relation(reader.columns, rows, workspace.case_sensitive)
+    result = Relation(reader.columns, reader.read(reader.columns), workspace.case_sensitive)
     lineage, above = trace(stream, [parent], result), OpenSource(parent, (), tuple(secrets))
+    passed = {each.name: each.sql_name for each in reader.columns if each.name in passing}
+    whole = {name: passed[uncut[origin]] for name, (_, origin) in lineage.copies.items() if origin in uncut}
+    columns = tuple(each for each in reader.columns if each.name not in passing)
+    outputs = [named(column(whole.get(each.sql_name, each.sql_name)), each.sql_name) for each in columns]
+    rows = select([*outputs, named(column(passed[ORIGIN]), ORIGIN)], result.rows)
     return Batch(columns, rows), list(inherited_secrets(replace(result, columns=columns), lineage, [above]))
 
 

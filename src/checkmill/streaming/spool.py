@@ -36,6 +36,7 @@ _FATES = """case when $time is null or $time < 0 then $timeless when $time < $cl
 _TALLY = """select $fate, $origin, case when $fate in ($kept) then $time // $window * $window end,
     count(*), max($time) from $rows group by all"""
 _COPY = "copy placeholder to $path (format parquet, row_group_size 30720, use_tmp_file false)"
+_IN_MICROSECONDS = {"TIMESTAMP_NS": "TIMESTAMP", "TIMESTAMPTZ_NS": "TIMESTAMP WITH TIME ZONE"}
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,8 @@ class Spool:
         return {self._described(each.name) for each in self._state.lanes[lane_id].segments if window in each.windows}
 
     def _described(self, name: str) -> tuple[tuple[Any, ...], ...]:
-        return tuple(self._fetch(exp.Describe(this=select([exp.Star()], self._scan([name])))))
+        described = self._fetch(exp.Describe(this=select([exp.Star()], self._scan([name]))))
+        return tuple((name, _IN_MICROSECONDS.get(kind, kind), *rest) for name, kind, *rest in described)
 
     def _scan(self, names: Sequence[str]) -> exp.Table:
         paths = call("list_value", *(glob.escape(str(self._checkpoint.spool / name)) for name in names))

@@ -31,6 +31,10 @@ class ColumnType:
     def is_temporal(self) -> bool:
         return self.kind in ("date", "timestamp")
 
+    def holds(self, kind: str) -> bool:
+        """Whether it is of this kind, or has a part that is."""
+        return self.kind == kind or any(child.type.holds(kind) for child in self.children)
+
     def __str__(self) -> str:
         if self.kind == "decimal":
             return f"decimal({self.precision}, {self.scale})"
@@ -49,6 +53,10 @@ class Column:
     """The name in SQL, where an engine cannot use `name`: it is empty, or repeats another but for case."""
     refusal: str = ""
     """Why the engine cannot read the column's values faithfully, if so."""
+    has_open_scale: bool = False
+    """Whether it is a decimal whose owner declared no scale."""
+    text_of: str | None = None
+    """If set, users do not see this column. It has the text of the one with that SQL name, as its owner prints it."""
 
     @property
     def sql_name(self) -> str:

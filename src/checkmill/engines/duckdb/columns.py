@@ -5,8 +5,9 @@ from typing import Any
 
 from sqlglot import exp
 
-from checkmill.engines.duckdb.session import Session, translated_errors
-from checkmill.syntax.sql import Expr, cast, column, identifier, named, select, sql
+from checkmill.engines.duckdb.failures import translated_errors
+from checkmill.engines.duckdb.session import Session
+from checkmill.syntax.sql import Expr, cast, column, identifier, named, select
 from checkmill.syntax.types import STRING, Column, ColumnType
 
 _SAME = {
@@ -31,12 +32,10 @@ _CONVERTED = {
     "enum": STRING,
     "uuid": STRING,
 }
-# Spark's timestamps hold microseconds.
-_IN_NANOSECONDS = {"timestamp_ns": "cast($value as timestamp)", "timestamptz_ns": "cast($value as timestamptz)"}
 
 
 def describe(session: Session, rows: Expr, names: Sequence[str]) -> tuple[tuple[Column, ...], Expr]:
-    """The columns of `rows`, and rows whose values are of those types.
+    """The columns of `rows`, and rows whose values are of those types, though timestamps keep their nanoseconds.
 
     `names` are the columns' own names, some of which DuckDB changes.
     """
@@ -48,8 +47,6 @@ def describe(session: Session, rows: Expr, names: Sequence[str]) -> tuple[tuple[
         columns.append(Column(name, _column_type(native), sql_name))
         if native.id in _CONVERTED:
             replaced.append(named(cast(column(sql_name), _CONVERTED[native.id]), sql_name))
-        elif native.id in _IN_NANOSECONDS:
-            replaced.append(named(sql(_IN_NANOSECONDS[native.id], value=column(sql_name)), sql_name))
     return tuple(columns), select([exp.Star(replace=replaced)], rows) if replaced else rows
 
 

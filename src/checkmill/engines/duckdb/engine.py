@@ -1,7 +1,7 @@
 """Open sources in DuckDB and run queries on them."""
 
-from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlglot import exp
@@ -9,6 +9,7 @@ from sqlglot import exp
 from checkmill.deadline import within_deadline
 from checkmill.engines.duckdb.columns import native_type
 from checkmill.engines.duckdb.files.reader import FileReader
+from checkmill.engines.duckdb.nanoseconds import in_microseconds
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
 from checkmill.engines.duckdb.readers import open_frame, open_reader
 from checkmill.engines.duckdb.session import Session
@@ -32,6 +33,7 @@ class _View:
     workspace: Workspace
     is_persisted: bool
     loaded: Set[str] | None = None
+    nanoseconds: Mapping[str, Expr] = field(default_factory=dict)
 
 
 class DuckDBEngine:
@@ -74,7 +76,8 @@ class DuckDBEngine:
             return
         wanted = {*wanted, *(view.loaded or ())}
         kept = [each for each in relation.columns if each.sql_name in wanted]
-        rows = view.reader.read(kept)
+        rows, exact = in_microseconds(self._session, view.reader.read(kept), kept)
+        view.nanoseconds = exact | view.workspace.nanoseconds
         if view.is_persisted:
             rows = view.workspace.store(select([column(each.sql_name) for each in kept] or [literal(1)], rows))
         outputs = [column(each.sql_name) if each.sql_name in wanted else _unread(each) for each in relation.columns]
@@ -83,6 +86,9 @@ class DuckDBEngine:
         view.loaded = wanted
 
     @within_deadline
+    def nanoseconds(self, relation: Relation, of: Column) -> Expr | None:
+        return self._views[relation.rows.name].nanoseconds.get(of.sql_name)
+
     def save(self, relation: Relation, output: FileOutput) -> None:
         from checkmill.engines.duckdb.saving import save
 

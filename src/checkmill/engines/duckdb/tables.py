@@ -2,33 +2,47 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import replace
 
 from checkmill.engines.duckdb.arrow import arrow_columns, empty_rows, spool
 from checkmill.engines.duckdb.workspace import Reader, Workspace
+from checkmill.engines.nanoseconds import digits_in, with_digits
+from checkmill.engines.open_decimals import text_column
 from checkmill.errors import DataError
 from checkmill.sources.entries import SourceContext
 from checkmill.sources.tables.entries import DatabaseConnection, TableSource
 from checkmill.sources.tables.options import KNOWN_OPTIONS
-from checkmill.sources.tables.table import Table
-from checkmill.syntax.sql import Expr
+from checkmill.sources.tables.table import Table, schema_of
+from checkmill.syntax.sql import Expr, column
 from checkmill.syntax.tls import about_tls, cannot_honour
 from checkmill.syntax.types import Column
 
 
-@dataclass(frozen=True)
 class _TableReader:
-    workspace: Workspace
-    table: Table
-    columns: tuple[Column, ...]
-    is_partial: bool = False
+    is_partial = False
+
+    def __init__(self, workspace: Workspace, table: Table) -> None:
+        self._workspace, self._table = workspace, table
+        columns = arrow_columns(workspace, schema_of(table.fields))
+        self._fields = {
+            replace(each, has_open_scale=field.has_open_scale): field
+            for each, field in zip(columns, table.fields, strict=True)
+        }
+        decimals = {each: field for each, field in self._fields.items() if field.text and field.has_open_scale}
+        self._fields |= {text_column(each): field.as_text() for each, field in decimals.items()}
+        self.columns = tuple(self._fields)
 
     def read(self, wanted: Sequence[Column]) -> Expr:
         if not wanted:
-            return empty_rows(self.table.count())
-        places = [self.columns.index(each) for each in wanted]
-        with closing(self.table.batches(places)) as batches:
-            return spool(self.workspace, wanted, self.table.schema(places), batches)
+            return empty_rows(self._table.count())
+        fine = [each for each in wanted if each.type.kind == "timestamp" and self._fields[each].text]
+        fields = [*(self._fields[each] for each in wanted), *(self._fields[each].as_text() for each in fine)]
+        with closing(self._table.batches(fields)) as batches:
+            rows = spool(self._workspace, [*wanted, *map(text_column, fine)], schema_of(fields), batches)
+        for each in fine:
+            digits = digits_in(column(text_column(each).sql_name))
+            self._workspace.nanoseconds[each.sql_name] = with_digits(column(each.sql_name), digits, rows)
+        return rows
 
 
 def open_table(workspace: Workspace, source: TableSource, context: SourceContext) -> Reader:
@@ -38,4 +52,4 @@ def open_table(workspace: Workspace, source: TableSource, context: SourceContext
         raise DataError(cannot_honour(names, "it belongs in the url or the parameters of the connection"))
     workspace.warn_of_options(source.read_options.ignored, KNOWN_OPTIONS)
     table = Table(source, connection, workspace.session.zone, workspace.new_path, workspace.notify)
-    return _TableReader(workspace, table, arrow_columns(workspace, table.schema()))
+    return _TableReader(workspace, table)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlglot import exp
@@ -24,7 +24,7 @@ from checkmill.settings import Settings
 from checkmill.sources.entries import Schema, Source, SourceContext
 from checkmill.sources.output import FileOutput
 from checkmill.sources.virtual import VirtualSource
-from checkmill.syntax.sql import Expr, column
+from checkmill.syntax.sql import Expr, column, select
 from checkmill.syntax.types import Column
 
 
@@ -36,6 +36,7 @@ class _View:
     reader: Reader
     workspace: Workspace
     loaded: Set[str] | None = None
+    nanoseconds: dict[Column, Expr | None] = field(default_factory=dict)
 
 
 class SparkEngine:
@@ -74,6 +75,17 @@ class SparkEngine:
 
         self._session.run(read)
         view.loaded = wanted
+
+    def nanoseconds(self, relation: Relation, of: Column) -> Expr | None:
+        view = self._views[relation.rows.name]
+
+        def find() -> Expr | None:
+            frame = view.reader.nanoseconds(of)
+            return None if frame is None else select([exp.Star()], view.workspace.name(frame))
+
+        if of not in view.nanoseconds:
+            view.nanoseconds[of] = self._session.run(find)
+        return view.nanoseconds[of]
 
     def save(self, relation: Relation, output: FileOutput) -> None:
         self._session.run(lambda: save(self._session, relation, output))

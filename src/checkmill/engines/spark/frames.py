@@ -1,14 +1,17 @@
 """Frames given to the Python API."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from checkmill.engines.spark.dialect import render
+from checkmill.engines.spark.nanoseconds import from_number, moment_of
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import Reader, Workspace
 from checkmill.errors import DataError
 from checkmill.spark import is_spark_frame
-from checkmill.syntax.sql import call, cast
+from checkmill.syntax.sql import call, cast, column
 from checkmill.syntax.types import STRING
 
 if TYPE_CHECKING:
@@ -21,8 +24,10 @@ def open_frame(workspace: Workspace, frame: Any) -> Reader:
 
         given = ArrowFrame(frame)
         reader = workspace.reader(_upload(workspace, given))
-        columns = (replace(each, refusal=given.refusals.get(place, "")) for place, each in enumerate(reader.columns))
-        return replace(reader, columns=tuple(columns))
+        columns = tuple(replace(each, refusal=given.refusals.get(n, "")) for n, each in enumerate(reader.columns))
+        return replace(
+            reader, columns=columns, nanoseconds=lambda of: _nanoseconds(workspace, given.table[columns.index(of)])
+        )
     if frame.isStreaming:
         raise DataError("the frame is a stream; give the frame of each batch, as foreachBatch does")
     return workspace.reader(workspace.session.adopt(frame))
@@ -55,14 +60,44 @@ def _upload(workspace: Workspace, given: "ArrowFrame") -> Frame:
     rows = list(zip(*(each.to_pylist(**_as_dicts(each)) for each in columns), strict=True)) if is_old else table
     active = pyspark.sql.SparkSession._activeSession
     try:
-        return spark.createDataFrame(rows, schema).selectExpr(*outputs).toDF(*given.names)
+        frame = spark.createDataFrame(rows, schema)
+        # Over local rows, Spark computes every column while it plans, and so would raise for one that is not used.
+        return (frame.coalesce(1) if given.refusals else frame).selectExpr(*outputs).toDF(*given.names)
     finally:
         if pyspark.sql.SparkSession._activeSession is spark:  # as createDataFrame makes it, for the whole process
             pyspark.sql.SparkSession._activeSession = active
 
 
-def _as_dicts(column: Any) -> dict[str, str]:
-    return {"maps_as_pydicts": "lossy"} if "map<" in str(column.type) else {}  # older Arrow lacks the parameter
+def _nanoseconds(workspace: Workspace, cells: Any) -> Frame | None:
+    import pyarrow as pa
+
+    from checkmill.sources.frames import ArrowFrame
+
+    parts = []
+    for each in _timestamps_in(cells.combine_chunks(), pa):
+        numbers = each.drop_null().cast(pa.int64())
+        if each.type.unit == "ns" and (numbers.to_numpy() % 1000).any():
+            frame = _upload(workspace, ArrowFrame(pa.table({"n": numbers})))
+            parts.append(
+                from_number(frame, "n", call("timestamp", moment_of(column("n"), has_zone=bool(each.type.tz))))
+            )
+    return reduce(lambda first, second: first.union(second), parts) if parts else None
+
+
+def _timestamps_in(cells: Any, pa: Any) -> Iterator[Any]:
+    if pa.types.is_timestamp(cells.type):
+        yield cells
+    elif pa.types.is_struct(cells.type):
+        for part in cells.flatten():
+            yield from _timestamps_in(part, pa)
+    elif pa.types.is_dictionary(cells.type):
+        yield from _timestamps_in(cells.dictionary, pa)
+    elif pa.types.is_nested(cells.type):
+        yield from _timestamps_in(cells.values, pa)
+
+
+def _as_dicts(cells: Any) -> dict[str, str]:
+    return {"maps_as_pydicts": "lossy"} if "map<" in str(cells.type) else {}  # older Arrow lacks the parameter
 
 
 def _plain(given: Any, pa: Any) -> Any:

@@ -8,6 +8,7 @@ from sqlglot import exp
 from checkmill.engines.relation import Relation
 from checkmill.engines.spark.columns import as_type, column_type
 from checkmill.engines.spark.dialect import render
+from checkmill.engines.spark.padding import without_padding
 from checkmill.engines.spark.pruning import narrowed
 from checkmill.engines.spark.session import Frame, Session
 from checkmill.engines.spark.workspace import Reader, Workspace
@@ -28,7 +29,7 @@ def open_hive(workspace: Workspace, source: HiveSource, context: SourceContext) 
         whole = Relation(column_type(frame.schema).children, workspace.name(frame), workspace.case_sensitive)
         frame = frame.where(render(all_of([_selects(workspace, each, whole, keys) for each in source.partitions])))
     rows, is_partial = narrowed(workspace, frame, context.filters, keys)
-    reader = workspace.reader(rows, is_partial=is_partial)
+    reader = workspace.reader(without_padding(rows), is_partial=is_partial)
 
     def read(wanted: Sequence[Column]) -> Frame:
         if source.partitions and frame.isEmpty():

@@ -12,7 +12,7 @@ from checkmill.engines.spark.dialect import UNSTEADY, render, spark_sql, verbati
 from checkmill.engines.spark.joins import check_using, join
 from checkmill.engines.spark.kinds import Guesses
 from checkmill.engines.spark.session import Frame
-from checkmill.engines.spark.workspace import Reader, Workspace
+from checkmill.engines.spark.workspace import Reader, Workspace, only
 from checkmill.model import as_mapping
 from checkmill.sources.virtual import AggregateSource, FilterSource, JoinSource, SelectSource, SqlSource, VirtualSource
 from checkmill.syntax.expressions import Expression, GroupKey
@@ -76,6 +76,7 @@ def _derive(workspace: Workspace, source: VirtualSource, parents: Sequence[Relat
 
 def _own_names(frame: Frame, relation: Relation) -> Frame:
     names = [each.name for each in relation.columns]
+    frame = only(frame, relation.columns) if relation.hidden else frame
     return frame.toDF(*names) if any(each.identifier for each in relation.columns) else frame
 
 

@@ -30,6 +30,8 @@ class Reader:
     read: Callable[[Sequence[Column]], Frame]
     """A frame with at least the given columns, persisted if the source is."""
     is_partial: bool = False
+    nanoseconds: Callable[[Column], Frame | None] = lambda _: None
+    """See `Engine.nanoseconds`."""
 
 
 class Workspace:

@@ -196,10 +196,10 @@ class SQLAlchemyConnection(DatabaseConnection):
 
     @property
     def dialect(self) -> str:
-        return self.own_type.model_construct().dialect if self.own_type else super().dialect
+        return _DIALECTS.get((self.own_type or self).db_type, "oracle")
 
     def fold(self, name: str) -> str | None:
-        return self.own_type.model_construct().fold(name) if self.own_type else name
+        return self.own_type.model_construct(id=self.id, url=self.url).fold(name) if self.own_type else name
 
     @property
     def jdbc_url(self) -> str:

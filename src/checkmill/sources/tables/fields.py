@@ -55,6 +55,12 @@ class Field:
     name: str = ""
     is_padded: bool = False
     """Whether the database fills the text up to a fixed width with spaces, which are no part of the value."""
+    has_open_scale: bool = False
+    text: str = ""
+    """Like `fetch`, for the database's own text, where the type may lose something of a value."""
+
+    def as_text(self) -> "Field":
+        return Field(TEXT, self.text or self.fetch, name=self.name, is_padded=self.is_padded)
 
     def named(self, name: str) -> "Field":
         return replace(self, name=name)
@@ -62,9 +68,11 @@ class Field:
     def retyped(self, to: ColumnType) -> "Field":
         if to.kind == "decimal":
             return replace(_rounded(to.precision, to.scale, self.fetch), name=self.name, is_padded=self.is_padded)
+        if to.kind == "string":
+            return self if self.type == TEXT else self.as_text()
         if _BY_KIND[to.kind] == self.type or (to.kind == "timestamp" and self.type == INSTANT):
             return self
-        return replace(self, type=_BY_KIND[to.kind], repair=None)
+        return replace(self, type=_BY_KIND[to.kind], repair=None, has_open_scale=False, text="")
 
 
 PADDED = Field(TEXT, is_padded=True)
@@ -73,12 +81,17 @@ PADDED = Field(TEXT, is_padded=True)
 def decimal(precision: int | None, scale: int | None, fetch: str = "{0}", *, open_scale: int = 18) -> Field:
     """The type that Spark gives a declared one. With no precision, any number is allowed."""
     if not precision:
-        return _rounded(MOST_DIGITS, open_scale, fetch)
+        return replace(_rounded(MOST_DIGITS, open_scale, fetch), has_open_scale=True)
     scale = scale or 0
     precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
     if precision > MOST_DIGITS:
         return _rounded(MOST_DIGITS, min(scale, max(MOST_DIGITS - precision + scale, open_scale)), fetch)
     return Field(pa.decimal128(precision, scale), fetch)
+
+
+def with_nanoseconds(field: Field, scale: int | None, text: str) -> Field:
+    """For a column of any type, whose `scale` counts the places of a second if it is a timestamp."""
+    return replace(field, text=text) if pa.types.is_timestamp(field.type) and (scale or 0) > 6 else field
 
 
 def _rounded(precision: int, scale: int, fetch: str) -> Field:

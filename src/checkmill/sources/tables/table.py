@@ -42,27 +42,21 @@ class Table:
             self._client = client_for(connection, self._request)
             self._place += f" ({self._client.name})"
             described = awaited(self._client.describe, self._timeout, self._client.cancel)
-        self._fields = _with_types(described, self._request.options.custom_types)
-
-    def schema(self, places: Sequence[int] | None = None) -> pa.Schema:
-        """Of the columns at these places, or of all."""
-        fields = self._fields if places is None else [self._fields[place] for place in places]
-        return pa.schema([(field.name, field.type) for field in fields])
+        self.fields = _with_types(described, self._request.options.custom_types)
 
     def count(self) -> int:
-        (batch,) = self._batches([Field(LONG, self._client.count_all, name="rows")])
+        (batch,) = self.batches([Field(LONG, self._client.count_all, name="rows")])
         return int(batch[0][0].as_py())
 
-    def batches(self, places: Sequence[int]) -> Generator[pa.RecordBatch, None, None]:
-        """Close it to stop the query."""
-        return self._batches([self._fields[place] for place in places])
-
-    def _batches(self, fields: Sequence[Field]) -> Generator[pa.RecordBatch, None, None]:
+    def batches(self, fields: Sequence[Field]) -> Generator[pa.RecordBatch, None, None]:
+        """They have the `schema_of` the fields. Close it to stop the query."""
         changes: Counter[Field] = Counter()
-        chunks = streamed(self._client.fetch(fields), self._timeout, self._client.cancel)
+        asked = {(field.name, field.fetch): field for field in fields}
+        chunks = streamed(self._client.fetch([*asked.values()]), self._timeout, self._client.cancel)
         with self._explained(is_reading=True), closing(chunks):
             for chunk in chunks:
-                arrays = [_array(values, field, changes) for values, field in zip(chunk, fields, strict=True)]
+                values = dict(zip(asked, chunk, strict=True))
+                arrays = [_array(values[field.name, field.fetch], field, changes) for field in fields]
                 yield pa.record_batch(arrays, [field.name for field in fields])
         for field, count in (+changes).items():
             assert field.repair
@@ -87,6 +81,10 @@ class Table:
         if _NO_SUCH_TABLE.search(cause) and any(not part.is_exact and not part.text.islower() for part in name):
             return "; to keep the letter case of a name, put double quotes inside the text"
         return ""
+
+
+def schema_of(fields: Sequence[Field]) -> pa.Schema:
+    return pa.schema([(field.name, field.type) for field in fields])
 
 
 def _array(values: Values, field: Field, changes: Counter[Field]) -> pa.Array:

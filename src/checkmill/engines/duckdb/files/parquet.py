@@ -11,8 +11,10 @@ from sqlglot import exp
 from checkmill.engines.duckdb.columns import describe
 from checkmill.engines.duckdb.files.formats import Labels
 from checkmill.engines.duckdb.files.scans import FILE, conformed, path_list, stacked
+from checkmill.engines.duckdb.nanoseconds import in_microseconds
 from checkmill.engines.duckdb.nested import with_leaves
 from checkmill.engines.duckdb.workspace import Workspace
+from checkmill.engines.nanoseconds import digits_in, with_digits
 from checkmill.errors import DataError
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile, for_each
@@ -30,6 +32,8 @@ _SIGNATURES = """select md5(cast(list(node order by place) as text)) from (
                 as node
         from parquet_schema($paths)
     ) group by file_name order by min(place)"""
+# Parquet's statistics leave out NaN, so without `can_have_nan` a filter would skip such rows.
+_SCAN = "read_parquet($paths, hive_partitioning = false, can_have_nan = true, int96_as = $int96_as)"
 _NODES = "select name, type, precision, num_children from parquet_schema($paths)"
 _CHUNKS = """select column_id, least(nullif(dictionary_page_offset, 0), nullif(data_page_offset, 0)),
         total_compressed_size, bloom_filter_offset, bloom_filter_length,
@@ -63,7 +67,9 @@ class ParquetFormat:
         self._damages: list[DataError] | None = None
 
     def read(self, wanted: Sequence[Column], labels: Labels) -> Expr:
-        queries, self._damages = [], None
+        self._damages = None
+        queries: list[Expr] = []
+        exact: dict[str, list[Expr]] = {}
         for shape, fields in self._fields.items():
             used = self._used[shape] = [own for each in wanted if (own := self._matching.own(shape, each))]
             stored = {own: fields[shape.columns.index(own)] for own in used}
@@ -74,6 +80,11 @@ class ParquetFormat:
             rows = select([exp.Star(replace=instants)], rows) if instants else rows
             outputs = [*conformed(self._matching, shape, wanted), *labels(shape.files, column(FILE))]
             queries.append(select(outputs or [literal(1)], rows))
+            if instants or len(self._fields) > 1:  # in a union, far dates would have to fit nanoseconds
+                queries[-1], found = in_microseconds(self._session, queries[-1], wanted)
+                for name, query in (found | self._int96_nanoseconds(shape, wanted)).items():
+                    exact.setdefault(name, []).append(query)
+        self._workspace.nanoseconds = {name: stacked(each) for name, each in exact.items()}
         return stacked(queries)
 
     def explain(self, failure: DataError) -> DataError | None:
@@ -82,6 +93,18 @@ class ParquetFormat:
             found = (self._damage(shape, own) for shape, used in self._used.items() for own in used)
             self._damages = [each for each in found if each]
         return next((each for each in self._damages if str(each).endswith(_reason(failure, ""))), None)
+
+    def _int96_nanoseconds(self, shape: Shape, wanted: Sequence[Column]) -> dict[str, Expr]:
+        """Hive and Impala write them, and a plain scan drops them."""
+        found, fields = {}, self._fields[shape]
+        for each in (each for each in wanted if each.type.kind == "timestamp"):
+            own = self._matching.own(shape, each)
+            if own and list(fields[shape.columns.index(own)].physical_types) == ["INT96"]:
+                day, time = (call("struct_extract", column(own.sql_name), part) for part in ("date", "time"))
+                text = sql("cast($time as text)", time=time)
+                moment = call("timezone", "UTC", sql("$day + cast(left($text, 15) as time)", day=day, text=text))
+                found[each.sql_name] = with_digits(moment, digits_in(text), self._scan(shape.files, fields, "struct"))
+        return found
 
     def _damage(self, shape: Shape, own: Column) -> DataError | None:
         def scan(files: Sequence[DataFile]) -> object:
@@ -112,12 +135,13 @@ class ParquetFormat:
         return Shape(columns, files), fields
 
     def _describe(self, files: Sequence[DataFile], fields: Sequence[_Field]) -> tuple[tuple[Column, ...], Expr]:
-        # Parquet's statistics leave out NaN, so without `can_have_nan` a filter would skip such rows.
-        scan = sql("read_parquet($paths, hive_partitioning = false, can_have_nan = true)", paths=self._list(files))
+        return describe(self._session, self._scan(files, fields), [field.name for field in fields])
+
+    def _scan(self, files: Sequence[DataFile], fields: Sequence[_Field], int96_as: str = "timestamp") -> Expr:
+        scan = sql(_SCAN, paths=self._list(files), int96_as=int96_as)
         names = [identifier(field_name(position)) for position in range(len(fields))]
         table = exp.Table(this=scan, alias=exp.TableAlias(this=identifier("files"), columns=names))
-        rows = select([exp.Star(), named(column("file_index"), FILE)], table)
-        return describe(self._session, rows, [field.name for field in fields])
+        return select([exp.Star(), named(column("file_index"), FILE)], table)
 
     def _fetch(self, files: Sequence[DataFile], leaves: Set[int]) -> None:
         ranges = {file: list(self._ranges(file, leaves)) for file in files if leaves and file.size > SMALL}

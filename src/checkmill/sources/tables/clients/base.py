@@ -65,8 +65,8 @@ class Client(ABC):
         return self.selection.statement(with_rows=False)
 
     def begin(self, backend: str, run: Callable[[str], object]) -> bool:
-        """False if the session could only be given its zone's present offset."""
-        return begin_reading(backend, run, self.request.zone, self.request.options.init_statement)
+        """False if the session could only be given one offset of its zone."""
+        return begin_reading(backend, run, self.request.zone, self.request.options.init_statement, self.probe)
 
     def chunks(self, take: Callable[[int], Sequence[Sequence[Any]]]) -> Chunks:
         most = self.request.options.fetch_size

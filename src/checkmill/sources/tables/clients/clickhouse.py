@@ -183,7 +183,10 @@ def _field(declared: str) -> Field:
         return f.decimal(precision, scale, _AS_TEXT)
     if name == "Array":
         item = _field(inside)
-        return replace(item, type=pa.list_(item.type), fetch=f"arrayMap(x -> {item.fetch.format('x')}, {{0}})")
+        fetch = f"arrayMap(x -> {item.fetch.format('x')}, {{0}})"
+        return replace(item, type=pa.list_(item.type), fetch=fetch, text="")
+    if name == "DateTime64":
+        return f.with_nanoseconds(_TYPES[name], int(inside.partition(",")[0]), _AS_TEXT)
     return _TYPES.get(name, Field(f.TEXT, _AS_TEXT))
 
 

@@ -146,7 +146,7 @@ def _reflected(declared: Any) -> Field:
         if isinstance(declared.item_type, sa.Enum | sa.types.NullType) or hasattr(declared.item_type, "data_type"):
             return Field(f.TEXT)
         item = _reflected(declared.item_type)
-        return replace(item, type=pa.list_(item.type), is_padded=False)
+        return replace(item, type=pa.list_(item.type), is_padded=False, has_open_scale=False)
     if isinstance(declared, sa.CHAR | sa.NCHAR):
         return f.PADDED
     if isinstance(declared, sa.Integer):

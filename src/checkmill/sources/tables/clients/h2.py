@@ -79,7 +79,7 @@ def _field(about: Any, number: int) -> Field:
     name = str(about.getColumnTypeName(number))
     if name in ("NUMERIC", "DECIMAL"):
         return f.decimal(int(about.getPrecision(number)), int(about.getScale(number)))
-    return _TYPES.get(name, Field(f.TEXT))
+    return f.with_nanoseconds(_TYPES.get(name, Field(f.TEXT)), int(about.getScale(number)), "CAST({0} AS VARCHAR)")
 
 
 CLIENT = H2Client

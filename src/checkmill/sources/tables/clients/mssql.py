@@ -54,7 +54,7 @@ def _field(column: dict[str, Any]) -> Field:
     name = (column["system_type_name"] or "").partition("(")[0]
     if name in ("decimal", "numeric"):
         return f.decimal(column["precision"], column["scale"])
-    return _TYPES.get(name, _AS_TEXT)
+    return f.with_nanoseconds(_TYPES.get(name, _AS_TEXT), column["scale"], _AS_TEXT.fetch)
 
 
 CLIENT = MSSQLClient

@@ -60,7 +60,8 @@ def _field(column: Any) -> Field:
     name = column.type_code.name.removeprefix("DB_TYPE_")
     if name == "NUMBER":
         return f.decimal(None if column.scale == _FLOATING_SCALE else column.precision, column.scale, open_scale=10)
-    return _TYPES.get(name, Field(f.TEXT))
+    field = _TYPES.get(name, Field(f.TEXT))
+    return f.with_nanoseconds(field, column.scale, f"TO_CHAR({field.fetch}, 'YYYY-MM-DD HH24:MI:SS.FF9')")
 
 
 CLIENT = OracleClient

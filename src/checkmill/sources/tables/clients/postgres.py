@@ -1,6 +1,7 @@
 """PostgreSQL and Greenplum. psycopg describes the columns, and ADBC turns a binary COPY into Arrow."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -10,10 +11,11 @@ import pyarrow as pa
 
 from checkmill.databases.connector import DatabaseError, connected_within
 from checkmill.databases.postgres import PostgresConnector
-from checkmill.errors import missing_extra
+from checkmill.errors import DataError, missing_extra
 from checkmill.sources.tables import fields as f
 from checkmill.sources.tables.clients.base import Chunks, CursorClient
 from checkmill.sources.tables.fields import Field
+from checkmill.sources.tables.options import custom_schema
 from checkmill.wording import counted
 
 _BATCH_BYTES = 4 * 2**20
@@ -30,6 +32,7 @@ _TESTS_OF_INFINITY = {
     **{_FINITE.format(*limits): "NOT isfinite({0})" for limits in _LIMITS.values()},
     **{_ALL_FINITE.format(*limits): "{0} && '{{infinity,-infinity}}'" for limits in _LIMITS.values()},
 }
+_HAS_DIMENSIONS = "array_ndims({0}) > 1"  # ADBC would flatten it without a word
 _AS_THEY_ARE = {
     "bool": f.BOOLEAN,
     "int2": f.SHORT,
@@ -76,17 +79,22 @@ class PostgresClient(CursorClient):
             return fields
 
     def fetch(self, fields: Sequence[Field]) -> Chunks:
-        probes = [(replace(field, fetch=test), outcome) for field in fields for test, outcome in _changes(field)]
-        counts = [0] * len(probes)
-        with self._executing(self.statement([*fields, *(probe for probe, _ in probes)])) as batches:
+        probes = [replace(field, fetch=test) for field in fields for test in _tests_of_change(field)]
+        counts: Counter[Field] = Counter()
+        with self._executing(self.statement([*fields, *probes])) as batches:
             for batch in batches:
+                for probe, flags in zip(probes, batch.columns[len(fields) :], strict=True):
+                    counts[probe] += flags.true_count
+                    if probe.fetch == _HAS_DIMENSIONS and flags.true_count:
+                        raise DataError(
+                            f"the column '{probe.name}' holds an array of several dimensions; "
+                            f"read it with the option {custom_schema(probe.name, 'string')}"
+                        )
                 yield batch.columns[: len(fields)]
-                for place, flags in enumerate(batch.columns[len(fields) :]):
-                    counts[place] += flags.true_count
-        for (field, outcome), count in zip(probes, counts, strict=True):
-            if count:
-                noun = "array" if pa.types.is_list(field.type) else "value"
-                self.request.notify(f"{counted(count, noun)} of the column '{field.name}' {outcome}")
+        for probe, count in (+counts).items():
+            values = counted(count, "array" if pa.types.is_list(probe.type) else "value")
+            outcome = "held infinity or -infinity, read as 9999-12-31 or 0001-01-01"
+            self.request.notify(f"{values} of the column '{probe.name}' {outcome}")
 
     @contextmanager
     def _executing(self, query: str) -> Iterator[pa.RecordBatchReader]:
@@ -122,12 +130,12 @@ class PostgresClient(CursorClient):
             raise DatabaseError(self.connector.without_secrets(cause)) from None
 
 
-def _changes(field: Field) -> Iterator[tuple[str, str]]:
-    """For each way in which a value may change before it arrives: SQL that is true if it does, and what to say."""
+def _tests_of_change(field: Field) -> Iterator[str]:
+    """For each way in which a value may change before it arrives, SQL that is true if it does."""
     if pa.types.is_list(field.type):
-        yield "array_ndims({0}) > 1", "had to be flattened"  # ADBC does so without a word
+        yield _HAS_DIMENSIONS
     if test := _TESTS_OF_INFINITY.get(field.fetch):
-        yield test, "held infinity or -infinity, read as 9999-12-31 or 0001-01-01"
+        yield test
 
 
 def _field(name: str, modifier: int, is_array: bool) -> Field:
@@ -135,12 +143,14 @@ def _field(name: str, modifier: int, is_array: bool) -> Field:
         # The modifier packs the precision above a scale of 11 signed bits.
         packed = max(modifier - 4, 0)
         field = f.decimal(packed >> 16, ((packed & 0x7FF) ^ 0x400) - 0x400)
+        if is_array:
+            return replace(field, type=pa.list_(field.type), has_open_scale=False, text=_AS_TEXT.fetch)
         # The server prints a number faster than ADBC does.
-        return replace(field, type=pa.list_(field.type)) if is_array else replace(field, fetch=_AS_TEXT.fetch)
+        return replace(field, fetch=_AS_TEXT.fetch, text=_AS_TEXT.fetch if field.has_open_scale else "")
     if is_array:
         fetch = "{0}" if name in _AS_THEY_ARE else "CAST({0} AS text[])"
         fetch = _ALL_FINITE.format(*_LIMITS[name]) if name in _LIMITS else fetch
-        return Field(pa.list_(_AS_THEY_ARE.get(name, f.TEXT)), fetch)
+        return Field(pa.list_(_AS_THEY_ARE.get(name, f.TEXT)), fetch, text=_AS_TEXT.fetch)
     if (name, modifier) == ("bit", 1):
         return Field(f.BOOLEAN, "{0} = B'1'")
     return _SCALARS.get(name, _AS_TEXT)

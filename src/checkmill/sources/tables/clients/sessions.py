@@ -1,7 +1,9 @@
 """How a session comes to be in the job's zone, so that a `where` means the job's days, and to only read."""
 
 import logging
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from zoneinfo import ZoneInfo
 
@@ -24,16 +26,18 @@ _UNKNOWN_MYSQL_ZONE = "Unknown or incorrect time zone"
 logging.getLogger("psycopg").addFilter(lambda record: "unknown PostgreSQL timezone" not in str(record.msg))
 
 
-def begin_reading(backend: str, run: Callable[[str], object], zone: tzinfo, init_statement: str | None) -> bool:
-    """False if the server does not know the zone, and has its present offset, which does not hold all year."""
-    is_exact = backend not in _SET_ZONE or _set_zone(backend, run, zone)
+def begin_reading(
+    backend: str, run: Callable[[str], object], zone: tzinfo, init_statement: str | None, statement: str
+) -> bool:
+    """False if the server does not know the zone, and has the offset that suits `statement`, but not all the year."""
+    is_exact = backend not in _SET_ZONE or set_zone(backend, run, zone, _first_day_in(statement, zone))
     for statement in filter(None, (init_statement, _READ_ONLY.get(backend))):
         run(statement)
     return is_exact
 
 
-def _set_zone(backend: str, run: Callable[[str], object], zone: tzinfo) -> bool:
-    now = datetime.now(zone)
+def set_zone(backend: str, run: Callable[[str], object], zone: tzinfo, day: datetime | None = None) -> bool:
+    now = day or datetime.now(zone)
     offset = literal(now.isoformat()[-6:]).sql()
     if isinstance(zone, ZoneInfo):
         try:
@@ -48,5 +52,16 @@ def _set_zone(backend: str, run: Callable[[str], object], zone: tzinfo) -> bool:
     return len({now.replace(month=month, day=1).utcoffset() for month in (1, 7)}) == 1
 
 
+def _first_day_in(statement: str, zone: tzinfo) -> datetime | None:
+    """A backfill names a past day, whose offset need not be today's."""
+    for text in re.findall(r"\b(?:199|2[0-9][0-9])[0-9]-[0-9]{2}-[0-9]{2}", statement):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text).replace(tzinfo=zone)
+    return None
+
+
 def inexact_zone(zone: tzinfo) -> str:
-    return f"the server does not know the zone {zone}, so it uses today's offset for all dates; load its zone tables"
+    return (
+        f"the server does not know the zone {zone}, so for all dates it uses the offset of the first one in the SQL, "
+        "or else today's; load its zone tables"
+    )

@@ -1,0 +1,22 @@
+"""Spark's timestamps hold microseconds. These give what `Engine.nanoseconds` does, from what else Spark can read."""
+
+from checkmill.engines.nanoseconds import DIGITS, MOMENT, digits_in
+from checkmill.engines.spark.dialect import spark_sql
+from checkmill.engines.spark.session import Frame
+from checkmill.engines.spark.workspace import project
+from checkmill.syntax.sql import Expr, call, column, named
+
+
+def from_text(frame: Frame, name: str) -> Frame:
+    return project(frame, [named(call("timestamp", column(name)), MOMENT), named(digits_in(column(name)), DIGITS)])
+
+
+def from_number(frame: Frame, name: str, moment: Expr) -> Frame:
+    """The column has nanoseconds since 1970."""
+    return project(frame, [named(moment, MOMENT), named(spark_sql("pmod($value, 1000)", value=column(name)), DIGITS)])
+
+
+def moment_of(nanoseconds: Expr, *, has_zone: bool) -> Expr:
+    instant = "timestamp_micros(($value - pmod($value, 1000)) div 1000)"
+    wall_time = f"convert_timezone(current_timezone(), 'UTC', to_timestamp_ntz({instant}))"
+    return spark_sql(instant if has_zone else wall_time, value=nanoseconds)
