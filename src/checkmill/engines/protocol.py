@@ -66,6 +66,10 @@ class Primitives(Protocol):
 class Distributed:
     """Marks the primitives of an engine where each query is a job for a cluster, and only sorting keeps order."""
 
+    def ends_within(self, query: Expr, seconds: float) -> bool:
+        """Whether a query on constants alone ends in time. One that does not may go on, since it cannot be stopped."""
+        raise NotImplementedError
+
 
 class Engine(Protocol):
     """Opening reads no more than a schema. Every expected failure is a `DataError`."""
