@@ -144,6 +144,16 @@ def test_a_query_is_cancelled(job, told, engine_settings):
     assert ["engine.timeout" in each for each in told()] == [True]
 
 
+def test_saving_a_virtual_source_is_cancelled(job, told):
+    job.settings["engine"] = {"timeout": "2s"}
+    job.settings["enablers"]["allowSqlQueries"] = True
+    query = "select max(concat(a.email, b.email, c.email)) as email from t a cross join t b cross join t c"
+    saved = {"id": "huge", "kind": "sql", "parentSources": ["t"], "query": query}
+    job.config["virtualSources"] = [saved | {"save": {"kind": "parquet", "path": "out"}}]
+    result = job.run(table=pa.table({"id": range(10_000), "email": [str(n) for n in range(10_000)]}))
+    assert (result.timed_out, len(told())) == (True, 1)
+
+
 def test_a_run_within_its_time_is_as_any_other(job, told, engine_settings):
     job.settings["engine"] = engine_settings["engine"] | {"timeout": "1h"}
     result = job.run(failing=False)

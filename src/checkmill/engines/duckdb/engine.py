@@ -85,10 +85,10 @@ class DuckDBEngine:
         self._session.fetch(exp.Create(this=relation.rows, kind="VIEW", replace=True, expression=content))
         view.loaded = wanted
 
-    @within_deadline
     def nanoseconds(self, relation: Relation, of: Column) -> Expr | None:
         return self._views[relation.rows.name].nanoseconds.get(of.sql_name)
 
+    @within_deadline
     def save(self, relation: Relation, output: FileOutput) -> None:
         from checkmill.engines.duckdb.saving import save
 
