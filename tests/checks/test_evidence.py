@@ -218,6 +218,16 @@ def test_booleans_are_one_and_zero(engine_settings):
     judged(engine_settings, {"t": {"a": [True, False, True, None]}}, cases)
 
 
+def test_long_ids_in_text_are_compared_exactly(engine_settings):
+    table = {"a": ["9007199254740992", " 9007199254740993", "9007199254740994", "1.5", "1e30", None]}
+    cases = {
+        "one": (metric("numberValues", params={"compareValue": "9007199254740993"}), "== 1", "Success"),
+        "others": (metric("numberOutDomain", params={"domain": ["9007199254740992", "1.5"]}), "== 3", "Success"),
+        "above": (metric("numberGreaterThan", params={"compareValue": "9007199254740992"}), "== 3", "Success"),
+    }
+    judged(engine_settings, {"t": table}, cases)
+
+
 def test_freshness_leaves_out_the_future(engine_settings):
     table = {
         "a": ["2025-12-01", "9999-12-31"],

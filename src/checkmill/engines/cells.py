@@ -96,7 +96,8 @@ class Cell:
         if comparison == "=":
             return self.number_in([bound])
         if not self.number_type.is_exact:
-            return compare(self.number, comparison, self._floating_constant(bound))
+            rounded = compare(self.number, comparison, self._floating_constant(bound))
+            return self._exact_where_whole(rounded, [bound], lambda whole: whole.number_is(comparison, bound))
         # The bound moves to the column's grid, so that no cell is ever rounded.
         on_grid = self._on_grid(bound, ROUND_CEILING if comparison in ("<", ">=") else ROUND_FLOOR)
         if self._can_hold(on_grid):
@@ -104,13 +105,23 @@ class Cell:
         return self._always((bound > 0) == (comparison in ("<", "<=")))
 
     def number_in(self, domain: Sequence[Decimal]) -> Expr:
-        if self.number_type.is_exact:
-            possible = [self._on_grid(item, ROUND_FLOOR) for item in domain]
-            held = [near for near, item in zip(possible, domain, strict=True) if near == item and self._can_hold(near)]
-            constants = [cast(f"{item:f}", self.number_type) for item in held]
-        else:
-            constants = [self._floating_constant(item) for item in domain]
-        return sql("$x in ($domain)", x=self.number, domain=constants) if constants else self._always(False)
+        def among(constants: Sequence[Expr]) -> Expr:
+            return sql("$x in ($domain)", x=self.number, domain=constants) if constants else self._always(False)
+
+        if not self.number_type.is_exact:
+            rounded = among([self._floating_constant(item) for item in domain])
+            return self._exact_where_whole(rounded, domain, lambda whole: whole.number_in(domain))
+        possible = [self._on_grid(item, ROUND_FLOOR) for item in domain]
+        held = [near for near, item in zip(possible, domain, strict=True) if near == item and self._can_hold(near)]
+        return among([cast(f"{item:f}", self.number_type) for item in held])
+
+    def _exact_where_whole(self, rounded: Expr, constants: Sequence[Decimal], test: Callable[["Cell"], Expr]) -> Expr:
+        """Past 2^53 a double takes neighbouring ids for one."""
+        if self.type != STRING or all(abs(each) < 2**53 for each in constants):
+            return rounded
+        whole = self.share(only_if(self._spelt(_WHOLE_NUMBER), cast(self.value, _WIDEST_WHOLE, or_null=True)))
+        exact = test(Cell(whole, _WIDEST_WHOLE, self.primitives, self.share))
+        return sql("coalesce($exact, $rounded)", exact=exact, rounded=rounded)
 
     def _spelt(self, regex: str) -> Expr:
         return self.primitives.matches(self.text, parse_regex(regex), whole=True)
