@@ -56,6 +56,11 @@ def test_a_list_that_loses_entries_within_a_file_is_refused(project, text):
     assert "include" in text or words in faults_of_job((BASE + text).encode(), {})[0]
 
 
+def test_a_list_that_is_made_an_object_is_named(project):
+    text = f"{BASE}{LIST} += {A}\n{LIST}.more += {B}"
+    assert faults_of_job(text.encode(), {})[0].startswith(f"the body, line 3: {LIST} is replaced, which drops a")
+
+
 def test_the_included_file_that_replaces_a_list_is_named(project):
     project.write("part.conf", f"{LIST}: [{B}]")
     assert fault(project, f'{BASE}{LIST}: [{A}]\ninclude "part.conf"').startswith(f"part.conf, line 1: {LIST} is")

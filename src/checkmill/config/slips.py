@@ -64,7 +64,8 @@ def _lost_entries(document: Document) -> Iterator[str]:
             if gone and any(overlap(path, each) for each in in_use):
                 lost.setdefault(path, {}).update(dict.fromkeys(gone))
         for path, ids_lost in lost.items():
-            later = [each for each in file.statements if overlap(each.path, path) and each.action != "append"][-1]
+            related = [each for each in file.statements if overlap(each.path, path)]
+            later = [each for each in related if (each.action, each.path) != ("append", path)][-1]
             yield (
                 f"{later.file}, line {later.line}: {show_path(path)} is replaced, which drops {listing(ids_lost)}; "
                 f"to add an entry, write {path[-1]} += {{...}}, or put all of them in one list"
