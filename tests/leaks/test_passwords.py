@@ -15,6 +15,7 @@ from checkmill.secrets import masked, secrets_among, without_secrets
 from checkmill.targets import attempts
 from checkmill.targets.channels import base
 from tests.support.dashboard import serving
+from tests.support.databases import on_databases
 from tests.support.in_process import call  # noqa: F401
 from tests.support.web import Web
 
@@ -275,3 +276,24 @@ def test_no_password_is_shown_when_connecting_fails_in_java(project, spark, plac
     assert len(result.problems) == len(entries)
     shown = f"{caplog.text}\n{result.problems}\n{result.job_state}"
     assert [leaked(password, shown, closed.split(":")[1]) for password in generated] == [[]] * 4
+
+
+@on_databases("postgres", "mariadb", "h2")
+def test_a_real_server_logs_in_or_refuses_and_no_password_is_shown(project, database, caplog):
+    right, wrong = database.connection["password"], "zqxjkvw;zqwwjjk&zqkkvvx"
+    place = database.connection["url"]
+    urls = {
+        "right": f"{place}?user=dq&password={quote(right, safe=';')}",
+        "wrong": f"{place};user=nobody;password={wrong.replace(';', '')}",
+        "split": f"{place}?user=nobody&password={wrong}=1",
+    }
+    job = {
+        "jobId": "a",
+        "connections": {database.kind: [{"id": name, "url": url} for name, url in urls.items()]},
+        "sources": {"table": [{"id": name, "connection": name, "query": "select 1 as n"} for name in urls]},
+        "metrics": {"regular": {"rowCount": [{"id": name, "source": name} for name in urls]}},
+    }
+    result = checkmill.run(job, {"enablers": {"allowSqlQueries": True}})
+    assert (result.metrics["right"].result, len(result.problems)) == (1, 2)
+    assert result.job_state.config["connections"][database.kind][0]["url"] == f"{place}?user=dq&password=***"
+    assert not leaked(wrong, f"{caplog.text}\n{result.problems}\n{result.job_state}")

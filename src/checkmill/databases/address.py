@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from checkmill.secrets import SECRET_NAME
+from checkmill.secrets import SECRET_NAME, is_harmless
 from checkmill.syntax.addresses import AddressError
 from checkmill.syntax.tls import about_tls, cannot_honour
 
@@ -22,10 +22,11 @@ def driver_arguments(parameters: Mapping[str, str], translations: Mapping[str, T
     secret = ""
     for name, value in parameters.items():
         if name.lower() not in by_name:
-            shown = f"after {secret}" if secret else name  # it may be the rest of a password that holds a separator
             if about_tls([name]):
                 known = ", ".join(about_tls(translations))
-                raise AddressError(cannot_honour([f"the parameter {shown}"], f"the Python driver takes only {known}"))
+                raise AddressError(cannot_honour([f"the parameter {name}"], f"the Python driver takes only {known}"))
+            # It may be the rest of a password that holds a separator.
+            shown = f"after {secret}" if secret and not is_harmless(name) else name
             _log.warning("The URL parameter %s has no meaning for this database's Python driver, and is ignored", shown)
             secret = secret or (name if SECRET_NAME.search(name) else "")
             continue

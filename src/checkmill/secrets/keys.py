@@ -18,7 +18,8 @@ _HARMLESS = {
     "TLS": """
         ssl sslmode sslcert sslkey sslrootcert sslfactory useSSL requireSSL verifyServerCertificate serverSslCert
         encrypt trustServerCertificate hostNameInCertificate serverCertificate wallet_location ssl_server_dn_match
-        ssl_server_cert_dn oracle.net.wallet_location oracle.net.ssl_server_dn_match sslcrl channel_binding
+        ssl_server_cert_dn oracle.net.wallet_location oracle.net.ssl_server_dn_match sslcrl sslnegotiation
+        ssl_min_protocol_version sslcrl channel_binding
         ssl_min_protocol_version sslnegotiation ssl.cabundle ssl.client.cert
     """,
     "tables": """

@@ -109,7 +109,7 @@ def _masked_sqlalchemy(url: str) -> str:
     parsed = parse_sqlalchemy_url(url)
     query = ((name, value) for name, values in parsed.normalized_query.items() for value in values)
     login = f"{parsed.username}{'' if parsed.password is None else f':{MASK}'}@" if parsed.username is not None else ""
-    server = parsed._replace(username=None, password=None, database=None, query={}).render_as_string()
+    server = parsed.create(parsed.drivername, host=parsed.host, port=parsed.port).render_as_string()
     place = server.replace("://", f"://{login}", 1) + ("" if parsed.database is None else f"/{parsed.database}")
     return _with_query(place, query)
 
