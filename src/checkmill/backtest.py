@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
 
@@ -60,6 +60,7 @@ class Backtest:
         """By check id: on how many dates each regular metric beneath it was missing."""
         self._derived_series: defaultdict[str, list[Point]] = defaultdict(list)
         self._runs_derived = 0
+        self._replayed: dict[tuple[datetime, str], float | None] = {}
 
     def replay(self, date: datetime) -> Iterator[Replay]:
         """`date` is that of a stored run, in the job's zone."""
@@ -87,6 +88,7 @@ class Backtest:
             if row and check.id in unjudged and not judge.allows_empty(check):
                 result = replace(result, status=Status.ERROR, message=row["message"])
             value = metrics[check.metric_ids[0]].result if check.metric_ids else math.nan
+            self._replayed[date.astimezone(UTC), check.id] = result.compared_threshold
             yield Replay(date, result, value, Status(row["status"]) if row else None)
 
     def _job(self, date: datetime) -> Job:
@@ -125,7 +127,7 @@ class Backtest:
         wanted = [each for each in windows(job) if id(each[2]) in looking]
         if any(metric_id in derived for metric_id, _, _ in wanted):
             self._derive_before(date)
-        history = _History(self._store, {metric_id: self._derived_series[metric_id] for metric_id in derived})
+        history = _History(self._store, {each: self._derived_series[each] for each in derived}, self._replayed)
         return read_past(history, self._job_id, date, wanted, ranked_metrics(part))
 
     def _derive_before(self, date: datetime) -> None:
@@ -145,6 +147,8 @@ class _History:
 
     store: Store
     derived: Mapping[str, Sequence[Point]]
+    replayed: Mapping[tuple[datetime, str], float | None]
+    """The thresholds of the replays so far, by date and check id."""
 
     def series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Sequence[Point]]:
         stored = {metric_id: reach for metric_id, reach in reaches.items() if metric_id not in self.derived}
@@ -155,6 +159,10 @@ class _History:
             start = bisect_left(points, reach.since, key=_date) if reach.since else end
             found[metric_id] = points[max(min(start, end - reach.count), 0) : end]
         return found
+
+    def thresholds(self, job_id: str, date: datetime, check_ids: Collection[str]) -> Mapping[str, float | None]:
+        own = {each: self.replayed[date, each] for each in check_ids if (date, each) in self.replayed}
+        return own if len(own) == len(check_ids) else {**self.store.thresholds(job_id, date, check_ids), **own}
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         return self.store.previous_ranks(job_id, before, metric_ids)

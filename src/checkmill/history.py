@@ -24,7 +24,7 @@ class Point:
 
 
 class History(Protocol):
-    """Both methods see only results strictly before `before`, and leave NaN out before counting.
+    """`series` and `previous_ranks` see only results strictly before `before`, and leave NaN out before counting.
 
     Each makes a few queries for all the metrics together, and its cost does not grow with older history,
     even for a metric that has none.
@@ -35,3 +35,6 @@ class History(Protocol):
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         """For each `topN` metric, the values of its latest run in order of rank; none if it has no such run."""
+
+    def thresholds(self, job_id: str, date: datetime, check_ids: Collection[str]) -> Mapping[str, float | None]:
+        """The `compared_threshold` of each of these checks that the run of this date has."""

@@ -114,6 +114,8 @@ class CheckResult:
     """It passed only because it has too little history to judge by."""
     is_new_level: bool = False
     """It passed because a lasting change is now taken for normal, and not because the metric went back."""
+    is_idle: bool = False
+    """It passed at a time when its metric is usually near 0, which does not show that a failure is over."""
     is_in_empty_window: bool = False
     """It is an error because a stream had no records, whatever its metrics are."""
     description: str | None = None
@@ -171,6 +173,8 @@ class Delivery:
     """It is still in the outbox, and the next run will try again."""
     reference_date: datetime
     """Of the run that it tells of, which may be an earlier one."""
+    cuts: tuple[str, ...] = ()
+    """A sentence, with both numbers, for each limit that kept rows out of what was delivered."""
 
 
 @dataclass(frozen=True)

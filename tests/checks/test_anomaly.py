@@ -35,9 +35,13 @@ def verdicts(values, dates=None, start=14, **keys):
     """For each value from `start` on, given those before it."""
     dates, check = dates or dates_of(len(values)), anomaly(**keys)
     points = [Point(date.astimezone(UTC), float(value)) for date, value in zip(dates, values, strict=True)]
+    thresholds = {}
     for index in range(start % len(values), len(values)):
         record = MetricResult(kind="regular", metric_id="m", metric_name="M", result=points[index].result)
-        yield check.judge(Evidence({"m": record}, [record], Past(dates[index], {"m": points[:index]})))
+        past = Past(dates[index], {"m": points[:index]}, thresholds=thresholds)
+        result = check.judge(Evidence({"m": record}, [record], past))
+        thresholds = {"c": result.compared_threshold}
+        yield result
 
 
 def alarms(values, dates=None, start=14, **keys):
@@ -150,9 +154,9 @@ def test_a_lasting_change_of_level_is_accepted_after_three_runs(factor):
 
 def test_the_end_of_a_long_incident_raises_no_alarm():
     values = 1000 + noise(70, 20)
-    values[40:45] = values[47] = 0
+    values[40:45] = values[47] = 300
     assert alarms(values) == [40, 41, 42, 47]
-    assert not last([*values[:45], 500]).passed
+    assert not last([*values[:45], 600]).passed
 
 
 def test_one_result_at_the_old_level_does_not_undo_a_lasting_change():
@@ -160,7 +164,7 @@ def test_one_result_at_the_old_level_does_not_undo_a_lasting_change():
     values[50:] /= 2
     values[57] *= 2
     assert alarms(values, start=45) == [50, 51, 52]
-    assert alarms([*(1000 + noise(40, 20)), 0, 0, 0, 0, 1000, 0], start=40) == [40, 41, 42, 45]
+    assert alarms([*(1000 + noise(40, 20)), 300, 300, 300, 300, 1000, 300], start=40) == [40, 41, 42, 45]
 
 
 def test_a_lasting_change_of_one_weekday_is_accepted_after_two_weeks():
@@ -259,6 +263,9 @@ def test_it_reads_a_bounded_history(step, counts):
         def series(self, job_id, before, reaches):
             asked.append(reaches["m"].count)
             return {"m": [Point(before - back * step, 1) for back in range(asked[-1], 0, -1)]}
+
+        def thresholds(self, job_id, date, check_ids):
+            return {"c": None}
 
     read_past(Endless(), "job", MONDAY, [("m", "regular", anomaly())], [])
     assert asked == counts

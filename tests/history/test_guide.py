@@ -24,7 +24,7 @@ def test_the_guide_runs_as_written(project, call, monkeypatch):
             printed[command.split()[1]] = process.stdout
             if output:
                 project.write(output, process.stdout)
-    assert "19 passed, 1 had failed checks" in printed["backfill"]
+    assert "5 passed, 14 had checks still learning, 1 had failed checks" in printed["backfill"]
     assert printed["backtest"] == examples("docs/guide.md", "text")[0]
     ((_, _, alert),) = hook.received
     assert "usual_volume" in str(alert)
@@ -33,4 +33,4 @@ def test_the_guide_runs_as_written(project, call, monkeypatch):
 
 def test_the_anomaly_example_runs(project, call):
     project.write("more.conf", f"jobConfig {{\n{examples('docs/anomaly.md', 'hocon')[0]}}}")
-    assert call("run", "-j", "job.conf,more.conf").stdout.count("still learning") == 2
+    assert call("run", "-j", "job.conf,more.conf").stdout.count("LEARN") == 2

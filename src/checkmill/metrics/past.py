@@ -1,5 +1,6 @@
 """Windows over a job's stored results, all read from the storage together."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -20,11 +21,14 @@ _EARLIEST = datetime(1, 1, 2, tzinfo=UTC)
 class Lookback(Protocol):
     """Whatever reads a metric's earlier results."""
 
+    @property
+    def id(self) -> str: ...
+
     def reach(self, reference_date: datetime) -> tuple[int, datetime | None]:
         """The number of latest results, or the date from which, that it needs."""
 
-    def depth(self, points: Sequence[Point]) -> int:
-        """The number of latest results that it needs, now that it has seen those within its reach."""
+    def depth(self, points: Sequence[Point], threshold: float | None) -> int:
+        """The number of latest results that it needs, now that it has seen some, and what it stored with the last."""
 
 
 class Window(Model):
@@ -55,7 +59,7 @@ class Window(Model):
         assert isinstance(self.window_offset, int)
         return self.window_size + self.window_offset, None
 
-    def depth(self, points: Sequence[Point]) -> int:
+    def depth(self, points: Sequence[Point], threshold: float | None) -> int:
         return 0
 
     def select(self, points: Sequence[Point], reference_date: datetime) -> Sequence[Point]:
@@ -84,6 +88,8 @@ class Past:
     ranks: Mapping[str, Sequence[str]] = field(default_factory=dict)
     failure: str | None = None
     """Why the history could not be read."""
+    thresholds: Mapping[str, float | None] = field(default_factory=dict)
+    """By check id: what an anomaly check stored with its metric's last result, if there may be older history."""
 
     def results(self, metric_id: str) -> Sequence[Point]:
         """All that were read, oldest first."""
@@ -123,11 +129,30 @@ def read_past(
         earliest = min((date for date in (since, other.since) if date), default=None)
         reaches[metric_id] = Reach(kind, max(count, other.count), earliest)
     series = dict(history.series(job_id, reference_date, reaches)) if reaches else {}
-    deeper: dict[str, Reach] = {}
-    for metric_id, _, window in windows:
-        points, reach = series[metric_id], deeper.get(metric_id, reaches[metric_id])
-        if len(points) >= reaches[metric_id].count and (depth := window.depth(points)) > reach.count:
-            deeper[metric_id] = replace(reach, count=depth)
-    if deeper:
+
+    def may_have_more(metric_id: str) -> bool:
+        return len(series[metric_id]) >= reaches[metric_id].count
+
+    elastic = [(metric_id, each) for metric_id, _, each in windows if each.depth(series[metric_id], None)]
+    ids_by_date: defaultdict[datetime, list[str]] = defaultdict(list)
+    for metric_id, window in elastic:
+        if may_have_more(metric_id):
+            ids_by_date[series[metric_id][-1].reference_date].append(window.id)
+    thresholds: dict[str, float | None] = {}
+    for date, check_ids in ids_by_date.items():
+        thresholds.update(history.thresholds(job_id, date, check_ids))
+    while True:
+        deeper: dict[str, Reach] = {}
+        for metric_id, window in elastic:
+            reach = deeper.get(metric_id, reaches[metric_id])
+            if (
+                may_have_more(metric_id)
+                and (depth := window.depth(series[metric_id], thresholds.get(window.id))) > reach.count
+            ):
+                deeper[metric_id] = replace(reach, count=depth)
+        if not deeper:
+            break
         series.update(history.series(job_id, reference_date, deeper))
-    return Past(reference_date, series, history.previous_ranks(job_id, reference_date, set(ranked)) if ranked else {})
+        reaches |= deeper
+    ranks = history.previous_ranks(job_id, reference_date, set(ranked)) if ranked else {}
+    return Past(reference_date, series, ranks, thresholds=thresholds)

@@ -1,6 +1,6 @@
 """What the history tools ask of a store: a few columns of many runs, of any number of jobs."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -52,6 +52,18 @@ class Tally:
 
 
 STATUSES = tuple(Part(table, ("status",)) for table in CHECK_TABLES)
+
+
+def thresholds_of(
+    excerpts: Callable[[Span, Sequence[Part]], Sequence[ResultSet]],
+    job_id: str,
+    date: datetime,
+    check_ids: Collection[str],
+) -> dict[str, float | None]:
+    """`History.thresholds`, from a store's `excerpts`."""
+    runs = excerpts(Span([job_id], date, date), [Part(CHECKS, ("compared_threshold",))])
+    stored = {row["check_id"]: row["compared_threshold"] for run in runs for row in run.rows[CHECKS.name]}
+    return {check_id: stored[check_id] for check_id in check_ids if check_id in stored}
 
 
 def tally_of(results: ResultSet) -> Tally:

@@ -42,6 +42,7 @@ class _WindowStore:
     def __init__(self, store: Store, around: Callable[[LedgerChange, Ledger], Ledger]) -> None:
         self._store, self._around = store, around
         self.series = partial(_or_away, store.series)
+        self.thresholds = partial(_or_away, store.thresholds)
         self.previous_ranks = partial(_or_away, store.previous_ranks)
 
     def save(self, results: ResultSet, *, replace: bool, change: LedgerChange) -> Any:

@@ -1,7 +1,7 @@
 """Choose the model that would have forecast a series best, and put a range around its next forecast."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
@@ -17,7 +17,7 @@ from checkmill.syntax.durations import Duration
 
 _PACES = (Pace(0.3, 0), Pace(0.08, 0), Pace(0.9, 0), Pace(0.6, 0.2))
 _FEWEST_WITH_PEERS = 10
-_RECENT = 21
+_RECENT, _LATEST = 21, 3
 _WORTH_A_CHANGE = 7
 """Twice the log of the likelihood ratio that a model needs over a simpler or likelier one."""
 _MISSED_CYCLE = 12
@@ -32,6 +32,17 @@ class Range(NamedTuple):
     upper: float
     basis: str
     """The end of a sentence that says what the range goes by."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    ranges: Sequence[Range]
+    """The one that is expected, then any others that a recent change makes plausible."""
+    changed_place: Range | None
+    """The one of them that takes a change at this place in the cycle to be lasting."""
+    has_cycle: bool
+    is_unsettled: bool
+    """One of the latest results was far enough from its forecast that it may have failed."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +62,16 @@ class _Fit:
     """The size of an error that is always noise."""
 
 
-def expected_ranges(points: Sequence[Point], date: datetime, season: str | Duration, deviations: float) -> list[Range]:
-    """The range for `date`, then any others that a recent change makes plausible. The results are finite."""
+def outlook(
+    points: Sequence[Point],
+    date: datetime,
+    season: str | Duration,
+    deviations: float,
+    *,
+    allows_for_gap: bool = True,
+    needs_cycle: bool = False,
+) -> Outlook:
+    """What to expect on `date`. The results are finite."""
     dates = [*(point.reference_date for point in points), date]
     seconds = [each.timestamp() for each in dates]
     step = usual_step(seconds[:-1])
@@ -60,30 +79,33 @@ def expected_ranges(points: Sequence[Point], date: datetime, season: str | Durat
     all_peers = [peers for peers in map(Peers, cycles(dates, step, season)) if _can_forecast(peers)]
     with np.errstate(all="ignore"):
         series = Series(np.array([point.result for point in points], dtype=float))
-        fit = _best_fit(series, steps, all_peers if all_peers and season != "auto" else [None, *all_peers])
+        fit = _best_fit(
+            series, steps, all_peers if all_peers and (needs_cycle or season != "auto") else [None, *all_peers]
+        )
         # The level may have wandered while the job did not run.
-        missed = max(-steps[-2] - 1, 0)
-        margin = _margin(fit, series, deviations) * (1 + missed * fit.model.pace.level**2) ** 0.5
+        missed = max(-steps[-2] - 1, 0) * allows_for_gap
+        usual_margin = _margin(fit, series, deviations)
+        margin = usual_margin * (1 + missed * fit.model.pace.level**2) ** 0.5
         basis = f" with {fit.model.peers.name}" if fit.model.peers else ""
         rests = not fit.model.peers and not quantile(series.values, 0.5)
         least = 2 * max(series.grain, series.usual_event if rests else 0)
-        ranges = []
-        for centre, words in _centres(fit, margin):
+
+        def around(centre: float, words: str) -> Range:
             lower, middle, upper = fit.model.scale.back(centre + np.array([-margin, 0, margin])).tolist()
             if share := fit.model.scale.least_share:
                 lower = max(lower, share * middle)
-            ranges.append(Range(*series.bounds(min(lower, middle - least), max(upper, middle + least)), basis + words))
-    return ranges
+            return Range(*series.bounds(min(lower, middle - least), max(upper, middle + least)), basis + words)
 
-
-def _centres(fit: _Fit, margin: float) -> Iterator[tuple[float, str]]:
-    """A change that may yet prove an incident gives two narrow ranges, rather than one wide one."""
-    expected, lately = float(fit.forecast.expected[-1]), fit.pattern.lately
-    yield expected, ""
-    if fit.forecast.former is not None:
-        yield fit.forecast.former, ", at its former level"
-    if len(lately) == 2 and abs(lately[0] - lately[1]) <= margin and min(map(abs, lately)) > margin / 2:
-        yield expected + sum(lately) / 2, ", as in its last two cycles"
+        # A change that may yet prove an incident gives two narrow ranges, rather than one wide one.
+        expected, lately, changed_place = float(fit.forecast.expected[-1]), fit.pattern.lately, None
+        ranges = [around(expected, "")]
+        if fit.forecast.former is not None:
+            ranges.append(around(fit.forecast.former, ", at its former level"))
+        if len(lately) == 2 and abs(lately[0] - lately[1]) <= margin and min(map(abs, lately)) > margin / 2:
+            changed_place = around(expected + sum(lately) / 2, ", as in its last two cycles")
+            ranges.append(changed_place)
+        is_unsettled = bool((np.abs(fit.errors[-_LATEST:]) > usual_margin / 2).any())
+    return Outlook(ranges, changed_place, bool(fit.model.peers), is_unsettled)
 
 
 def _can_forecast(peers: Peers) -> bool:

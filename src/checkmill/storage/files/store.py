@@ -11,7 +11,7 @@ from datetime import datetime, tzinfo
 from checkmill.errors import StorageError
 from checkmill.filesystems import FolderError
 from checkmill.history import Point, Reach
-from checkmill.storage.excerpts import STATUSES, Part, Span, Tally, tally_of
+from checkmill.storage.excerpts import STATUSES, Part, Span, Tally, tally_of, thresholds_of
 from checkmill.storage.files import migration
 from checkmill.storage.files.commit import Change, Draft, commit
 from checkmill.storage.files.entries import ranks_key, result_key
@@ -76,6 +76,9 @@ class FileStore:
             metric_id: [Point(from_millis(date), value) for date, value in reversed(found[key])]
             for metric_id, key in keys.items()
         }
+
+    def thresholds(self, job_id: str, date: datetime, check_ids: Collection[str]) -> Mapping[str, float | None]:
+        return thresholds_of(self.excerpts, job_id, date, check_ids)
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         wanted = {ranks_key(metric_id): (1, math.inf) for metric_id in metric_ids}

@@ -16,7 +16,7 @@ from checkmill.databases.base import Database
 from checkmill.databases.connector import ConflictError, Connector, DatabaseError
 from checkmill.errors import StorageError
 from checkmill.history import Point, Reach
-from checkmill.storage.excerpts import Part, Span, Tally
+from checkmill.storage.excerpts import Part, Span, Tally, thresholds_of
 from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.protocol import LedgerChange, NotMigratedError
 from checkmill.storage.rows import ResultSet, Row, StoredRun
@@ -134,6 +134,9 @@ class SQLStore:
     def series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Sequence[Point]]:
         windows = Windows(self._database, self._schema, job_id, before)
         return self._reading(job_id, lambda connection: windows.series(connection, reaches))
+
+    def thresholds(self, job_id: str, date: datetime, check_ids: Collection[str]) -> Mapping[str, float | None]:
+        return thresholds_of(self.excerpts, job_id, date, check_ids)
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         windows = Windows(self._database, self._schema, job_id, before)
