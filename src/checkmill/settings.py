@@ -50,7 +50,7 @@ class DateTimeOptions(Model):
 class Enablers(Model):
     allow_empty: bool = False
     allow_sql_queries: bool = False
-    allow_notifications: bool = False
+    allow_notifications: bool | None = None
     aggregated_kafka_output: bool = False
     enable_case_sensitivity: bool = False
     error_dump_size: int = Field(MOST_ERROR_ROWS, ge=0)
@@ -121,7 +121,7 @@ class EmailSettings(Model):
     username: str | None = None
     password: SecretStr | None = None
     ssl_on_connect: bool = False
-    tls_enabled: bool = False
+    tls_enabled: bool | None = None
 
 
 class MattermostSettings(Model):

@@ -74,7 +74,7 @@ def test_a_summary_says_since_when(job, mattermost):
 
 
 def test_with_notifications_off_only_systems_are_told(job, web, caplog):
-    job.settings["enablers"] = {}
+    job.settings["enablers"] = {"allowNotifications": False}
     job.alert("email", recipients=["a@example.com"], templateFile="absent")
     job.alert("webhook", url=f"http://{web.address}/")
     assert [each.target for each in job.run().deliveries] == ["checkAlerts.webhook.by_webhook"]

@@ -19,7 +19,7 @@ def test_an_old_mattermost_with_attachments_off(job, mattermost):
     (post,) = mattermost.posts
     assert post["text"].startswith("my_orders word")
     assert "more characters left out" in post["text"]
-    assert post["text"].endswith("Left out, as the server does not take them: failedChecks.tsv (1 row).")
+    assert post["text"].endswith("Left out, as the server does not take them: failedChecks.tsv (0 of 1 row sent).")
 
 
 @pytest.mark.parametrize("step", range(5))

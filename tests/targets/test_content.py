@@ -95,8 +95,8 @@ def test_500_failures_and_100_000_error_rows(job, everyone, mail, mattermost, we
     assert received.size < 10_000_000
     assert "475 more failed checks" in received.text
     for text, files in ((received.text, received.files), (post["text"], post["files"])):
-        left_out = re.search(r"metricErrors.tsv is cut to fit: ([\d,]+) more rows", text)[1]
-        assert len(job.tsv(files["metricErrors.tsv"])) + int(left_out.replace(",", "")) == 100_000
+        cut = f"metricErrors.tsv is cut to fit: it has {len(job.tsv(files['metricErrors.tsv'])):,} of 100,000 rows."
+        assert (cut in text, [each.cuts for each in result.deliveries].count((cut,))) == (True, 1)
         assert len(job.tsv(files["failedChecks.tsv"])) == 500
     assert all("500 checks failed" in text and "Cut to fit" in text for text in (post["text"], slack["text"]))
     arrays = kafka.read("errors")
@@ -107,8 +107,10 @@ def test_500_failures_and_100_000_error_rows(job, everyone, mail, mattermost, we
 def test_a_mail_server_with_a_small_limit_gets_fewer_rows(job, mail_server):
     job.target("summary", "email", recipients=["a@example.com"], attachMetricErrors=True, dumpSize=5000)
     with mail_server.serving(data_size_limit=200_000):
-        job.run(table=pa.table({"id": range(5000), "email": pa.nulls(5000)}))
-    assert "metricErrors.tsv is cut to fit" in mail_server.mails[0].text
+        (delivery,) = job.run(table=pa.table({"id": range(5000), "email": pa.nulls(5000)})).deliveries
+    (received,) = mail_server.mails
+    cut = f"metricErrors.tsv is cut to fit: it has {len(job.tsv(received.files['metricErrors.tsv'])):,} of 5,000 rows."
+    assert (cut in received.text, delivery.cuts) == (True, (cut,))
 
 
 def test_a_mail_whose_text_is_too_large_is_cut(job, mail_server):
@@ -121,7 +123,7 @@ def test_a_mail_whose_text_is_too_large_is_cut(job, mail_server):
 def test_a_sample_of_error_rows_says_so(job, mail):
     job.target("summary", "email", recipients=["a@example.com"], attachMetricErrors=True)
     job.run(table=pa.table({"id": range(500), "email": pa.nulls(500)}))
-    assert "The error rows are a sample: 100 of 500." in mail.mails[0].text
+    assert "Error rows are cut by dumpSize: 100 of 500 for no_email" in mail.mails[0].text
 
 
 def test_a_very_short_message_keeps_its_news():

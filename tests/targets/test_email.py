@@ -92,3 +92,18 @@ def test_templates(job, mail, project):
     assert alert["Subject"].strip().startswith("my_orders: 1 & a Bcc: spy@example.com")
     assert (alert["Bcc"], alert.recipients) == (None, ["a@example.com"])
     assert (summary.text.strip(), summary.files) == ("1", {})
+
+
+@pytest.mark.parametrize(
+    ("security", "keys", "is_sent"),
+    [("starttls", {}, True), ("none", {}, False), ("none", {"tlsEnabled": False}, True)],
+)
+def test_a_password_goes_to_another_machine_in_clear_only_if_asked(
+    job, mail_server, authority, monkeypatch, security, keys, is_sent
+):
+    monkeypatch.setattr("checkmill.targets.clients.smtp._is_local", lambda smtp: False)
+    job.settings |= mail_server.settings(username="dq", password=PASSWORD, **keys)
+    job.alert("email", recipients=["a@example.com"])
+    with mail_server.serving(security, security != "none" and authority.issue_cert("127.0.0.1"), PASSWORD):
+        (delivery,) = job.run().deliveries
+    assert (len(mail_server.mails), "set email.tlsEnabled: false" in (delivery.error or "")) == (is_sent, not is_sent)

@@ -152,7 +152,11 @@ def _outcome(replays: Sequence[Replay], load_checks: Sequence[str], is_out_of_or
 def _record(job_id: str, replay: Replay, show: _ShowDate) -> dict[str, object]:
     check = replay.check
     numbers = {"value": replay.value, "lowerBound": check.lower_bound, "upperBound": check.upper_bound}
-    flags = {"isWarning": check.is_warning, "isLearning": check.is_learning, "isNewLevel": check.is_new_level}
+    flags = {
+        "isWarning": check.is_warning and not check.passed,
+        "isLearning": check.is_learning,
+        "isNewLevel": check.is_new_level,
+    }
     return {
         "jobId": job_id,
         "referenceDate": show(replay.reference_date),

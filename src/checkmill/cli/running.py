@@ -132,6 +132,7 @@ class Outcome:
         self._counts = _COUNTED_BY_TOLERANCE[tolerance]
         in_use = [*options.job_files(given.job_config), *(options.file_names(given.app_config) or ())]
         check_destinations(given.outputs, [*in_use, *setup.local_files])
+        self._settings = setup.settings
         self._given, self._dates = given, setup.settings.date_time_options
         self._codes: set[ExitCode] = set()
         self._runs: deque[RunResult] = deque(maxlen=most_runs)
@@ -151,6 +152,7 @@ class Outcome:
             self._codes.add(ExitCode.NOT_DELIVERED)
         if any(self._counts(check) for check in run.checks if not check.passed):
             self._codes.add(ExitCode.TOLERANCE_VIOLATED)
+        self._state_cuts(run, prefix)
         if self._given.json:
             self._spool_records(run)
         if self._given.junit or self._given.html:
@@ -169,6 +171,16 @@ class Outcome:
             except CheckmillError as error:
                 self.add_problem(str(error))
         return typer.Exit(next((code for code in _WORST_FIRST if code in self._codes), ExitCode.OK))
+
+    def _state_cuts(self, run: RunResult, prefix: str) -> None:
+        """Those of the targets are stated with their deliveries."""
+        from checkmill.targets.cuts import cuts_of
+
+        storage = self._settings.storage
+        places = ["the storage"] if run.saved and storage and storage.save_errors_to_storage else []
+        places += ["the --json output"] if self._given.json else []
+        for cut in cuts_of(run, self._settings.enablers.error_dump_size) if places else ():
+            say(printable(f"{prefix}In {' and '.join(places)}: {cut}"), self.stream)
 
     @cached_property
     def _spool(self) -> IO[str]:

@@ -85,11 +85,14 @@ def _outcome(run: RunResult, setup: "Setup", stream: TextIO, has_hidden_rows: bo
 
 
 def delivery_lines(deliveries: Sequence[Delivery]) -> Iterator[str]:
-    reached: dict[tuple[str, datetime], list[str]] = {}
+    reached: dict[tuple[str, datetime, tuple[str, ...]], list[str]] = {}
     for delivery in deliveries:
         if not delivery.error:
-            reached.setdefault((delivery.target, delivery.reference_date), []).append(delivery.destination)
-    return (printable(f"Delivered {target} to {listing(places)}.") for (target, _), places in reached.items())
+            reached.setdefault((delivery.target, delivery.reference_date, delivery.cuts), []).append(
+                delivery.destination
+            )
+    for (target, _, cuts), places in reached.items():
+        yield printable(" ".join([f"Delivered {target} to {listing(places)}.", *cuts]))
 
 
 def undelivered_lines(deliveries: Sequence[Delivery]) -> list[str]:

@@ -26,13 +26,13 @@ _NEED_MEMORY = {"notify": "always", "remind_after": None, "notify_on_recovery": 
 def build_targets(
     tree: Any, scope: Scope, settings: Settings | None, connections: Mapping[str, Connection], faults: Faults
 ) -> list[Target]:
-    """Those that a run will use. `settings` is None if they are not known, and then nothing is asked of them."""
+    """`settings` is None if they are not known, and then nothing is asked of them."""
     if tree == {}:
         return []
     from checkmill.targets.selections import Alert
 
     targets: list[Target] = []
-    skipped, alert_ids = [], set()
+    alert_ids = set()
     for path, name, data, selection_model, channel_model in _entries(tree, faults):
         known = [*_keys(selection_model), *_keys(channel_model)]
         for key in [key for key in data if key not in known]:
@@ -49,15 +49,16 @@ def build_targets(
                     faults.add((*path, str(Alert.model_fields[field].alias)), "it needs a storage in the settings")
         if not channel or not settings:
             continue
-        if channel.is_for_people and not settings.enablers.allow_notifications:
-            skipped.append(name)
-            continue
-        for key, message in channel.faults(Surroundings(settings, connections)):
+        is_allowed = not channel.is_for_people or bool(settings.enablers.allow_notifications)
+        for key, message in channel.faults(Surroundings(settings, connections)) if is_allowed else ():
             faults.add((*path, key) if key else path, message)
         if selection:
-            targets.append(Target(name, selection, channel))
-    if skipped:
-        _log.warning("allowNotifications is off, so these targets are skipped: %s", listing(skipped))
+            targets.append(Target(name, selection, channel, is_allowed))
+    if settings and (barred := listing(target.name for target in targets if not target.is_allowed)):
+        if settings.enablers.allow_notifications is None:
+            _log.warning("enablers.allowNotifications is not set, so these targets cannot send: %s", barred)
+        else:
+            _log.warning("allowNotifications is off, so these targets are skipped: %s", barred)
     return targets
 
 

@@ -42,7 +42,19 @@ class AlertState:
     as_of: datetime
     failing_since: datetime | None = None
     alerted_on: datetime | None = None
-    """Of the last message about this spell of failing."""
+    """Of the last message about this spell of failing that somebody received."""
+    queued: tuple[str, ...] = ()
+    """Ids of messages about this spell that nobody has received. They may be waiting, dead or dropped."""
+
+    def after_delivery(self, message: Message) -> Self:
+        if message.id not in self.queued:
+            return self
+        alerted_on = max(message.reference_date, self.alerted_on or message.reference_date)
+        return replace(self, alerted_on=alerted_on, queued=tuple(each for each in self.queued if each != message.id))
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(**_dates(data, "as_of", "failing_since", "alerted_on"), queued=tuple(data.get("queued", ())))
 
 
 Alerts = Mapping[str, Mapping[str, AlertState]]
@@ -55,8 +67,7 @@ def alerts_to_json(alerts: Alerts) -> dict[str, Any]:
 
 def alerts_from_json(data: Mapping[str, Any]) -> Alerts:
     return {
-        alert: {check: AlertState(**_dates(state, *state)) for check, state in states.items()}
-        for alert, states in data.items()
+        alert: {check: AlertState.from_json(state) for check, state in states.items()} for alert, states in data.items()
     }
 
 
@@ -91,7 +102,14 @@ class Ledger:
         if message.lease_owner == owner:
             message = replace(message, lease_owner=None, lease_until=None)
         waiting = tuple(each for each in message.waiting if each not in delivered and each not in dead)
-        return self._updated([replace(message, waiting=waiting, dead={**message.dead, **dead}, last_error=error)])
+        ledger = self._updated([replace(message, waiting=waiting, dead={**message.dead, **dead}, last_error=error)])
+        if not delivered:
+            return ledger
+        alerts = {
+            alert: {check: state.after_delivery(message) for check, state in states.items()}
+            for alert, states in self.alerts.items()
+        }
+        return replace(ledger, alerts=alerts)
 
     def revived(self, message_ids: Collection[str]) -> Self:
         chosen = [message for message in self.messages if message.id in message_ids]

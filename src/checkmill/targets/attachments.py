@@ -31,7 +31,8 @@ class Attachment:
 
     @property
     def note(self) -> str:
-        return f"{self.name} is cut to fit: {counted(self.left_out, 'more row')} left out." if self.left_out else ""
+        of_all = counted(len(self.rows) + self.left_out, "row")
+        return f"{self.name} is cut to fit: it has {len(self.rows):,} of {of_all}." if self.left_out else ""
 
 
 def tabulate(name: str, table: Table, records: Iterable[Mapping[str, Any]]) -> Attachment:

@@ -11,8 +11,9 @@ from checkmill.engines.tracebacks import log_failure, safe_message
 from checkmill.errors import StorageError
 from checkmill.results import Delivery, RunResult
 from checkmill.storage.ledger import Ledger, Message
+from checkmill.targets.alerts import recall, with_queued
 from checkmill.targets.channels.base import Body, Sender, Surroundings, Writer
-from checkmill.targets.outbox import Courier, Keeper, Unkept, sealed
+from checkmill.targets.outbox import NOT_ALLOWED, Courier, Keeper, Unkept, sealed
 from checkmill.targets.target import Target
 
 if TYPE_CHECKING:
@@ -31,19 +32,26 @@ class Dispatch:
         self._fresh: list[tuple[Message, Body]] = []
         self._unwritten: list[Delivery] = []
 
-    def queue(self, ledger: Ledger, *, remembering: bool = True) -> Ledger:
+    def queue(self, ledger: Ledger, *, remembering: bool = True, is_kept: bool = True) -> Ledger:
         """The change to commit with the results. If it is run again, only its last answer counts."""
         self._fresh, self._unwritten = [], []
-        for target in (each for each in self._targets if isinstance(each.channel, Sender)):
+        for target in self._targets:
+            if not isinstance(target.channel, Sender):
+                continue
+            key, addressees = target.memory_key, target.channel.addressees()
+            before = recall(ledger, key, target.name, addressees, is_kept=is_kept) if remembering else None
+            verdict = None
             try:
-                before = ledger.alerts.get(target.memory_key, {}) if remembering else None
-                selected = target.selection.select(self._run, self._dates, before)
+                selected = target.selection.select(self._run, self._around.settings, before)
+                verdict = selected.verdict
                 ledger = self._with_message(ledger, target, selected.payload) if selected.payload else ledger
             except Exception as error:  # it must cost neither the results nor another target
                 self._unwritten.append(self._failure(target, "its recipients", error))
-                continue
-            if selected.states or before:
-                ledger = replace(ledger, alerts={**ledger.alerts, target.memory_key: selected.states or {}})
+            if verdict and (verdict.states or key in ledger.alerts):
+                states, message = verdict.states, ledger.message(self._message_id(target))
+                if message and target.selection.alert_id:
+                    states = with_queued(states, verdict.remembered, message.id)
+                ledger = replace(ledger, alerts={**ledger.alerts, key: states})
         return self._with_bad_news(ledger) if self._run.timed_out else ledger
 
     def deliver(self, keeper: Keeper, progress: Progress) -> list[Delivery]:
@@ -57,22 +65,24 @@ class Dispatch:
     def deliver_unkept(self, store: Keeper | None, progress: Progress) -> list[Delivery]:
         """For a run that is not saved. Alerts go by their stored state if that can be read, and otherwise speak."""
         try:
-            alerts = store.ledger(self._run.job_id).alerts if store else None
+            stored = store.ledger(self._run.job_id) if store else None
         except StorageError:
-            alerts = None
-        ledger = self.queue(Ledger(alerts=alerts or {}), remembering=alerts is not None)
+            stored = None
+        # The outbox is left alone, so what waits there counts as not told.
+        ledger = self.queue(Ledger(alerts=stored.alerts if stored else {}), remembering=bool(stored), is_kept=False)
         return self.deliver(Unkept(self._with_bad_news(ledger) if store else ledger), progress)
 
     def report_failure_to_start(self, progress: Progress) -> list[Delivery]:
         """Tell each check alert that the job could not run."""
         keeper = Unkept(self._with_bad_news(Ledger()))
-        return Courier(self._run.job_id, self._targets, self._around, keeper).flush(self._fresh, progress)
+        sent = Courier(self._run.job_id, self._targets, self._around, keeper).flush(self._fresh, progress)
+        return [*self._unwritten, *sent]
 
     def _with_bad_news(self, ledger: Ledger) -> Ledger:
         """Add word that the run failed for each alert that has nothing else to say."""
         from checkmill.targets.selections import could_not_run
 
-        speaking = {message.target for message, _ in self._fresh}
+        speaking = {message.target for message, _ in self._fresh} | {each.target for each in self._unwritten}
         for target in self._targets:
             if target.selection.alert_id and target.name not in speaking:
                 ledger = self._with_message(ledger, target, could_not_run(self._run, self._dates))
@@ -80,11 +90,17 @@ class Dispatch:
 
     def _with_message(self, ledger: Ledger, target: Target, payload: "Payload") -> Ledger:
         assert isinstance(target.channel, Sender)
+        if not target.is_allowed:
+            if self._around.settings.enablers.allow_notifications is None:
+                recipients = dict.fromkeys(target.channel.addressees())
+                date = self._run.reference_date
+                self._unwritten += [Delivery(target.name, each, NOT_ALLOWED, False, date) for each in recipients]
+            return ledger
         draft = target.channel.draft(payload, self._around)
         if draft is None:
             return ledger
         message = Message(
-            id=uuid.uuid5(self._nonce, target.name).hex,
+            id=self._message_id(target),
             target=target.name,
             created=self._run.execution_date.astimezone(UTC),
             reference_date=self._run.reference_date.astimezone(UTC),
@@ -94,14 +110,18 @@ class Dispatch:
         self._fresh.append((message, draft.body))
         return ledger.with_message(message, body)
 
+    def _message_id(self, target: Target) -> str:
+        return uuid.uuid5(self._nonce, target.name).hex
+
     def _write(self, target: Target, writer: Writer, progress: Progress) -> Delivery:
         progress(f"Writing {target.name}")
         try:
-            if payload := target.selection.select(self._run, self._dates, None).payload:
-                writer.write(payload, self._around)
+            payload = target.selection.select(self._run, self._around.settings, None).payload
+            assert payload
+            writer.write(payload, self._around)
         except Exception as error:  # a target that fails never stops another
             return self._failure(target, writer.destination(), error)
-        return Delivery(target.name, writer.destination(), None, False, self._run.reference_date)
+        return Delivery(target.name, writer.destination(), None, False, self._run.reference_date, tuple(payload.cuts))
 
     def _failure(self, target: Target, destination: str, error: Exception) -> Delivery:
         log_failure(_log, f"The target {target.name}", error)

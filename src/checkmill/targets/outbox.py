@@ -33,6 +33,11 @@ _LEASE = timedelta(seconds=LONGEST_ATTEMPT_SECONDS + 120)
 # Else a recovery could arrive before its failure. Not for ever, since a server may never take the earlier message.
 _HOLDS_UP_LATER_ONES = timedelta(days=1)
 
+NOT_ALLOWED = (
+    "enablers.allowNotifications is not set; set it to true in the settings to send mail and chat messages, "
+    "or to false to skip them"
+)
+
 
 class Keeper(Protocol):
     """The part of a store that keeps the outbox."""
@@ -98,11 +103,16 @@ class Courier:
             messages = [message for message, _ in fresh]
         for message in (each for each in messages if each.waiting):
             channel = channel_of(message.target)
-            if channel and channel.is_for_people and not self._around.settings.enablers.allow_notifications:
+            is_allowed = (
+                self._around.settings.enablers.allow_notifications if channel and channel.is_for_people else True
+            )
+            if is_allowed is None:
+                deliveries += [self._report(message, each, DeliveryError(NOT_ALLOWED)) for each in message.waiting]
+            elif is_allowed:
+                progress(f"Sending {message.target}")
+                deliveries += self._deliver(message, bodies.get(message.id))
+            else:
                 _log.warning("A message of %s stays in the outbox, since allowNotifications is off", message.target)
-                continue
-            progress(f"Sending {message.target}")
-            deliveries += self._deliver(message, bodies.get(message.id))
         return deliveries
 
     def _deliver(self, message: Message, body: Body | None) -> list[Delivery]:
@@ -116,11 +126,14 @@ class Courier:
             failures: dict[str, DeliveryError] = {
                 each: DeliveryError("the sender was stopped") for each in batch if each not in held
             }
+            cuts: list[str] = []
             try:
                 if sender is None:
                     raise DeliveryError("the job no longer has this destination; restore it, or drop the message")
                 if failures:
-                    self._attempts.send(sender, Parcel(message, body or self._stored_body(message)), failures)
+                    self._attempts.send(
+                        sender, Parcel(message, body or self._stored_body(message), cuts=cuts), failures
+                    )
             except (DeliveryError, StorageError) as error:
                 failures = dict.fromkeys(failures, DeliveryError(str(error)))
             finally:
@@ -130,7 +143,7 @@ class Courier:
                 passing = {each: error for each, error in failures.items() if isinstance(error, PassingError)}
                 self._held_up |= {(message.target, each): error for each, error in passing.items()}
             tried.update(batch)
-            deliveries += [self._report(message, recipient, failures.get(recipient)) for recipient in batch]
+            deliveries += [self._report(message, recipient, failures.get(recipient), cuts) for recipient in batch]
             if tried.issuperset(untried):
                 break
         return deliveries
@@ -181,6 +194,10 @@ class Courier:
         except StorageError as error:
             _log.warning("An attempt to send %s is not recorded, so it may arrive twice. %s", message.target, error)
 
-    def _report(self, message: Message, recipient: str, error: DeliveryError | None) -> Delivery:
-        waits = bool(error) and not isinstance(error, RefusedError) and not isinstance(self._keeper, Unkept)
-        return Delivery(message.target, recipient, None if error is None else str(error), waits, message.reference_date)
+    def _report(
+        self, message: Message, recipient: str, error: DeliveryError | None, cuts: Sequence[str] = ()
+    ) -> Delivery:
+        if error is None:
+            return Delivery(message.target, recipient, None, False, message.reference_date, tuple(cuts))
+        waits = not isinstance(error, RefusedError) and not isinstance(self._keeper, Unkept)
+        return Delivery(message.target, recipient, str(error), waits, message.reference_date)

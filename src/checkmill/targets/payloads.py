@@ -20,10 +20,13 @@ class Payload:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     """For the templates of messages to people."""
     attachments: Sequence[Attachment] = ()
-    remarks: Sequence[str] = ()
-    """On what the attachments leave out."""
+    cuts: Sequence[str] = ()
+    """Sentences on the error rows that the records or the attachments leave out."""
     allows_template: bool = True
     """False for news that the user's own template would misreport."""
 
 
-ROWS_LEFT_OUT = "Error rows are left out: this message was delayed, and saveErrorsToStorage is off."
+def rows_left_out(count: int) -> str:
+    return (
+        f"Error rows are left out (0 of {count:,} are sent): this message was delayed, and saveErrorsToStorage is off."
+    )

@@ -9,10 +9,11 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from checkmill.model import DurationField, Id, MetricRef, Model, one_of, refers_to
 from checkmill.results import ErrorRow, RunResult
-from checkmill.settings import DateTimeOptions
+from checkmill.settings import DateTimeOptions, Settings
 from checkmill.storage import tables
-from checkmill.targets.alerts import Spell, States, weigh
+from checkmill.targets.alerts import Memory, Spell, Verdict, weigh
 from checkmill.targets.attachments import Attachment, tabulate
+from checkmill.targets.cuts import cuts_of
 from checkmill.targets.notices import parameters
 from checkmill.targets.payloads import Payload, Record
 from checkmill.targets.unified import heading, records_of, summary_record
@@ -33,8 +34,8 @@ _RESULT_TYPES = {
 class Selected:
     payload: Payload | None
     """None when there is nothing to say."""
-    states: States | None = None
-    """What to remember, for a selection that does."""
+    verdict: Verdict | None = None
+    """For a selection that remembers."""
 
 
 class Selection(Model):
@@ -49,7 +50,7 @@ class Selection(Model):
     def takes_error_rows(self) -> bool:
         return False
 
-    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+    def select(self, run: RunResult, settings: Settings, before: Memory | None) -> Selected:
         raise NotImplementedError
 
 
@@ -58,7 +59,8 @@ class Results(Selection):
 
     result_types: tuple[Annotated[str, one_of(*_RESULT_TYPES)], ...] = Field(min_length=1)
 
-    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+    def select(self, run: RunResult, settings: Settings, before: Memory | None) -> Selected:
+        dates = settings.date_time_options
         chosen = [table for name, table in _RESULT_TYPES.items() if name in self.result_types]
         records = [record for table in chosen for record in records_of(table, table.records(run), run, dates)]
         return Selected(Payload(kind=self.kind, heading=heading(run, dates), records=records))
@@ -74,8 +76,13 @@ class Errors(Selection):
     def takes_error_rows(self) -> bool:
         return True
 
-    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
-        return Selected(Payload(kind=self.kind, heading=heading(run, dates), records=self._errors(run, dates)))
+    def select(self, run: RunResult, settings: Settings, before: Memory | None) -> Selected:
+        dates = settings.date_time_options
+        records, cuts = self._errors(run, dates), self._cuts(run, settings)
+        return Selected(Payload(kind=self.kind, heading=heading(run, dates), records=records, cuts=cuts))
+
+    def _cuts(self, run: RunResult, settings: Settings) -> list[str]:
+        return cuts_of(run, settings.enablers.error_dump_size, self.dump_size, self.metrics)
 
     def _errors(self, run: RunResult, dates: DateTimeOptions) -> list[Record]:
         taken: Counter[str] = Counter()
@@ -93,7 +100,8 @@ class SummaryRecord(Selection):
 
     kind = "summary"
 
-    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+    def select(self, run: RunResult, settings: Settings, before: Memory | None) -> Selected:
+        dates = settings.date_time_options
         return Selected(Payload(kind=self.kind, heading=heading(run, dates), records=[summary_record(run, dates)]))
 
 
@@ -109,26 +117,22 @@ class Summary(Errors):
     def takes_error_rows(self) -> bool:
         return self.attach_metric_errors
 
-    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+    def select(self, run: RunResult, settings: Settings, before: Memory | None) -> Selected:
+        dates = settings.date_time_options
         verdict = weigh(run, run.checks, before)
         attachments = _check_attachments(verdict.failing, run, dates) if self.attach_failed_checks else []
-        remarks = []
         if self.attach_metric_errors and (errors := self._errors(run, dates)):
             attachments.append(tabulate(ERROR_ATTACHMENT, tables.METRIC_ERRORS, errors))
-            in_error = sum(
-                run.metrics[each].error_count or 0 for each in set(self.metrics or run.metrics) if each in run.metrics
-            )
-            if in_error > len(errors):
-                remarks.append(f"The error rows are a sample: {len(errors):,} of {in_error:,}.")
+        new_levels = [Spell(check, None) for check in run.checks if check.passed and check.is_new_level]
         payload = Payload(
             kind=self.kind,
             heading=heading(run, dates),
             records=(),
-            parameters=parameters(run, dates, verdict.failing, ()),
+            parameters=parameters(run, dates, verdict.failing, new_levels),
             attachments=attachments,
-            remarks=remarks,
+            cuts=self._cuts(run, settings) if self.attach_metric_errors else (),
         )
-        return Selected(payload, verdict.states)
+        return Selected(payload, verdict)
 
 
 class Alert(Selection):
@@ -153,7 +157,8 @@ class Alert(Selection):
     def alert_id(self) -> str:
         return self.id
 
-    def select(self, run: RunResult, dates: DateTimeOptions, before: States | None) -> Selected:
+    def select(self, run: RunResult, settings: Settings, before: Memory | None) -> Selected:
+        dates = settings.date_time_options
         ids = set(self.checks)
         verdict = weigh(
             run,
@@ -164,16 +169,16 @@ class Alert(Selection):
             on_recovery=self.notify_on_recovery,
         )
         if not verdict.is_due:
-            return Selected(None, verdict.states)
-        spells = [*verdict.failing, *verdict.recovered]
+            return Selected(None, verdict)
+        spells = [*verdict.failing, *verdict.ended]
         payload = Payload(
             kind=self.kind,
             heading=heading(run, dates),
             records=[record for _, records in _check_records(spells, run, dates) for record in records],
-            parameters=parameters(run, dates, verdict.failing, verdict.recovered),
+            parameters=parameters(run, dates, verdict.failing, verdict.ended),
             attachments=_check_attachments(verdict.failing, run, dates),
         )
-        return Selected(payload, verdict.states)
+        return Selected(payload, verdict)
 
 
 SECTIONS: dict[str, type[Selection]] = {

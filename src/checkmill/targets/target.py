@@ -17,6 +17,8 @@ class Target:
     """`section.channel`, and then an alert's id. The outbox and the alert state know a target by it."""
     selection: "Selection"
     channel: Channel
+    is_allowed: bool = True
+    """False for one to people without `allowNotifications`. It sends nothing, but its state follows the checks."""
 
     @property
     def memory_key(self) -> str:
@@ -27,7 +29,9 @@ class Target:
         if isinstance(self.channel, Writer):
             return f"{self.name} to {self.channel.destination()}"
         assert isinstance(self.channel, Sender)
-        return f"{self.name} to {', '.join(self.channel.addressees())}"
+        return f"{self.name} to {', '.join(self.channel.addressees())}" + (
+            "" if self.is_allowed else " (not sent without allowNotifications)"
+        )
 
 
 def folders_of(targets: Sequence[Target], job_id: str, dates: Sequence[str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import html
 import re
+import uuid
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.resources import files
@@ -21,6 +22,8 @@ _MARKUP = re.compile(
 _LOOSE_UNDERSCORES = re.compile(r"(?<!\w)_+|_++(?!\w)")  # inside a word they are text
 # A backslash stops none of these: mentions, Slack's <!channel>, hashtags, channel links and emoji.
 _TRIGGER = re.compile(r"(?<![^\W_])@(?=\w)|<(?=[!@#])|(?<!\w)#(?=\w)|~(?=\w)|(?<!\w):(?=[\w+-]+:)")
+# A fenced block, or a span on one line. Anything less plain is taken for text, which is the safe mistake.
+_CODE = re.compile(r"^```[^`\n]*\n(?s:.*?)^```|\\.|(?P<ticks>`++)[^\n]*?(?<!`)(?P=ticks)(?!`)|`+", re.MULTILINE)
 
 
 def escape_html(text: str) -> str:
@@ -31,6 +34,12 @@ def escape_markdown(text: str) -> str:
     text = _TRIGGER.sub(rf"\g<0>{_INVISIBLE}", one_line(text))
     text = _LOOSE_UNDERSCORES.sub(lambda run: r"\_" * len(run[0]), _MARKUP.sub(r"\\\g<0>", text))
     return re.sub(r"^([0-9]+)([.)](?: |$))", r"\1\\\2", text)
+
+
+def _escape_code(text: str) -> str:
+    """A backslash would show there. A look-alike stands for each sign that could end the code, or a table's cell."""
+    text = _TRIGGER.sub(rf"\g<0>{_INVISIBLE}", one_line(text))
+    return text.replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}").replace("|", "\N{DIVIDES}")
 
 
 def one_line(text: str) -> str:
@@ -56,6 +65,21 @@ def render(template: str, parameters: Mapping[str, Any], escape: Escape) -> str:
     renderer = pystache.Renderer(escape=escape, partials={})  # or it would look for partials in files
     renderer.str_coerce = lambda value: "" if value is None else compact_json(value)
     return str(renderer.render(template, dict(parameters)))
+
+
+def render_markdown(template: str, parameters: Mapping[str, Any]) -> str:
+    """Each value is escaped as its place needs, which is known only once the sections are filled in."""
+    mark, values = uuid.uuid4().hex, []
+
+    def held(value: str) -> str:
+        values.append(value)
+        return f"{mark}{len(values) - 1}{mark}"
+
+    def filled(text: str, escape: Escape) -> str:
+        return re.sub(f"{mark}([0-9]+?){mark}", lambda found: escape(values[int(found[1])]), text)
+
+    text = _CODE.sub(lambda code: filled(code[0], _escape_code), render(template, parameters, held))
+    return filled(text, escape_markdown)
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from checkmill.results import MetricResult, RunResult, Status
+from checkmill.results import CheckResult, MetricResult, RunResult, Status
 from checkmill.settings import DateTimeOptions
 from checkmill.storage.tables import TABLES, Table
 from checkmill.wording import show_number
@@ -30,9 +30,21 @@ def records_of(
         values = table.values(record)
         if isinstance(record, MetricResult):
             values["error_count"] = record.error_count
+        elif isinstance(record, CheckResult):
+            values |= dict.fromkeys(marks_of(record), True)
         yield start | {
             "data": {_camel(name): _json_value(value) for name, value in values.items() if value is not None}
         }
+
+
+def marks_of(check: CheckResult) -> list[str]:
+    """What its status alone does not say."""
+    marks = {
+        "is_warning": check.is_warning and not check.passed,
+        "is_learning": check.is_learning and check.passed,
+        "is_new_level": check.is_new_level and check.passed,
+    }
+    return [name for name, holds in marks.items() if holds]
 
 
 def summary_record(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:

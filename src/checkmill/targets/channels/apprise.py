@@ -48,6 +48,7 @@ class Apprise(ToPeople):
             letter = replace(letter, text=re.sub(r"\\([^\w\s]|_)|\*\*", r"\1", letter.text))
         if not service.attachment_support:
             letter = letter.without_attachments("this service takes no attachments")
+        parcel.cuts[:] = letter.cuts
         log: list[str] = []
         if _notify(service, letter, log):
             return {}

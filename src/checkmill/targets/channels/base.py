@@ -61,6 +61,8 @@ class Parcel:
     body: Body
     progress: set[str] = field(default_factory=set)
     """Where a channel notes the parts that have arrived, so that a retry leaves them out."""
+    cuts: list[str] = field(default_factory=list)
+    """Where a channel says which rows the message went without."""
 
 
 class Channel(Model):

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from checkmill.targets.channels.base import DeliveryError, Parcel, Surroundings
-from checkmill.targets.channels.people import Letter, Template, ToRecipients
-from checkmill.targets.templates import escape_html
+from checkmill.targets.channels.people import Template, ToRecipients
+from checkmill.targets.templates import escape_html, render
 
 _ADDRESS = re.compile(r"[^\s\x00-\x1f<>()\[\],;:\\\"@]+@[\w.-]+")
 
@@ -33,8 +33,8 @@ class Email(ToRecipients):
         elif not _ADDRESS.fullmatch(around.settings.email.address):
             yield "", "email.address of the settings is not a mail address such as name@example.com"
 
-    def escape(self, value: str) -> str:
-        return escape_html(value)
+    def fill(self, template: str, parameters: Mapping[str, Any]) -> str:
+        return render(template, parameters, escape_html)
 
     def subject_source(self) -> str | None:
         return self.subject_template
@@ -44,7 +44,7 @@ class Email(ToRecipients):
 
         if not around.settings.email:
             raise DeliveryError("the settings have no email section")
-        return send_mail(around.settings.email, parcel.message, Letter.from_body(parcel.body), recipients)
+        return send_mail(around.settings.email, parcel, recipients)
 
 
 CHANNEL = Email

@@ -11,7 +11,7 @@ from checkmill.model import Pairs, refers_to
 from checkmill.results import compact_json
 from checkmill.sources.kafka.connection import KafkaConnection, client_settings, untranslatable
 from checkmill.targets.channels.base import DeliveryError, Draft, Parcel, Sender, Surroundings, lacking
-from checkmill.targets.payloads import ROWS_LEFT_OUT, Payload, Record
+from checkmill.targets.payloads import Payload, Record, rows_left_out
 
 # A broker's default limit is about 1 MB. A lower one is found when it refuses.
 _USUAL_LIMIT, _OVERHEAD = 1_000_000, 1000
@@ -49,7 +49,7 @@ class Kafka(Sender):
         return f"kafka {self.connection}"
 
     def draft(self, payload: Payload, around: Surroundings) -> Draft | None:
-        if not payload.records:
+        if not payload.records and not payload.cuts:
             return None
         if around.settings.enablers.aggregated_kafka_output:
             limit = client_settings(self._pairs(around)).get("message.max.bytes", "")
@@ -59,11 +59,16 @@ class Kafka(Sender):
             messages = [keyed(record["entityType"], payload.heading, record) for record in payload.records]
         if payload.kind != "metricErrors":
             return Draft({"messages": messages})
-        return Draft({"messages": messages}, {"messages": [(key, _without_rows(value)) for key, value in messages]})
+        note = rows_left_out(len(payload.records))
+        stripped = [(key, _without_rows(value, note)) for key, value in messages]
+        return Draft(
+            {"messages": messages, "cuts": payload.cuts}, {"messages": stripped, "cuts": [*payload.cuts, note]}
+        )
 
     def send(self, parcel: Parcel, recipients: Sequence[str], around: Surroundings) -> Mapping[str, DeliveryError]:
         from checkmill.targets.clients.kafka import produce
 
+        parcel.cuts[:] = parcel.body.get("cuts", ())
         produce(client_settings(self._pairs(around)), self.topic, parcel.body["messages"], parcel.progress)
         return {}
 
@@ -98,9 +103,9 @@ def _chunks(records: Sequence[Record], most_bytes: int) -> list[list[Record]]:
     return chunks
 
 
-def _without_rows(value: Value) -> Value:
+def _without_rows(value: Value, note: str) -> Value:
     def stripped(record: Record) -> Record:
-        return {**record, "data": {**record["data"], "rowData": {}, "note": ROWS_LEFT_OUT}}
+        return {**record, "data": {**record["data"], "rowData": {}, "note": note}}
 
     return stripped(value) if isinstance(value, Mapping) else [stripped(record) for record in value]
 

@@ -30,7 +30,8 @@ class Mattermost(ToRecipients):
 
         if not around.settings.mattermost:
             raise DeliveryError("the settings have no mattermost section")
-        post(around.settings.mattermost, parcel.message.id, Letter.from_body(parcel.body), recipients[0])
+        posted = post(around.settings.mattermost, parcel.message.id, Letter.from_body(parcel.body), recipients[0])
+        parcel.cuts[:] = posted.cuts
         return {}
 
 

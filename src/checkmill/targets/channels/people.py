@@ -1,9 +1,9 @@
 """What the channels to people share: a template, attachments, and notes on whatever had to be left out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator
 
@@ -11,9 +11,9 @@ from checkmill.filesystems import local_path
 from checkmill.model import Text
 from checkmill.targets.attachments import Attachment, fitted
 from checkmill.targets.channels.base import Body, Draft, Sender, Surroundings
-from checkmill.targets.payloads import ROWS_LEFT_OUT, Payload
-from checkmill.targets.selections import ERROR_ATTACHMENT
-from checkmill.targets.templates import check_template, default_template, escape_markdown, one_line, render
+from checkmill.targets.payloads import Payload, rows_left_out
+from checkmill.targets.selections import ERROR_ATTACHMENT, Alert
+from checkmill.targets.templates import check_template, default_template, one_line, render, render_markdown
 from checkmill.wording import counted
 
 Template = Annotated[Text, AfterValidator(check_template)]
@@ -34,7 +34,12 @@ class Letter:
     @property
     def notes(self) -> list[str]:
         cut = [_cut_note(self.characters_cut)] if self.characters_cut else []
-        return [*cut, *self.remarks, *(each.note for each in self.attachments if each.note)]
+        return [*cut, *self.cuts]
+
+    @property
+    def cuts(self) -> list[str]:
+        """The notes on rows that are left out."""
+        return [*self.remarks, *(each.note for each in self.attachments if each.note)]
 
     @property
     def attached_bytes(self) -> int:
@@ -45,7 +50,7 @@ class Letter:
 
     def without_attachments(self, reason: str) -> Self:
         names = ", ".join(
-            f"{each.name} ({counted(len(each.rows) + each.left_out, 'row')})" for each in self.attachments
+            f"{each.name} (0 of {counted(len(each.rows) + each.left_out, 'row')} sent)" for each in self.attachments
         )
         return (
             replace(self, attachments=(), remarks=(*self.remarks, f"Left out, as {reason}: {names}."))
@@ -92,27 +97,36 @@ class ToPeople(Sender):
         except ValueError as error:
             yield "templateFile", str(error)
 
-    def escape(self, value: str) -> str:
-        return escape_markdown(value)
+    def fill(self, template: str, parameters: Mapping[str, Any]) -> str:
+        return render_markdown(template, parameters)
 
     def subject_source(self) -> str | None:
         return None
 
     def draft(self, payload: Payload, around: Surroundings) -> Draft:
-        template = self._template() if payload.allows_template else default_template(self.default_name)
-        subject = (payload.allows_template and self.subject_source()) or _SUBJECT
+        is_own = payload.allows_template and not self._would_misreport(payload)
+        template = self._template() if is_own else default_template(self.default_name)
+        subject = (is_own and self.subject_source()) or _SUBJECT
         subject = one_line(render(subject, payload.parameters, str))
         letter = Letter(
             subject=subject if len(subject) <= _LONGEST_SUBJECT else f"{subject[: _LONGEST_SUBJECT - 1]}…",
-            text=render(template, payload.parameters, self.escape),
+            text=self.fill(template, payload.parameters),
             is_bad_news=bool(payload.parameters["failedChecks"] or payload.parameters["shownProblems"]),
             attachments=payload.attachments,
-            remarks=payload.remarks,
+            remarks=payload.cuts,
         ).within(self.most_attached_bytes)
         others = [each for each in letter.attachments if each.name != ERROR_ATTACHMENT]
         if len(others) == len(letter.attachments):
             return Draft(letter.to_body())
-        return Draft(letter.to_body(), replace(letter, attachments=others, remarks=(ROWS_LEFT_OUT,)).to_body())
+        count = sum(len(each.rows) + each.left_out for each in letter.attachments if each.name == ERROR_ATTACHMENT)
+        return Draft(letter.to_body(), replace(letter, attachments=others, remarks=(rows_left_out(count),)).to_body())
+
+    def _would_misreport(self, payload: Payload) -> bool:
+        """To a template that knows no new levels, an alert in which nothing fails is a recovery."""
+        if payload.kind != Alert.kind or payload.parameters["failedChecks"] or not payload.parameters["newLevelChecks"]:
+            return False
+        own = [self._template() if self.template or self.template_file else None, self.subject_source()]
+        return any(each and "newLevelChecks" not in each for each in own)
 
     def _template(self) -> str:
         if self.template or not self.template_file:

@@ -17,12 +17,13 @@ _LEAST_WORTH_CUTTING = 2000
 _NOT_MATTERMOST = "the answer is not Mattermost's; check mattermost.host"
 
 
-def post(settings: MattermostSettings, message_id: str, letter: Letter, recipient: str) -> None:
+def post(settings: MattermostSettings, message_id: str, letter: Letter, recipient: str) -> Letter:
+    """The answer is the letter as far as the server took it."""
     token = settings.token.get_secret_value().strip()
     with connected("Mattermost", {"Authorization": f"Bearer {token}"}) as client:
         client.base_url = httpx.URL(f"{'' if '://' in settings.host else 'https://'}{settings.host.rstrip('/')}/api/v4")
         try:
-            _Session(client, token).post(message_id, letter, recipient)
+            return _Session(client, token).post(message_id, letter, recipient)
         except (ValueError, LookupError, TypeError):
             raise DeliveryError(_NOT_MATTERMOST) from None
 
@@ -35,7 +36,7 @@ class _Session:
             raise DeliveryError(_NOT_MATTERMOST)
         self._user_id = me.json()["id"]
 
-    def post(self, message_id: str, letter: Letter, recipient: str) -> None:
+    def post(self, message_id: str, letter: Letter, recipient: str) -> Letter:
         name = recipient[1:].lower()
         channel_id = self._direct_channel(name) if recipient.startswith("@") else self._team_channel(name)
         letter, file_ids = self._upload(letter, channel_id)
@@ -46,6 +47,7 @@ class _Session:
         may_be_too_long = (400,) if len(text) > _LONGEST_ON_OLD_SERVERS else ()
         if not self._call("POST", "posts", may_be_too_long, json=fields | {"message": text}).is_success:
             self._call("POST", "posts", json=fields | {"message": letter.markdown(_LONGEST_ON_OLD_SERVERS)})
+        return letter
 
     def _direct_channel(self, username: str) -> str:
         user = self._call("GET", f"users/username/{username}", (404,))

@@ -12,11 +12,12 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 from email.policy import SMTP, SMTPUTF8
 from email.utils import format_datetime
+from ipaddress import ip_address
 
 from checkmill.settings import EmailSettings
 from checkmill.storage.ledger import Message
 from checkmill.targets.channels import base
-from checkmill.targets.channels.base import DeliveryError, PassingError, RefusedError, UnreachableError
+from checkmill.targets.channels.base import DeliveryError, Parcel, PassingError, RefusedError, UnreachableError
 from checkmill.targets.channels.people import Letter
 from checkmill.targets.html_text import html_to_text
 from checkmill.targets.templates import one_line
@@ -25,14 +26,12 @@ _TOO_LARGE, _LOGIN_NEEDED = 552, 530
 _LEAST_WORTH_CUTTING = 20_000
 
 
-def send_mail(
-    settings: EmailSettings, message: Message, letter: Letter, recipients: Sequence[str]
-) -> dict[str, DeliveryError]:
+def send_mail(settings: EmailSettings, parcel: Parcel, recipients: Sequence[str]) -> dict[str, DeliveryError]:
     server = f"the mail server {settings.host}:{settings.port}"
     try:
         with closing(_connect(settings)) as smtp:
             _secure_and_log_in(smtp, settings)
-            refused = _transmit(smtp, settings, message, letter, recipients)
+            refused = _transmit(smtp, settings, parcel, recipients)
             with suppress(OSError):  # the mail has been taken, whatever becomes of the farewell
                 smtp.quit()
     except smtplib.SMTPAuthenticationError as error:
@@ -76,8 +75,18 @@ def _connect(settings: EmailSettings) -> smtplib.SMTP:
     return smtplib.SMTP(settings.host, settings.port, own_name, timeout)
 
 
+def _is_local(smtp: smtplib.SMTP) -> bool:
+    return bool(smtp.sock and ip_address(smtp.sock.getpeername()[0]).is_loopback)
+
+
 def _secure_and_log_in(smtp: smtplib.SMTP, settings: EmailSettings) -> None:
-    if settings.tls_enabled and not settings.ssl_on_connect:
+    would_leak = settings.tls_enabled is None and settings.username and not _is_local(smtp)
+    if (settings.tls_enabled or would_leak) and not settings.ssl_on_connect:
+        smtp.ehlo_or_helo_if_needed()
+        if would_leak and not smtp.has_extn("starttls"):
+            raise smtplib.SMTPNotSupportedError(
+                "it offers no STARTTLS; to send the password in clear, set email.tlsEnabled: false"
+            )
         smtp.starttls(context=ssl.create_default_context())
     smtp.ehlo_or_helo_if_needed()
     if not settings.username:
@@ -95,16 +104,17 @@ def _secure_and_log_in(smtp: smtplib.SMTP, settings: EmailSettings) -> None:
 
 
 def _transmit(
-    smtp: smtplib.SMTP, settings: EmailSettings, message: Message, letter: Letter, recipients: Sequence[str]
+    smtp: smtplib.SMTP, settings: EmailSettings, parcel: Parcel, recipients: Sequence[str]
 ) -> dict[str, tuple[int, bytes]]:
     """The recipients who were refused. A mail that is too large is cut until it fits."""
-    refused = {}
+    letter, refused = Letter.from_body(parcel.body), {}
     if not smtp.has_extn("smtputf8"):
         refused = {each: (553, b"the server takes only ASCII addresses") for each in recipients if not each.isascii()}
     recipients = [each for each in recipients if each not in refused]
     is_ascii = "".join([settings.address, *recipients]).isascii()
     while recipients:
-        mail = _compose(settings, message, letter, recipients).as_bytes(policy=SMTP if is_ascii else SMTPUTF8)
+        parcel.cuts[:] = letter.cuts
+        mail = _compose(settings, parcel.message, letter, recipients).as_bytes(policy=SMTP if is_ascii else SMTPUTF8)
         try:
             return refused | smtp.sendmail(settings.address, recipients, mail, () if is_ascii else ("SMTPUTF8",))
         except smtplib.SMTPRecipientsRefused as error:
