@@ -21,7 +21,8 @@ with totals as (
     where own rlike '[1-9]'
 )
 select file, place.block, place.id from amounts where total <> 0 group by file, place, pos, other, total
-having abs(sum(amount) / 2 - total) <= $rounding + abs(total) * $precision order by file limit 1
+having abs(sum(amount) / 2 - total) <= double($rounding) + abs(total) * double($precision)
+order by file limit 1
 """
 
 
@@ -37,8 +38,8 @@ def find_total(parsed: Parsed, rows: Expr) -> tuple[str, int] | None:
         rows=parsed.files.workspace.name(session.frame(rows)),
         is_total=is_total(column("text")),
         others=list(NOT_OF_NUMBER.values()),
-        rounding=ROUNDING,
-        precision=PRECISION,
+        rounding=str(ROUNDING),
+        precision=str(PRECISION),
     )
     places = (parsed.place_of(*found) for found in session.fetch(query))
     return next(((file.name, line) for file, line in places), None)
