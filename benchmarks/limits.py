@@ -82,6 +82,7 @@ FILES = {
     "a 2 GB JSON string in xz": ("json", lambda: vast(lzma.compress, *STRING), "16 MB"),
     "a 2 GB indented record in zstd": ("json", lambda: vast(zstd, b'[{"a":[', b"true,\n", b"true]}]"), "16 MB"),
     "a 2 GB CSV cell in zstd": ("delimited", lambda: vast(zstd, ROWS + b"1,", b"x", b"\n"), "32,000,000"),
+    "the same on many lines": ("delimited", lambda: vast(zstd, ROWS + b'1,"', b"x" * 63 + b"\n", b'"\n'), "not closed"),
     "a 2 GB Avro block in zstd": ("avro", vast_avro, "limit of 128 MB"),
 }
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from checkmill.errors import DataError
-from checkmill.sources.delimited import text
+from checkmill.sources.delimited import text, tokenizer
 from checkmill.sources.files import datafile, matching
 from checkmill.sources.records import avro_files, json_files
 from tests.support.files import content, reading, write
@@ -81,7 +81,7 @@ def test_other_formats_have_the_same_limit_on_columns(read, monkeypatch, kind):
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    for module in (text, json_files):
+    for module in (text, tokenizer, json_files):
         monkeypatch.setattr(module, "LONGEST_ROW", 1000)
     monkeypatch.setattr(datafile, "_USUAL_SIZE", 1000)
 
@@ -93,11 +93,12 @@ def small_limits(monkeypatch):
         *(("json", codec, b'{"a":1}\n{"a":1}\n{"a":"', b"x", "line 3: the record is larger than") for codec in PACKS),
         ("json", "zstd", b'[{"a":1},\n{"a":[', b"{},\n", "line 2: the record is larger than"),
         ("delimited", "zstd", b"a,b\n" + b"1,2\n" * 300, b"x", "line 302 is longer than"),
+        ("delimited", "zstd", b"a,b\n" + b"1,2\n" * 300 + b'1,"', b"x" * 99 + b"\n", "line 302, .* is not closed"),
     ],
-    ids=[*PACKS, "indented", "delimited"],
+    ids=[*PACKS, "indented", "delimited", "quoted"],
 )
 def test_a_vast_record_is_refused_before_the_end_is_unpacked(read, kind, codec, start, filling, says):
-    write({"in": PACKS[codec](start + filling * (3_000_000 // len(filling)))[:-1]})  # at its end it would be cut short
+    write({"in": PACKS[codec](start + filling * (5_000_000 // len(filling)))[:-1]})  # at its end it would be cut short
     with pytest.raises(DataError, match=says):
         read(kind, "in")
 

@@ -186,7 +186,7 @@ def spool_rows(layout: Layout, mode: str, positions: Sequence[int], target: Path
     best = Rows(layout, layout.dialects[0], mode)
     best.spool(positions, target)
     for dialect in layout.dialects[1:]:
-        if best.damage[0] and _has_escaped_quote(layout):
+        if best.is_cut_short or (best.damage[0] and _has_escaped_quote(layout)):
             other, copy = Rows(layout, dialect, mode), target.with_suffix(".other")
             other.spool(positions, copy)
             if other.damage < best.damage:

@@ -22,9 +22,16 @@ _SPOOLED = Dialect(",", '"', "", "", multi_line=True)
 _WHOLE_LINES = Dialect("\x01", "", "", "", multi_line=False)
 
 
+class _VastRowError(Exception):
+    """The file may hold one. The tokenizer will tell, without unpacking it to disk."""
+
+
 def is_plain(layout: Layout) -> bool:
     """False if DuckDB might misread the file. Whatever else is wrong with it makes DuckDB fail."""
-    return _is_simple(layout) and _starts_plainly(layout) and _goes_on_plainly(layout)
+    try:
+        return _is_simple(layout) and _starts_plainly(layout) and _goes_on_plainly(layout)
+    except _VastRowError:
+        return False
 
 
 def read_in_place(paths: Expr, layout: Layout) -> Expr:
@@ -137,11 +144,23 @@ def _header_line(layout: Layout) -> bytes:
 
 def _chunks(layout: Layout) -> Iterator[bytes]:
     """Whole lines, with the line feed before them. A line too long for DuckDB may be cut."""
-    layout.file.data.unpack(layout.file.check_lines)  # once, for this and for DuckDB
+    layout.file.data.unpack(lambda: _check_rows(layout))  # once, for this and for DuckDB
     with layout.file.data.open() as file:
         file.read(len(layout.file.mark))
         while chunk := file.read(_CHUNK):
             yield b"".join((b"\n", chunk, file.readline(_USUAL_LINE_SIZE)))
+
+
+def _check_rows(layout: Layout) -> None:
+    quote, quotes, unbroken = layout.dialects[0].quote.encode(), 0, 0
+    with layout.file.data.open() as file:
+        while chunk := file.read(_CHUNK):
+            marks = chunk.count(quote) if quote else 0
+            quotes += marks
+            is_within_row = b"\n" not in chunk or (quotes % 2 and not marks)
+            unbroken = unbroken + len(chunk) if is_within_row else 0
+            if unbroken > _USUAL_LINE_SIZE:
+                raise _VastRowError
 
 
 def _is_utf8(chunk: bytes) -> bool:
