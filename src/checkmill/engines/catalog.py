@@ -153,6 +153,11 @@ class Catalog:
     def _is_unchanged(self, source: Source, context: SourceContext) -> bool:
         if source.id not in self._reusable or source != self._sources[source.id]:
             return False
+        try:
+            for watch in self._relations[source.id].watches:
+                watch.check()
+        except DataError:
+            return False
         before = self._contexts[source.id]
         if self._relations[source.id].is_partial:
             return context == before

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from checkmill.engines.versions import Watch
 from checkmill.errors import DataError
 from checkmill.secrets import MASK
 from checkmill.syntax.sql import Expr, column, identifier, named, select, sql
@@ -49,6 +50,8 @@ class Relation:
     """Whether rows were left out, or could have been, by the filters that it was opened with."""
     hidden: tuple[Column, ...] = ()
     """They are in `rows` too."""
+    watches: tuple[Watch, ...] = ()
+    """On the files that its queries read where they lie."""
 
     def hiding_texts(self) -> "Relation":
         """As users see it."""

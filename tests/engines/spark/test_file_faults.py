@@ -1,13 +1,16 @@
 """Footers and limits, on which Spark agrees with DuckDB."""
 
 import gzip
+import os
 
 import pytest
 
+from checkmill.engines.spark.engine import SparkEngine
 from checkmill.sources.delimited import text
 from checkmill.sources.files import datafile
 from checkmill.sources.records import json_files
-from tests.support.files import write
+from tests.engines.spark.test_outputs import cluster  # noqa: F401
+from tests.support.files import content, write
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.usefixtures("project")]
 
@@ -66,6 +69,20 @@ def test_a_vast_record_is_refused(agreed, monkeypatch, kind, start, says):
         monkeypatch.setattr(module, "LONGEST_ROW", 1000)
     monkeypatch.setattr(datafile, "_USUAL_SIZE", 1000)
     assert says in agreed(kind, {"a.gz": gzip.compress((start + "x" * 3_000_000).encode())})
+
+
+def test_a_replaced_file_is_noticed_through_hadoop(read, cluster, monkeypatch):  # noqa: F811
+    write({"mounted/in/a.parquet": content("parquet", {"n": [1]})})
+    load = SparkEngine.load
+
+    def load_and_change(*arguments):
+        load(*arguments)
+        write({"mounted/in/b.parquet": content("parquet", {"n": [2]})})
+        os.utime("mounted/in/a.parquet", (1000, 1000))
+
+    monkeypatch.setattr(SparkEngine, "load", load_and_change)
+    source = {"kind": "parquet", "path": f"viewfs://{cluster}/data/in"}
+    assert read("spark", source).endswith("a.parquet changed while it was being read; run the job again")
 
 
 def nested(levels):

@@ -15,6 +15,7 @@ from checkmill.engines.duckdb.readers import open_frame, open_reader
 from checkmill.engines.duckdb.session import Session
 from checkmill.engines.duckdb.workspace import Reader, Workspace
 from checkmill.engines.relation import Relation
+from checkmill.engines.versions import Watch, of_one_version
 from checkmill.errors import DataError, OutOfMemoryError
 from checkmill.model import as_mapping
 from checkmill.settings import Settings
@@ -67,6 +68,7 @@ class DuckDBEngine:
 
         workspace = self._workspace_for(source)
         workspace.warn_of_options(as_mapping(source.options))
+        workspace.watches += (watch for parent in parents for watch in parent.watches)
         return self._add(source, VirtualReader(workspace, source, parents), workspace)
 
     @within_deadline
@@ -94,7 +96,8 @@ class DuckDBEngine:
 
         workspace = self._workspace("")
         try:
-            save(workspace, relation, output, self._settings.enablers.output_repartition)
+            with of_one_version(relation.rows, self._watches):
+                save(workspace, relation, output, self._settings.enablers.output_repartition)
         finally:
             workspace.release()
 
@@ -108,16 +111,20 @@ class DuckDBEngine:
 
     @within_deadline
     def fetch(self, query: Expr) -> Sequence[Sequence[Any]]:
-        try:
-            return self._session.fetch(query)
-        except OutOfMemoryError:
-            raise
-        except DataError as error:
-            readers = (view.reader for view in self._views.values() if isinstance(view.reader, FileReader))
-            raise next(filter(None, (reader.explain(error) for reader in readers)), error) from None
+        with of_one_version(query, self._watches):
+            try:
+                return self._session.fetch(query)
+            except OutOfMemoryError:
+                raise
+            except DataError as error:
+                readers = (view.reader for view in self._views.values() if isinstance(view.reader, FileReader))
+                raise next(filter(None, (reader.explain(error) for reader in readers)), error) from None
 
     def close(self) -> None:
         self._session.close()
+
+    def _watches(self, name: str) -> Sequence[Watch]:
+        return self._views[name].workspace.watches if name in self._views else ()
 
     def _workspace_for(self, source: Source) -> Workspace:
         self._session.has_sensitive_columns |= bool(source.sensitive_columns)
@@ -131,7 +138,8 @@ class DuckDBEngine:
         while name in self._views:  # ids may differ by case alone; DuckDB's names may not
             name += "_"
         self._views[name] = _View(reader, workspace, source.is_persisted)
-        return Relation(reader.columns, exp.Table(this=identifier(name)), self._case_sensitive, reader.is_partial)
+        table, watches = exp.Table(this=identifier(name)), tuple(workspace.watches)
+        return Relation(reader.columns, table, self._case_sensitive, reader.is_partial, watches=watches)
 
 
 def _unread(unread: Column) -> Expr:

@@ -13,6 +13,7 @@ from sqlglot import exp
 from checkmill.engines.duckdb.failures import translated_errors
 from checkmill.engines.duckdb.session import Session
 from checkmill.engines.protocol import Primitives
+from checkmill.engines.versions import Watch
 from checkmill.syntax.sql import Expr, identifier
 from checkmill.syntax.types import Column
 from checkmill.wording import did_you_mean
@@ -41,6 +42,7 @@ class Workspace:
         self._key, self._numbers = uuid4().hex, count()
         self.nanoseconds: dict[str, Expr] = {}
         """By SQL name, what `Engine.nanoseconds` gives for the columns that their reader has cut itself."""
+        self.watches: list[Watch] = []
         self._tables: list[exp.Table] = []
         self._registered: list[str] = []
 

@@ -19,6 +19,7 @@ from checkmill.engines.spark.saving import save
 from checkmill.engines.spark.session import Session
 from checkmill.engines.spark.virtual import open_virtual
 from checkmill.engines.spark.workspace import Reader, Workspace, project
+from checkmill.engines.versions import Watch, of_one_version
 from checkmill.errors import DataError
 from checkmill.settings import Settings
 from checkmill.sources.entries import Schema, Source, SourceContext
@@ -56,7 +57,7 @@ class SparkEngine:
         return self._add(source, lambda workspace: open_frame(workspace, frame))
 
     def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
-        return self._add(source, lambda workspace: open_virtual(workspace, source, parents, self._loaded))
+        return self._add(source, lambda workspace: open_virtual(workspace, source, parents, self._loaded), parents)
 
     def load(self, relation: Relation, wanted: Set[str]) -> None:
         view = self._views[relation.rows.name]
@@ -88,7 +89,8 @@ class SparkEngine:
         return view.nanoseconds[of]
 
     def save(self, relation: Relation, output: FileOutput) -> None:
-        self._session.run(lambda: save(self._session, relation, output))
+        with of_one_version(relation.rows, self._watches):
+            self._session.run(lambda: save(self._session, relation, output))
 
     def release(self, relation: Relation) -> None:
         self._release(self._views.pop(relation.rows.name).workspace, Workspace.release)
@@ -97,7 +99,8 @@ class SparkEngine:
         return render(query, pretty=True)
 
     def fetch(self, query: Expr) -> Sequence[Sequence[Any]]:
-        return fetch_with_quantiles(query, self._session.fetch)
+        with of_one_version(query, self._watches):
+            return fetch_with_quantiles(query, self._session.fetch)
 
     def close(self) -> None:
         # The views go with the private session, but the cache is shared.
@@ -105,8 +108,11 @@ class SparkEngine:
             self._release(workspace, Workspace.forget_rows)
         self._session.close()
 
-    def _add(self, source: Source, open_with: Callable[[Workspace], Reader]) -> Relation:
+    def _add(
+        self, source: Source, open_with: Callable[[Workspace], Reader], parents: Sequence[Relation] = ()
+    ) -> Relation:
         workspace = Workspace(self._session, self.primitives, source)
+        workspace.watches += (watch for parent in parents for watch in parent.watches)
         self._workspaces.append(workspace)
 
         def add() -> _View:
@@ -117,7 +123,11 @@ class SparkEngine:
 
         view = self._session.run(add)
         self._views[view.table.name] = view
-        return Relation(view.reader.columns, view.table, workspace.case_sensitive, view.reader.is_partial)
+        reader, watches = view.reader, tuple(workspace.watches)
+        return Relation(reader.columns, view.table, workspace.case_sensitive, reader.is_partial, watches=watches)
+
+    def _watches(self, name: str) -> Sequence[Watch]:
+        return self._views[name].workspace.watches if name in self._views else ()
 
     def _loaded(self, relation: Relation) -> Relation:
         names = self._views[relation.rows.name].loaded or ()

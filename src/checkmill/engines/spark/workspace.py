@@ -10,6 +10,7 @@ from checkmill.engines.protocol import Primitives
 from checkmill.engines.spark.columns import describe, never_read
 from checkmill.engines.spark.dialect import render
 from checkmill.engines.spark.session import Frame, Session
+from checkmill.engines.versions import Watch
 from checkmill.sources.entries import Source
 from checkmill.syntax.sql import Expr, column, literal, named
 from checkmill.syntax.types import Column
@@ -38,6 +39,7 @@ class Workspace:
     def __init__(self, session: Session, primitives: Primitives, source: Source) -> None:
         self.session, self.primitives, self._source = session, primitives, source
         self.case_sensitive = session.settings.enablers.enable_case_sensitivity
+        self.watches: list[Watch] = []
         self._cached: list[Frame] = []
         self._views: list[exp.Table] = []
 

@@ -15,6 +15,7 @@ from checkmill.engines.duckdb.nanoseconds import in_microseconds
 from checkmill.engines.duckdb.nested import with_leaves
 from checkmill.engines.duckdb.workspace import Workspace
 from checkmill.engines.nanoseconds import digits_in, with_digits
+from checkmill.engines.versions import Watch, version_of
 from checkmill.errors import DataError
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile, for_each
@@ -57,6 +58,8 @@ class ParquetFormat:
     def __init__(self, workspace: Workspace, files: Sequence[DataFile], schema: Schema | None) -> None:
         self._workspace, self._session = workspace, workspace.session
         self._paths = dict(zip(files, for_each(files, _with_footer), strict=True))
+        if not files[0].is_remote:  # the copy of a remote file is of one version
+            workspace.watches.append(Watch(lambda: {file.name: version_of(self._paths[file]) for file in files}))
         alike: dict[str, list[DataFile]] = {}
         for file, (signature,) in zip(files, self._signatures(files), strict=True):
             alike.setdefault(signature, []).append(file)

@@ -1,6 +1,7 @@
 """A file source: one file, a folder or a glob."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 from sqlglot import exp
@@ -9,11 +10,13 @@ from checkmill.engines.relation import Relation
 from checkmill.engines.spark.columns import with_identifiers
 from checkmill.engines.spark.files.columnar import ColumnarFormat
 from checkmill.engines.spark.files.delimited import TextFormat
+from checkmill.engines.spark.files.heads import on_disk
 from checkmill.engines.spark.files.json import JsonFormat
 from checkmill.engines.spark.files.listing import FOLDERS, Files, find_files
 from checkmill.engines.spark.hive import declared_columns
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import Reader, Workspace, project
+from checkmill.engines.versions import Watch, version_of
 from checkmill.sources.delimited.entry import TextSource
 from checkmill.sources.entries import FileSource, Schema, SourceContext
 from checkmill.sources.files.entries import FixedSource
@@ -80,6 +83,20 @@ def _listed(workspace: Workspace, schema: Schema) -> Schema:
 def _open_format(files: Files, source: FileSource, schema: Schema | None) -> Format:
     if isinstance(source, TextSource):
         return TextFormat(files, source, schema)
-    return (
-        JsonFormat(files, source, schema) if isinstance(source, JsonSource) else ColumnarFormat(files, source, schema)
-    )
+    if isinstance(source, JsonSource):
+        return JsonFormat(files, source, schema)
+    files.workspace.watches.append(Watch(lambda: _versions(files)))
+    return ColumnarFormat(files, source, schema)
+
+
+def _versions(files: Files) -> Mapping[str, object]:
+    paths = {file.name: path for file in files.members if (path := on_disk(file))}
+    if paths:
+        return {name: version_of(path) for name, path in paths.items()}
+    outputs = "_metadata.file_path", "length", "unix_micros(modificationTime)"
+    listed = files.workspace.session.run(lambda: files.load("binaryFile", {}).selectExpr(*outputs).collect())
+    versions = {}
+    for uri, *version in listed:
+        with suppress(KeyError):  # a file that has joined the folder is not read
+            versions[files.at(uri).name] = version
+    return versions

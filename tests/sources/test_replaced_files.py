@@ -1,0 +1,55 @@
+"""A Parquet file is read by each query, so it may be replaced between two of them."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from checkmill.config.loading import load
+from checkmill.engines.catalog import Catalog
+from checkmill.engines.choice import start_engine
+from checkmill.job import evaluate
+from checkmill.metrics.regular import SourceMetrics
+from tests.support.files import content, write
+
+pytestmark = pytest.mark.usefixtures("project")
+
+CHANGED = "a.parquet changed while it was being read; run the job again"
+JOB = {
+    "jobId": "test",
+    "sources": {"file": [{"id": name, "kind": "parquet", "path": f"{name}.parquet"} for name in "ab"]},
+    "virtualSources": [{"id": "some", "kind": "filter", "parentSources": ["a"], "expr": ["n <> 0"]}],
+    "metrics": {
+        "regular": {
+            "numberLessThan": [
+                {"id": name, "source": name, "columns": ["n"], "params": {"compareValue": 5}}
+                for name in ("a", "some", "b")
+            ]
+        }
+    },
+}
+
+
+def test_no_run_mixes_two_versions_and_the_next_reads_the_new_one(engine_settings, monkeypatch):
+    old, new = (content("parquet", {"n": values}, compression="none") for values in ([1, 2, 7], [1, 8, 9]))
+    assert len(old) == len(new)
+    write({"a.parquet": old, "b.parquet": old, "new": new})
+    compute, setup = SourceMetrics.compute, load(JOB, engine_settings, None, {})
+
+    def compute_and_replace(*arguments):
+        compute(*arguments)
+        if Path("new").exists():
+            Path("new").replace("a.parquet")
+
+    monkeypatch.setattr(SourceMetrics, "compute", compute_and_replace)
+    with closing(start_engine(setup.settings)) as engine:
+        catalog = Catalog(engine)
+        first, second = (evaluate(setup, catalog, {}, None, None, lambda _: None) for _ in range(2))
+    assert (first.metrics["a"].result, first.metrics["b"].result, first.complete) == (2, 2, False)
+    assert first.metrics["some"].additional_result.endswith(CHANGED)
+    assert [problem.endswith(CHANGED) for problem in first.problems] == [True, True]
+    assert [(error.metric_id, error.row_data) for error in first.errors if error.row_data] == [("b", {"n": "7"})]
+    assert ({name: each.result for name, each in second.metrics.items()}, second.complete) == (
+        {"a": 1, "some": 1, "b": 2},
+        True,
+    )
