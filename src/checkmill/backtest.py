@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import Any
 
 from checkmill.checks.base import Evidence, MetricCheck
-from checkmill.checks.evidence import Judge
+from checkmill.checks.evidence import Judge, lacking_records
 from checkmill.config.dependencies import inputs_of, needed_by, ranked_metrics, sources_of, windows
 from checkmill.config.job import Job
 from checkmill.history import Point, Reach
@@ -83,10 +83,13 @@ class Backtest:
         # A stream skips its checks in an empty window, or gives them an error whatever the metrics are.
         skipped = {str(each["id"]) for each in _entries_then(stored, "checks")} - rows.keys() if job.streams else set()
         unjudged = _in_empty_windows(stored) if job.streams else set()
+        lacking = _lacking_records(stored)
         for check in (each for each in ready if each.id not in skipped):
             row, result = rows.get(check.id), judge.judge(check)
             if row and check.id in unjudged and not judge.allows_empty(check):
                 result = replace(result, status=Status.ERROR, message=row["message"])
+            elif any(sources <= set(result.source_id) for sources in lacking):
+                result = lacking_records(result, "The stream could not check all records of this window")
             value = metrics[check.metric_ids[0]].result if check.metric_ids else math.nan
             self._replayed[date.astimezone(UTC), check.id] = result.compared_threshold
             yield Replay(date, result, value, Status(row["status"]) if row else None)
@@ -181,6 +184,13 @@ def _in_empty_windows(stored: ResultSet) -> set[str]:
     if stored.metrics_seen is None:
         return {row["check_id"] for row in stored.rows[CHECKS.name] if row["status"] == Status.ERROR}
     return {check_id for check_id, marks in decode_marks(stored.check_marks).items() if "is_in_empty_window" in marks}
+
+
+def _lacking_records(stored: ResultSet) -> set[frozenset[str]]:
+    """The sources of each check that did, so that a new check on them is judged alike."""
+    marked = {check_id for check_id, marks in decode_marks(stored.check_marks).items() if "lacks_records" in marks}
+    rows = (row for row in stored.rows[CHECKS.name] if row["check_id"] in marked)
+    return {frozenset(json.loads(row["source_id"])) for row in rows}
 
 
 def _counted_rows(stored: ResultSet) -> dict[str, Seen]:

@@ -118,6 +118,8 @@ class CheckResult:
     """It passed at a time when its metric is usually near 0, which does not show that a failure is over."""
     is_in_empty_window: bool = False
     """It is an error because a stream had no records, whatever its metrics are."""
+    lacks_records: bool = False
+    """A stream left some of them out, or could not read them, so it cannot pass."""
     description: str | None = None
     metadata: tuple[str, ...] = ()
     source_id: tuple[str, ...] = ()

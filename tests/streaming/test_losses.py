@@ -30,6 +30,8 @@ def test_a_record_that_is_left_out_makes_the_next_window_incomplete(streams, web
     assert streams.completeness() == {0: True, 1: is_allowed, 2: True}
     assert (process.returncode, f"left out 1 record {words}" in process.stderr) == ((3, True), (0, False))[is_allowed]
     assert alerted(web) == ([] if is_allowed else [(1, "Error")])
+    replays = json.loads(streams.call("backtest", "-a", "app.conf", "-j", "job.conf", "--json", "-").stdout)
+    assert [each["status"] for each in replays] == list(streams.statuses().values())
 
 
 @pytest.mark.parametrize(

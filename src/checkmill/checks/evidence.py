@@ -96,7 +96,12 @@ def may_be_empty(metrics: Sequence[RegularMetric], sources: Sequence[Source], in
 def unless_incomplete(result: CheckResult, gaps: Mapping[str, Collection[str]]) -> CheckResult:
     """`gaps` is as in `Setup`. What is missing might have failed the check."""
     gap = next((gap for gap, sources in gaps.items() if any(each in sources for each in result.source_id)), None)
-    return _unproven(result, f"the data is incomplete. {gap}.") if gap and result.passed else result
+    return lacking_records(result, gap) if gap else result
+
+
+def lacking_records(result: CheckResult, cause: str) -> CheckResult:
+    result = replace(result, lacks_records=True)
+    return _unproven(result, f"the data is incomplete. {cause}.") if result.passed else result
 
 
 def _why_empty(entry: RegularMetric, seen: Seen) -> str | None:
