@@ -30,6 +30,8 @@ _SMALL_WHOLE = re.compile(r"-?[0-9]{1,9}")
 class Operand:
     value: Expr
     kind: Kind
+    is_literal: bool = False
+    """Beside one, `=` is no join's condition, and takes the quicker way of `<`."""
 
 
 def kind_of_type(column_type: ColumnType) -> Kind | None:
@@ -59,7 +61,7 @@ class ByValue:
 
     def compare(self, operator: str, left: Operand, right: Operand) -> Expr:
         """Null if the text is no number, unless the other side is text too."""
-        if operator in EQUALITIES:
+        if operator == NULL_SAFE or (operator in EQUALITIES and not (left.is_literal or right.is_literal)):
             key = self._null_safe_key if operator == NULL_SAFE else self.key
             return sql(f"$a {operator} $b", a=key(left, right.kind), b=key(right, left.kind))
         if "floating" in (left.kind, right.kind):

@@ -121,7 +121,7 @@ class _Rewriter:
         pairs = [tuple(self._pairs("in", node.this, item)) for item in node.expressions]
         if not any(pairs):
             return None
-        groups: dict[tuple[object, ...], list[_Side]] = {}
+        groups: dict[tuple[tuple[tuple[Kind, Kind], ...], str], list[_Side]] = {}
         for own, item in zip(pairs, map(self._side, node.expressions), strict=True):
             groups.setdefault((own, item.text if own and len(item.kinds) > 1 else ""), []).append(item)
 

@@ -63,7 +63,8 @@ def by_value(operator: str, left: Typed, right: Typed) -> tuple[Operand, Operand
     for text, other in ((left.constant, second), (right.constant, first)):
         if isinstance(text, str) and keeps_sparks_rule(operator, text, other):
             return None
-    return Operand(left.value, first), Operand(right.value, second)
+    are_literals = left.constant is not None, right.constant is not None
+    return Operand(left.value, first, are_literals[0]), Operand(right.value, second, are_literals[1])
 
 
 def choose(scope: Scope, conditions: list[Expr], outcomes: list[Typed]) -> Typed:
