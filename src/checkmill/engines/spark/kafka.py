@@ -5,24 +5,27 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from checkmill.engines.spark.columns import describe, schema_text
+from checkmill.engines.cells import only_if
+from checkmill.engines.scan import Scan
+from checkmill.engines.spark.columns import describe
 from checkmill.engines.spark.connectors import connector, load
 from checkmill.engines.spark.dialect import render, spark_sql
 from checkmill.engines.spark.hive import declared_columns
+from checkmill.engines.spark.json_values import DeclaredReader, field_of, is_broken, parsed_as
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import Reader, Workspace, only, project
 from checkmill.errors import DataError
 from checkmill.model import as_mapping
+from checkmill.sources.delimited.entry import ReadOptions
 from checkmill.sources.entries import Schema, SourceContext
 from checkmill.sources.kafka.connection import KafkaConnection, login_secrets
 from checkmill.sources.kafka.entry import KafkaSource
 from checkmill.sources.kafka.positions import parse_topics
 from checkmill.sources.records.entries import SchemaInAvro
-from checkmill.syntax.sql import Expr, any_of, call, cast, column, identifier, named, select, sql
+from checkmill.syntax.sql import Expr, any_of, call, cast, column, named, select, sql
 from checkmill.syntax.types import STRING, Column
 from checkmill.wording import counted
 
-_BROKEN = "checkmill_broken_record"
 _REGISTRY_PREFIX = 5
 _SPARKS_OWN = ("kafkaconsumer.", "fetchoffset.")
 
@@ -110,14 +113,15 @@ def _decoded(
         return _from_avro(workspace, messages, content, schema, parsed)
     if kind == "xml" and workspace.session.spark.version < "4":
         raise DataError("reading XML messages takes Spark 4")
-    with_flag = schema_text([*columns, Column(_BROKEN, STRING)])
-    record = call(f"from_{kind}", cast(content, STRING), with_flag, call("map", "columnNameOfCorruptRecord", _BROKEN))
-    fields = [
-        each for own in columns for each in (own.name, exp.Dot(this=column(parsed), expression=identifier(own.name)))
-    ]
-    is_whole = f"case when $parsed is not null and $parsed.{_BROKEN} is null then $value end"
-    value = spark_sql(is_whole, parsed=column(parsed), value=call("named_struct", *fields))
-    return project(messages, [exp.Star(), named(record, parsed)]), value
+    scan, text = Scan(workspace.name(messages), messages.columns), cast(content, STRING)
+    if kind == "json":
+        values, is_lost = DeclaredReader(ReadOptions(), workspace.primitives).record(text, columns, scan)
+    else:
+        record = scan.share(parsed_as(text, columns, kind))
+        values, is_lost = [field_of(record, each.name) for each in columns], is_broken(record, text)
+    fields = call("named_struct", *(it for own, each in zip(columns, values, strict=True) for it in (own.name, each)))
+    value = only_if(sql("$text is not null and not $is_lost", text=text, is_lost=is_lost), fields)
+    return workspace.session.frame(scan.select([exp.Star(), named(value, parsed)])), column(parsed)
 
 
 def _from_avro(workspace: Workspace, messages: Frame, content: Expr, schema: Schema, name: str) -> tuple[Frame, Expr]:

@@ -4,31 +4,38 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from sqlglot import exp
-
 from checkmill.engines.scan import Scan
-from checkmill.engines.spark.columns import column_type, schema_text
+from checkmill.engines.spark.columns import column_type
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.faults import Parsed, parse
 from checkmill.engines.spark.files.heads import Head, check_local_records, check_utf8_marks, starts
 from checkmill.engines.spark.files.lines import charset, is_wide, separate_lines, whole_files
 from checkmill.engines.spark.files.listing import FOLDERS, File, Files
+from checkmill.engines.spark.files.long_numbers import kept_exact
 from checkmill.engines.spark.files.nesting import check_nesting
+from checkmill.engines.spark.json_values import (
+    BROKEN,
+    DeclaredReader,
+    field_of,
+    is_broken,
+    parsed_as,
+    with_numbers_as_strings,
+    with_numbers_restored,
+)
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import project
 from checkmill.errors import DataError
-from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST, ReadOptions
+from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST
 from checkmill.sources.delimited.text import open_text
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.globs import SPECIAL
 from checkmill.sources.records.entries import JSON_OPTIONS, JsonSource
 from checkmill.sources.records.json_files import check_records, is_too_deep
 from checkmill.sources.records.json_types import MOST_DEPTH, TOO_DEEP
-from checkmill.syntax.sql import Expr, call, column, identifier, literal, named
+from checkmill.syntax.sql import Expr, any_of, call, column, literal, named
 from checkmill.syntax.types import STRING, Column
 from checkmill.wording import counted, did_you_mean
 
-_BROKEN = "#broken"
 _BLANK, _NOT_A_DOCUMENT, _NOT_A_RECORD, _MISFIT = range(-2, -6, -1)
 _FAULTS = {
     _NOT_A_RECORD: ("the record is not one valid JSON object whose keys differ", "read as nulls"),
@@ -50,13 +57,14 @@ order by array_contains(transform(array($names), name -> lower(name)), lower(key
 """
 _MOST_OTHER_KEYS = 5000
 _ELEMENTS = """
-select file, block, id, folders, is_undecoded, 1 as lines, false as is_title, items is null as is_broken, text from (
+select file, block, id, folders, is_undecoded, 1 as lines, false as is_title, items is null as is_broken,
+$item as text from (
     select file, block, folders, is_undecoded, case
         when not text rlike '\\\\S' then array()
         when text rlike '\\\\A\\\\s*\\\\[' then if(size(arrays) = 1, arrays[0], null)
         when json_array_length('[' || $strict || ']') = 1 then array(text) end as items
-    from (select *, from_json('[' || text || ']', 'array<array<string>>') as arrays from $documents)
-) lateral view outer posexplode(items) as id, text
+    from (select *, from_json('[' || $whole || ']', 'array<array<string>>') as arrays from $documents)
+) lateral view outer posexplode(items) as id, item
 """
 
 
@@ -110,10 +118,11 @@ class JsonFormat:
         frames = [files.load("json", _inference_options(*layout)) for layout, files in self._groups.items()]
         merged = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), frames)
         try:
-            columns = [each for each in column_type(merged.schema).children if each.name != _BROKEN]
+            columns = [each for each in column_type(merged.schema).children if each.name != BROKEN]
         except (RecursionError, ValueError) as error:  # PySpark wraps the first in the second
             raise DataError("a record is nested too deeply for its types to be inferred; give a schema") from error
-        return tuple(self._shallow(each, each.name, 1) for each in columns)
+        records = (self._records(files, *layout) for layout, files in self._groups.items())
+        return kept_exact(self._workspace, [self._shallow(each, each.name, 1) for each in columns], records)
 
     def _shallow(self, own: Column, key: str, depth: int) -> Column:
         if depth > MOST_DEPTH and own.type.children:
@@ -124,7 +133,8 @@ class JsonFormat:
 
     def _records(self, files: Files, encoding: str, is_whole: bool) -> Expr:
         if is_whole:
-            return spark_sql(_ELEMENTS, strict=_STRICT, documents=whole_files(files, encoding))
+            whole, item = with_numbers_as_strings(column("text")), with_numbers_restored(column("item"))
+            return spark_sql(_ELEMENTS, strict=_STRICT, whole=whole, item=item, documents=whole_files(files, encoding))
         return separate_lines(files, encoding)
 
     def _spellings(self, records: Sequence[Expr]) -> dict[Column, list[str]]:
@@ -162,22 +172,27 @@ class JsonFormat:
         misfits = []
         for turn in range(max(map(len, keys.values()), default=0)):
             own = {each: names[turn] for each, names in keys.items() if names[turn:]}
-            schema = schema_text([*(Column(name, each.type) for each, name in own.items()), Column(_BROKEN, STRING)])
-            parsed = scan.share(
-                call("from_json", call("if", is_sound, text, None), schema, _parser_options(self._options))
-            )
-            misfits.append(exp.Dot(this=parsed, expression=identifier(_BROKEN)))
-            for each, name in own.items():
-                values[each].append(exp.Dot(this=parsed, expression=identifier(name)))
+            columns = [Column(name, each.type) for each, name in own.items()]
+            read, is_misfit = self._values(call("if", is_sound, text, None), columns, scan)
+            misfits.append(is_misfit)
+            for each, value in zip(own, read, strict=True):
+                values[each].append(value)
         faults = {
             _BLANK: is_blank,
             _NOT_A_DOCUMENT: column("is_broken") if is_whole else literal(False),
             _NOT_A_RECORD: spark_sql("not $blank and not $sound", blank=is_blank, sound=is_sound),
-            _MISFIT: spark_sql("coalesce($misfits) is not null", misfits=[*misfits, None]),
+            _MISFIT: any_of(misfits),
         }
         return parse(
             files, scan, [named(call("coalesce", *values[each]), name) for name, each in wanted.items()], faults
         )
+
+    def _values(self, text: Expr, columns: Sequence[Column], scan: Scan) -> tuple[list[Expr], Expr]:
+        """And whether one of them does not fit."""
+        if self._is_declared:
+            return DeclaredReader(self._options, self._workspace.primitives).record(text, columns, scan)
+        parsed = scan.share(parsed_as(text, columns))
+        return [field_of(parsed, each.name) for each in columns], is_broken(parsed, text)
 
     def _settle(self, parsed: Parsed, is_whole: bool) -> None:
         if parsed.count(_NOT_A_DOCUMENT):
@@ -197,16 +212,9 @@ class JsonFormat:
 
 
 def _inference_options(encoding: str, is_whole: bool) -> dict[str, str]:
-    options = {"columnNameOfCorruptRecord": _BROKEN}
+    options = {"columnNameOfCorruptRecord": BROKEN}
     if is_wide(encoding):  # Spark detects these, and would stumble on a byte order mark if it were told
         return options | {"multiLine": "true"}
     # No JSON holds a NUL, so a file is then one line. With multiLine, Spark would take its path for a glob.
     options["lineSep"] = "\0" if is_whole else "\n"
     return options if encoding == "utf-8" else options | {"encoding": charset(encoding)}
-
-
-def _parser_options(options: ReadOptions) -> Expr:
-    given = {"columnNameOfCorruptRecord": _BROKEN, "dateFormat": options.date_format.text}
-    if options.timestamp_format != ReadOptions().timestamp_format:
-        given["timestampFormat"] = options.timestamp_format.text
-    return call("map", *(part for pair in given.items() for part in pair))
