@@ -18,6 +18,16 @@ from checkmill.sources.kafka.entry import KafkaSource
 from checkmill.sources.spark_only import CustomSource, HiveSource
 from checkmill.sources.tables.entries import TableSource
 
+# By Spark's defaults a bad record is a row of nulls, a CSV file's header is not compared with the others, and one
+# file gives the columns of all.
+_STRICT = {
+    "csv": {"mode": "FAILFAST", "columnPruning": "false", "enforceSchema": "false"},
+    "json": {"mode": "FAILFAST"},
+    "xml": {"mode": "FAILFAST"},
+    "parquet": {"mergeSchema": "true"},
+    "orc": {"mergeSchema": "true"},
+}
+
 
 def open_reader(workspace: Workspace, source: Source, context: SourceContext) -> Reader:
     workspace.session.hide(as_mapping(source.options))
@@ -41,6 +51,10 @@ def _open_custom(workspace: Workspace, source: CustomSource, context: SourceCont
     path = source.path
     if path and ("/" in path or Path(path).exists()):  # for some formats it is a table's name
         path = session.resolve(path)
-    frame = load(session, source.format, as_mapping(source.options), path, schema)
+    given = as_mapping(source.options)
+    settled = {*map(str.lower, given), *(["enforceschema"] if schema else [])}  # a schema may rename the columns
+    defaults = _STRICT.get(source.format.lower(), {})
+    options = {name: value for name, value in defaults.items() if name.lower() not in settled} | given
+    frame = load(session, source.format, options, path, schema)
     rows, is_partial = narrowed(workspace, frame, context.filters, frame.columns)
     return workspace.reader(rows, is_partial=is_partial, is_volatile=source.format.lower() in ("jdbc", "kafka"))

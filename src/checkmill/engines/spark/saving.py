@@ -1,9 +1,15 @@
 """Write a virtual source as files, from the executors."""
 
+import posixpath
+import re
+
 from checkmill.engines.relation import Relation
 from checkmill.engines.spark.columns import as_type
 from checkmill.engines.spark.connectors import connector, format_name
+from checkmill.engines.spark.files.listing import files_below
 from checkmill.engines.spark.session import Session
+from checkmill.errors import DataError
+from checkmill.secrets import masked_text
 from checkmill.sources.output import FileOutput
 from checkmill.syntax.sql import Expr, cast, column, named, select
 from checkmill.syntax.types import STRING, Column
@@ -12,6 +18,8 @@ _INSTANTS = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX", "timeZone": "
 
 
 def save(session: Session, relation: Relation, output: FileOutput) -> None:
+    folder = session.resolve(output.path)
+    _refuse_others(session, folder)
     kind = "csv" if output.kind == "delimited" else output.kind
     options: dict[str, object] = {"json": {**_INSTANTS, "ignoreNullFields": False}}.get(kind, {})
     if kind == "csv":
@@ -23,7 +31,15 @@ def save(session: Session, relation: Relation, output: FileOutput) -> None:
     rows = session.frame(select([named(_value(each, kind), each.name) for each in relation.columns], relation.rows))
     writer = rows.repartition(session.settings.enablers.output_repartition).write.mode("overwrite")
     with connector(session, kind):
-        writer.format(format_name(kind)).options(**options).save(session.resolve(output.path))
+        writer.format(format_name(kind)).options(**options).save(folder)
+
+
+def _refuse_others(session: Session, folder: str) -> None:
+    """Spark empties the folder, which a rerun shares with the run before it."""
+    own = re.compile(rf"/{re.escape(posixpath.basename(folder))}/part-[0-9]{{5}}[^/]*$")
+    if other := next((each for each in files_below(session, folder) if not own.search(each)), None):
+        name = masked_text(other.removeprefix("file:"))
+        raise DataError(f"Spark would delete {name}, which is not a part file of an earlier run; move it elsewhere")
 
 
 def _value(each: Column, kind: str) -> Expr:

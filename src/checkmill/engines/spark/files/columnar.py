@@ -1,11 +1,13 @@
 """Parquet, ORC and Avro files, which Spark reads where they lie."""
 
+import re
 from collections.abc import Mapping
 
 from checkmill.engines.spark.columns import describe
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.heads import Head
 from checkmill.engines.spark.files.listing import Files
+from checkmill.engines.spark.files.shapes import avro_fields, warn_of_gaps
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import project
 from checkmill.errors import DataError
@@ -17,6 +19,8 @@ from checkmill.syntax.sql import Expr, column, named
 from checkmill.syntax.types import Column
 
 _NANOS_AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
+_HIVE_BUCKET = re.compile(r"/(?:[0-9]{6}_[0-9]+|bucket_[0-9]+)[^/]*$")
+"""Hive writes an ORC file of no bytes for a bucket that has no rows."""
 _FOOTER = """
 select substring(content, -8 - int(conv(hex(concat(
     substring(content, -5, 1), substring(content, -6, 1), substring(content, -7, 1), substring(content, -8, 1)
@@ -31,9 +35,11 @@ class ColumnarFormat:
         options = {"mergeSchema": "true", **as_mapping(source.options)}
         if kind == "avro" and isinstance(schema, SchemaInAvro):
             options["avroSchema"] = schema.avro_text
+        self._kind, self._options = kind, options
         frame, conversions = _load_parquet(files, options) if kind == "parquet" else (files.load(kind, options), {})
-        stored = frame.schema.fields
-        if files.partitions:  # a column that is in the files too takes the folders' values
+        is_merged = kind == "avro" and "avroSchema" not in options and len(files.members) > 1
+        stored = avro_fields(files, options) if is_merged else frame.schema.fields
+        if files.partitions or is_merged:  # a column that is in the files too takes the folders' values
             folders = {each.name.lower() for each in files.partitions}
             frame = files.load(kind, options, [each for each in stored if each.name.lower() not in folders])
         outputs = [named(conversions.get(each.name, column(each.name)), each.name) for each in stored]
@@ -46,6 +52,9 @@ class ColumnarFormat:
             self.columns = self._declared.columns
 
     def read(self, wanted: Mapping[str, Column]) -> Frame:
+        if wanted and len(self._files.members) > 1:
+            names = [self._stored(each).name for each in wanted.values()]
+            warn_of_gaps(self._files, self._kind, self._options, self._frame, names)
         outputs = [named(self._outputs[self._stored(each).name], name) for name, each in wanted.items()]
         rows = project(self._frame, [*outputs, self._files.folders])
         if self._declared and wanted:
@@ -60,12 +69,13 @@ class ColumnarFormat:
 
 def _refuse_empty(files: Files, kind: str) -> None:
     """Spark passes over a file of no bytes in silence, though that is what a failed upload leaves."""
-    if kind == "orc" or (kind == "parquet" and not files.members[1:]):  # Hive writes such ORC; the other fails anyway
+    suspects = [each for each in files.members if kind != "orc" or not _HIVE_BUCKET.search(each.uri)]
+    if not suspects or (kind == "parquet" and not files.members[1:]):  # that fails anyway
         return
     written = files.load("binaryFile", {}).where("length > 0").selectExpr("_metadata.file_path").collect()
     whole = {files.at(uri) for (uri,) in written}
-    if empty := next((each for each in files.members if each not in whole), None):
-        raise DataError(f"{empty.name} is not a whole {kind.title()} file: it is empty")
+    if empty := next((each for each in suspects if each not in whole), None):
+        raise DataError(f"{empty.name} is not a whole {'ORC' if kind == 'orc' else kind.title()} file: it is empty")
 
 
 def _load_parquet(files: Files, options: Mapping[str, str]) -> tuple[Frame, dict[str, Expr]]:

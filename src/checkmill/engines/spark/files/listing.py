@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -16,7 +16,7 @@ from checkmill.engines.spark.connectors import load
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.conversions import Converter
 from checkmill.engines.spark.pruning import narrowed
-from checkmill.engines.spark.session import Frame
+from checkmill.engines.spark.session import Frame, Session
 from checkmill.engines.spark.workspace import Workspace, project
 from checkmill.errors import DataError
 from checkmill.model import as_mapping
@@ -116,19 +116,25 @@ def find_files(workspace: Workspace, source: FileSource, schema: Schema | None, 
     return replace(files.only(kept or members[-1:]), is_partial=len(kept) < len(members), is_empty=not kept)
 
 
+def files_below(session: Session, folder: str) -> list[str]:
+    """At any depth, but for those whose names start with `_` or `.`."""
+    return _listed(session, {}, _escaped(folder))
+
+
+def _listed(session: Session, name_filter: Mapping[str, str], pattern: str) -> list[str]:
+    try:
+        with session.translated_errors():
+            uris = load(session, "binaryFile", {**_RECURSIVE, **name_filter}, [pattern]).inputFiles()
+    except DataError as error:
+        if "Path does not exist" not in str(error):
+            raise
+        return []
+    return sorted(re.sub("^file:///", "file:/", unquote(each)) for each in uris)
+
+
 def _matching(workspace: Workspace, path: str, name_filter: Mapping[str, str]) -> tuple[str | None, str, list[str]]:
     """A path for Spark, the folder where partitions start, and the files. An exact name comes before a glob."""
-
-    def listed(pattern: str) -> list[str]:
-        try:
-            with workspace.session.translated_errors():
-                uris = load(workspace.session, "binaryFile", {**_RECURSIVE, **name_filter}, [pattern]).inputFiles()
-        except DataError as error:
-            if "Path does not exist" not in str(error):
-                raise
-            return []
-        return sorted(re.sub("^file:///", "file:/", unquote(each)) for each in uris)
-
+    listed = partial(_listed, workspace.session, name_filter)
     uris, special = listed(_escaped(path)), SPECIAL.search(path)
     if uris or not special:
         return _escaped(path), path, uris
