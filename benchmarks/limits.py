@@ -17,7 +17,7 @@ import fastavro
 import pyarrow as pa
 from pyarrow import parquet
 
-MOST_SECONDS, MOST_SECONDS_FOR_DATA, MOST_SECONDS_FOR_CELLS = 2, 5, 10
+MOST_SECONDS, MOST_SECONDS_FOR_DATA, MOST_SECONDS_FOR_CELLS = 2, 10, 10
 
 
 def doubling(first, form):
