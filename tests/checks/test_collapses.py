@@ -73,6 +73,10 @@ def test_a_first_weekend_cannot_be_told_from_a_collapse_but_the_second_can():
     assert marks(weekdays(28)) == "?????xx" + ".??????" + ".....zz" * 2
 
 
+def test_two_empty_weekends_are_a_cycle_and_do_not_widen_the_range():
+    assert marks([0, 0, *[100] * 5] * 2 + [0, 0, 100, 100, 100, 900, 60], 14) == "zz...xx"
+
+
 def test_data_that_is_back_in_the_quiet_of_the_night_ends_a_collapse():
     dates = dates_of(24 * 6, HOUR)
     values = steady(len(dates)) * [1 if 8 <= date.hour < 18 else 0.03 for date in dates]

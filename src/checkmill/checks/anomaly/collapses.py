@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from checkmill.checks.anomaly.cycles import Cycle
+from checkmill.checks.anomaly.scales import SMALL_COUNT
 
 TENTH = 0.1
 _FEWEST_BEFORE = 2
@@ -17,7 +18,6 @@ _LEVEL_WINDOW, _PEERS_REMEMBERED, _PEERS_TRUSTED = 28, 5, 3
 _PACE_WINDOW, _MOST_PACE = 7, 2
 _NOISE_WINDOW = 56
 _DEVIATIONS = 4
-_SMALL_COUNT = 10
 _STEADY, _STEADY_FOR_LONG = 0.2, 0.4
 """The most noise, on the logarithm, at which a small count or a share does not come to 0 by chance."""
 
@@ -135,7 +135,7 @@ class Survey:
         dips = sum(is_low and not was_low for was_low, is_low in zip([False, *lows], lows, strict=False))
         noise = 1.48 * median_low([abs(math.log(ratio)) if ratio > 0 else math.inf for ratio in ratios] or [0.0])
         values = [self._values[each] for each in earlier] or [expected]
-        is_small_count = abs(expected) < _SMALL_COUNT and all(each % 1 == 0 for each in values)
+        is_small_count = abs(expected) < SMALL_COUNT and all(each % 1 == 0 for each in values)
         is_fickle = is_small_count or 0 <= min(values) <= max(values) <= 1 or min(values) < 0 < max(values)
         is_known = len(ratios) >= _PACE_WINDOW
         if dips >= (2 if is_fickle else 3) and sum(lows) >= len(lows) / 5:

@@ -11,7 +11,7 @@ import numpy as np
 
 from checkmill.checks.anomaly.cycles import cycles, usual_step
 from checkmill.checks.anomaly.forecast import INCIDENT, Forecast, Pace, Pattern, Peers, forecast, pattern, spread
-from checkmill.checks.anomaly.scales import Floats, Scale, Series, quantile
+from checkmill.checks.anomaly.scales import SMALL_COUNT, Floats, Scale, Series, quantile
 from checkmill.history import Point
 from checkmill.syntax.durations import Duration
 
@@ -78,7 +78,9 @@ def outlook(
     steps = (np.array(seconds) - seconds[-1]) / step
     all_peers = [peers for peers in map(Peers, cycles(dates, step, season)) if _can_forecast(peers)]
     with np.errstate(all="ignore"):
-        series = Series(np.array([point.result for point in points], dtype=float))
+        results = np.array([point.result for point in points], dtype=float)
+        series = Series(results)
+        needs_cycle = needs_cycle or any(_rests_in(peers, results) for peers in all_peers)
         fit = _best_fit(
             series, steps, all_peers if all_peers and (needs_cycle or season != "auto") else [None, *all_peers]
         )
@@ -111,6 +113,16 @@ def outlook(
 def _can_forecast(peers: Peers) -> bool:
     sizes = np.bincount(peers.phases[:-1], minlength=peers.count)
     return bool(sizes[peers.phases[-1]] and sizes[sizes > 1].sum() >= _FEWEST_WITH_PEERS)
+
+
+def _rests_in(peers: Peers, results: Floats) -> bool:
+    """Whether the last two cycles were near 0 at the same few places. Without the cycle, a range holds both levels."""
+    sizes, phases = np.abs(results[-2 * peers.count :]), peers.phases[:-1][-2 * peers.count :]
+    usual = quantile(sizes, 0.5)
+    is_low = sizes < usual / 10
+    is_small_count = usual < SMALL_COUNT and (sizes == np.round(sizes)).all()
+    is_same = set(phases[is_low]).isdisjoint(phases[~is_low]) and is_low.sum() >= 2 * len(set(phases[is_low]))
+    return bool(is_low.any() and is_same and not is_small_count)
 
 
 def _best_fit(series: Series, steps: Floats, all_peers: Sequence[Peers | None]) -> _Fit:

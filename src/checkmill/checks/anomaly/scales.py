@@ -10,7 +10,7 @@ Floats = NDArray[np.float64]
 
 _SLIGHT = 0.01
 _USUAL_NOISE = 0.035
-_SMALL_COUNT = 10
+SMALL_COUNT = 10
 _FARTHEST = 1e50
 _COLLAPSE = 0.001
 
@@ -58,7 +58,7 @@ class Series:
             return [plain]
         positive = self.values[self.values > 0]
         least, low, high = (quantile(self.values, share) for share in (0, 0.1, 0.9))
-        is_sparse = low == 0 or (self._is_whole and low * self._unit < _SMALL_COUNT)
+        is_sparse = low == 0 or (self._is_whole and low * self._unit < SMALL_COUNT)
         # Anscombe's 3/8 of a count evens out the noise of small counts.
         count = 1 / self._unit if self._is_whole else float(positive.min()) if len(positive) and not least else 0
         shift = 3 / 8 * count
