@@ -165,7 +165,9 @@ def test_kafka_messages_are_decoded(read, monkeypatch, tmp_path, kind):
     monkeypatch.setattr(kafka, "load", topics)
     source = {"connection": "k", "topics": ["t@[0]"], "valueFormat": kind, "valueSchema": "r", "subtractSchemaId": True}
     schemas = [{"id": "r", "kind": "avro", "schema": str(tmp_path / "r.avsc")}]
-    assert read("spark", source, "kafka", connections=KAFKA, schemas=schemas) == (
+    assert "is not string; check the format" in read("spark", source, "kafka", connections=KAFKA, schemas=schemas)
+    permissive = source | {"options": ["mode=PERMISSIVE"]}
+    assert read("spark", permissive, "kafka", connections=KAFKA, schemas=schemas) == (
         ["key string", "value struct<n: long>"],
         [("a", "{5}"), (None, None), (None, None)],
         [

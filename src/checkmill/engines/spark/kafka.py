@@ -19,7 +19,7 @@ from checkmill.model import as_mapping
 from checkmill.sources.delimited.entry import ReadOptions
 from checkmill.sources.entries import Schema, SourceContext
 from checkmill.sources.kafka.connection import KafkaConnection, login_secrets
-from checkmill.sources.kafka.entry import KafkaSource
+from checkmill.sources.kafka.entry import READ_AS_NULL, KafkaSource
 from checkmill.sources.kafka.positions import parse_topics
 from checkmill.sources.records.entries import SchemaInAvro
 from checkmill.syntax.sql import Expr, any_of, call, cast, column, named, select, sql
@@ -42,7 +42,7 @@ def open_topics(workspace: Workspace, source: KafkaSource, context: SourceContex
 def reader_options(source: KafkaSource, connection: KafkaConnection) -> dict[str, str]:
     # As on DuckDB, aborted transactions are left out.
     given = as_mapping(("isolation.level=read_committed", *connection.parameters, *source.options))
-    options = {_option_name(name): value for name, value in given.items()}
+    options = {_option_name(name): value for name, value in given.items() if name.lower() != "mode"}
     topics = parse_topics(source.topics)
     if source.topic_pattern:
         options["subscribePattern"] = source.topic_pattern
@@ -87,10 +87,10 @@ def decode_messages(workspace: Workspace, source: KafkaSource, context: SourceCo
             )
             for each, number in zip(wanted, losses, strict=True):
                 if number:
-                    kind = source.parts[each.name][0]
-                    workspace.notify(
-                        f"the {each.name} of {counted(number, 'message')} is not {kind}, and is read as null"
-                    )
+                    fault = f"the {each.name} of {counted(number, 'message')} is not {source.parts[each.name][0]}"
+                    if source.fails_on_bad_messages:
+                        raise DataError(f"{fault}; {READ_AS_NULL}")
+                    workspace.notify(f"{fault}, and is read as null")
         return only(rows, wanted)
 
     return Reader(columns, outline, read)
