@@ -45,10 +45,10 @@ class Unreadable:
     in_filter: bool = False
     """Whether it is a filter that reads them, and so cannot tell if their rows belong."""
 
-    def __str__(self) -> str:
-        reader = "its filter cannot read" if self.in_filter else "it cannot read"
+    def told_of(self, metric_id: str) -> str:
+        reader = f"The filter of metric '{metric_id}'" if self.in_filter else f"Metric '{metric_id}'"
         spelling = f" ({self.spelling})" if self.spelling else ""
-        return f"{reader} {counted(self.cells, 'cell')} of '{self.column}' as {self.wanted}{spelling}"
+        return f"{reader} cannot read {counted(self.cells, 'cell')} of '{self.column}' as {self.wanted}{spelling}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -116,7 +116,7 @@ def test_unreadable_cells_are_no_evidence(engine_settings):
     }
     messages = judged(engine_settings, {"t": table}, cases)
     assert messages["negative"] == (
-        "negative is 0; expected negative == 0, but negative could be 1, which would fail. For negative, it cannot "
+        "negative is 0; expected negative == 0, but negative could be 1, which would fail. Metric 'negative' cannot "
         "read 1 cell of 'a' as a number (they seem to be written with a currency sign, which replace() in a select "
         "source can mend). Mend the cells, or set skipUnreadable: true on the metric."
     )
@@ -157,13 +157,13 @@ def test_a_filter_that_cannot_read_a_cell_proves_nothing_of_its_row(engine_setti
     }
     refunds = {"id": "refunds", "kind": "filter", "parentSources": ["t"], "expr": ["a < 0"]}
     messages = judged(engine_settings, {"t": table}, cases, virtualSources=[refunds])
-    assert "its filter cannot read 1 cell of 'a' as a number (they seem to be written with a cur" in messages["cast"]
+    assert "The filter of metric 'cast' cannot read 1 cell of 'a' as a number (they seem to be" in messages["cast"]
     assert 'day first; use to_timestamp(day, "d.M.yyyy")' in messages["old"]
 
 
 NUMBERS = {
     "1,5": "with a decimal comma, which needs the option decimalSeparator=,",
-    "1,234": "with a comma, either between thousands or as a decimal comma",
+    "1,234": "with a mark between thousands, which cannot be read, unless it is a decimal comma",
     "1,200.50": "with separators between their thousands",
     "12 500": "with separators between their thousands",
     "(3.00)": "in brackets",
@@ -199,7 +199,7 @@ def test_the_spelling_is_named_wherever_the_cell_is(name, spellings, usual):
 @pytest.mark.parametrize("cell", ["192.168.100.200", "private"])
 def test_other_text_is_counted_and_has_no_spelling(cell, caplog):
     run({}, {"t": {"a": ["1", cell]}}, {"m": metric("sumNumber")}, {})
-    assert caplog.messages == ["Metric 'm': it cannot read 1 cell of 'a' as a number"]
+    assert caplog.messages == ["Metric 'm' cannot read 1 cell of 'a' as a number"]
 
 
 def test_booleans_are_one_and_zero(engine_settings):

@@ -60,7 +60,6 @@ def test_a_column_that_no_metric_reads_must_be_utf8(run):
         ),
         ("id, amount\n1, 2\n", {}, "set the source's delimiter to ', '"),
         (",id,amount\n0,1,2\n", {"schema": "order"}, "has no name in the header, and is not read"),
-        ("id;amount\n1;1.234,5\n", {"options": ["decimalSeparator=,"]}, "points between their thousands"),
         ("id,amount\n", {"header": False, "schema": "order"}, "line 1 holds the schema's names"),
     ],
 )
@@ -69,13 +68,20 @@ def test_warnings_name_the_source(run, caplog, content, keys, warning):
     assert any(message.startswith("Source 'orders'") and warning in message for message in caplog.messages)
 
 
+def test_points_between_thousands_are_unreadable_under_a_decimal_comma(run):
+    total = {"sumNumber": [{"id": "m", "source": "orders", "columns": ["amount"]}]}
+    record = run("id;amount\n1;1.234,5\n2;1.200\n3;2,5\n", total, options=["decimalSeparator=,"]).metrics["m"]
+    (found,) = record.seen.unreadable
+    assert (record.result, found.cells, "between" in found.spelling) == (2.5, 2, True)
+
+
 DAY_FIRST = "id,day\n1,31.01.2026\n2,01.02.2026\n"
 SET_PATTERN = (
-    "Metric 'm': it cannot read 2 cells of 'day' as {} "
+    "Metric 'm' cannot read 2 cells of 'day' as {} "
     '(they seem to be written day first; set params.dateFormat to "d.M.yyyy")'
 )
 USE_PATTERN = (
-    "Metric 'm': its filter cannot read 2 cells of 'day' as a date "
+    "The filter of metric 'm' cannot read 2 cells of 'day' as a date "
     '(they seem to be written day first; use to_timestamp(day, "d.M.yyyy"))'
 )
 

@@ -59,7 +59,7 @@ class Judge:
         """What is to be said of unreadable cells, and was not in the message of any check."""
         for metric_id, seen in self._unreadable.items():
             if metric_id not in self._explained:
-                yield from (f"Metric '{metric_id}': {each}" for each in seen.unreadable)
+                yield from (each.told_of(metric_id) for each in seen.unreadable)
 
     def _doubt(self, check: MetricCheck, metrics: Sequence[MetricResult]) -> str | None:
         """Counts may pull a check in opposite ways, so it must pass whichever of them their cells belong to."""
@@ -80,7 +80,7 @@ class Judge:
     def _causes(self, metrics: Sequence[MetricResult]) -> str:
         self._explained.update(each.metric_id for each in metrics[:_MOST_NAMED])
         found = [(each.metric_id, cells) for each in metrics for cells in self._unreadable[each.metric_id].unreadable]
-        return "".join(f" For {metric_id}, {cells}." for metric_id, cells in found[:_MOST_NAMED])
+        return "".join(f" {cells.told_of(metric_id)}." for metric_id, cells in found[:_MOST_NAMED])
 
 
 def may_be_empty(metrics: Sequence[RegularMetric], sources: Sequence[Source], in_settings: bool) -> set[str]:

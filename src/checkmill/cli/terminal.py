@@ -49,13 +49,17 @@ def _passes(run: RunResult, verdict: Verdict, stream: TextIO) -> Iterator[str]:
 
 
 def _metrics(run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
+    at_fault = {each.metric_id: each.count for findings in run.findings.values() for each in findings}
+
     def note(record: MetricResult) -> str:
         if record.is_rank:  # the note is a cell of the data
             return f"rank {record.metric_name.rpartition('_')[2]}" + (f": {record.additional_result}" * show_rows)
         if not record.computed:
             return "could not be computed"
         cells = sum(each.cells for each in record.seen.unreadable) if record.seen else 0
-        notes = [f"{counted(record.error_count, 'row')} in error"] if record.error_count else []
+        # Where other rows are at fault, those that it stores as errors are the good ones.
+        is_news = record.error_count and at_fault.get(record.metric_id, record.error_count) == record.error_count
+        notes = [f"{counted(record.error_count or 0, 'row')} in error"] if is_news else []
         notes += [counted(cells, "unreadable cell")] if cells else []
         return record.additional_result or ", ".join(notes)
 

@@ -157,7 +157,7 @@ class SourceMetrics:
         unreadable = tuple(each.found(cells, texts.get(each, ())) for each, cells in counts.items() if cells)
         if measure.reads and measure.reads.is_the_question:
             for each in (each for each in unreadable if each.spelling):
-                _log.warning("Metric '%s': %s", metric.entry.id, each)
+                _log.warning("%s", each.told_of(metric.entry.id))
             unreadable = ()
         more = sum(each.of(answers) for each in metric.could_be_counted)
         return Seen(

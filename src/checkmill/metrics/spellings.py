@@ -15,7 +15,7 @@ _MEND = "which replace() in a select source can mend"
 _NUMBERS = (
     (
         rf"(?={DECIMAL_COMMA}$){GROUPED}",
-        "with a comma, either between thousands or as a decimal comma, which needs the option decimalSeparator=,",
+        "with a mark between thousands, which cannot be read, unless it is a decimal comma: see decimalSeparator",
     ),
     (DECIMAL_COMMA, "with a decimal comma, which needs the option decimalSeparator=, on a delimited file"),
     (rf"(?![0-9]+(?:\.[0-9]+){{3}}$){GROUPED}", f"with separators between their thousands, {_MEND}"),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST, ReadOptions
 from checkmill.sources.delimited.rows import GO_ON, Rows, column_at
-from checkmill.sources.delimited.spelling import doubt_about_numbers, explain_misfit
+from checkmill.sources.delimited.spelling import explain_misfit
 from checkmill.sources.delimited.tokenizer import Record
 from checkmill.syntax.types import Column, ColumnType
 from checkmill.wording import counted
@@ -37,13 +37,6 @@ def about_misfits(columns: Iterable[Misfits], options: ReadOptions, drop: Callab
         yield f"{counted(count, 'value')} of a column {outcome}. The first: {fault}"
     if count and options.mode == DROPMALFORMED:
         yield f"{counted(drop(), 'row')} dropped for values that do not fit their types"
-
-
-def about_spelling(rows: Rows, positions: Iterable[int], options: ReadOptions) -> Iterator[str]:
-    """For columns that no schema declares."""
-    for position in positions:
-        if doubt := doubt_about_numbers(rows.sample(position, options.null_value), options.decimal_separator):
-            yield f"{rows.layout.file.name}, {column_at(rows.layout.names, position)}: {doubt}"
 
 
 def about_idle_formats(columns: Sequence[Column], options: ReadOptions) -> Iterator[str]:

@@ -53,16 +53,6 @@ def explain_misfit(misfit: str, sample: Sequence[str], column_type: ColumnType, 
     return _explain_number(misfit.strip(), sample, column_type, options.decimal_separator)
 
 
-def doubt_about_numbers(sample: Sequence[str], separator: str) -> str | None:
-    """For a column of text. Under a decimal comma, `1.234` is not unreadable to a metric, which takes it for 1.234."""
-    if separator == ".":
-        return None
-    with_points = [value for value in sample if "." in value and re.fullmatch(GROUPED, value)]
-    if with_points and _most(sample, lambda value: re.fullmatch(r"[-+0-9.,\s]+", value)):
-        return "some values seem to have points between their thousands, which are not read as such"
-    return None
-
-
 def doubt_about_json(sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str | None:
     """For the values at one key. JSON has no option for the spelling of numbers."""
     if column_type.is_temporal:

@@ -18,7 +18,7 @@ from checkmill.sources.delimited.entry import ReadOptions, TextSource
 from checkmill.sources.delimited.folder import text_shapes
 from checkmill.sources.delimited.footers import last_in_place
 from checkmill.sources.delimited.layout import Layout
-from checkmill.sources.delimited.notices import about_idle_formats, about_spelling
+from checkmill.sources.delimited.notices import about_idle_formats
 from checkmill.sources.delimited.rows import Rows, spool_rows
 from checkmill.sources.entries import Schema
 from checkmill.sources.files.datafile import DataFile, fetch_whole
@@ -59,11 +59,6 @@ class TextFormat:
         for notice in Rows.account([rows for loaded in everything for rows in loaded.passes]):
             self._workspace.notify(notice)
         settle_misfits(self._workspace, everything, self._options)
-        if not self._has_schema:
-            used = {self._matching.own(self._shapes[0], each) for each in wanted}
-            positions = [position for position, each in self._shapes[0].by_position.items() if each in used]
-            for notice in about_spelling(everything[0].passes[0], positions, self._options):
-                self._workspace.notify(notice)
         return stacked(queries)
 
 

@@ -21,7 +21,7 @@ from checkmill.engines.spark.workspace import project
 from checkmill.sources.delimited.entry import DROPMALFORMED, PERMISSIVE, DelimitedSource, TextSource
 from checkmill.sources.delimited.folder import TextShape, text_shapes
 from checkmill.sources.delimited.layout import Layout
-from checkmill.sources.delimited.notices import Misfits, about_idle_formats, about_misfits, about_spelling
+from checkmill.sources.delimited.notices import Misfits, about_idle_formats, about_misfits
 from checkmill.sources.delimited.rows import Oddities, Rows
 from checkmill.sources.delimited.text import TextFile
 from checkmill.sources.delimited.tokenizer import Dialect, Record, Tokenizer, first_of
@@ -66,8 +66,6 @@ class TextFormat:
                 frames.append(project(parsed.without(skipped), outputs))
                 if parsed.count(_BLANK) and shape.layouts[0].has_blank_nulls:
                     frames.append(project(parsed.above_last(_BLANK, [_TITLE, _COMMENT, _BLANK]), outputs))
-            if not self._has_schema and shape is self._shapes[0]:
-                self._tell(about_spelling(passes[0], kept, self._options))
         self._tell(Rows.account(passes))
         dropped = sum(each.parsed.count(_MISFIT) for each in passes)
         self._tell(about_misfits(_misfits(passes), self._options, lambda: dropped))
