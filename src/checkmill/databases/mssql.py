@@ -51,7 +51,7 @@ class MSSQLConnector(ServerConnector):
         if trusts is not None:
             given.setdefault("encryption", "require")  # as in JDBC, where that is the default
         if not trusts and given.get("encryption") == "require":
-            why = "pymssql cannot check the server's certificate; to encrypt without, set trustServerCertificate=true"
+            why = "pymssql cannot check the server's certificate; trustServerCertificate=true encrypts with no check"
             raise AddressError(cannot_honour(["encrypt=true" if trusts is None else "trustServerCertificate"], why))
         instance = given.pop("instance", None)
         # As in JDBC, a port makes the instance's name needless.
