@@ -8,6 +8,7 @@ from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.files.heads import Head
 from checkmill.engines.spark.files.listing import Files
 from checkmill.engines.spark.files.shapes import avro_fields, warn_of_gaps
+from checkmill.engines.spark.nanoseconds import from_number, from_text, moment_of
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import project
 from checkmill.errors import DataError
@@ -43,6 +44,7 @@ class ColumnarFormat:
             folders = {each.name.lower() for each in files.partitions}
             frame = files.load(kind, options, [each for each in stored if each.name.lower() not in folders])
         outputs = [named(conversions.get(each.name, column(each.name)), each.name) for each in stored]
+        self._converted = conversions.keys()
         self._frame, self._outputs = frame, {each.alias: each.this for each in outputs}
         self.columns = describe(project(frame, outputs), self._workspace.case_sensitive)[0]
         self._declared: Matching | None = None
@@ -62,6 +64,16 @@ class ColumnarFormat:
             types = self._workspace.outline([Column(name, each.type) for name, each in wanted.items()]).schema
             rows = rows.to(type(types)([*types.fields, rows.schema.fields[-1]]))
         return self._workspace.keep(rows)
+
+    def nanoseconds(self, of: Column) -> Frame | None:
+        from pyspark.sql.types import StringType, StructField
+
+        name = self._stored(of).name
+        if name in self._converted:
+            return from_number(self._frame, name, self._outputs[name])
+        if self._kind == "orc" and of.type.kind == "timestamp":
+            return from_text(self._files.load("orc", self._options, [StructField(name, StringType())]), name)
+        return None
 
     def _stored(self, wanted: Column) -> Column:
         return (self._declared and self._declared.own(self._shape, wanted)) or wanted
@@ -84,10 +96,11 @@ def _load_parquet(files: Files, options: Mapping[str, str]) -> tuple[Frame, dict
     before = session.spark.conf.get(_NANOS_AS_LONG)
     session.spark.conf.set(_NANOS_AS_LONG, "false")
     try:
-        with session.translated_errors():
-            return files.load("parquet", options), {}
-    except DataError as error:
-        if "TIMESTAMP(NANOS" not in str(error) or not (conversions := _from_nanoseconds(files)):
+        return files.load("parquet", options), {}
+    except Exception as error:  # Spark's own, whose words a sensitive column would have had removed
+        if "TIMESTAMP(NANOS" not in f"{error}{getattr(error, '_stackTrace', '')}" or not (
+            conversions := _from_nanoseconds(files)
+        ):
             raise
         before = "true"  # it is needed again when the rows are read
     finally:
@@ -106,6 +119,4 @@ def _from_nanoseconds(files: Files) -> dict[str, Expr]:
     fields = [each for each in schema if "timestamp[ns" in str(each.type)]
     if any(each.type.num_fields for each in fields):
         return {}
-    instant = "timestamp_micros(($value - pmod($value, 1000)) div 1000)"
-    wall_time = f"convert_timezone(current_timezone(), 'UTC', to_timestamp_ntz({instant}))"
-    return {each.name: spark_sql(instant if each.type.tz else wall_time, value=column(each.name)) for each in fields}
+    return {each.name: moment_of(column(each.name), has_zone=bool(each.type.tz)) for each in fields}

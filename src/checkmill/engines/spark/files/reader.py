@@ -68,7 +68,11 @@ def open_files(workspace: Workspace, source: FileSource, context: SourceContext)
                 values[each], own[f"c{number}"] = column(f"c{number}"), origin
         return project(stored.read(own), [named(value, each.sql_name) for each, value in values.items()])
 
-    return Reader(columns, workspace.outline(columns), read, files.is_partial)
+    def nanoseconds(of: Column) -> Frame | None:
+        is_stored = any(origin_of[of] is each for each in stored.columns) and not files.is_empty
+        return stored.nanoseconds(origin_of[of]) if is_stored and isinstance(stored, ColumnarFormat) else None
+
+    return Reader(columns, workspace.outline(columns), read, files.is_partial, nanoseconds)
 
 
 def _listed(workspace: Workspace, schema: Schema) -> Schema:
