@@ -46,13 +46,19 @@ def test_a_later_file_can_append_and_unset(project):
     assert load(["a.conf", "b.conf"], {}, None, {}).job.config == {"jobId": "a", "jobMetadata": ["a=1", "b=2"]}
 
 
-def test_the_order_of_substitutions(project, monkeypatch):
-    for name in ("a", "b", "referenceDate", "c", "d"):
+def test_the_order_of_substitutions(project, monkeypatch, caplog):
+    for name in ("a", "referenceDate", "c", "d"):
         monkeypatch.setenv(name, "environment")
-    text = "a: file, b: file, referenceDate: file\n"
-    text += "jobConfig.jobDescription: ${a} ${b} ${referenceDate} ${c} ${d}${?absent}"
+    text = "a: file, jobConfig.jobDescription: ${a} ${referenceDate} ${c} ${d}${?absent}"
     variables = dict.fromkeys(("a", "referenceDate", "c"), "option")
-    assert description(project, text, variables) == "option file 2026-01-31T00:00:00.000 option environment"
+    assert description(project, text, variables) == "file 2026-01-31T00:00:00.000 option environment"
+    assert caplog.messages == ["job.conf: the key 'a' hides the variable of the same name"]
+
+
+def test_a_key_can_be_the_default_of_a_variable(project, caplog):
+    text = "a: default, a: ${?given}, jobConfig.jobDescription: ${a}"
+    assert [description(project, text, each) for each in ({}, {"given": "option"})] == ["default", "option"]
+    assert caplog.messages == []
 
 
 def test_a_variable_is_data(project):

@@ -78,6 +78,12 @@ class Document:
         """With the variables of the last `resolve`."""
         return Resolver(self.statements if statements is None else statements, self._variables, self._environment)
 
+    def hidden_variables(self) -> list[str]:
+        """Those that are substituted, and to which a key of the files gives another value. After `resolve`."""
+        keys = sorted(path for path in self.parser.substituted if path in self._last_files)
+        given = {path: self._variables[name] for path in keys if (name := ".".join(path)) in self._variables}
+        return [".".join(path) for path, value in given.items() if self.resolver().value(path) != value]
+
     def is_variable(self, name: str) -> bool:
         """Whether `${name}` has a value, after `resolve`."""
         return name in self._variables or name in self._environment or tuple(name.split(".")) in self._last_files

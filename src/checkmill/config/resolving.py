@@ -26,7 +26,7 @@ class Resolver:
     def __init__(
         self, statements: Sequence[Statement], variables: Mapping[str, str], environment: Mapping[str, str]
     ) -> None:
-        """`variables` come before the keys that the statements set, and `environment` after them."""
+        """The keys that the statements set come first, as in Checkita, then `variables`, then `environment`."""
         self._variables, self._environment = variables, environment
         self._numbers = {statement: number for number, statement in enumerate(statements)}
         self._at: defaultdict[Keys, list[Statement]] = defaultdict(list)
@@ -156,8 +156,6 @@ class Resolver:
 
     def _substituted(self, wanted: Substitution, statement: Statement) -> Any:
         name = ".".join(wanted.path)
-        if name in self._variables and not wanted.is_list:
-            return self._variables[name]
         for path in dict.fromkeys([(*wanted.included_at, *wanted.path), wanted.path]):
             # A key that names itself means the value that it had until then.
             before = self._numbers[statement] if overlap(path, statement.path) else None
@@ -167,8 +165,8 @@ class Resolver:
             found = (self._variables.get(key, self._environment.get(key)) for key in (f"{name}_{n}" for n in count()))
             if items := list(takewhile(lambda item: item is not None, found)):
                 return items
-        elif name in self._environment:
-            return self._environment[name]
+        elif name in self._variables or name in self._environment:
+            return self._variables.get(name, self._environment.get(name))
         if wanted.is_optional:
             return _ABSENT
         if any(each.path == wanted.path for each in self._under_way if each is not statement):

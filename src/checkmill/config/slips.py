@@ -35,11 +35,13 @@ _PARTS = {
 def slips_of_settings(document: Document, tree: Any, sections: Collection[str]) -> list[str]:
     """`tree` is what the document last resolved to, and `sections` are the keys that belong under its root."""
     _warn_of_absent(document)
+    _warn_of_hidden(document)
     return [*_strays(document, sections), *_quoted_variables(document, tree, ())]
 
 
 def slips_of_job(document: Document, tree: Any, sections: Collection[str]) -> list[str]:
     faults = [*_second_jobs(document), *_lost_entries(document), *_strays(document, sections)]
+    _warn_of_hidden(document)
     if any(next(_lists(lookup(tree, section), ()), None) for section in ("checks", "loadChecks")):
         _warn_of_absent(document)
     else:
@@ -50,6 +52,11 @@ def slips_of_job(document: Document, tree: Any, sections: Collection[str]) -> li
 def _warn_of_absent(document: Document) -> None:
     for fault in document.parser.absent:
         _log.warning("%s, and is left out", fault)
+
+
+def _warn_of_hidden(document: Document) -> None:
+    for name in document.hidden_variables():
+        _log.warning("%s: the key '%s' hides the variable of the same name", document.file_of((name,)), name)
 
 
 def _lost_entries(document: Document) -> Iterator[str]:
