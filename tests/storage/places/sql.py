@@ -225,5 +225,6 @@ def assert_adopted(store, rows):
 def use_in(project, place):
     """Point a project's settings at the place."""
     settings = {"dateTimeOptions": {"referenceDateFormat": "yyyy-MM-dd"}}
+    settings["enablers"] = {"checkFailureTolerance": "critical"}
     settings["storage"] = place.storage | {"saveErrorsToStorage": True}
     project.write("app.conf", json.dumps({"appConfig": settings}))
