@@ -52,6 +52,7 @@ def test_which_names_are_about_tls():
     [
         ("postgres", "?sslfactory=hunter2", "the parameter sslfactory"),
         ("postgres", "?password=a&hunter2ssl=b", "the parameter after password"),
+        ("mssql", ";password=a;trustStore=b", "the parameter trustStore"),
         ("postgres", "?ssl=true&sslmode=prefer", "ssl=true"),
         ("mysql", "?sslMode=REQUIRED&trustCertificateKeyStoreUrl=hunter2", "the parameter trustCertificateKeyStoreUrl"),
         ("mysql", "?ssl=true", "the parameter ssl"),

@@ -22,11 +22,11 @@ def driver_arguments(parameters: Mapping[str, str], translations: Mapping[str, T
     secret = ""
     for name, value in parameters.items():
         if name.lower() not in by_name:
-            if about_tls([name]):
-                known = ", ".join(about_tls(translations))
-                raise AddressError(cannot_honour([f"the parameter {name}"], f"the Python driver takes only {known}"))
             # It may be the rest of a password that holds a separator.
             shown = f"after {secret}" if secret and not is_harmless(name) else name
+            if about_tls([name]):
+                known = ", ".join(about_tls(translations))
+                raise AddressError(cannot_honour([f"the parameter {shown}"], f"the Python driver takes only {known}"))
             _log.warning("The URL parameter %s has no meaning for this database's Python driver, and is ignored", shown)
             secret = secret or (name if SECRET_NAME.search(name) else "")
             continue

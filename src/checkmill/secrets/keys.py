@@ -20,7 +20,10 @@ _HARMLESS = {
         encrypt trustServerCertificate hostNameInCertificate serverCertificate wallet_location ssl_server_dn_match
         ssl_server_cert_dn oracle.net.wallet_location oracle.net.ssl_server_dn_match sslcrl sslnegotiation
         ssl_min_protocol_version sslcrl channel_binding
-        ssl_min_protocol_version sslnegotiation ssl.cabundle ssl.client.cert
+        ssl_min_protocol_version sslnegotiation ssl.cabundle ssl.client.cert sslhostnameverifier
+        trustStore trustStoreType trustCertificateKeyStoreUrl trustCertificateKeyStoreType clientCertificateKeyStoreUrl
+        clientCertificateKeyStoreType keyStore keyStoreType enabledTLSProtocols enabledSSLCipherSuites tlsVersions
+        tlsCiphersuites sslProtocol ssl_ca ssl_mode sslca javax.net.ssl.trustStore oracle.net.encryption_client
     """,
     "tables": """
         fetchsize customSchema partitionColumn lowerBound upperBound numPartitions isolationLevel pushDownPredicate
