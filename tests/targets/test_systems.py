@@ -155,7 +155,8 @@ def test_an_unexpected_fault_is_traced_without_its_text(job, web, caplog, monkey
     job.alert("webhook", url=f"http://{web.address}/hunter2")
     save(job, "json", "out")
     assert [each.error for each in job.run().deliveries if each.error] == ["unexpected KeyError; see -v debug"]
-    assert ("hunter2" in caplog.text, f"KeyError passed {__file__}" in caplog.text) == (False, True)
+    trace = caplog.text.partition("Traceback of the KeyError")[2]
+    assert ("hunter2" in caplog.text, f"{__file__}:" in trace) == (False, True)
 
 
 @pytest.mark.parametrize(
