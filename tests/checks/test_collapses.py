@@ -86,7 +86,7 @@ def test_data_that_is_back_in_the_quiet_of_the_night_ends_a_collapse():
 
 @pytest.mark.parametrize("least", [1, 14, 100])
 def test_it_is_judged_from_the_third_result_whatever_min_history_is(least):
-    assert marks([1000, 1020, *[0] * 20, 1010], 2, minHistory=least) == "x" * 20 + "."
+    assert marks([1000, 1000, *[0] * 20, 1000], 2, minHistory=least) == "x" * 20 + "."
 
 
 @pytest.mark.parametrize(
