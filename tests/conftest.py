@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads spin, on cores that other workers need
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.databases import *  # noqa: E402, F403

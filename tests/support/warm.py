@@ -97,6 +97,9 @@ def _warm_up():
     for name in _IMPORTS:
         import_module(name)
     import_module("checkmill.config.loading").load(_SMALL_JOB, {}, None, {})  # builds the models
+    typer = import_module("typer.main")
+    typer.get_command = cache(typer.get_command)
+    typer.get_command(import_module("checkmill.cli.app").app)
     gc.freeze()
 
 
