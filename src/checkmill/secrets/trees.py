@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from checkmill.secrets.keys import SECRET_NAME, is_harmless
-from checkmill.secrets.urls import MASK, masked_address, masked_text, masked_url
+from checkmill.secrets.urls import MASK, masked_address, masked_sql, masked_text, masked_url
 
 _SECRET_PARENTS = frozenset({"webhook", "apprise"})
 """Under these keys, a URL is itself a secret, and so may any header be."""
 _OPTION_LISTS = frozenset({"parameters", "options", "properties", "headers", "defaultSparkOptions"})
 """They go to libraries, which give their secrets any name."""
+_SQL_KEYS = frozenset({"filter", "expr", "groupBy", "windowBy", "where", "query", "formula"})
 _PROTOCOL = re.compile(r"jdbc:|[\w+]+://")
 _URL_KEY = re.compile(r"(ur[il]s?|endpoint)$", re.IGNORECASE)
 _ENTRY = re.compile(r"([\w .-]+)=(.*)", re.DOTALL)
@@ -41,8 +42,10 @@ def masked(tree: Any, key_fields: Sequence[str] = (), conceal: Callable[[str], s
             return [walk(item, name, parent, hide, in_list=True) for item in value]
         if hide:
             return hide(str(value).lower() if isinstance(value, bool) else str(value))
-        if not isinstance(value, str):
+        if not isinstance(value, str) or parent == "params":  # which describe cells, and are stored with each result
             return value
+        if name in _SQL_KEYS:
+            return masked_sql(value)
         if name in _OPTION_LISTS:
             option = _OPTION.fullmatch(value)
             # A bare token that ends in = is no name.

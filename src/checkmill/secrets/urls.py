@@ -27,15 +27,37 @@ _SECRET_KEY = re.compile(
     r"""|(?:password|pwd)(?:\s*=|["']\s*:)|[?&](?:sig|[\w-]*signature)=""",
     re.IGNORECASE,
 )
+_PORT = re.compile(r"[0-9]{1,5}[.,;)]?[/\s]")
+_MAIL_ADDRESS = re.compile(r"\s[(<]?[\w.+-]+@[\w-]+(?:\.[\w-]+)+(?=[.,;)>]*(?:\s|\Z))")
+_SQL_QUOTED = re.compile(r"""(?:'[^']*'?)+|(?:"[^"]*"?)+|`[^`]*`?""")
+_SQL_OTHER_QUOTING = re.compile(r"[$\\#\[]|--|/\*|\b[qQ]'")
+_SQL_UP_TO_OPERAND = re.compile(r"[\s=]*[\w(]*")
 
 
 def masked_text(text: str) -> str:
     """A path, a note or a library's message. No parser says where a secret in it ends, so all that follows goes."""
-    key, login, last_at = _SECRET_KEY.search(text), _LOGIN.search(text), text.rfind("@")
+    key, login, last_at = _SECRET_KEY.search(text), _first_login(text), text.rfind("@")
     end, mask = (key.end(), MASK) if key else (len(text), "")
     if login and login.end() <= min(last_at, end):
         return text[: login.end()] + MASK + (text[last_at:end] + mask if last_at < end else "")
     return text[:end] + mask
+
+
+def masked_sql(text: str) -> str:
+    """A secret in SQL stands in quotes. Outside them, `token_count=0` only compares a column."""
+    if _SQL_OTHER_QUOTING.search(text):  # dialects differ on where such quotes and comments end
+        return masked_text(text)
+    shown, end = "", 0
+    for quoted in _SQL_QUOTED.finditer(text):
+        before, literal = text[end : quoted.start()], quoted[0]
+        if masked_text(literal) != literal:
+            return shown + before + masked_text(text[quoted.start() :])
+        if len(literal) > 2 and any(
+            _SQL_UP_TO_OPERAND.fullmatch(before, k.end()) for k in _SECRET_KEY.finditer(before)
+        ):
+            literal = literal[0] + MASK + literal[0]
+        shown, end = shown + before + literal, quoted.end()
+    return shown + text[end:]
 
 
 def masked_url(url: str) -> str:
@@ -80,6 +102,12 @@ def secrets_in_url(url: str) -> Iterator[tuple[str, str]]:
             yield from ((name, value) for name, values in parsed.normalized_query.items() for value in values)
     except AddressError:
         yield "password", url
+
+
+def _first_login(text: str) -> re.Match[str] | None:
+    """In `see http://wiki:8080/a or ask ann@example.com` there is none."""
+    only_mail = "@" not in _MAIL_ADDRESS.sub("", text)
+    return next((each for each in _LOGIN.finditer(text) if not (only_mail and _PORT.match(text, each.end()))), None)
 
 
 def _shown(parameters: Iterable[tuple[str, str]]) -> Iterator[str]:
