@@ -51,6 +51,21 @@ def test_only_the_depth_of_json_counts(read, caplog):
     assert "1 bad record dropped. The first: in.json, line 2: the record is nested more deeply" in caplog.text
 
 
+def test_json_objects_with_vast_numbers_of_keys(read):
+    keys = ",".join(f'"k{number}":1' for number in range(100_000))
+    write({"top.json": f"{{{keys}}}", "inner.json": f'{{"a":{{{keys}}}}}'})
+    with pytest.raises(DataError, match="more than 2,000 different keys"):
+        read("json", "top.json")
+    assert read("json", "inner.json")[1:] == [(f"{{{keys}}}",)]
+
+
+@pytest.mark.parametrize("keys", ['"b":1,"b":2', '"c":{"d":{"b":1,"b":2}}'])
+def test_a_repeated_key_is_found_in_a_long_record(read, keys):
+    write({"in.json": f'{{"a":"{"x" * 30_000}",{keys}}}'})
+    with pytest.raises(DataError, match="gives the key 'b' two values"):
+        read("json", "in.json")
+
+
 @pytest.mark.parametrize(
     ("lines", "says"),
     [

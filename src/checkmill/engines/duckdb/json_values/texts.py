@@ -18,6 +18,7 @@ _LONG_FRACTION = "-?(?:{}|[0-9]{{16,}}[.eE])".format(
 )
 _NO_BRACKET = rf'(?:{_STRING}|[^"\[\]{{}}])+'
 _SHALLOW = r"(?:[\[{]" * MOST_NESTING + r"[\]}])*" * MOST_NESTING
+_LONG_RECORD = 20_000
 _END = "\x01"
 _UP_TO_LONG_FRACTION = rf'((?:{_STRING}|[^"])*?)({_LONG_FRACTION}[-+.eE0-9]*|{_END})'
 
@@ -73,8 +74,18 @@ def is_malformed(json: Expr) -> Expr:
 
 def repeats_a_key(json: Expr) -> Expr:
     """With two values, of which DuckDB would keep the first and Spark the last. It does not look into arrays."""
-    difference = call("json_merge_patch_diff", json, json)
-    return sql("$is_object and cast($difference as text) <> '{}'", is_object=is_object(json), difference=difference)
+    keys = call("list_append", call("json_keys", json, "$..*"), call("json_keys", json))
+    repeats = each_of(keys, lambda own: sql("list_unique($keys) < len($keys)", keys=own), "keys")
+    # The difference takes the square of an object's keys, so a long record is first searched for any repeat.
+    return sql(
+        """case when $is_object and case when strlen($json) < $long then true else $has_repeat end
+            then $difference <> '{}' else false end""",
+        is_object=is_object(json),
+        json=json,
+        long=_LONG_RECORD,
+        has_repeat=call("list_contains", repeats, True),
+        difference=sql("cast($it as text)", it=call("json_merge_patch_diff", json, json)),
+    )
 
 
 def has_only_these_fields(json: Expr, struct: Expr, count: int) -> Expr:
