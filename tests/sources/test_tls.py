@@ -64,6 +64,8 @@ def test_which_names_are_about_tls():
         ("mssql", ";trustServerCertificate=true;hostNameInCertificate=hunter2", "the parameter hostNameInCertificate"),
         ("oracle", "?wallet_location=hunter2", "wallet_location"),
         ("oracle", "?oracle.net.encryption_client=REQUIRED", "the parameter oracle.net.encryption_client"),
+        ("oracle", "?protocol=TCPS", "the parameter protocol"),
+        ("clickhouse", "?protocol=https", "the parameter protocol"),
         ("clickhouse", "?sslmode=strict", "sslmode or sslrootcert"),
         ("clickhouse", "?ssl=true&sslcert=hunter2", "the parameter sslcert"),
     ],

@@ -24,7 +24,7 @@ def driver_arguments(parameters: Mapping[str, str], translations: Mapping[str, T
         if name.lower() not in by_name:
             # It may be the rest of a password that holds a separator.
             shown = f"after {secret}" if secret and not is_harmless(name) else name
-            if about_tls([name]):
+            if about_tls([name]) or value.lower() in ("tcps", "https"):
                 known = ", ".join(about_tls(translations))
                 raise AddressError(cannot_honour([f"the parameter {shown}"], f"the Python driver takes only {known}"))
             _log.warning("The URL parameter %s has no meaning for this database's Python driver, and is ignored", shown)
