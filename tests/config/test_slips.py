@@ -91,6 +91,8 @@ SECOND = JOB.replace("jobId: orders", "jobId: second")
     [
         [JOB, SECOND],
         [JOB, f"jobConfig {{jobId: second, {SOURCE}, {METRIC}}}"],
+        [JOB, f"whole {{jobId: second, {SOURCE}, {METRIC}}}, jobConfig: ${{whole}}"],
+        [f"base {{{SOURCE}, {METRIC}}}, jobConfig: ${{base}} {{jobId: {name}}}" for name in ("orders", "second")],
         [f"name: {name}\n{JOB.replace('jobId: orders', 'jobId: ${name}')}" for name in ("orders", "second")],
         [f"jobConfig {{jobId: {name}, {METRIC}, {CHECKS}}}" for name in ("orders", "second")] + [f"jobConfig.{SOURCE}"],
     ],
@@ -106,6 +108,12 @@ def test_two_whole_jobs_are_refused(project, texts):
         [JOB, f"jobConfig {{jobId: second, {SOURCE}, {CHECKS}}}"],
         [JOB, f"jobConfig {{jobId: second, {METRIC}, {CHECKS}}}"],
         [JOB, f"jobConfig {{jobId: second, {SOURCE}, metrics.regular.rowCount += {{id: more, source: orders}}}}"],
+        [JOB, "jobConfig: ${jobConfig} {jobId: second}"],
+        [
+            JOB,
+            f"jobConfig {{jobId: second, {SOURCE}}}\n"
+            "jobConfig.metrics.regular.rowCount: ${jobConfig.metrics.regular.rowCount} [{id: more, source: orders}]",
+        ],
         ["jobConfig.jobId: unnamed", SECOND],
         [SECOND, SECOND],
     ],
@@ -132,6 +140,11 @@ def with_filter(condition):
         (
             BASE + "jobConfig.virtualSources: [{id: v, kind: filter, parentSources: [orders], expr: [\"'${given}'\"]}]",
             'write "\'"${given}"\'"',
+        ),
+        (
+            BASE + "jobConfig.metrics.regular.stringInDomain: [{id: d, source: orders, columns: [a], params.domain: "
+            '["${given}"]}]',
+            "write ${given}",
         ),
         (
             BASE + 'jobConfig.targets.results.file: {resultTypes: [checks], save: {kind: parquet, path: "${given}"}}',
@@ -204,6 +217,11 @@ def test_any_other_missing_include_gives_a_warning(project, caplog):
 
 def test_checks_outside_the_job_are_refused(project):
     assert fault(project, BASE + CHECKS) == "a.conf: 'checks' stands outside jobConfig, which drops a; move it inside"
+
+
+def test_a_shared_file_may_hold_connections_that_this_job_does_not_use(project, caplog):
+    assert loaded(project, "connections.sqlite: [{id: db, url: a.db}]", JOB).id == "orders"
+    assert caplog.messages == ["a.conf: 'connections' stands outside jobConfig, so it is ignored"]
 
 
 DATED = '"day = \'"${referenceDate}"\'"'

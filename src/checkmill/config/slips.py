@@ -10,7 +10,7 @@ from typing import Any
 
 from checkmill.config.documents import Document, File
 from checkmill.config.resolving import UNSET, Resolver, overlap
-from checkmill.config.statements import Concatenation, Keys, Statement
+from checkmill.config.statements import Concatenation, Keys, Statement, Substitution
 from checkmill.config.tree import KeyPath, lookup, show_path
 from checkmill.errors import ConfigError
 from checkmill.secrets import SECRET_NAME
@@ -19,7 +19,7 @@ from checkmill.wording import did_you_mean, listing, printable
 _log = logging.getLogger(__name__)
 
 _VARIABLE = re.compile(r"\$\{\??\s*([^{}\s]{1,200})\s*\}")
-_CONDITIONS = ("filter", "expr", "where", "query", "groupBy", "windowBy", "values", "compareValue")
+_CONDITIONS = ("filter", "expr", "where", "query", "groupBy", "windowBy", "values", "compareValue", "domain")
 _PLACES = (
     *("path", "url", "warehouse", "database", "schema", "table", "topic", "topics", "options"),
     *("startingOffsets", "endingOffsets", "templateFile", "checkpointDir", "tempDirectory"),
@@ -30,6 +30,8 @@ _PARTS = {
     **dict.fromkeys(("metrics", "loadChecks"), "measures"),
     "checks": "checks",
 }
+_ONLY_NAMED = ("connections", "schemas", "sources", "virtualSources", "streams", "virtualStreams")
+"""Nothing is lost in silence with their entries: whatever needs one names it, and fails without it."""
 
 
 def slips_of_settings(document: Document, tree: Any, sections: Collection[str]) -> list[str]:
@@ -106,13 +108,14 @@ def _lists(tree: Any, path: Keys) -> Iterator[tuple[Keys, list[str]]]:
 
 def _second_jobs(document: Document) -> Iterator[str]:
     """A file that could run alone, or that has all the parts of the one before, is no patch."""
-    path = (document.root, "jobId")
-    named = [file for file in document.files if any(each.path == path for each in file.statements)]
+    resolver = document.resolver()
+    keys = {file.end: set(_keys_set(file, document.root, resolver)) for file in document.files if file.statements}
+    parts_of = {end: {_PARTS[key] for key in own if key in _PARTS} for end, own in keys.items()}
+    named = [file for file in document.files if file.statements and "jobId" in keys[file.end]]
     for first, second in pairwise(named):
-        parts, earlier = _parts(second, document.root), _parts(first, document.root)
+        parts, earlier = parts_of[second.end], parts_of[first.end]
         is_whole = {"sources", "measures"} <= parts or ("measures" in earlier and earlier <= parts)
-        before = [each for each in document.files if each.end < second.end]
-        if is_whole and any("measures" in _parts(each, document.root) for each in before):
+        if is_whole and any("measures" in own for end, own in parts_of.items() if end < second.end):
             ids = [_id_given_by(file, document) for file in (first, second)]
             if ids[0] != ids[1] and all(isinstance(each, str) and UNSET not in each for each in ids):
                 yield (
@@ -121,10 +124,24 @@ def _second_jobs(document: Document) -> Iterator[str]:
                 )
 
 
-def _parts(file: File, root: str) -> set[str]:
-    """Those that it sets, and does not only add to."""
-    paths = (each.path for each in file.statements if each.action != "append" and each.value is not None)
-    return {_PARTS[path[1]] for path in paths if path[0] == root and path[1:] and path[1] in _PARTS}
+def _keys_set(file: File, root: str, resolver: Resolver) -> Iterator[str]:
+    """Those under the root that it sets, and does not only add to."""
+    for each in file.statements:
+        if each.path[0] != root or each.value is None or _adds(each):
+            continue
+        yield from each.path[1:2]
+        with suppress(ConfigError):  # what is replaced need not make sense
+            if each.path == (root,) and isinstance(whole := resolver.value_of(each), dict):
+                yield from whole
+
+
+def _adds(statement: Statement) -> bool:
+    """By `+=`, or by naming the value that its key had."""
+    parts = statement.value.parts if isinstance(statement.value, Concatenation) else [statement.value]
+    named = (each for each in parts if isinstance(each, Substitution))
+    return statement.action == "append" or any(
+        statement.path in (each.path, (*each.included_at, *each.path)) for each in named
+    )
 
 
 def _id_given_by(file: File, document: Document) -> Any:
@@ -140,7 +157,8 @@ def _strays(document: Document, sections: Collection[str]) -> Iterator[str]:
         is_misspelt_root = key not in ("appConfig", "jobConfig") and did_you_mean(key, [document.root])
         if key not in used and (key in sections or is_misspelt_root):
             stray = f"{document.file_of((key,))}: '{key}' stands outside {document.root}"
-            if ids := [each for _, ids in _lists(document.resolver().value((key,)), ()) for each in ids]:
+            ids = [each for _, ids in _lists(document.resolver().value((key,)), ()) for each in ids]
+            if ids and key not in _ONLY_NAMED:
                 yield f"{stray}, which drops {listing(ids)}; move it inside"
             else:
                 _log.warning("%s, so it is ignored", stray)
