@@ -1,5 +1,7 @@
 """Timestamps that differ only in nanoseconds are never taken for equal."""
 
+import json
+
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -70,6 +72,30 @@ def test_metrics_that_compare_them_are_refused_and_no_others(kind, engine_settin
     else:
         {"parquet": parquet, "orc": orc}[kind].write_table(TABLE, tmp_path / "a")
         found = outcomes(cases, engine_settings, sources=files(kind, tmp_path / "a"), virtualSources=virtual)
+    assert found == expected(cases)
+
+
+@pytest.mark.parametrize("kind", ["delimited", "json"])
+def test_text_that_a_schema_declares_as_timestamps(kind, engine_settings, tmp_path):
+    """The twins lie in two partitions, and are spelt in two zones."""
+    rows = {
+        "p=1": [["2025-12-31 23:59:59.999999001", "2025-12-31 23:59:59.999999999", "2025-12-31 23:59:59.999999"]],
+        "p=2": [
+            ["2026-01-01T00:59:59.9999999+01:00", "2025-12-31T23:59:59.999999999Z", "2025-12-31 23:59:59.999999000"],
+            [None, "9999-12-31 00:00:00.000000001", "2025-12-31"],
+        ],
+    }
+    names = ["twins", "apart", "whole"]
+    for folder, own in rows.items():
+        (tmp_path / folder).mkdir()
+        lines = [json.dumps(dict(zip(names, row, strict=True))) for row in own]
+        lines = lines if kind == "json" else [",".join(cell or "" for cell in row) for row in own]
+        (tmp_path / folder / "a").write_text("\n".join(lines))
+    schema = {"id": "t", "kind": "delimited", "schema": [{"name": name, "type": "timestamp"} for name in names]}
+    sources = {"file": [{"id": "s", "kind": kind, "path": str(tmp_path), "schema": "t"}]}
+    more = () if engine_settings["engine"]["name"] == "spark" else ("equal", "groups", "whole", "days", "nulls")
+    cases = {name: CASES[name] for name in ("distinct", "apart", *more)}
+    found = outcomes(cases, engine_settings, sources=sources, schemas=[schema], virtualSources=VIRTUAL)
     assert found == expected(cases)
 
 

@@ -88,7 +88,7 @@ def refuse_twins(engine: Engine, compared: Set[Stored]) -> None:
         names = listing(sorted({f"'{each.column.name}'" for each in exact}))
         raise DataError(
             f"timestamps in {names} differ only in nanoseconds, and would be taken for equal, since engines hold "
-            "microseconds; supply them as text or as numbers, for a table with the option customSchema"
+            "microseconds; supply them as text or as numbers, in a schema or, for a table, with customSchema"
         )
 
 
@@ -99,4 +99,15 @@ def with_digits(moment: Expr, digits: Expr, rows: Expr) -> Expr:
 
 def digits_in(text: Expr) -> Expr:
     """Of a timestamp's text."""
-    return cast(call("rpad", call("regexp_extract", text, "[.][0-9]{6}([0-9]+)", 1), 3, "0"), ColumnType("integer"))
+    return cast(call("rpad", call("regexp_extract", text, "[.,][0-9]{6}([0-9]+)", 1), 3, "0"), ColumnType("integer"))
+
+
+def digits_cut(moment: Expr, text: Expr) -> Expr:
+    """Off the text that a timestamp was read from. Most such text is too short to be worth a regex."""
+    cut = "case when $moment is null then null when length($text) < $least then 0 else $digits end"
+    return sql(cut, moment=moment, text=text, least=len("25-1-1 0:00:00.0000001"), digits=digits_in(text))
+
+
+def digits_name(name: str) -> str:
+    """For a column that a reader keeps beside one with timestamps."""
+    return f"{name} #digits"

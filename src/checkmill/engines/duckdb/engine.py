@@ -9,6 +9,7 @@ from sqlglot import exp
 from checkmill.deadline import within_deadline
 from checkmill.engines.duckdb.columns import native_type
 from checkmill.engines.duckdb.files.reader import FileReader
+from checkmill.engines.duckdb.files.scans import stacked
 from checkmill.engines.duckdb.nanoseconds import in_microseconds
 from checkmill.engines.duckdb.primitives import DuckDBPrimitives
 from checkmill.engines.duckdb.readers import open_frame, open_reader
@@ -78,8 +79,9 @@ class DuckDBEngine:
             return
         wanted = {*wanted, *(view.loaded or ())}
         kept = [each for each in relation.columns if each.sql_name in wanted]
+        view.workspace.nanoseconds.clear()
         rows, exact = in_microseconds(self._session, view.reader.read(kept), kept)
-        view.nanoseconds = exact | view.workspace.nanoseconds
+        view.nanoseconds = exact | {name: stacked(each) for name, each in view.workspace.nanoseconds.items()}
         if view.is_persisted:
             rows = view.workspace.store(select([column(each.sql_name) for each in kept] or [literal(1)], rows))
         outputs = [column(each.sql_name) if each.sql_name in wanted else _unread(each) for each in relation.columns]

@@ -41,7 +41,7 @@ class _TableReader:
             rows = spool(self._workspace, [*wanted, *map(text_column, fine)], schema_of(fields), batches)
         for each in fine:
             digits = digits_in(column(text_column(each).sql_name))
-            self._workspace.nanoseconds[each.sql_name] = with_digits(column(each.sql_name), digits, rows)
+            self._workspace.nanoseconds[each.sql_name] = [with_digits(column(each.sql_name), digits, rows)]
         return rows
 
 

@@ -40,8 +40,8 @@ class Workspace:
         self.session, self.primitives = session, primitives
         self.source_id, self.case_sensitive = source_id, case_sensitive
         self._key, self._numbers = uuid4().hex, count()
-        self.nanoseconds: dict[str, Expr] = {}
-        """By SQL name, what `Engine.nanoseconds` gives for the columns that their reader has cut itself."""
+        self.nanoseconds: dict[str, list[Expr]] = {}
+        """By SQL name, the parts of `Engine.nanoseconds` for the columns that their reader has cut itself."""
         self.watches: list[Watch] = []
         self._tables: list[exp.Table] = []
         self._registered: list[str] = []

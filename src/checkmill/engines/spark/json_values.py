@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
+from checkmill.engines.nanoseconds import digits_cut
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.scan import Scan
 from checkmill.engines.spark.columns import schema_text
@@ -32,6 +33,8 @@ class Read:
     value: Expr
     is_misfit: Expr
     """Never null."""
+    digits: Expr | None = None
+    """Those that were cut off a timestamp."""
 
 
 def with_numbers_as_strings(text: Expr) -> Expr:
@@ -68,11 +71,11 @@ class DeclaredReader:
     def __init__(self, options: ReadOptions, primitives: Primitives) -> None:
         self._options, self._primitives = options, primitives
 
-    def record(self, text: Expr, columns: Sequence[Column], scan: Scan) -> tuple[list[Expr], Expr]:
+    def record(self, text: Expr, columns: Sequence[Column], scan: Scan) -> tuple[list[Read], Expr]:
         """The value of each column, and whether the text is no record or one of its values does not fit."""
         parsed = scan.share(parsed_as(with_numbers_as_strings(text), [as_texts(each) for each in columns]))
         fields = [self._read(field_of(parsed, each.name), each.type, scan, 0) for each in columns]
-        return [each.value for each in fields], any_of([is_broken(parsed, text), *(each.is_misfit for each in fields)])
+        return fields, any_of([is_broken(parsed, text), *(each.is_misfit for each in fields)])
 
     def _read(self, raw: Expr, to: ColumnType, scan: Scan, depth: int) -> Read:
         if to.kind == "struct":
@@ -93,7 +96,8 @@ class DeclaredReader:
         if to == STRING:
             return Read(_text(scan.share(raw)), exp.false())
         value = scan.share(self._scalar(scan.share(raw), to, scan))
-        return Read(value, sql("$value is null and $raw is not null", value=value, raw=raw))
+        digits = digits_cut(value, raw) if to.kind == "timestamp" else None
+        return Read(value, sql("$value is null and $raw is not null", value=value, raw=raw), digits)
 
     def _scalar(self, raw: Expr, to: ColumnType, scan: Scan) -> Expr:
         text = scan.share(call("replace", raw, _MARK, ""))

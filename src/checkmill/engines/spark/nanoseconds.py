@@ -1,6 +1,9 @@
 """Spark's timestamps hold microseconds. These give what `Engine.nanoseconds` does, from what else Spark can read."""
 
-from checkmill.engines.nanoseconds import DIGITS, MOMENT, digits_in
+from collections.abc import Sequence
+from functools import reduce
+
+from checkmill.engines.nanoseconds import DIGITS, MOMENT, digits_in, digits_name
 from checkmill.engines.spark.dialect import spark_sql
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import project
@@ -9,6 +12,14 @@ from checkmill.syntax.sql import Expr, call, column, named
 
 def from_text(frame: Frame, name: str) -> Frame:
     return project(frame, [named(call("timestamp", column(name)), MOMENT), named(digits_in(column(name)), DIGITS)])
+
+
+def from_digits(parts: Sequence[tuple[Frame, str]]) -> Frame | None:
+    """Each is a frame and the name of its column, beside which it has the digits."""
+    frames = [
+        project(frame, [named(column(name), MOMENT), named(column(digits_name(name)), DIGITS)]) for frame, name in parts
+    ]
+    return reduce(lambda first, second: first.union(second), frames) if frames else None
 
 
 def from_number(frame: Frame, name: str, moment: Expr) -> Frame:

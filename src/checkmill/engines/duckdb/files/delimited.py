@@ -12,6 +12,7 @@ from checkmill.engines.duckdb.files.formats import Labels
 from checkmill.engines.duckdb.files.misfits import MISFITS, Loaded, settle_misfits
 from checkmill.engines.duckdb.files.scans import FILE, conformed, path_list, stacked
 from checkmill.engines.duckdb.workspace import Workspace
+from checkmill.engines.nanoseconds import digits_cut, digits_name, with_digits
 from checkmill.engines.scan import Scan
 from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import ReadOptions, TextSource
@@ -56,6 +57,10 @@ class TextFormat:
                 outputs = [*conformed(self._matching, shape, wanted), *labels(files, loaded.file_number)]
                 queries.append(select(outputs or [literal(1)], loaded.table))
                 everything.append(loaded)
+                for each in wanted:
+                    if each.type.kind == "timestamp" and (own := self._matching.own(shape, each)):
+                        exact = with_digits(column(own.sql_name), column(digits_name(own.sql_name)), loaded.table)
+                        self._workspace.nanoseconds.setdefault(each.sql_name, []).append(exact)
         for notice in Rows.account([rows for loaded in everything for rows in loaded.passes]):
             self._workspace.notify(notice)
         settle_misfits(self._workspace, everything, self._options)
@@ -118,6 +123,8 @@ class _Loader:
             value = convert.declared(text, each.type) if self.has_schema else convert.undeclared(text)
             if position in self.kept:
                 outputs.append(named(value, field_name(position)))
+                if each.type.kind == "timestamp":
+                    outputs.append(named(digits_cut(value, text), digits_name(field_name(position))))
             if each.type != STRING:
                 failures[position] = scan.share(sql("$value is null and $text is not null", value=value, text=text))
         positions = [only_if(failed, literal(position)) for position, failed in failures.items()]

@@ -13,6 +13,7 @@ from checkmill.engines.duckdb.json_values import texts
 from checkmill.engines.duckdb.json_values.inference import JSON, infer, survey
 from checkmill.engines.duckdb.json_values.typed import Misfit, TypedReader, first_of
 from checkmill.engines.duckdb.workspace import Workspace
+from checkmill.engines.nanoseconds import digits_name, with_digits
 from checkmill.engines.scan import Scan
 from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import DROPMALFORMED, FAILFAST
@@ -62,13 +63,19 @@ class JsonFormat:
         slots = [each for each in root.inner if each.column in wanted or not each.is_inferred]
         text = scan.share(only_if(missing(bad), texts.with_all_digits(JSON, replace(root, inner=tuple(slots)))))
         fields = reader.fields(text, slots, scan)
-        values = {slot.column: each.value for slot, each in zip(slots, fields, strict=True)}
+        values = {slot.column: each for slot, each in zip(slots, fields, strict=True)}
         fault = first_of([bad, *(each.misfit for each in fields)]) or bad
         # The stored columns are named by position, so that no key can clash with them or hide `rowid`.
-        outputs = [named(values[each], f"c{place}") for place, each in enumerate(wanted)]
+        by_name = {f"c{place}": each for place, each in enumerate(wanted)}
+        digits = {name: cut for name, each in by_name.items() if (cut := values[each].digits)}
+        outputs = [named(values[each].value, name) for name, each in by_name.items()]
+        outputs += [named(cut, digits_name(name)) for name, cut in digits.items()]
         stored = self._workspace.store(scan.select([*outputs, named(fault, _FAULT)]))
         self._settle(stored, opened, reader.misfits)
-        outputs = [named(column(f"c{place}"), each.sql_name) for place, each in enumerate(wanted)]
+        for name in digits:
+            exact = with_digits(column(name), column(digits_name(name)), stored)
+            self._workspace.nanoseconds.setdefault(by_name[name].sql_name, []).append(exact)
+        outputs = [named(column(name), each.sql_name) for name, each in by_name.items()]
         return select(outputs or [literal(1)], stored)
 
     def _open(self, file: DataFile) -> JsonFile:

@@ -87,7 +87,7 @@ class ParquetFormat:
                 queries[-1], found = in_microseconds(self._session, queries[-1], wanted)
                 for name, query in (found | self._int96_nanoseconds(shape, wanted)).items():
                     exact.setdefault(name, []).append(query)
-        self._workspace.nanoseconds = {name: stacked(each) for name, each in exact.items()}
+        self._workspace.nanoseconds = exact
         return stacked(queries)
 
     def explain(self, failure: DataError) -> DataError | None:

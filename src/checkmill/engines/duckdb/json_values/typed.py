@@ -11,6 +11,7 @@ from checkmill.engines.cells import only_if
 from checkmill.engines.duckdb.columns import native_type
 from checkmill.engines.duckdb.files.conversions import Converter
 from checkmill.engines.duckdb.json_values.texts import each_of, is_object, pointer
+from checkmill.engines.nanoseconds import digits_cut
 from checkmill.engines.protocol import Primitives
 from checkmill.engines.scan import Scan
 from checkmill.sources.delimited.entry import ReadOptions
@@ -28,6 +29,8 @@ class Typed:
     value: Expr
     misfit: Expr | None = None
     """Null, or a place in `TypedReader.misfits`. None if every value fits."""
+    digits: Expr | None = None
+    """Those that were cut off a timestamp."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,9 @@ class TypedReader:
         value = scan.share(value)
         self.misfits.append(Misfit(path, slot.type))
         failed = sql("$value is null and $raw is not null", value=value, raw=raw)
-        return Typed(value, first_of([only_if(failed, literal(len(self.misfits) - 1)), inner]))
+        misfit = first_of([only_if(failed, literal(len(self.misfits) - 1)), inner])
+        digits = digits_cut(value, sql("cast($raw as text)", raw=raw)) if kind == "timestamp" else None
+        return Typed(value, misfit, digits)
 
     def _items(self, raw: Expr, slot: Slot, path: JsonPath, scan: Scan) -> Typed:
         if _is_native(slot):

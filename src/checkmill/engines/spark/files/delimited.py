@@ -6,6 +6,7 @@ from contextlib import closing
 from functools import reduce
 from itertools import islice
 
+from checkmill.engines.nanoseconds import digits_cut, digits_name
 from checkmill.engines.scan import Scan
 from checkmill.engines.spark.columns import as_type
 from checkmill.engines.spark.dialect import spark_sql
@@ -16,6 +17,7 @@ from checkmill.engines.spark.files.heads import Head, check_local_records, check
 from checkmill.engines.spark.files.lines import is_wide, joined_lines, separate_lines
 from checkmill.engines.spark.files.listing import FOLDERS, Files
 from checkmill.engines.spark.files.syntax import Grammar
+from checkmill.engines.spark.nanoseconds import from_digits
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import project
 from checkmill.sources.delimited.entry import DROPMALFORMED, PERMISSIVE, DelimitedSource, TextSource
@@ -44,10 +46,12 @@ class TextFormat:
         )
         self._matching = Matching(self._shapes, schema, self._workspace.case_sensitive, notify)
         self.columns = self._matching.columns
+        self._timestamps: dict[Column, list[tuple[Frame, str]]] = {}
         self._tell(about_idle_formats(self.columns, self._options))
 
     def read(self, wanted: Mapping[str, Column]) -> Frame:
         passes, frames = [], []
+        self._timestamps = {each: [] for each in wanted.values() if each.type.kind == "timestamp"}
         skipped = [_TITLE, _COMMENT, _BLANK, *([_MALFORMED, _MISFIT] if self._options.mode == DROPMALFORMED else [])]
         for shape in self._shapes:
             own = {name: self._matching.own(shape, each) for name, each in wanted.items()}
@@ -63,13 +67,19 @@ class TextFormat:
                 parsed = passes[-1].parsed
                 parsed.require_decoded(encoding)
                 outputs = [column(FOLDERS), *(named(value, name) for name, value in values.items())]
-                frames.append(project(parsed.without(skipped), outputs))
+                frames.append(project(rows := parsed.without(skipped), outputs))
+                for each, parts in self._timestamps.items():
+                    if stored := self._matching.own(shape, each):
+                        parts.append((rows, stored.sql_name))
                 if parsed.count(_BLANK) and shape.layouts[0].has_blank_nulls:
                     frames.append(project(parsed.above_last(_BLANK, [_TITLE, _COMMENT, _BLANK]), outputs))
         self._tell(Rows.account(passes))
         dropped = sum(each.parsed.count(_MISFIT) for each in passes)
         self._tell(about_misfits(_misfits(passes), self._options, lambda: dropped))
         return reduce(lambda first, second: first.union(second), frames)
+
+    def nanoseconds(self, of: Column) -> Frame | None:
+        return from_digits(self._timestamps.get(of, ()))
 
     def _best_pass(self, shape: TextShape, layouts: Sequence[Layout], kept: Sequence[int]) -> "_Pass":
         """With quotes read in the way that suits the files best."""
@@ -123,6 +133,8 @@ class TextFormat:
             field = convert.text(call("get", fields, position))
             value = convert.declared(field, each.type) if self._has_schema else convert.undeclared(field)
             outputs += [named(value, each.sql_name)] if position in kept else []
+            if position in kept and each.type.kind == "timestamp":
+                outputs.append(named(digits_cut(value, field), digits_name(each.sql_name)))
             if each.type != STRING:
                 lost = spark_sql("$row and $value is null and $field is not null", row=is_row, value=value, field=field)
                 misfits[position] = scan.share(lost)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
+from checkmill.engines.nanoseconds import digits_name
 from checkmill.engines.scan import Scan
 from checkmill.engines.spark.columns import column_type
 from checkmill.engines.spark.dialect import spark_sql
@@ -16,12 +17,14 @@ from checkmill.engines.spark.files.nesting import check_nesting
 from checkmill.engines.spark.json_values import (
     BROKEN,
     DeclaredReader,
+    Read,
     field_of,
     is_broken,
     parsed_as,
     with_numbers_as_strings,
     with_numbers_restored,
 )
+from checkmill.engines.spark.nanoseconds import from_digits
 from checkmill.engines.spark.session import Frame
 from checkmill.engines.spark.workspace import project
 from checkmill.errors import DataError
@@ -79,6 +82,7 @@ class JsonFormat:
             alike.setdefault(self._layout(head), []).append(head.file)
         self._groups = {layout: files.only(members) for layout, members in alike.items()}
         self.columns = schema.columns if schema else self._inferred()
+        self._timestamps: dict[Column, list[tuple[Frame, str]]] = {}
 
     def read(self, wanted: Mapping[str, Column]) -> Frame:
         records = {layout: self._records(files, *layout) for layout, files in self._groups.items()}
@@ -88,14 +92,19 @@ class JsonFormat:
             if self._is_declared
             else {each: [each.name] for each in wanted.values()}
         )
-        frames, mode = [], self._options.mode
+        frames, mode, self._timestamps = [], self._options.mode, {}
         for (encoding, is_whole), files in self._groups.items():
             parsed = self._parse(files, records[encoding, is_whole], is_whole, keys, wanted)
             parsed.require_decoded(encoding)
             self._settle(parsed, is_whole)
             rows = parsed.without([_BLANK, *(_FAULTS if mode == DROPMALFORMED else ())])
             frames.append(project(rows, [column(name) for name in (FOLDERS, *wanted)]))
+            for name in (name for name in wanted if digits_name(name) in rows.columns):
+                self._timestamps.setdefault(wanted[name], []).append((rows, name))
         return reduce(lambda first, second: first.union(second), frames)
+
+    def nanoseconds(self, of: Column) -> Frame | None:
+        return from_digits(self._timestamps.get(of, ()))
 
     def _layout(self, head: Head) -> tuple[str, bool]:
         """The encoding, and whether the file is one document rather than a record on each line."""
@@ -168,7 +177,7 @@ class JsonFormat:
         is_blank = scan.share(spark_sql(r"coalesce(not text rlike '\\S', id is null)"))
         is_sound = scan.share(spark_sql(_IS_SOUND, keys=found, text=strict))
         # Spark matches keys by their exact case, and a struct cannot hold two spellings, so each has its own parse.
-        values: dict[Column, list[Expr]] = {each: [] for each in keys}
+        values: dict[Column, list[Read]] = {each: [] for each in keys}
         misfits = []
         for turn in range(max(map(len, keys.values()), default=0)):
             own = {each: names[turn] for each, names in keys.items() if names[turn:]}
@@ -183,16 +192,19 @@ class JsonFormat:
             _NOT_A_RECORD: spark_sql("not $blank and not $sound", blank=is_blank, sound=is_sound),
             _MISFIT: any_of(misfits),
         }
-        return parse(
-            files, scan, [named(call("coalesce", *values[each]), name) for name, each in wanted.items()], faults
-        )
+        outputs = []
+        for name, each in wanted.items():
+            outputs.append(named(call("coalesce", *(one.value for one in values[each])), name))
+            if digits := [one.digits for one in values[each] if one.digits]:
+                outputs.append(named(call("coalesce", *digits), digits_name(name)))
+        return parse(files, scan, outputs, faults)
 
-    def _values(self, text: Expr, columns: Sequence[Column], scan: Scan) -> tuple[list[Expr], Expr]:
+    def _values(self, text: Expr, columns: Sequence[Column], scan: Scan) -> tuple[list[Read], Expr]:
         """And whether one of them does not fit."""
         if self._is_declared:
             return DeclaredReader(self._options, self._workspace.primitives).record(text, columns, scan)
         parsed = scan.share(parsed_as(text, columns))
-        return [field_of(parsed, each.name) for each in columns], is_broken(parsed, text)
+        return [Read(field_of(parsed, each.name), literal(False)) for each in columns], is_broken(parsed, text)
 
     def _settle(self, parsed: Parsed, is_whole: bool) -> None:
         if parsed.count(_NOT_A_DOCUMENT):

@@ -35,6 +35,9 @@ class Format(Protocol):
     def read(self, wanted: Mapping[str, Column]) -> Frame:
         """These of its columns under these names, and `FOLDERS`."""
 
+    def nanoseconds(self, of: Column) -> Frame | None:
+        """See `Engine.nanoseconds`. The column has been read."""
+
 
 def open_files(workspace: Workspace, source: FileSource, context: SourceContext) -> Reader:
     schema = _listed(workspace, context.schemas[source.schema_id]) if source.schema_id else None
@@ -70,7 +73,7 @@ def open_files(workspace: Workspace, source: FileSource, context: SourceContext)
 
     def nanoseconds(of: Column) -> Frame | None:
         is_stored = any(origin_of[of] is each for each in stored.columns) and not files.is_empty
-        return stored.nanoseconds(origin_of[of]) if is_stored and isinstance(stored, ColumnarFormat) else None
+        return stored.nanoseconds(origin_of[of]) if is_stored else None
 
     return Reader(columns, workspace.outline(columns), read, files.is_partial, nanoseconds)
 
