@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
+from sqlglot import exp
+
 from checkmill.engines.lineage import Lineage, trace
 from checkmill.engines.nanoseconds import (
     Timestamps,
@@ -16,7 +18,7 @@ from checkmill.engines.nanoseconds import (
 from checkmill.engines.open_decimals import with_inherited_text
 from checkmill.engines.protocol import Engine
 from checkmill.engines.relation import Located, Relation
-from checkmill.engines.statements import statement_of
+from checkmill.engines.statements import extras_of, statement_of
 from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError
 from checkmill.sources.entries import ALL_ROWS, Source, SourceContext
@@ -91,6 +93,18 @@ class Catalog:
         while isinstance(source := self._sources[source_id], FilterSource) and source_id in self._lineages:
             source_id, conditions = source.parent_sources[0], (*source.expr, *conditions)
         return source_id, conditions
+
+    def plain_query(self, source_id: str) -> tuple[str, exp.Select] | None:
+        """The parent and the query of a virtual source that only selects from, or groups, all rows of one."""
+        source, parents = self._sources[source_id], self._parents(source_id)
+        if not isinstance(source, VirtualSource) or source_id not in self._lineages or len(parents) > 1:
+            return None
+        query = statement_of(source, [self[parents[0]].relation]).tree
+        if not isinstance(query, exp.Select) or extras_of(query, "expressions from_ group order"):
+            return None
+        table = query.args["from_"].this if query.args.get("from_") else None
+        is_whole = isinstance(table, exp.Table) and not extras_of(table, "this alias") and not table.alias_column_names
+        return (parents[0], query) if is_whole else None
 
     def require(self, source_id: str, columns: Set[str]) -> None:
         """Note the SQL names of columns that will be read. All are noted before any source is loaded."""

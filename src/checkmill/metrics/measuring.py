@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.protocol import Engine
 from checkmill.errors import DataError
+from checkmill.metrics.conversions import conversions_behind, lost_cells, with_lost
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
-from checkmill.metrics.filters import UndecidedRows, text_reads
+from checkmill.metrics.filters import TextRead, UndecidedRows, text_reads
 from checkmill.metrics.findings import Blame
+from checkmill.metrics.planner import Planner
 from checkmill.metrics.regular import Measured, SourceMetrics
-from checkmill.results import ErrorRow, Finding, MetricResult
+from checkmill.results import ErrorRow, Finding, MetricResult, Unreadable
 from checkmill.wording import counted
 
 
@@ -23,6 +25,7 @@ class RegularMetrics:
         self._places = {entry.id: place for place, entry in enumerate(entries)}
         self._measured = Measured()
         self._plans: dict[str, SourceMetrics] = {}
+        self._lost: dict[tuple[str, TextRead], Unreadable | None] = {}
         by_source: dict[str, list[RegularMetric]] = {}
         for entry in entries:
             by_source.setdefault(entry.source, []).append(entry)
@@ -57,6 +60,7 @@ class RegularMetrics:
                 progress(f"Computing {counted(len(plan), 'metric')} on {source_id} ({step})")
                 plan.compute(error_limit)
                 self._count_undecided_rows(source_id)  # at once, or a later source could use up engine.timeout
+                self._count_lost_cells(source_id)
         return sorted(self._measured.records, key=lambda record: self._places[record.metric_id])
 
     def error_rows(self, limit: int) -> list[ErrorRow]:
@@ -87,6 +91,33 @@ class RegularMetrics:
                 measured.records = list(undecided.answer(measured.records))
             except DataError as error:
                 self._break(undecided.metric_ids, error)
+
+    def _count_lost_cells(self, source_id: str) -> None:
+        """Not for a metric with a filter, which may leave out the very rows that had them."""
+        if not self._catalog.plain_query(source_id):
+            return
+        planner = Planner(self._catalog[source_id].relation, (), (), self._engine.primitives, self._run)
+        own = {each.metric_id for each in self._measured.records if each.computed and each.source_id == (source_id,)}
+        for entry in (each for each in self._entries.values() if each.id in own and not each.filter):
+            measure = entry.params.measure(planner.inputs(entry))
+            if not measure.reads or measure.reads.is_the_question:
+                continue
+            behind = (each for name in entry.columns for each in conversions_behind(self._catalog, source_id, name))
+            try:
+                lost = [(each, cells) for each in behind if (cells := self._lost_cells(each.source_id, each.read))]
+            except DataError as error:
+                self._break([entry.id], error)
+                continue
+            if lost:
+                self._measured.records = [
+                    with_lost(each, measure, lost) if each.metric_id == entry.id else each
+                    for each in self._measured.records
+                ]
+
+    def _lost_cells(self, source_id: str, read: TextRead) -> Unreadable | None:
+        if (source_id, read) not in self._lost:
+            self._lost[source_id, read] = lost_cells(self._engine, self._catalog[source_id].relation, read, self._run)
+        return self._lost[source_id, read]
 
     def _break(self, metric_ids: Collection[str], error: DataError) -> None:
         self._measured.records = [each for each in self._measured.records if each.metric_id not in metric_ids]

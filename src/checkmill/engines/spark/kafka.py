@@ -115,8 +115,8 @@ def _decoded(
         raise DataError("reading XML messages takes Spark 4")
     scan, text = Scan(workspace.name(messages), messages.columns), cast(content, STRING)
     if kind == "json":
-        fields, is_lost = DeclaredReader(ReadOptions(), workspace.primitives).record(text, columns, scan)
-        values = [each.value for each in fields]
+        read, is_lost = DeclaredReader(ReadOptions(), workspace.primitives).record(text, columns, scan)
+        values = [each.value for each in read]
     else:
         record = scan.share(parsed_as(text, columns, kind))
         values, is_lost = [field_of(record, each.name) for each in columns], is_broken(record, text)
