@@ -57,7 +57,8 @@ class Seen:
 
     rows: int
     """Those that pass its filter."""
-    source_rows: int
+    source_rows: int | None = None
+    """None if it has some, and the filters spared it from reading all of them."""
     unreadable: tuple[Unreadable, ...] = ()
     at_most: float | None = None
     """For a count with unreadable cells: its result if they all met the condition."""

@@ -86,6 +86,18 @@ def test_a_formula_rests_on_all_that_it_names(enablers, status):
     assert (result.checks[0].status, result.metrics["percent"].result, result.complete) == (status, 0, True)
 
 
+def test_a_source_has_the_rows_of_the_partitions_that_are_not_read(engine_settings, tmp_path):
+    (tmp_path / "orders/state=paid").mkdir(parents=True)
+    (tmp_path / "orders/state=paid/part.csv").write_text("a\n1\n")
+    cases = {
+        "rejected": (metric("rowCount", "", filter="state = 'rejected'"), "== 0", "Success"),
+        "nulls": (metric("nullValues", filter="state = 'rejected'"), "== 0", "Error"),
+    }
+    source = {"id": "t", "kind": "delimited", "path": str(tmp_path / "orders"), "header": True}
+    messages = judged(engine_settings, {}, cases, sources={"file": [source]})
+    assert "its filter matches none of those in t" in messages["nulls"]
+
+
 def test_unreadable_cells_are_no_evidence(engine_settings):
     table = {
         "a": ["5", "7", "-$3.00", None, "NaN"],

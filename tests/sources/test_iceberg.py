@@ -184,6 +184,15 @@ def test_a_filter_skips_files_only_where_iceberg_means_the_same(lake, monkeypatc
     assert found == FILTERS
 
 
+def test_a_filtered_count_is_judged_if_the_files_that_it_skips_have_rows(lake, numbers):
+    job = job_of(lake[1], {"table": "t"}, section="iceberg")
+    job["metrics"]["regular"]["rowCount"][0]["filter"] = "n < 0"
+    job["checks"] = {"expression": [{"id": "none_negative", "formula": "{{ rows0 }} == 0"}]}
+    assert run_job(job).checks[0].status == "Success"
+    numbers.delete()
+    assert run_job(job).checks[0].status == "Error"
+
+
 def test_a_time_near_a_change_of_the_clocks_is_not_pushed_down(lake):
     from checkmill.sources.iceberg.filters import ice, row_filter
 

@@ -106,11 +106,10 @@ def lacking_records(result: CheckResult, cause: str) -> CheckResult:
 
 def _why_empty(entry: RegularMetric, seen: Seen) -> str | None:
     counts_rows = entry.params.name == "rowCount"
-    if not seen.source_rows:
+    if seen.source_rows == 0:
         return None if counts_rows and not entry.filter else f"the source {entry.source} has none"
-    return (
-        None if counts_rows or seen.rows else f"its filter matches none of the {seen.source_rows:,} in {entry.source}"
-    )
+    of_all = "those" if seen.source_rows is None else f"the {seen.source_rows:,}"
+    return None if counts_rows or seen.rows else f"its filter matches none of {of_all} in {entry.source}"
 
 
 def _unproven(result: CheckResult, why: str) -> CheckResult:

@@ -1,8 +1,8 @@
 """An opened source, and how names find its columns."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
@@ -52,6 +52,8 @@ class Relation:
     """They are in `rows` too."""
     watches: tuple[Watch, ...] = ()
     """On the files that its queries read where they lie."""
+    has_rows_unfiltered: Callable[[], bool] = field(default=lambda: True, compare=False)
+    """Asked of a partial one that is left with none, since the answer may take a query."""
 
     def hiding_texts(self) -> "Relation":
         """As users see it."""

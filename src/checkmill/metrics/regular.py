@@ -110,6 +110,14 @@ class SourceMetrics:
         }
         return RowsAtFault(self._engine, self._planner, self._source, counts, self._answers, self._measured.problems)
 
+    @cached_property
+    def _source_rows(self) -> int | None:
+        relation, read = self._source.relation, SOURCE_ROWS.of(self._answers)
+        try:
+            return None if relation.is_partial and (read or relation.has_rows_unfiltered()) else read
+        except DataError:  # in a partition that no metric needs
+            return 0
+
     def _is_quick_enough(self, metric: PlannedMetric) -> bool:
         try:
             refuse_slow_regex(self._engine, self._planner, metric)
@@ -162,7 +170,7 @@ class SourceMetrics:
         more = sum(each.of(answers) for each in metric.could_be_counted)
         return Seen(
             rows=metric.rows.of(answers),
-            source_rows=SOURCE_ROWS.of(answers),
+            source_rows=self._source_rows,
             unreadable=unreadable,
             at_most=result + more if measure.counted and unreadable else None,
             latest=measure.latest(result) if measure.latest and not metric.is_sensitive else None,

@@ -124,7 +124,10 @@ class SparkEngine:
         view = self._session.run(add)
         self._views[view.table.name] = view
         reader, watches = view.reader, tuple(workspace.watches)
-        return Relation(reader.columns, view.table, workspace.case_sensitive, reader.is_partial, watches=watches)
+        relation = Relation(reader.columns, view.table, workspace.case_sensitive, reader.is_partial, watches=watches)
+        if (unfiltered := reader.unfiltered) is None:
+            return relation
+        return replace(relation, has_rows_unfiltered=lambda: not self._session.run(unfiltered.isEmpty))
 
     def _watches(self, name: str) -> Sequence[Watch]:
         return self._views[name].workspace.watches if name in self._views else ()

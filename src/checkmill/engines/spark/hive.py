@@ -28,8 +28,8 @@ def open_hive(workspace: Workspace, source: HiveSource, context: SourceContext) 
     if source.partitions:
         whole = Relation(column_type(frame.schema).children, workspace.name(frame), workspace.case_sensitive)
         frame = frame.where(render(all_of([_selects(workspace, each, whole, keys) for each in source.partitions])))
-    rows, is_partial = narrowed(workspace, frame, context.filters, keys)
-    reader = workspace.reader(without_padding(rows), is_partial=is_partial)
+    rows, unfiltered = narrowed(workspace, frame, context.filters, keys)
+    reader = workspace.reader(without_padding(rows), unfiltered=unfiltered)
 
     def read(wanted: Sequence[Column]) -> Frame:
         if source.partitions and frame.isEmpty():

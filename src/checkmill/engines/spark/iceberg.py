@@ -25,8 +25,8 @@ def open_iceberg(workspace: Workspace, source: IcebergSource, context: SourceCon
     table = exp.Var(this=".".join(render(identifier(part)) for part in (catalog, *source.identifier)))
     with connector(session, "Iceberg"):
         frame = session.frame(snapshot_query(table, source.snapshot_option or _latest(session, table)))
-        rows, is_partial = narrowed(workspace, frame, context.filters, frame.columns)
-    return workspace.reader(rows, is_partial=is_partial)
+        rows, unfiltered = narrowed(workspace, frame, context.filters, frame.columns)
+    return workspace.reader(rows, unfiltered=unfiltered)
 
 
 def catalog_settings(connection: IcebergConnection, catalog: str) -> dict[str, str]:

@@ -24,10 +24,10 @@ _DEEPER = {TokenType.L_PAREN: 1, TokenType.L_BRACKET: 1, TokenType.CASE: 1}
 _DEEPER |= {TokenType.R_PAREN: -1, TokenType.R_BRACKET: -1, TokenType.END: -1}
 
 
-def narrowed(workspace: Workspace, frame: Frame, filters: Filters, keys: Sequence[str]) -> tuple[Frame, bool]:
-    """The frame with those parts of the filters that name one of the columns `keys`, and whether there are any."""
+def narrowed(workspace: Workspace, frame: Frame, filters: Filters, keys: Sequence[str]) -> tuple[Frame, Frame | None]:
+    """The frame with those parts of the filters that name one of the columns `keys`; if there are any, without too."""
     if not keys or () in filters:
-        return frame, False
+        return frame, None
     whole = Relation(column_type(frame.schema).children, workspace.name(frame), workspace.case_sensitive)
 
     def usable(conditions: Sequence[Condition]) -> Iterator[Expr]:
@@ -41,8 +41,8 @@ def narrowed(workspace: Workspace, frame: Frame, filters: Filters, keys: Sequenc
 
     alternatives = [list(usable(conditions)) for conditions in filters]
     if not all(alternatives):
-        return frame, False
-    return frame.where(render(any_of([all_of(each) for each in alternatives]))), True
+        return frame, None
+    return frame.where(render(any_of([all_of(each) for each in alternatives]))), frame
 
 
 def conjuncts(condition: Condition) -> list[Condition]:

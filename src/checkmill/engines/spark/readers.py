@@ -56,5 +56,5 @@ def _open_custom(workspace: Workspace, source: CustomSource, context: SourceCont
     defaults = _STRICT.get(source.format.lower(), {})
     options = {name: value for name, value in defaults.items() if name.lower() not in settled} | given
     frame = load(session, source.format, options, path, schema)
-    rows, is_partial = narrowed(workspace, frame, context.filters, frame.columns)
-    return workspace.reader(rows, is_partial=is_partial, is_volatile=source.format.lower() in ("jdbc", "kafka"))
+    rows, unfiltered = narrowed(workspace, frame, context.filters, frame.columns)
+    return workspace.reader(rows, unfiltered=unfiltered, is_volatile=source.format.lower() in ("jdbc", "kafka"))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -33,6 +33,8 @@ class Reader:
     is_partial: bool = False
     nanoseconds: Callable[[Column], Frame | None] = lambda _: None
     """See `Engine.nanoseconds`."""
+    unfiltered: Frame | None = None
+    """For a partial one that does not know whether its filters left anything out."""
 
 
 class Workspace:
@@ -75,13 +77,14 @@ class Workspace:
         frame.count()
         return frame
 
-    def reader(self, frame: Frame, *, is_partial: bool = False, is_volatile: bool = False) -> Reader:
+    def reader(self, frame: Frame, *, unfiltered: Frame | None = None, is_volatile: bool = False) -> Reader:
         """For rows that Spark can query where they are."""
         columns, frame = describe(frame, self.case_sensitive)
+        reader = Reader(columns, frame, lambda wanted: frame, unfiltered is not None, unfiltered=unfiltered)
         if not is_volatile and not self._source.is_persisted:
-            return Reader(columns, frame, lambda wanted: frame, is_partial)
+            return reader
         hold = self.read_once if is_volatile else self.keep
-        return Reader(columns, frame, lambda wanted: hold(only(frame, wanted)), is_partial)
+        return replace(reader, read=lambda wanted: hold(only(frame, wanted)))
 
     def outline(self, columns: Sequence[Column]) -> Frame:
         return project(self.session.spark.range(1), [never_read(each) for each in columns])

@@ -38,7 +38,8 @@ class Scan:
             # PyIceberg reads a filter by today's columns.
             self._filter = row_filter(filters, self._schema, zone) if self._schema == table.schema() else AlwaysTrue()
             self._arrow_schema = self._schema.as_arrow()
-        self.is_partial = self._filter != AlwaysTrue()
+        summary = self._snapshot.summary if self._snapshot else {"total-records": "0"}
+        self.is_partial = self._filter != AlwaysTrue() and not (summary and summary["total-records"] == "0")
 
     def schema(self, names: Sequence[str] | None = None) -> pa.Schema:
         """Of these columns, or of all."""
