@@ -211,7 +211,7 @@ def _empty_result(setup: Setup) -> RunResult:
 
 def _plan(setup: Setup, catalog: Catalog) -> RegularMetrics:
     full_match = setup.settings.enablers.metric_engine_api == "rdd"
-    run = RunFacts(setup.reference_date, setup.execution_date, full_match)
+    run = RunFacts(setup.reference_date, setup.execution_date, full_match, setup.window)
     return RegularMetrics(catalog.engine, catalog, setup.job.regular_metrics, run)
 
 

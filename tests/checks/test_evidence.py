@@ -251,6 +251,23 @@ def test_freshness_leaves_out_the_future(engine_settings):
     assert [row.row_data for row in result.errors][:2] == [{"a": "9999-12-31"}, {"b": "9999-12-31"}]
 
 
+def test_freshness_takes_all_of_a_long_window(project, call):  # noqa: F811
+    (project.path / "in").mkdir()
+    project.write("in/1.csv", "at\n2026-01-06 00:00:00\n")
+    project.write("app.conf", "appConfig.streaming.window: 7d")
+    project.write(
+        "job.conf",
+        """jobConfig {
+          jobId: j
+          streams.file: [{id: s, kind: delimited, path: in, header: true, windowBy: "custom(at)"}]
+          metrics.regular.freshness: [{id: age, source: s, columns: [at]}]
+          checks.snapshot.equalTo: [{id: five_days_in, metric: age, threshold: -432000}]
+        }""",
+    )
+    process = call("stream", "-j", "job.conf", "-a", "app.conf", "--until-idle")
+    assert "1 of 1 check passed" in process.stdout
+
+
 @pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz"])
 def test_freshness_leaves_out_infinity(kind, tmp_path):
     rows = f"select unnest(['2025-12-31', 'infinity', '-infinity'])::{kind} as a"
@@ -266,6 +283,7 @@ def test_freshness_leaves_out_infinity(kind, tmp_path):
         ("2025-12-01", {}, "age is 31 days (the latest value is 2025-12-01); expected less than 1 day."),
         ("2025-12-31 22:30:00", {}, "age is 1.5 hours (the latest value is 2025-12-31 22:30:00); expected less than"),
         ("2025-12-30 23:59:59", {}, "age is 86401 seconds (the latest value is 2025-12-30 23:59:59); expected less"),
+        ("9999-12-31", {}, "Expected less than 1 day, but the metric age is NaN because no cell is a date that is at"),
         ("2025-12-01", {"sensitiveColumns": ["a"]}, "age is 31 days; expected less than 1 day."),
     ],
 )

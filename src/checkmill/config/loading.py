@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any, TypeVar
 
 from checkmill.config.documents import Document, Given
@@ -42,6 +42,8 @@ class Setup:
     """No settings were given, so the storage is created and migrated as needed."""
     gaps: Mapping[str, Collection[str]] = field(default_factory=dict)
     """What is known to be missing from the data, each with the ids of the sources that lack it."""
+    window: timedelta | None = None
+    """The length of a stream's window, where the settings give one."""
 
     @property
     def surroundings(self) -> Surroundings:

@@ -10,13 +10,15 @@ from checkmill.results import MetricResult, sources_beneath
 from checkmill.syntax.formulas import Formula, UndefinedError, parse_formula
 
 _NAN_MARK = "the metric "
+_NO_DATE = "no cell is a date that is at most a day after the execution date"
 
 
 def value_of(metric: MetricResult) -> float:
     """The metric's number. Raises `UndefinedError` for NaN, with the cause."""
     if not math.isnan(metric.result):
         return metric.result
-    cause = metric.additional_result or "there is no usable data"
+    has_no_date = metric.metric_name == "FRESHNESS" and metric.seen and metric.seen.rows
+    cause = metric.additional_result or (_NO_DATE if has_no_date else "there is no usable data")
     if cause.startswith(_NAN_MARK):
         raise UndefinedError(cause)  # the first cause says it all, however long the chain of formulas
     raise UndefinedError(f"{_NAN_MARK}{metric.metric_id} is NaN because {cause}")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
@@ -28,6 +28,8 @@ class RunFacts:
     execution_date: datetime
     full_match: bool
     """The default of the `fullMatch` parameter."""
+    window: timedelta | None
+    """How far a stream's records reach past the execution date, which is the start of their window."""
 
 
 @dataclass(frozen=True)

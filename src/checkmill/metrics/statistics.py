@@ -235,7 +235,7 @@ class Freshness(OneColumn):
     def measure(self, inputs: Inputs) -> Measure:
         pattern = self.date_format.in_any_case if self.date_format else EXPORTED_TIMESTAMP
         moment, run = inputs.cell.moment(pattern), inputs.run
-        limit = run.execution_date + _AHEAD
+        limit = run.execution_date + max(_AHEAD, run.window or _AHEAD)
         if inputs.cell.type.kind == "date":
             last = cast(limit.date().isoformat(), ColumnType("date"))
         else:

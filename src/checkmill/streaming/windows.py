@@ -91,7 +91,8 @@ def window_setup(setup: Setup, shares: Mapping[str, Share], allows_empty: bool) 
     for lane, share in shares.items():
         for gap in filter(None, (share.fault, *share.gaps)):
             gaps.setdefault(gap, []).extend(each for each, lanes in streams.items() if lane in lanes)
-    return replace(setup, job=job, gaps=gaps), skipped
+    window = setup.settings.streaming and setup.settings.streaming.window
+    return replace(setup, job=job, gaps=gaps, window=window.length if window else None), skipped
 
 
 def _for_window(source: Source, shares: Mapping[str, Share], setup: Setup) -> Source:
