@@ -31,6 +31,8 @@ _GIVE_DATES |= {"last_day", "make_date", "date_trunc", "trunc"}
 _TAKE_DATES = {"last_day", "year", "quarter", "month", "day", "dayofmonth", "dayofweek", "dayofyear", "weekday"}
 _TAKE_DATES |= {"weekofyear", "hour", "minute", "second", "datediff", "months_between", "date_trunc"}
 _TAKE_A_DATE_FIRST = {"date_add", "date_sub", "add_months", "date_format", "trunc"}
+_TIDY_TEXT = {"ltrim", "rtrim", "btrim", "replace", "regexp_replace", "translate"}
+_TIDY_TEXT |= {"coalesce", "nvl", "ifnull", "nullif"}
 
 
 @dataclass(frozen=True)
@@ -121,10 +123,25 @@ class UndecidedRows:
 
 def _read_of(column: exp.Column, relation: Relation) -> TextRead | None:
     node: Expr = column
-    while isinstance(node.parent, exp.Paren):
+    while node.parent and _only_tidies(node.parent, node):
         node = node.parent
-    name, parent = _name(column), node.parent
-    as_number, as_date = TextRead(name, False, None), TextRead(name, True, f"timestamp({column.sql('spark')})")
+    read, text = _use_of(node, _name(column), relation), node.sql("spark")
+    if not read or node.unnest() is column:
+        return read
+    # What tidying makes null is meant to be.
+    conversion = read.conversion or f"double({text})"
+    return replace(read, conversion=f"nullif({text} is not null and {conversion} is null, true)")
+
+
+def _only_tidies(parent: Expr, text: Expr) -> bool:
+    if isinstance(parent, exp.Anonymous):
+        return parent.name.lower() in _TIDY_TEXT and text is parent.expressions[0]
+    return isinstance(parent, exp.Paren | exp.Trim) and text is parent.this
+
+
+def _use_of(node: Expr, name: str, relation: Relation) -> TextRead | None:
+    parent = node.parent
+    as_number, as_date = TextRead(name, False, None), TextRead(name, True, f"timestamp({node.sql('spark')})")
     if isinstance(parent, exp.Cast):
         # try_cast says that such cells are expected.
         is_date = _is_date(parent, relation)
