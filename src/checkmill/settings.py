@@ -81,6 +81,9 @@ class EngineSettings(Model):
         return timeout
 
 
+DEFAULT_STORE = ".checkmill/results.db"
+
+
 class StorageSettings(Model):
     db_type: Annotated[str, one_of(*SQL_TYPES, *_modules_in("storage/backends"))]
     url: str = Field("", repr=False, validate_default=True)

@@ -1,6 +1,7 @@
 import math
+import sqlite3
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -9,7 +10,9 @@ import pytest
 import sqlalchemy as sa
 
 import checkmill
+from checkmill.config.loading import load_settings
 from checkmill.databases import database_for
+from checkmill.storage.backends import open_store
 from checkmill.storage.sql.migrations.versions import r0001_result_tables as first
 from checkmill.storage.sql.migrations.versions import r0002_evidence as second
 from checkmill.storage.sql.schema import Schema
@@ -146,6 +149,21 @@ def test_a_store_of_the_first_format_is_upgraded_whole_however_often_that_is_cut
     assert (comparable(store.load("job", day(1))), store.message_body("job", "waiting")) == (comparable(old), "body")
     store.save(full_set(day(2)), replace=False)
     assert comparable(store.load("job", day(2))) == comparable(full_set(day(2)))
+
+
+def test_the_default_store_is_upgraded_by_a_command_that_only_reads(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with closing(open_store(load_settings(None, {}))) as store:
+        store.migrate()
+        store.save(full_set(day(1)), replace=False)
+    with closing(sqlite3.connect(".checkmill/results.db")) as old:
+        old.executescript(
+            """alter table checkmill_runs drop column metrics_seen;
+            alter table checkmill_runs drop column check_marks;
+            update checkmill_version set version_num = '0001'"""
+        )
+    with closing(open_store(load_settings(None, {}))) as store:
+        assert [run.reference_date for run in store.runs("job")] == [day(1)]
 
 
 @pytest.mark.parametrize("db_type", ["sqlite", "postgres", "mysql", "mssql", "oracle", "h2"])

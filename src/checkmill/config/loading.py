@@ -20,11 +20,11 @@ from checkmill.config.variables import (
 from checkmill.engines.choice import EngineRequest, as_requested, choose_engine
 from checkmill.errors import ConfigError
 from checkmill.filesystems import local_path
-from checkmill.settings import DateTimeOptions, Settings
+from checkmill.settings import DEFAULT_STORE, DateTimeOptions, Settings
 from checkmill.sources.entries import FileSource, Schema, Source
 from checkmill.targets.channels.base import Surroundings
 
-DEFAULT_SETTINGS = {"storage": {"dbType": "sqlite", "url": ".checkmill/results.db"}}
+DEFAULT_SETTINGS = {"storage": {"dbType": "sqlite", "url": DEFAULT_STORE}}
 
 _T = TypeVar("_T")
 

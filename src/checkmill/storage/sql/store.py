@@ -36,7 +36,9 @@ _DATES_PER_DELETE = 100
 
 
 class SQLStore:
-    def __init__(self, database: Database, connector: Connector) -> None:
+    def __init__(self, database: Database, connector: Connector, *, is_default: bool = False) -> None:
+        """Nobody manages the default store, so it is upgraded by whatever uses it first."""
+        self._may_upgrade = is_default
         self._database = database
         self._connector = connector
         self._schema = Schema(database)
@@ -44,7 +46,7 @@ class SQLStore:
     def migrate(self, written_in_zone: tzinfo | None = None) -> None:
         with self._named_errors():
             self._connector.prepare()
-            corrected = not self._is_current() and self._upgrade(written_in_zone)
+            corrected = self._stored_revision() != REVISIONS[-1] and self._upgrade(written_in_zone)
         if written_in_zone and not corrected:
             _log.warning("--written-in-zone has no effect: it corrects a SQLite store, and only while it is adopted")
 
@@ -178,6 +180,9 @@ class SQLStore:
         with self._named_errors():
             if not self._connector.exists():
                 raise self._error("does not exist; to create it", NotMigratedError)
+            if self._may_upgrade and self._stored_revision() in REVISIONS[:-1]:
+                self.migrate()
+            self._may_upgrade = False
             for retry in range(_RETRIES):
                 try:
                     return attempt()
@@ -195,12 +200,12 @@ class SQLStore:
             connection.execute(sa.insert(table).from_select(table.c.keys(), sa.select(table).filter_by(job_id=probe)))
         connection.rollback()
 
-    def _is_current(self) -> bool:
+    def _stored_revision(self) -> str | None:
         if not self._connector.exists():
-            return False
+            return None
         with self._connector.connect() as connection:
             self._database.begin(connection, writing=False)
-            return self._revision(connection) == REVISIONS[-1]
+            return self._revision(connection)
 
     def _upgrade(self, written_in_zone: tzinfo | None) -> bool:
         """The answer is whether dates were corrected."""
