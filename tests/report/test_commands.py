@@ -72,7 +72,8 @@ def test_history_for_programs(command):
             "failedChecks": ["enough"],
         }
     ]
-    assert (rows()[1]["jobId"], rows()[1]["jobDescription"]) == (HOSTILE, f"'={HOSTILE}")
+    spelt_out = HOSTILE.replace("\n", r"\n").replace("\x1b", r"\x1b").replace("\u202e", r"\u202e")
+    assert (rows()[1]["jobId"], rows()[1]["jobDescription"]) == (spelt_out, f"'={spelt_out}")
     assert json.loads(rows(HOSTILE)[0]["failedChecks"]) == [HOSTILE, "=cmd()"]
     assert command("history", "orders", "--csv", "--from", "2027-01-01")[1].startswith("referenceDate,")
 

@@ -66,8 +66,9 @@ def test_a_date_survives_a_round_trip(moment, text, hours):
 
 
 @settings(max_examples=12)
-@given(st.datetimes(datetime(1800, 1, 1), datetime(2200, 1, 1)), st.sampled_from(WHOLE_PATTERNS), st.integers(-12, 14))
+@given(st.datetimes(datetime(1800, 1, 1), datetime(2026, 1, 1)), st.sampled_from(WHOLE_PATTERNS), st.integers(-12, 14))
 def test_the_engine_reads_a_date_as_python_does(moment, text, hours):
+    """Only dates of the past, since `freshness` leaves out the future."""
     moment = moment.replace(microsecond=0, tzinfo=parse_zone(f"GMT{hours:+}"))
     metric = {"id": "age", "source": "t", "columns": ["at"], "params": {"dateFormat": text}}
     job = {"jobId": "test", "metrics": {"regular": {"freshness": [metric]}}}

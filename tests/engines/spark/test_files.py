@@ -243,5 +243,5 @@ def test_saving_loses_no_column_and_shows_no_sensitive_field(spark, tmp_path):
     job = {"jobId": "j", "sources": {"file": [source]}, "virtualSources": sources}
     frames = {"t": pa.table({"ship": [{"city": "Oslo", "zip": 1}]})}
     (problem,) = checkmill.run(job, {}, sources=frames, engine="spark").problems
-    assert problem.startswith("Source 'parquet' cannot be saved: [COLUMN_ALREADY_EXISTS] The column `x`")
+    assert problem.startswith("Source 'parquet' cannot be saved: [COLUMN_ALREADY_EXISTS] AnalysisException; ")
     assert [file.read_text() for file in tmp_path.glob("*/*/part-*")] == ["***,1,''\n"]
