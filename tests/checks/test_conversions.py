@@ -49,3 +49,59 @@ def test_a_check_cannot_pass_on_what_was_lost(engine_settings):
     settings = engine_settings | {"enablers": {"allowSqlQueries": True}}
     messages = judged(settings, {"t": TABLE}, cases, virtualSources=VIRTUAL[:2] if is_spark else VIRTUAL)
     assert "cannot read 1 cell of 'a' as a number (they seem to be written with separators" in messages["summed"]
+
+
+REFUNDS = {"id": [1, 2, 3], "k": ["x", "x", "y"], "a": ["5", "(3.00)", None]}
+QUERIES = {
+    "where": "select * from t where a < 0",
+    "counting": "select count(*) as a from t as u where u.a < 0 and k = 'x'",
+    "joined": "select t.id from t join keys on t.k = keys.k where t.a < 0 and keys.n > 0",
+    "hinted": "select /*+ broadcast(u) */ id from t as u join keys using (k) where a < 0",
+    "nested": "with bad as (select id from t where double(a) < 0) select * from bad",
+    "within": "select k from keys where k in (select k from t where a < 0)",
+    "sampled": "select * from t where a < 0 and rand() < 2 and exists(array(1), x -> x = 1)",
+    "summed": "select sum(a) as a from t where k = 'x'",
+    "other_rows": "select * from t where a < 0 and k = 'y'",
+    "other_sum": "select sum(a) as a from t where id = 1",
+    "expected": "select * from t where try_cast(a as double) < 0",
+    "shadowed": "with t as (select 1 as a) select * from t where a < 0",
+}
+ROWS = {
+    "where": ("== 0", "Error"),
+    "joined": ("== 0", "Error"),
+    "nested": ("== 0", "Error"),
+    "within": ("== 0", "Error"),
+    "sampled": ("== 0", "Error"),
+    "other_rows": ("== 0", "Success"),
+    "expected": ("== 0", "Success"),
+    "shadowed": ("== 0", "Success"),
+    "below_filter": ("== 0", "Error"),
+    "sample": ("== 0", "Error"),
+    "hinted": ("== 0", "Error"),
+}
+
+
+def test_a_query_that_cannot_decide_on_a_row_is_no_evidence(engine_settings):
+    cases = {name: (metric("rowCount", "", source=name), *rest) for name, rest in ROWS.items()} | {
+        "few": (metric("rowCount", "", source="where"), "<= 1", "Success"),
+        "skipped": (metric("rowCount", "", source="where", skipUnreadable=True), "== 0", "Success"),
+        "counting": (metric("maxNumber", source="counting"), "== 0", "Error"),
+        "summed": (metric("maxNumber", source="summed"), "== 5", "Error"),
+        "other_sum": (metric("maxNumber", source="other_sum"), "== 5", "Success"),
+    }
+    if engine_settings["engine"]["name"] == "spark":
+        cases = {key: cases[key] for key in ("where", "joined", "other_rows")}
+    virtual = [
+        {"id": name, "kind": "sql", "parentSources": ["t", "keys"], "query": query}
+        for name, query in QUERIES.items()
+        if name in cases
+    ]
+    if "below_filter" in cases:
+        virtual += [
+            {"id": "negative", "kind": "filter", "parentSources": ["t"], "expr": ["a < 0"]},
+            {"id": "sample", "kind": "filter", "parentSources": ["t"], "expr": ["rand() < 2", "a < 0"]},
+            {"id": "below_filter", "kind": "select", "parentSources": ["negative"], "expr": ["id"]},
+        ]
+    settings = engine_settings | {"enablers": {"allowSqlQueries": True}}
+    messages = judged(settings, {"t": REFUNDS, "keys": {"k": ["x"], "n": [1]}}, cases, virtualSources=virtual)
+    assert "could be 1, which would fail. The filter of metric 'where' cannot read 1 cell of 'a'" in messages["where"]

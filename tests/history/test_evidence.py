@@ -68,6 +68,9 @@ def test_without_stored_evidence_a_count_of_no_rows_still_tells(project, replaye
 def test_a_learning_check_is_shown_apart(project, replayed, call):
     values = json.loads(call("history", "-a", "app.conf", "sales", "negative", "--json").stdout)
     assert sorted(each["status"] for each in values) == ["error", "error", "learning"]
+    runs = json.loads(call("history", "-a", "app.conf", "sales", "--json").stdout)
+    assert sorted(len(each["learningChecks"]) for each in runs) == [0, 1, 1]
+    assert "Still learning" in call("history", "-a", "app.conf", "sales").stdout
     call("report", "-a", "app.conf", "-o", "page.html")
     page = (project.path / "page.html").read_text(encoding="utf-8")
     assert ('<b class="learning">Learning</b>' in page, "Still learning</li>" in page) == (True, True)

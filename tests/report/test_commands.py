@@ -70,6 +70,7 @@ def test_history_for_programs(command):
             "checks": 3,
             "failCount": 1,
             "failedChecks": ["enough"],
+            "learningChecks": [],
         }
     ]
     spelt_out = HOSTILE.replace("\n", r"\n").replace("\x1b", r"\x1b").replace("\u202e", r"\u202e")

@@ -4,8 +4,6 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from sqlglot import exp
-
 from checkmill.engines.lineage import Lineage, trace
 from checkmill.engines.nanoseconds import (
     Timestamps,
@@ -18,13 +16,13 @@ from checkmill.engines.nanoseconds import (
 from checkmill.engines.open_decimals import with_inherited_text
 from checkmill.engines.protocol import Engine
 from checkmill.engines.relation import Located, Relation
-from checkmill.engines.statements import extras_of, statement_of
+from checkmill.engines.statements import Statement, statement_of
 from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError
 from checkmill.sources.entries import ALL_ROWS, Source, SourceContext
 from checkmill.sources.output import FileOutput
 from checkmill.sources.virtual import FilterSource, JoinSource, VirtualSource
-from checkmill.syntax.expressions import Condition
+from checkmill.syntax.expressions import Condition, is_by_chance
 from checkmill.syntax.types import Column
 
 _log = logging.getLogger(__name__)
@@ -88,23 +86,20 @@ class Catalog:
             raise DataError(f"schema '{schema_id}' cannot be read: {error}") from error
 
     def filters_above(self, source_id: str) -> tuple[str, tuple[Condition, ...]]:
-        """The nearest source that is no filter, and the conditions that lead from it to this one."""
+        """The nearest source that is no filter, or one that samples, and the conditions from it to this one."""
         conditions: tuple[Condition, ...] = ()
         while isinstance(source := self._sources[source_id], FilterSource) and source_id in self._lineages:
+            if any(is_by_chance(each.tree) for each in source.expr):
+                break
             source_id, conditions = source.parent_sources[0], (*source.expr, *conditions)
         return source_id, conditions
 
-    def plain_query(self, source_id: str) -> tuple[str, exp.Select] | None:
-        """The parent and the query of a virtual source that only selects from, or groups, all rows of one."""
+    def statement(self, source_id: str) -> tuple[Statement, tuple[str, ...]] | None:
+        """With the ids of its parents, if the source is computed from others."""
         source, parents = self._sources[source_id], self._parents(source_id)
-        if not isinstance(source, VirtualSource) or source_id not in self._lineages or len(parents) > 1:
+        if not isinstance(source, VirtualSource) or source_id not in self._lineages:
             return None
-        query = statement_of(source, [self[parents[0]].relation]).tree
-        if not isinstance(query, exp.Select) or extras_of(query, "expressions from_ group order"):
-            return None
-        table = query.args["from_"].this if query.args.get("from_") else None
-        is_whole = isinstance(table, exp.Table) and not extras_of(table, "this alias") and not table.alias_column_names
-        return (parents[0], query) if is_whole else None
+        return statement_of(source, [self[each].relation for each in parents]), parents
 
     def require(self, source_id: str, columns: Set[str]) -> None:
         """Note the SQL names of columns that will be read. All are noted before any source is loaded."""
@@ -148,12 +143,12 @@ class Catalog:
 
     def _refuse_twins(self, source_id: str) -> None:
         """A virtual source may join by timestamps, or group them."""
-        source, ids = self._sources[source_id], self._parents(source_id)
-        assert isinstance(source, VirtualSource)
-        if not any(self[each].timestamps for each in ids):
+        if not any(self[each].timestamps for each in self._parents(source_id)):
             return
-        tree = statement_of(source, [self[each].relation for each in ids]).tree
-        compared = {each: compared_in(tree, self[each].relation) & self._wanted[each] for each in ids}
+        found = self.statement(source_id)
+        assert found
+        statement, ids = found
+        compared = {each: compared_in(statement.tree, self[each].relation) & self._wanted[each] for each in ids}
         refuse_twins(self.engine, {one for each in ids for one in behind(self[each].timestamps, compared[each])})
 
     def _to_save(self) -> list[str]:

@@ -1,14 +1,15 @@
 """Plan and compute the regular metrics of all sources."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 
 from checkmill.engines.catalog import Catalog
 from checkmill.engines.protocol import Engine
 from checkmill.errors import DataError
-from checkmill.metrics.conversions import conversions_behind, lost_cells, with_lost
+from checkmill.metrics.conversions import Conversion, conversions_behind, filters_behind, lost_cells, with_lost
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
-from checkmill.metrics.filters import TextRead, UndecidedRows, text_reads
+from checkmill.metrics.filters import UndecidedRows, text_reads
 from checkmill.metrics.findings import Blame
 from checkmill.metrics.planner import Planner
 from checkmill.metrics.regular import Measured, SourceMetrics
@@ -25,7 +26,7 @@ class RegularMetrics:
         self._places = {entry.id: place for place, entry in enumerate(entries)}
         self._measured = Measured()
         self._plans: dict[str, SourceMetrics] = {}
-        self._lost: dict[tuple[str, TextRead], Unreadable | None] = {}
+        self._lost: dict[Conversion, Unreadable | None] = {}
         by_source: dict[str, list[RegularMetric]] = {}
         for entry in entries:
             by_source.setdefault(entry.source, []).append(entry)
@@ -93,18 +94,19 @@ class RegularMetrics:
                 self._break(undecided.metric_ids, error)
 
     def _count_lost_cells(self, source_id: str) -> None:
-        """Not for a metric with a filter, which may leave out the very rows that had them."""
-        if not self._catalog.plain_query(source_id):
+        """A metric's filter may leave out the very rows that lost a cell, so such a metric's columns are let be."""
+        catalog = self._catalog
+        if not catalog.statement(source_id):
             return
-        planner = Planner(self._catalog[source_id].relation, (), (), self._engine.primitives, self._run)
+        in_filters = filters_behind(catalog, catalog.filters_above(source_id)[0])
+        planner = Planner(catalog[source_id].relation, (), (), self._engine.primitives, self._run)
         own = {each.metric_id for each in self._measured.records if each.computed and each.source_id == (source_id,)}
-        for entry in (each for each in self._entries.values() if each.id in own and not each.filter):
+        for entry in (each for each in self._entries.values() if each.id in own):
             measure = entry.params.measure(planner.inputs(entry))
-            if not measure.reads or measure.reads.is_the_question:
-                continue
-            behind = (each for name in entry.columns for each in conversions_behind(self._catalog, source_id, name))
+            columns = entry.columns if measure.reads and not measure.reads.is_the_question and not entry.filter else ()
+            behind = in_filters + [each for name in columns for each in conversions_behind(catalog, source_id, name)]
             try:
-                lost = [(each, cells) for each in behind if (cells := self._lost_cells(each.source_id, each.read))]
+                lost = [(each, cells) for each in behind if (cells := self._lost_cells(each))]
             except DataError as error:
                 self._break([entry.id], error)
                 continue
@@ -114,10 +116,11 @@ class RegularMetrics:
                     for each in self._measured.records
                 ]
 
-    def _lost_cells(self, source_id: str, read: TextRead) -> Unreadable | None:
-        if (source_id, read) not in self._lost:
-            self._lost[source_id, read] = lost_cells(self._engine, self._catalog[source_id].relation, read, self._run)
-        return self._lost[source_id, read]
+    def _lost_cells(self, conversion: Conversion) -> Unreadable | None:
+        key = replace(conversion, is_row_for_row=True)
+        if key not in self._lost:
+            self._lost[key] = lost_cells(self._engine, self._catalog[key.source_id].relation, key, self._run)
+        return self._lost[key]
 
     def _break(self, metric_ids: Collection[str], error: DataError) -> None:
         self._measured.records = [each for each in self._measured.records if each.metric_id not in metric_ids]

@@ -65,9 +65,13 @@ def runs(reader: Reader, span: Span) -> Listing:
         "executionDate": "Executed",
         **_VERDICT,
         "failedChecks": "Failed checks",
+        "learningChecks": "Still learning",
     }
-    found = reader.runs(span, STATUSES)
-    return _listing(columns, [(run.date, run.stored.execution_date, *_verdict(run), run.failing) for run in found])
+    rows = [
+        (run.date, run.stored.execution_date, *_verdict(run), run.failing, run.learning)
+        for run in reader.runs(span, STATUSES)
+    ]
+    return _listing(columns, rows)
 
 
 def values(reader: Reader, span: Span, metric_id: str) -> Listing:

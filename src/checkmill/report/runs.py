@@ -69,6 +69,10 @@ class Run:
         return sorted(check_id for check_id, check in self.checks.items() if check["status"] != _SUCCESS)
 
     @property
+    def learning(self) -> list[str]:
+        return sorted(check_id for check_id, check in self.checks.items() if check.get("is_learning"))
+
+    @property
     def description(self) -> str | None:
         description = as_object(self.state.get("config")).get("jobDescription")
         return None if description is None else masked_text(str(description))

@@ -14,6 +14,10 @@ from checkmill.wording import printable
 
 AGGREGATE, WINDOW, GENERATOR, STAR, ALIAS = "an aggregate", "a window function", "a generator", "a star", "an alias"
 SUBQUERY, TABLE_FUNCTION, TIME_WINDOW = "a subquery", "a table function", "a time window"
+BY_CHANCE = frozenset(
+    ("rand", "randn", "random", "randstr", "uniform", "uuid", "shuffle", "monotonically_increasing_id")
+)
+"""Functions whose value does not follow from the row."""
 
 _CALLS = {
     AGGREGATE: """any any_value approx_count_distinct approx_percentile array_agg avg bit_and bit_or
@@ -89,6 +93,10 @@ def kind_of(node: Expr) -> str | None:
     if isinstance(node, exp.Anonymous):
         return next((what for what, names in _CALL_NAMES.items() if names.fullmatch(node.name)), None)
     return next((what for what, kinds in _NODES.items() if isinstance(node, kinds)), None)
+
+
+def is_by_chance(tree: Expr) -> bool:
+    return any(each.name.lower() in BY_CHANCE for each in tree.find_all(exp.Anonymous))
 
 
 def own_nodes(tree: Expr) -> Iterator[Expr]:

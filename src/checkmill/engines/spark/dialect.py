@@ -6,10 +6,11 @@ from string import Template
 
 from sqlglot import ErrorLevel, exp
 
+from checkmill.syntax.expressions import BY_CHANCE
 from checkmill.syntax.sql import Expr, Value, call, literal
 
 UNSTEADY = re.compile(
-    r"\b(?:rand|randn|random|randstr|uniform|uuid|shuffle|now|monotonically_increasing_id|spark_partition_id"
+    rf"\b(?:{'|'.join(sorted(BY_CHANCE))}|now|spark_partition_id"
     r"|input_file\w+)\s*\(|\b(?:current_time|localtime)|\bunix_timestamp\s*\(\s*\)",
     re.IGNORECASE,
 )

@@ -16,12 +16,12 @@ from checkmill.sources.entries import Filters, Schema
 from checkmill.sources.files.matching import field_name
 from checkmill.sources.files.partitions import Partition, partition_columns
 from checkmill.sources.paths import FoundFile
-from checkmill.syntax.expressions import Condition
+from checkmill.syntax.expressions import BY_CHANCE, Condition
 from checkmill.syntax.sql import Expr, all_of, any_of, call, cast, column, literal, named, select, sql
 from checkmill.syntax.types import STRING, Column, ColumnType
 
 _PLACE = "place"
-_UNSTEADY = {"rand", "randn", "random", "uuid", "shuffle", "now", "current_timestamp", "unix_timestamp"}
+_UNSTEADY = BY_CHANCE | {"now", "current_timestamp", "unix_timestamp"}
 
 
 class Partitions:
