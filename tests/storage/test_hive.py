@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -115,7 +116,7 @@ def test_spark_reads_the_file_store_as_it_lies(spark, local_place):
     for table in CHECKITA_TABLES:
         rows[table] = read_with_spark(spark.read.parquet(f"{local_place.storage['url']}/{table}"))
         assert {(row.pop("job_id"), row.pop("reference_date")) for row in rows[table]} == {("a=b", day(-30_000))}
-    assert comparable(type(results)("a=b", results.run, rows)) == comparable(results)
+    assert comparable(replace(results, rows=rows)) == comparable(results)
 
 
 def test_the_ddl_needs_no_spark_and_quotes_what_it_is_given():

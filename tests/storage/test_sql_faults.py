@@ -269,6 +269,16 @@ def test_two_first_runs_at_once_on_h2(place, project):
 
 
 @pytest.mark.parametrize("place", on("h2_file"), indirect=True)
+def test_deep_input_is_refused_in_a_process_that_has_started_java(place, project):
+    use_in(project, place)
+    project.write("deep.json", "[" * 100_000 + "]" * 100_000)
+    project.edit("job.conf", "kind: delimited, path: orders.csv, header: true", "kind: json, path: deep.json")
+    project.edit("job.conf", "{id: rows,", f'{{id: rows, filter: "{" or ".join(["id = 1"] * 9)}",')
+    ended = project.run("-m", fresh=True)
+    assert (ended.returncode, "limit of 500 levels" in ended.stderr) == (3, True)
+
+
+@pytest.mark.parametrize("place", on("h2_file"), indirect=True)
 def test_a_process_that_used_h2_in_a_thread_ends_cleanly_while_java_collects_garbage(place):
     program = """
 import sys, threading, time

@@ -122,7 +122,9 @@ def test_every_target_in_one_run(job, project, spark, schema, kafka, mail, matte
     assert data_by_type(from_csv) == {"loadCheckResult": LOAD_CHECK, "checkResult": CHECK}
     assert data_by_type(orc.read_table(orc_file).to_pylist()) == {"metricError": ERROR}
     in_hive = data_by_type([row.asDict() for row in spark.table(f"{schema}.dq_targets").collect()])
-    assert in_hive.pop("jobState")["config"] == job.config
+    assert in_hive.pop("jobState")["config"] == json.loads(
+        json.dumps(job.config).replace("addParam=true", "addParam=***")
+    )
     assert in_hive == RESULTS | {"metricError": ERROR}
     assert data_by_type(kafka.values("results"), flat=False) == RESULTS
     assert data_by_type(kafka.values("errors"), flat=False) == {"metricError": ERROR}

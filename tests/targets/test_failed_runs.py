@@ -136,10 +136,11 @@ def test_a_read_that_never_returns_costs_only_its_own_run(job, told, call, monke
 def test_a_query_is_cancelled(job, told, engine_settings):
     job.settings["engine"] = engine_settings["engine"] | {"timeout": "2s"}
     job.settings["enablers"]["allowSqlQueries"] = True
-    query = "select a.id, concat(a.email, b.email, c.email) as email from t a cross join t b cross join t c"
+    query = "select a.id, md5(concat(a.email, b.email, c.email)) as email from t a cross join t b cross join t c"
     job.config["virtualSources"] = [{"id": "huge", "kind": "sql", "parentSources": ["t"], "query": query}]
     job.config["metrics"]["regular"]["nullValues"][0]["source"] = "huge"
-    result = job.run(table=pa.table({"id": range(10_000), "email": [str(n) for n in range(10_000)]}))
+    # Spark notices a cancellation only between two rows of the first table.
+    result = job.run(table=pa.table({"id": range(700), "email": [str(n) for n in range(700)]}))
     assert (result.timed_out, [check.status for check in result.checks]) == (True, ["Error"])
     assert ["engine.timeout" in each for each in told()] == [True]
 

@@ -85,8 +85,9 @@ class Document:
         return [".".join(path) for path, value in given.items() if self.resolver().value(path) != value]
 
     def is_variable(self, name: str) -> bool:
-        """Whether `${name}` has a value, after `resolve`."""
-        return name in self._variables or name in self._environment or tuple(name.split(".")) in self._last_files
+        """Whether `${name}` has a value, after `resolve`. A mapping is data, and may well hold the text `${HOME}`."""
+        is_in_environment = bool(self.files) and name in self._environment
+        return name in self._variables or is_in_environment or tuple(name.split(".")) in self._last_files
 
     def fault(self, path: KeyPath, message: str) -> str:
         return f"{self.file_of((self.root, *path))}: {show_path((self.root, *path))}: {message}"

@@ -42,7 +42,8 @@ def start_java() -> None:
                 jpype.addClassPath(jar)
             return
         try:
-            jpype.startJVM("-Xrs", classpath=[jar], interrupt=False)  # signals stay Python's
+            # Signals stay Python's. Java cuts this thread's stack to its own size, and deep input would overflow that.
+            jpype.startJVM("-Xrs", "-Xss8m", classpath=[jar], interrupt=False)
         except (OSError, ValueError, RuntimeError) as error:
             raise DatabaseError(f"H2 needs Java; install it, or set JAVA_HOME ({error})") from None
         # Java is shut down as Python exits, and would wait for ever for the thread that started it.

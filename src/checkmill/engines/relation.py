@@ -58,7 +58,8 @@ class Relation:
     def hiding_texts(self) -> "Relation":
         """As users see it."""
         hidden = tuple(each for each in self.columns if each.text_of is not None)
-        return replace(self, columns=tuple(each for each in self.columns if each.text_of is None), hidden=hidden)
+        shown = tuple(each for each in self.columns if each.text_of is None)
+        return replace(self, columns=shown, hidden=hidden) if hidden else self
 
     def locate(self, name: str) -> Located:
         """The column of exactly this name; failing that, `a.b` reaches into a struct."""

@@ -124,8 +124,9 @@ def _only_table(query: Expr) -> exp.Table | None:
     """Of a query that only selects from, filters or groups the rows of one."""
     if not isinstance(query, exp.Select) or extras_of(query, "expressions from_ where group order"):
         return None
-    table, *others = [*query.find_all(exp.Table)] or [None]
-    return table if table and not others and table.parent is query.args.get("from_") and _is_whole(table) else None
+    tables = list(query.find_all(exp.Table))
+    is_only = len(tables) == 1 and tables[0].parent is query.args.get("from_") and _is_whole(tables[0])
+    return tables[0] if is_only else None
 
 
 def _is_whole(table: exp.Table) -> bool:
