@@ -22,7 +22,7 @@ from checkmill.metrics.trends import TrendMetric
 from checkmill.results import MetricResult, Replay, Seen, Status, compact_json, first_by_id, storable
 from checkmill.storage.evidence import decode_marks, decode_seen
 from checkmill.storage.protocol import Store
-from checkmill.storage.rows import ResultSet, Row
+from checkmill.storage.rows import ResultSet, Row, job_in
 from checkmill.storage.tables import CHECKS, COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS, Table
 from checkmill.wording import upper_snake
 
@@ -173,7 +173,7 @@ class _History:
 
 def _entries_then(stored: ResultSet, section: str) -> list[Mapping[str, Any]]:
     """Of a section of the job as it was stored."""
-    parts = [json.loads(row["config"]).get(section) for row in stored.rows[JOB_STATE.name]]
+    parts = [job_in(json.loads(row["config"])).get(section) for row in stored.rows[JOB_STATE.name]]
     for part in parts:
         parts += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
     return [part for part in parts if isinstance(part, dict) and "id" in part]

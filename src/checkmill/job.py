@@ -173,7 +173,8 @@ def alerting_on_failure(setup: Setup, progress: Progress = _log.debug) -> Iterat
 def _make_ready(store: Store, setup: Setup, migrate: bool, progress: Progress) -> None:
     progress("Opening the storage")
     if migrate or setup.has_default_storage:
-        store.migrate()
+        for line in store.migrate():
+            _log.warning("%s", line)
     store.verify()
 
 
@@ -203,7 +204,7 @@ def _empty_result(setup: Setup) -> RunResult:
         errors=(),
         source_ids=tuple(source.id for source in setup.job.sources),
         job_state=JobState(
-            config=masked(setup.job.config, encryption.key_fields if encryption else ()),
+            job=masked(setup.job.config, encryption.key_fields if encryption else ()),
             version_info={"appVersion": __version__, "configAPIVersion": CONFIG_API_VERSION},
         ),
     )

@@ -193,8 +193,13 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class JobState:
-    config: Mapping[str, Any]
+    job: Mapping[str, Any]
     version_info: Mapping[str, str]
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """Under its key in a job file, where Checkita's consumers look for it."""
+        return {"jobConfig": self.job}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

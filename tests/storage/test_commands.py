@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import pytest
 
@@ -12,7 +13,7 @@ from checkmill.storage.backends import open_store
 from checkmill.storage.ledger import AlertState
 from checkmill.storage.tables import TABLES
 from checkmill.storage.upkeep import copy_history
-from tests.storage.sets import comparable, day, full_set, make_set, queue
+from tests.storage.sets import comparable, day, full_set, make_set, message, queue
 
 
 def store_of(name):
@@ -45,13 +46,15 @@ def test_history_comes_back_identical_through_files_and_postgres(project, postgr
     ]
 
     assert [step.stdout.partition(" to ")[0] for step in steps] == ["Copied 3 runs of 2 jobs"] * 3
-    assert "1 undelivered message" in steps[0].stderr
+    assert [step.stdout.splitlines()[1:] for step in steps] == [["Moved 1 undelivered message there."]] * 3
     for table in TABLES:
         rows = f"select * from {table.name} order by {', '.join(('job_id', 'reference_date', *table.key))}"
         assert project.query(rows, "back.db") == project.query(rows)
     with store_of("app.conf") as original, store_of("back.conf") as copy:
         assert everything(copy) == everything(original)
         assert copy.ledger("job").alerts == alerts
+        assert (original.outboxes(), copy.outboxes()) == ({}, {"job": [message("waiting")]})
+        assert copy.message_body("job", "waiting") == "body"
 
 
 def test_a_copy_resumes_and_undoes_nothing_newer(project):
@@ -107,3 +110,49 @@ def test_a_store_made_from_the_printed_ddl_works_without_migrating(project):
 def test_the_hive_ddl_has_the_targets_table_too(project):
     statements = project.call("storage", "ddl", "--dialect", "hive", "--schema", "dq").stdout.split(";")
     assert [sum(word in statement for statement in statements) for word in ("PARTITIONED BY", "entityType")] == [7, 1]
+
+
+@pytest.mark.parametrize("stop", range(4))
+def test_a_message_is_sent_from_one_store_wherever_its_move_stops(project, monkeypatch, stop):
+    def sendable(store):
+        return [each.id for each in store.ledger("job").messages if not each.is_leased(datetime.now(UTC))]
+
+    def stopping(change_ledger):
+        def change(*arguments):
+            ledger = change_ledger(*arguments)
+            if next(changes) == stop:
+                raise KeyboardInterrupt
+            return ledger
+
+        return change
+
+    changes, refused = count(), replace(message("dead"), waiting=(), dead={"a": "no such user"})
+    with store_of("app.conf") as source, store_of({"storage": {"dbType": "file", "url": "files"}}) as destination:
+        source.migrate()
+        destination.migrate()
+        source.change_ledger("job", lambda ledger: queue("m")(ledger).with_message(refused, "refused"))
+        destination.change_ledger(
+            "job", lambda ledger: ledger.with_message(replace(message("own"), created=day(10)), "")
+        )
+        with monkeypatch.context() as patch:
+            for store in (source, destination):
+                patch.setattr(store, "change_ledger", stopping(store.change_ledger))
+            with pytest.raises(KeyboardInterrupt):
+                copy_history(source, destination, print)
+        assert (sendable(source), sendable(destination)) == ([], ["m", "dead", "own"] if stop == 3 else ["own"])
+        copy_history(source, destination, print)
+        assert (source.outboxes(), destination.ledger("job").messages[:2]) == ({}, (message("m"), refused))
+        assert [destination.message_body("job", each) for each in sendable(destination)] == ["body", "refused", ""]
+
+
+def test_a_message_stays_while_it_is_being_sent_or_if_the_two_stores_are_one(project, caplog):
+    with store_of("app.conf") as source, store_of({"storage": {"dbType": "file", "url": "files"}}) as destination:
+        source.migrate()
+        destination.migrate()
+        source.change_ledger("job", queue("m"))
+        with store_of({"storage": {"dbType": "sqlite", "url": "./results.db"}}) as itself:
+            assert (copy_history(source, itself, print).messages, source.outboxes()) == (0, {"job": [message("m")]})
+        now = datetime.now(UTC)
+        source.change_ledger("job", lambda ledger: ledger.leased("m", "sender", now, now + timedelta(hours=1)))
+        assert (copy_history(source, destination, print).messages, destination.outboxes()) == (0, {})
+        assert "still has 1 undelivered message" in caplog.text

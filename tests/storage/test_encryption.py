@@ -49,7 +49,7 @@ def test_listed_secrets_are_encrypted_and_the_rest_masked(encrypting):
     keys = 'jobDescription: "private-note", jobMetadata: ["dbPassword=hunter=2", "token=hunter3", "team=data"]'
     encrypting.edit("job.conf", "jobId: orders", f"jobId: orders, {keys}")
     records = encrypting.records()
-    config = json.loads(encrypting.query("select config from job_state")[0][0])
+    config = json.loads(encrypting.query("select config from job_state")[0][0])["jobConfig"]
     password, *others = config["jobMetadata"]
     assert CIPHER.decrypt(password.removeprefix("dbPassword=")) == "hunter=2"
     assert CIPHER.decrypt(config["jobDescription"]) == "private-note"

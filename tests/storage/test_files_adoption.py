@@ -12,7 +12,7 @@ import pytest
 
 import checkmill
 from checkmill.filesystems import open_folder
-from checkmill.storage.files.layout import from_millis
+from checkmill.storage.dates import from_millis
 from tests.storage.conftest import on
 from tests.storage.sets import day, full_set, row
 from tests.support.faults import exit_code, fork, was_killed
@@ -65,12 +65,15 @@ def assert_adopted(place, files, runs=RUNS):
 
 
 @anywhere
-@pytest.mark.parametrize(("zone", "without"), [(None, ("metadata", "is_critical", "version_info")), (MOSCOW, ())])
+@pytest.mark.parametrize(("zone", "without"), [(UTC, ("metadata", "is_critical", "version_info")), (MOSCOW, ())])
 def test_every_row_is_kept_and_a_trend_check_uses_them(place, project, zone, without, caplog):
-    files = write_checkita_store(place, zone or UTC, without=without)
+    files = write_checkita_store(place, zone, without=without)
     with pytest.raises(checkmill.StorageError, match=r"Checkita's results.*checkmill storage migrate"):
         place.open().verify()
-    place.open().migrate(zone)
+    with pytest.raises(checkmill.StorageError, match="--written-in-zone ZONE"):
+        place.open().migrate()
+    assert set(open_folder(place.storage["url"]).files()) == set(files)
+    assert place.open().migrate(zone) == ["Adopted 4 runs of 2 jobs from Checkita's files."]
     assert not caplog.text
     place.open().migrate(MOSCOW)
     assert "no effect" in caplog.text
@@ -128,5 +131,5 @@ def test_a_file_that_cannot_be_read_stops_the_adoption_before_it_begins(place):
     folder = open_folder(place.storage["url"])
     folder.put("results_check/notes.txt", b"not Parquet")
     with pytest.raises(checkmill.StorageError, match=r"results_check/notes\.txt cannot be adopted"):
-        place.open().migrate()
+        place.open().migrate(UTC)
     assert set(folder.files()) == {*files, "results_check/notes.txt"}

@@ -3,7 +3,6 @@
 import itertools
 import os
 import resource
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -18,52 +17,15 @@ import sqlalchemy as sa
 import checkmill
 import checkmill.job
 from checkmill.storage.ledger import Ledger
-from checkmill.storage.sql import migrations  # noqa: F401  (so that children need not import Alembic)
 from tests.storage.conftest import on
+from tests.storage.kills import is_killed_at
 from tests.storage.place import AWKWARD_PASSWORD, Place
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in
 from tests.storage.sets import comparable, day, full_set, queue
+from tests.support.faults import exit_code, fork
 from tests.support.warm import run_at_once
 
 both = pytest.mark.parametrize("place", on("sqlite", "postgres"), indirect=True)
-KILLED = -signal.SIGKILL
-CHANGES = ("CREATE", "ALTER", "DROP", "INSERT", "UPDATE", "DELETE")
-
-
-def start(work):
-    child = os.fork()
-    if not child:
-        code = 70
-        try:
-            code = work() or 0
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(code)
-    return child
-
-
-def outcome(child):
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-
-
-def is_killed_at(step, work):
-    """Kills after that many statements that change something. False once the work has fewer."""
-
-    def doomed():
-        steps = itertools.count(1)
-
-        @sa.event.listens_for(sa.Engine, "after_cursor_execute")
-        def count(connection, cursor, statement, *_):
-            if statement.lstrip().startswith(CHANGES) and next(steps) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        sa.event.listen(sa.Engine, "commit", lambda connection: count(connection, None, "UPDATE"))
-        work()
-
-    code = outcome(start(doomed))
-    assert code in (0, KILLED)
-    return code == KILLED
 
 
 def heavy_set(mark):
@@ -124,8 +86,8 @@ def test_a_kill_at_each_step_of_an_adoption_whose_statements_commit(place):
 def test_several_processes_adopt_at_once(place):
     zone = ZoneInfo("Asia/Tokyo")
     rows = build_checkita_store(place, 4, [day(1), day(2)], zone)
-    children = [start(lambda: place.open().migrate(zone)) for _ in range(3)]
-    assert list(map(outcome, children)) == [0, 0, 0]
+    children = [fork(lambda: place.open().migrate(zone)) for _ in range(3)]
+    assert list(map(exit_code, children)) == [0, 0, 0]
     assert_adopted(place.open(), rows)
 
 
@@ -159,7 +121,7 @@ def test_a_file_that_cannot_grow(sqlite_place):
         with pytest.raises(checkmill.StorageError, match="disk"):
             store.save(heavy_set("new"), replace=False)
 
-    assert outcome(start(save)) == 0
+    assert exit_code(fork(save)) == 0
     assert comparable(store.load("job", day(1))) == comparable(old)
     assert store.save(heavy_set("new"), replace=False)
 

@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import contextmanager
+from datetime import UTC
 
 import pytest
 import sqlalchemy as sa
@@ -66,7 +67,7 @@ def work_done(place):
 def test_cost_does_not_grow_with_history(place, adopted, analyzed):
     if adopted:
         build_checkita_store(place, 7, [day(1)])
-    place.open().migrate()
+    place.open().migrate(UTC)
     costs = []
     for days in ((1, 200), (201, 2000)):
         add_history(place, *days)

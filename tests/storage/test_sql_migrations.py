@@ -1,8 +1,5 @@
 import math
-import sqlite3
 import uuid
-from contextlib import closing, suppress
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -10,39 +7,19 @@ import pytest
 import sqlalchemy as sa
 
 import checkmill
-from checkmill.config.loading import load_settings
 from checkmill.databases import database_for
-from checkmill.storage.backends import open_store
 from checkmill.storage.sql.migrations.versions import r0001_result_tables as first
 from checkmill.storage.sql.migrations.versions import r0002_evidence as second
 from checkmill.storage.sql.schema import Schema
 from tests.storage.conftest import on
+from tests.storage.kills import migrate_with_interruptions
 from tests.storage.place import Place
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in
-from tests.storage.sets import comparable, day, full_set, make_set, queue
+from tests.storage.sets import comparable, day, full_set, make_set
 
 MOSCOW = ZoneInfo("Europe/Moscow")
 DAYS = [day(28), day(29), day(30)]
 TREND = "checks.trend.averageBoundFull: [{id: steady, metric: rows, rule: datetime, windowSize: 1d, threshold: 0.1}]"
-
-
-def migrate_with_interruptions(store):
-    """Once after each statement that changes anything. The answer is their number."""
-    seen = set()
-
-    def interrupt(connection, cursor, statement, *_):
-        if not statement.startswith(("SELECT", "SET")) and statement not in seen:
-            seen.add(statement)
-            raise InterruptedError
-
-    sa.event.listen(sa.Engine, "after_cursor_execute", interrupt)
-    try:
-        while True:
-            with suppress(InterruptedError):
-                store.migrate()
-                return len(seen)
-    finally:
-        sa.event.remove(sa.Engine, "after_cursor_execute", interrupt)
 
 
 def assert_trend_uses_history(project, place):
@@ -61,7 +38,7 @@ def test_a_checkita_store_is_adopted(place, minor, project):
     store = place.open()
     with pytest.raises(checkmill.StorageError, match=r"Checkita's.*checkmill storage migrate"):
         store.verify()
-    store.migrate()
+    assert store.migrate(UTC)[0].startswith("Adopted Checkita's tables: results_metric_regular, ")
     assert_adopted(store, rows)
     assert place.sql('select * from {schema}"flyway_schema_history"') == [{"version": f"1.{minor}"}]
     assert_trend_uses_history(project, place)
@@ -104,7 +81,7 @@ def test_a_users_own_column_and_view_survive(place):
         'update {schema}"job_state" set "ticket" = 7',
         'create view {schema}"tickets" as select "ticket" from {schema}"job_state"',
     )
-    place.open().migrate()
+    place.open().migrate(UTC)
     assert place.sql('select * from {schema}"tickets"') == [{"ticket": 7}] * 3
 
 
@@ -113,7 +90,7 @@ def test_another_programs_table_of_the_same_name_is_refused(place):
     rows = build_checkita_store(place, 0, DAYS)
     place.sql('create table {schema}"job_state" ("id" integer)')
     with pytest.raises(checkmill.StorageError, match="job_state is not Checkita's"):
-        place.open().migrate()
+        place.open().migrate(UTC)
     assert place.read_outside("results_check") == rows["results_check"]
 
 
@@ -128,42 +105,10 @@ def test_a_newer_store_is_refused_untouched(place, store):
 
 @pytest.mark.parametrize("place", on("h2_server"), indirect=True)
 def test_an_h2_adoption_resumes_after_each_statement(place):
-    """A JVM cannot be forked, so an exception stands in for the kill."""
     rows = build_checkita_store(place, 0, DAYS)
     store = place.open()
     assert migrate_with_interruptions(store) > 20
     assert_adopted(store, rows)
-
-
-@pytest.mark.parametrize("place", on("sqlite", "postgres", "mariadb", "h2_server"), indirect=True)
-def test_a_store_of_the_first_format_is_upgraded_whole_however_often_that_is_cut_short(place, store):
-    old = replace(full_set(day(1)), metrics_seen=None, check_marks=None)
-    store.save(old, replace=False, change=queue("waiting"))
-    place.sql(
-        *(f'alter table {{schema}}"checkmill_runs" drop column "{name}"' for name in ("metrics_seen", "check_marks")),
-        """update {schema}"checkmill_version" set "version_num" = '0001'""",
-    )
-    with pytest.raises(checkmill.StorageError, match="older release"):
-        store.verify()
-    assert migrate_with_interruptions(store) >= 3
-    assert (comparable(store.load("job", day(1))), store.message_body("job", "waiting")) == (comparable(old), "body")
-    store.save(full_set(day(2)), replace=False)
-    assert comparable(store.load("job", day(2))) == comparable(full_set(day(2)))
-
-
-def test_the_default_store_is_upgraded_by_a_command_that_only_reads(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with closing(open_store(load_settings(None, {}))) as store:
-        store.migrate()
-        store.save(full_set(day(1)), replace=False)
-    with closing(sqlite3.connect(".checkmill/results.db")) as old:
-        old.executescript(
-            """alter table checkmill_runs drop column metrics_seen;
-            alter table checkmill_runs drop column check_marks;
-            update checkmill_version set version_num = '0001'"""
-        )
-    with closing(open_store(load_settings(None, {}))) as store:
-        assert [run.reference_date for run in store.runs("job")] == [day(1)]
 
 
 @pytest.mark.parametrize("db_type", ["sqlite", "postgres", "mysql", "mssql", "oracle", "h2"])

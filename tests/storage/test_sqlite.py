@@ -35,11 +35,13 @@ def test_the_encodings_are_checkitas(project):
     run()
     assert project.query(
         "select reference_date, source_id, column_names, params from results_metric_regular order by metric_id"
-    ) == [(1769806800000, '["orders"]', '["email"]', '{"regex":".+@.+"}'), (1769806800000, '["orders"]', None, None)]
+    ) == [(1769806800000, '["orders"]', '["email"]', '{"regex":".+@.+"}'), (1769806800000, '["orders"]', "[]", None)]
     assert project.query("select source_id, expected, is_critical from results_check_load") == [
         ("orders", "[email]", 0)
     ]
     assert project.query("select source_id, metric_name from results_metric_composed") == [('["orders"]', "COMPOSED")]
+    assert project.query("select distinct metadata, compared_metric from results_check") == [("[]", "[]")]
+    assert json.loads(project.query("select config from job_state")[0][0])["jobConfig"]["jobId"] == "orders"
     assert ('{"id":"2","email":""}',) in project.query("select row_data from results_metric_error")
     assert list(json.loads(project.query("select version_info from job_state")[0][0])) == [
         "appVersion",

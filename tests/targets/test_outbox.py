@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 import checkmill
-from checkmill.targets import attempts, outbox
+from checkmill.targets import attempts, backlog
 from checkmill.targets.channels import base
 
 KILLED_AFTER_SAVING = """
@@ -74,7 +74,7 @@ def test_passing_faults_are_retried_for_twenty_seconds(job, hook, monkeypatch, f
 def test_a_message_that_a_server_chokes_on_holds_up_later_ones_for_a_day(
     job, hook, impatient, monkeypatch, days, arrived
 ):
-    monkeypatch.setattr(outbox, "_HOLDS_UP_LATER_ONES", timedelta(days=days))
+    monkeypatch.setattr(backlog, "_HOLDS_UP_LATER_ONES", timedelta(days=days))
     hook.faults = [500, 500]
     job.run(1)
     job.run(2)

@@ -23,7 +23,7 @@ def migrate(
     app_config: options.SettingsFiles = None,
     written_in_zone: Annotated[
         str | None,
-        typer.Option(metavar="ZONE", help="When adopting a Checkita store: the time zone of the JVM that wrote it."),
+        typer.Option(metavar="ZONE", help="The time zone of Checkita's JVM. Adopting SQLite, files or Hive needs it."),
     ] = None,
     extra_vars: options.Variables = None,
     verbosity: options.Verbosity = "warning",
@@ -37,8 +37,9 @@ def migrate(
     settings = options.settings_of(app_config, extra_vars)
     with closing(open_store(settings)) as store, progress() as step:
         step("Migrating the storage")
-        store.migrate(zone)
-    say(printable(f"The storage {settings.storage_label} is up to date."))
+        adopted = store.migrate(zone)
+    for line in (*adopted, f"The storage {settings.storage_label} is up to date."):
+        say(printable(line))
 
 
 @app.command()
@@ -74,7 +75,7 @@ def copy(
     extra_vars: options.Variables = None,
     verbosity: options.Verbosity = "warning",
 ) -> None:
-    """Copy all history to another storage, which is created if need be. Run it again to resume."""
+    """Copy all history to another storage, and move waiting messages there. Run it again to resume."""
     from checkmill.storage.backends import open_store
     from checkmill.storage.upkeep import copy_history
 
@@ -82,7 +83,8 @@ def copy(
     old, new = options.settings_of(app_config, extra_vars), options.settings_of(to, extra_vars)
     with closing(open_store(old)) as source, closing(open_store(new)) as destination, progress() as step:
         source.verify(writable=False)
-        destination.migrate()
+        for line in destination.migrate():
+            say(printable(line))
         copied = copy_history(source, destination, step)
     skipped = f"; {copied.already_there:,} were there already" if copied.already_there else ""
     say(
@@ -90,6 +92,8 @@ def copy(
             f"Copied {counted(copied.runs, 'run')} of {counted(copied.jobs, 'job')} to {new.storage_label}{skipped}."
         )
     )
+    if copied.messages:
+        say(f"Moved {counted(copied.messages, 'undelivered message')} there.")
 
 
 @app.command()

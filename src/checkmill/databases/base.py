@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import tzinfo
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
@@ -24,8 +23,8 @@ class Database:
     holds_infinity: ClassVar[bool] = True
     holds_empty_text: ClassVar[bool] = True
     reads_indexes_backwards: ClassVar[bool] = True
-    alters_in_place: ClassVar[bool] = False
-    """Whether a table is brought to a new shape by ALTER rather than by copying it."""
+    has_shifted_dates: ClassVar[bool] = False
+    """Whether Checkita's dates are off by the zone of its JVM."""
 
     before_reading: ClassVar[Sequence[str]]
     """Statements after which a transaction sees one state of whatever it reads."""
@@ -72,10 +71,6 @@ class Database:
 
         # Alembic would split a plain name at its dots.
         op.rename_table(quoted(old), quoted(new), schema=self.schema and sa.quoted_name(self.schema, quote=None))
-
-    def zone_correction(self, connection: sa.Connection, zone: tzinfo) -> str | None:
-        """The name of a SQL function that corrects a date that a JVM in this zone wrote; None if none needs it."""
-        return None
 
     @contextmanager
     def migration_lock(self, connector: Connector, connection: sa.Connection) -> Iterator[None]:

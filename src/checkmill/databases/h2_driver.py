@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.engine.default import DefaultDialect
 from sqlalchemy.sql import compiler
 
@@ -15,6 +16,7 @@ from checkmill.databases.connector import DatabaseError
 
 _DEBIAN_JAR = "/usr/share/java/h2.jar"
 _DUPLICATE_KEY = 23505
+_LONGEST_TEXT = 1_000_000_000
 _STARTING = threading.Lock()
 
 
@@ -127,23 +129,61 @@ class H2Dialect(DefaultDialect):
         return (index_name,) in _about(connection, "INDEXES", "INDEX_NAME", table_name, schema)
 
     def get_columns(self, connection: sa.Connection, table_name: str, schema: str | None = None, **options: Any) -> Any:
-        declared = "DATA_TYPE_SQL(TABLE_SCHEMA, TABLE_NAME, 'TABLE', DTD_IDENTIFIER)"
-        columns = _about(connection, "COLUMNS", f"COLUMN_NAME, {declared}, IS_NULLABLE", table_name, schema)
+        facts = "ORDINAL_POSITION, COLUMN_NAME, IS_NULLABLE, COALESCE(COLUMN_DEFAULT, IDENTITY_GENERATION), DATA_TYPE, "
+        facts += "COALESCE(CHARACTER_MAXIMUM_LENGTH, DATETIME_PRECISION)"
         return [
-            {"name": name, "type": _Declared(sql), "nullable": nullable == "YES"} for name, sql, nullable in columns
+            {"name": name, "type": _type_of(kind, size), "nullable": nullable == "YES", "default": default}
+            for _, name, nullable, default, kind, size in sorted(
+                _about(connection, "COLUMNS", facts, table_name, schema)
+            )
+        ]
+
+    def get_pk_constraint(
+        self, connection: sa.Connection, table_name: str, schema: str | None = None, **options: Any
+    ) -> Any:
+        keys = _constraints(connection, "PRIMARY KEY", table_name, schema)
+        name, columns = next(iter(keys.items()), (None, []))
+        return {"name": name, "constrained_columns": columns}
+
+    def get_unique_constraints(
+        self, connection: sa.Connection, table_name: str, schema: str | None = None, **options: Any
+    ) -> Any:
+        keys = _constraints(connection, "UNIQUE", table_name, schema)
+        return [{"name": name, "column_names": columns} for name, columns in keys.items()]
+
+    def get_indexes(self, connection: sa.Connection, table_name: str, schema: str | None = None, **options: Any) -> Any:
+        """Without those that serve a constraint."""
+        columns = _columns_by_name(connection, "INDEX_COLUMNS", "INDEX_NAME", table_name, schema)
+        indexes = _about(connection, "INDEXES", "INDEX_NAME, INDEX_TYPE_NAME, IS_GENERATED", table_name, schema)
+        return [
+            {"name": name, "column_names": columns[name], "unique": kind.startswith("UNIQUE")}
+            for name, kind, is_generated in indexes
+            if not is_generated and kind != "PRIMARY KEY"
         ]
 
 
-class _Declared(sa.types.UserDefinedType[Any]):
-    """A type as H2 itself writes it."""
+def _type_of(kind: str, size: int | None) -> sa.types.TypeEngine[Any]:
+    """Only those that the result tables have."""
+    if kind.startswith("TIMESTAMP"):
+        return postgresql.TIMESTAMP(precision=size)
+    if kind in ("CHARACTER", "CHARACTER VARYING"):
+        return sa.String(size if size and size < _LONGEST_TEXT else None)
+    return {"DOUBLE PRECISION": sa.Double(), "CHARACTER LARGE OBJECT": sa.CLOB()}.get(kind, sa.types.NullType())
 
-    cache_ok = True
 
-    def __init__(self, sql: str) -> None:
-        self.sql = sql
+def _constraints(connection: sa.Connection, kind: str, table: str, schema: str | None) -> dict[str, list[str]]:
+    columns = _columns_by_name(connection, "KEY_COLUMN_USAGE", "CONSTRAINT_NAME", table, schema)
+    found = _about(connection, "TABLE_CONSTRAINTS", "CONSTRAINT_NAME, CONSTRAINT_TYPE", table, schema)
+    return {name: columns[name] for name, own_kind in found if own_kind == kind}
 
-    def get_col_spec(self, **options: Any) -> str:
-        return self.sql
+
+def _columns_by_name(
+    connection: sa.Connection, view: str, name: str, table: str, schema: str | None
+) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for owner, _, column in sorted(_about(connection, view, f"{name}, ORDINAL_POSITION, COLUMN_NAME", table, schema)):
+        found.setdefault(owner, []).append(column)
+    return found
 
 
 def _about(connection: sa.Connection, view: str, facts: str, table: str, schema: str | None) -> list[tuple[Any, ...]]:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from time import monotonic
 from typing import Any
@@ -86,6 +86,7 @@ class SQLite(Database):
     connector = SQLiteConnector
     timestamp_type = _Milliseconds()
     holds_nan = False
+    has_shifted_dates = True
 
     def __init__(self, schema: str | None) -> None:
         if schema not in (None, "main"):
@@ -119,15 +120,6 @@ class SQLite(Database):
 
     def partial_index(self, condition: sa.ColumnElement[bool]) -> Mapping[str, Any]:
         return {"sqlite_where": condition}
-
-    def zone_correction(self, connection: sa.Connection, zone: tzinfo) -> str:
-        def corrected(stored: int) -> int:
-            wall_clock = (_EPOCH + stored * _MILLISECOND).astimezone(zone)
-            return (wall_clock.replace(tzinfo=UTC) - _EPOCH) // _MILLISECOND
-
-        driver: Any = connection.connection.driver_connection
-        driver.create_function("checkmill_corrected", 1, corrected)
-        return "checkmill_corrected"
 
     @contextmanager
     def migration_lock(self, connector: Connector, connection: sa.Connection) -> Iterator[None]:

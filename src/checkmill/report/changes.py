@@ -19,6 +19,7 @@ from checkmill.report.runs import Run, as_object
 from checkmill.results import compact_json
 from checkmill.secrets import MASK, masked
 from checkmill.settings import Settings
+from checkmill.storage.rows import job_in
 
 _ENCRYPTED = re.compile(r"enc:v1:[A-Za-z0-9+/=]+")
 _LONGEST_VALUE = 80
@@ -36,7 +37,7 @@ class _Config:
 
     @cached_property
     def tree(self) -> Mapping[str, Any]:
-        return as_object(self.text)
+        return job_in(as_object(self.text))
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -46,7 +47,7 @@ class _Config:
 def shown_config(stored: str | None, settings: Settings) -> Mapping[str, Any]:
     """Checkita stores secrets in clear, so they are masked again here."""
     key_fields = settings.encryption.key_fields if settings.encryption else ()
-    config: Mapping[str, Any] = masked(as_object(_without_ciphers(stored)), key_fields)
+    config: Mapping[str, Any] = masked(job_in(as_object(_without_ciphers(stored))), key_fields)
     return config
 
 

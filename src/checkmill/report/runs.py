@@ -12,7 +12,7 @@ from checkmill.results import RunResult, Status
 from checkmill.secrets import masked, masked_text
 from checkmill.storage.evidence import decode_marks
 from checkmill.storage.excerpts import CHECK_TABLES, Tally
-from checkmill.storage.rows import ResultSet, Row, StoredRun
+from checkmill.storage.rows import ResultSet, Row, StoredRun, job_in
 from checkmill.storage.tables import COMPOSED_METRICS, JOB_STATE, REGULAR_METRICS, TREND_METRICS, rank_of
 
 METRIC_TABLES = (REGULAR_METRICS, COMPOSED_METRICS, TREND_METRICS)
@@ -46,7 +46,7 @@ class Run:
     @classmethod
     def from_result(cls, result: RunResult) -> Self:
         # Runs of one process share their job file, so there is no change of configuration to find.
-        state = {"config": json.dumps({"jobDescription": result.job_state.config.get("jobDescription")})}
+        state = {"config": json.dumps({"jobDescription": result.job_state.job.get("jobDescription")})}
         return cls(
             result.job_id,
             StoredRun(result.reference_date, result.execution_date, result.complete),
@@ -74,7 +74,7 @@ class Run:
 
     @property
     def description(self) -> str | None:
-        description = as_object(self.state.get("config")).get("jobDescription")
+        description = job_in(as_object(self.state.get("config"))).get("jobDescription")
         return None if description is None else masked_text(str(description))
 
     def value(self, metric_id: str | None) -> float:

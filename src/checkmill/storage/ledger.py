@@ -1,9 +1,12 @@
 """A job's outbox and alert state. Backends store a ledger; the rules for changing one are all here."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
+
+LEAVING, ARRIVING = "leaving", "arriving"
+"""Owners of the lease, which has no end, on a message that `storage copy` is moving. No sender can then take it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +113,17 @@ class Ledger:
             for alert, states in self.alerts.items()
         }
         return replace(ledger, alerts=alerts)
+
+    def released(self, owner: str) -> Self:
+        """End this owner's leases."""
+        held = (message for message in self.messages if message.lease_owner == owner)
+        return self._updated(replace(message, lease_owner=None, lease_until=None) for message in held)
+
+    def changing(self, message_ids: Collection[str], change: Callable[[Self], Self]) -> Self:
+        """Apply rules that concern only these messages, at a cost that the others do not raise."""
+        part = change(replace(self, messages=tuple(each for each in self.messages if each.id in message_ids)))
+        gone = set(message_ids) - {each.id for each in part.messages}
+        return replace(self._updated(part.messages).without(gone), alerts=part.alerts)
 
     def revived(self, message_ids: Collection[str]) -> Self:
         chosen = [message for message in self.messages if message.id in message_ids]

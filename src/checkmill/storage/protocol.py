@@ -21,16 +21,27 @@ class NotMigratedError(StorageError):
         return f"{self.args[0]}, add -m to the run, or run: checkmill storage migrate -a SETTINGS"
 
 
+class ZoneNeededError(StorageError):
+    """Dates that are adopted in the wrong zone would stay wrong."""
+
+    def __str__(self) -> str:
+        return (
+            f"The storage {self.args[0]} holds Checkita's results, whose dates are shifted by the time zone of the JVM "
+            "that wrote them; to adopt them, run: checkmill storage migrate -a SETTINGS --written-in-zone ZONE, "
+            "with a zone such as UTC or Europe/Paris"
+        )
+
+
 class Store(History, Protocol):
     """No connection that is held between calls is trusted, so a store survives a scan of any length.
 
     Dates go in with a zone and come out in UTC, to the millisecond.
     """
 
-    def migrate(self, written_in_zone: tzinfo | None = None) -> None:
+    def migrate(self, written_in_zone: tzinfo | None = None) -> Sequence[str]:
         """Create or upgrade the store, or adopt Checkita's. Safe to repeat, to interrupt and to run twice at once.
 
-        `written_in_zone` is the zone of the JVM that wrote a store which is being adopted.
+        `written_in_zone` is the zone of Checkita's JVM. The answer is lines that say what was adopted.
         """
 
     def verify(self, *, writable: bool = True) -> None:

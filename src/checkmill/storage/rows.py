@@ -44,12 +44,18 @@ def result_set(run: RunResult, config: Mapping[str, Any], settings: Settings) ->
     cipher = Cipher(encryption.secret.get_secret_value()) if encryption else None
     protected = masked(config, encryption.key_fields, cipher.encrypt) if encryption and cipher else masked(config)
     errors = run.errors if settings.storage and settings.storage.save_errors_to_storage else ()
-    run = replace(run, job_state=replace(run.job_state, config=protected), errors=())
+    run = replace(run, job_state=replace(run.job_state, job=protected), errors=())
     stored = StoredRun(run.reference_date.astimezone(UTC), run.execution_date.astimezone(UTC), run.complete)
     rows = {table.name: [_encoded(table, each, stored) for each in table.records(run)] for table in TABLES}
     conceal = cipher.encrypt if cipher and encryption and encryption.encrypt_error_data else str
     rows[METRIC_ERRORS.name] = list(_error_rows(errors, stored, conceal))
     return ResultSet(run.job_id, stored, rows, encode_seen(run.metrics.values()), encode_marks(run.checks))
+
+
+def job_in(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Of a stored `config`. An adopted one may hold anything."""
+    job = config.get("jobConfig", config)
+    return job if isinstance(job, Mapping) else {}
 
 
 def _encoded(table: Table, record: object, run: StoredRun) -> Row:

@@ -44,10 +44,8 @@ class Table:
     records: Callable[[RunResult], Iterable[object]]
 
     def values(self, record: object) -> dict[str, Any]:
-        """A record's value for each column. An empty list is null where the column allows it."""
+        """A record's value for each column."""
         values = {column.name: getattr(record, column.name) for column in self.columns}
-        for name in self._optional_lists:
-            values[name] = values[name] or None
         if "source_id" in self.named(Kind.ID):
             (values["source_id"],) = values["source_id"]  # a load check's source is stored bare
         return values
@@ -64,10 +62,6 @@ class Table:
     @cached_property
     def _names(self) -> dict[Kind, tuple[str, ...]]:
         return {kind: tuple(column.name for column in self.columns if column.kind is kind) for kind in Kind}
-
-    @cached_property
-    def _optional_lists(self) -> list[str]:
-        return [column.name for column in self.columns if column.kind is Kind.LIST and column.nullable]
 
 
 RUN_COLUMNS = (

@@ -1,16 +1,21 @@
 """Copy and prune history, on any backends."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
+from functools import partial
+from operator import attrgetter
 
-from checkmill.storage.ledger import Ledger
+from checkmill.errors import StorageError
+from checkmill.storage.ledger import ARRIVING, LEAVING, Ledger, Message
 from checkmill.storage.protocol import Store
 from checkmill.storage.tables import METRIC_ERRORS
 from checkmill.wording import counted
 
 _log = logging.getLogger(__name__)
+
+_MESSAGES_AT_ONCE = 50
 
 
 @dataclass
@@ -18,6 +23,7 @@ class Copied:
     jobs: int = 0
     runs: int = 0
     already_there: int = 0
+    messages: int = 0
 
 
 def copy_history(source: Store, destination: Store, progress: Callable[[str], None]) -> Copied:
@@ -39,15 +45,60 @@ def copy_history(source: Store, destination: Store, progress: Callable[[str], No
             else:
                 copied.already_there += 1
         _copy_alert_state(source.ledger(job_id), destination, job_id)
+        copied.messages += _move_messages(source, destination, job_id)
     return copied
 
 
 def _copy_alert_state(original: Ledger, destination: Store, job_id: str) -> None:
     if original.alerts:
         destination.change_ledger(job_id, lambda ledger: replace(ledger, alerts={**original.alerts, **ledger.alerts}))
-    if original.messages:  # in two outboxes they would be sent twice
-        waiting = counted(len(original.messages), "undelivered message")
-        _log.warning("The outbox of job '%s' stays in the old storage, with %s; flush it there", job_id, waiting)
+
+
+def _move_messages(source: Store, destination: Store, job_id: str) -> int:
+    """Whichever step is the last, at most one store can send a message, and the next copy finishes its move."""
+    leaving, moved = _hold_for_leaving(source, job_id), 0
+    if leaving and leaving == [each for each in destination.ledger(job_id).messages if each.lease_owner == LEAVING]:
+        source.change_ledger(job_id, lambda ledger: ledger.released(LEAVING))  # the two are one store
+        return 0
+    for start in range(0, len(leaving), _MESSAGES_AT_ONCE):
+        some = leaving[start : start + _MESSAGES_AT_ONCE]
+        bodies = {each.id: body for each in some if (body := source.message_body(job_id, each.id)) is not None}
+        destination.change_ledger(job_id, partial(_with_arrivals, [each for each in some if each.id in bodies], bodies))
+        source.change_ledger(job_id, partial(Ledger.without, message_ids=bodies))
+        moved += len(bodies)
+    left = {each.id for each in source.ledger(job_id).messages}
+    if arrived := {each.id for each in destination.ledger(job_id).messages if each.lease_owner == ARRIVING} - left:
+        destination.change_ledger(job_id, lambda whole: whole.changing(arrived, lambda part: part.released(ARRIVING)))
+    if left:
+        stays = counted(len(left), "undelivered message")
+        _log.warning("The old storage still has %s of job '%s'; copy again, or flush it there", stays, job_id)
+    return moved
+
+
+def _hold_for_leaving(source: Store, job_id: str) -> list[Message]:
+    """All but those that are being sent, or that have yet to arrive there."""
+
+    def hold(ledger: Ledger) -> Ledger:
+        now = datetime.now(UTC)
+        held = (each if each.is_leased(now) else _held_by(LEAVING, each) for each in ledger.messages)
+        return replace(ledger, messages=tuple(held))
+
+    try:
+        messages = source.ledger(job_id).messages and source.change_ledger(job_id, hold).messages
+    except StorageError as error:  # history can be copied from a store that cannot be written
+        _log.warning("%s", error)
+        return []
+    return [each for each in messages if each.lease_owner == LEAVING]
+
+
+def _with_arrivals(messages: Sequence[Message], bodies: Mapping[str, str], ledger: Ledger) -> Ledger:
+    for message in (each for each in messages if not ledger.message(each.id)):
+        ledger = ledger.with_message(_held_by(ARRIVING, message), bodies[message.id])
+    return replace(ledger, messages=tuple(sorted(ledger.messages, key=attrgetter("created"))))
+
+
+def _held_by(owner: str, message: Message) -> Message:
+    return replace(message, lease_owner=owner, lease_until=datetime.max.replace(tzinfo=UTC))
 
 
 def runs_before(store: Store, cutoff: datetime, job_ids: Sequence[str], with_errors: bool) -> dict[str, list[datetime]]:

@@ -2,36 +2,42 @@
 
 import json
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Protocol
+from functools import cache
+from typing import NamedTuple, Protocol
 
 from checkmill.errors import StorageError
 from checkmill.results import Delivery, compact_json, storable
 from checkmill.settings import Settings
 from checkmill.storage.encryption import Cipher
-from checkmill.storage.ledger import Ledger, Message
+from checkmill.storage.ledger import ARRIVING, LEAVING, Ledger, Message
 from checkmill.storage.protocol import LedgerChange
 from checkmill.targets.attempts import LONGEST_ATTEMPT_SECONDS, Attempts
+from checkmill.targets.backlog import Backlog, Turn
 from checkmill.targets.channels.base import (
     Body,
     DeliveryError,
     Draft,
     Parcel,
-    PassingError,
     RefusedError,
     Sender,
     Surroundings,
 )
 from checkmill.targets.leases import has_died, new_owner
 from checkmill.targets.target import Target, channel_of
+from checkmill.wording import counted
 
 _log = logging.getLogger(__name__)
 
 _LEASE = timedelta(seconds=LONGEST_ATTEMPT_SECONDS + 120)
-# Else a recovery could arrive before its failure. Not for ever, since a server may never take the earlier message.
-_HOLDS_UP_LATER_ONES = timedelta(days=1)
+# A kill can make one batch arrive twice, so in a short outbox each is one message to one recipient.
+_MOST_BATCHES = 50
+_BATCH_SECONDS = 1
+_MOVING = "it is on its way to another storage; run `checkmill storage copy` again"
 
 NOT_ALLOWED = (
     "enablers.allowNotifications is not set; set it to true in the settings to send mail and chat messages, "
@@ -85,92 +91,121 @@ def _unsealed(text: str, settings: Settings) -> Body:
     return body
 
 
+class _Outcome(NamedTuple):
+    turn: Turn
+    failures: dict[str, DeliveryError]
+    cuts: list[str]
+
+
 class Courier:
+    """Its cost grows in step with the messages that it sends, and hardly at all with those that go on waiting."""
+
     def __init__(self, job_id: str, targets: Sequence[Target], around: Surroundings, keeper: Keeper) -> None:
         self._job_id, self._targets, self._around, self._keeper = job_id, targets, around, keeper
         self._owner = new_owner()
         self._attempts = Attempts(around)
-        self._held_up: dict[tuple[str, str], DeliveryError] = {}
-        """By target and recipient: why an earlier message is still waiting."""
+        self._sender = cache(self._find_sender)
+        self._fresh: dict[str, Body] = {}
+        self._deliveries: list[Delivery] = []
 
     def flush(self, fresh: Sequence[tuple[Message, Body]], progress: Callable[[str], None]) -> list[Delivery]:
         """`fresh` are this run's own messages, whose bodies are whole here whatever the outbox holds."""
-        bodies, deliveries = {message.id: body for message, body in fresh}, []
+        self._fresh, self._deliveries = {message.id: body for message, body in fresh}, []
         try:
             messages: Sequence[Message] = self._keeper.ledger(self._job_id).messages
         except StorageError as error:
             _log.warning("The outbox cannot be read, so only this run's messages are sent. %s", error)
             messages = [message for message, _ in fresh]
+        backlog = Backlog([turn for message in self._allowed(messages) for turn in self._turns(message)], self._fresh)
+        most = math.ceil(len(backlog) / _MOST_BATCHES)
+        while batch := backlog.take(most):
+            self._send_batch(batch, backlog, progress)
+        self._deliveries += (self._report(*each) for each in backlog.passed_over())
+        return self._deliveries
+
+    def _allowed(self, messages: Sequence[Message]) -> Iterator[Message]:
+        skipped: Counter[str] = Counter()
+        sort_of, allowed = cache(channel_of), self._around.settings.enablers.allow_notifications
         for message in (each for each in messages if each.waiting):
-            channel = channel_of(message.target)
-            is_allowed = (
-                self._around.settings.enablers.allow_notifications if channel and channel.is_for_people else True
-            )
-            if is_allowed is None:
-                deliveries += [self._report(message, each, DeliveryError(NOT_ALLOWED)) for each in message.waiting]
+            is_allowed = allowed if (sort := sort_of(message.target)) and sort.is_for_people else True
+            if is_allowed is None or message.lease_owner in (LEAVING, ARRIVING):
+                error = DeliveryError(NOT_ALLOWED if is_allowed is None else _MOVING)
+                self._deliveries += (self._report(message, each, error) for each in message.waiting)
             elif is_allowed:
-                progress(f"Sending {message.target}")
-                deliveries += self._deliver(message, bodies.get(message.id))
+                yield message
             else:
-                _log.warning("A message of %s stays in the outbox, since allowNotifications is off", message.target)
-        return deliveries
+                skipped[message.target] += 1
+        for target, count in skipped.items():
+            _log.warning(
+                "The outbox keeps %s of %s, since allowNotifications is off", counted(count, "message"), target
+            )
 
-    def _deliver(self, message: Message, body: Body | None) -> list[Delivery]:
-        deliveries: list[Delivery] = []
-        tried: set[str] = set()
-        # A lease for each round, so that every recipient is recorded as soon as they have it.
-        while untried := self._lease(message, is_own=body is not None, tried=tried):
-            sender = self._sender(message, untried[0])
-            batch = untried if sender and sender.sends_to_all_at_once else untried[:1]
-            held = {each: error for each in batch if (error := self._held_up.get((message.target, each)))}
-            failures: dict[str, DeliveryError] = {
-                each: DeliveryError("the sender was stopped") for each in batch if each not in held
-            }
-            cuts: list[str] = []
-            try:
-                if sender is None:
-                    raise DeliveryError("the job no longer has this destination; restore it, or drop the message")
-                if failures:
-                    self._attempts.send(
-                        sender, Parcel(message, body or self._stored_body(message), cuts=cuts), failures
-                    )
-            except (DeliveryError, StorageError) as error:
-                failures = dict.fromkeys(failures, DeliveryError(str(error)))
-            finally:
-                failures |= held
-                self._settle(message, batch, failures)
-            if datetime.now(UTC) - message.created < _HOLDS_UP_LATER_ONES:
-                passing = {each: error for each, error in failures.items() if isinstance(error, PassingError)}
-                self._held_up |= {(message.target, each): error for each, error in passing.items()}
-            tried.update(batch)
-            deliveries += [self._report(message, recipient, failures.get(recipient), cuts) for recipient in batch]
-            if tried.issuperset(untried):
-                break
-        return deliveries
+    def _turns(self, message: Message) -> list[Turn]:
+        sender = self._sender(message.target, message.waiting[0])
+        if sender and sender.sends_to_all_at_once:
+            return [Turn(message, message.waiting)]
+        return [Turn(message, (recipient,)) for recipient in message.waiting]
 
-    def _lease(self, message: Message, is_own: bool, tried: set[str]) -> list[str]:
-        """The recipients to try next; none if another sender has the message."""
+    def _send_batch(self, batch: Sequence[Turn], backlog: Backlog, progress: Callable[[str], None]) -> None:
+        """Under one lease and with one record, since each costs as much as the outbox is long."""
+        leased, outcomes = self._lease(batch), list[_Outcome]()
+        deadline = time.monotonic() + _BATCH_SECONDS
+        try:
+            for place, turn in enumerate(batch):
+                if outcomes and time.monotonic() > deadline:
+                    backlog.put_back(batch[place:])
+                    break
+                still_waiting = leased[turn.message.id].waiting if turn.message.id in leased else ()
+                turn = Turn(turn.message, tuple(each for each in turn.recipients if each in still_waiting))
+                if turn.recipients and not backlog.passes_over(turn):
+                    progress(f"Sending {turn.message.target}")
+                    outcomes.append(_Outcome(turn, backlog.holding_up(turn), []))
+                    self._send(outcomes[-1])
+                    backlog.note(turn, outcomes[-1].failures)
+        finally:
+            if leased:
+                self._settle(leased.keys(), outcomes)
+        for turn, failures, cuts in outcomes:
+            self._deliveries += (self._report(turn.message, each, failures.get(each), cuts) for each in turn.recipients)
+
+    def _send(self, outcome: _Outcome) -> None:
+        """To the recipients who have no failure yet."""
+        message, stopped = outcome.turn.message, DeliveryError("the sender was stopped")
+        failures = {each: stopped for each in outcome.turn.recipients if each not in outcome.failures}
+        try:
+            if not (sender := self._sender(message.target, outcome.turn.recipients[0])):
+                raise DeliveryError("the job no longer has this destination; restore it, or drop the message")
+            if failures:
+                body = self._fresh.get(message.id) or self._stored_body(message)
+                self._attempts.send(sender, Parcel(message, body, cuts=outcome.cuts), failures)
+        except (DeliveryError, StorageError) as error:
+            failures = dict.fromkeys(failures, DeliveryError(str(error)))
+        finally:
+            outcome.failures.update(failures)
+
+    def _lease(self, batch: Sequence[Turn]) -> dict[str, Message]:
+        """By id, as they are now; without those that another sender has."""
+        messages = {turn.message.id: turn.message for turn in batch}
 
         def take(ledger: Ledger) -> Ledger:
-            held, now = ledger.message(message.id), datetime.now(UTC)
-            is_abandoned = held and held.lease_owner and has_died(held.lease_owner)
-            return ledger.leased(message.id, self._owner, now + _LEASE if is_abandoned else now, now + _LEASE)
+            now = datetime.now(UTC)
+            for held in ledger.messages:
+                is_abandoned = held.lease_owner and has_died(held.lease_owner)
+                ledger = ledger.leased(held.id, self._owner, now + _LEASE if is_abandoned else now, now + _LEASE)
+            return ledger
 
         try:
-            current = self._keeper.change_ledger(self._job_id, take).message(message.id)
+            ledger = self._keeper.change_ledger(self._job_id, lambda whole: whole.changing(messages, take))
         except StorageError as error:
             _log.warning("The outbox cannot be changed. %s", error)
-            # Better twice than never.
-            current = replace(message, lease_owner=self._owner) if is_own else None
-        if not current or current.lease_owner != self._owner:
-            return []
-        return [recipient for recipient in current.waiting if recipient not in tried]
+            return {key: message for key, message in messages.items() if key in self._fresh}  # better twice than never
+        return {each.id: each for each in ledger.messages if each.id in messages and each.lease_owner == self._owner}
 
-    def _sender(self, message: Message, recipient: str) -> Sender | None:
-        sort = channel_of(message.target)
+    def _find_sender(self, target_name: str, recipient: str) -> Sender | None:
+        sort = channel_of(target_name)
         if sort is None or not issubclass(sort, Sender):
             return None
-        its_own_first = sorted(self._targets, key=lambda target: target.name != message.target)
+        its_own_first = sorted(self._targets, key=lambda target: target.name != target_name)
         channels = [*(target.channel for target in its_own_first), sort.stand_in()]
         return next((each for each in channels if isinstance(each, sort) and each.reaches(recipient)), None)
 
@@ -180,19 +215,21 @@ class Courier:
             raise DeliveryError("the message was dropped")
         return _unsealed(text, self._around.settings)
 
-    def _settle(self, message: Message, batch: Sequence[str], failures: Mapping[str, DeliveryError]) -> None:
-        delivered = [recipient for recipient in batch if recipient not in failures]
-        dead = {recipient: str(error) for recipient, error in failures.items() if isinstance(error, RefusedError)}
-        reason = next((str(error) for recipient, error in failures.items() if recipient not in dead), None)
-
+    def _settle(self, leased: Collection[str], outcomes: Sequence[_Outcome]) -> None:
         def settle(ledger: Ledger) -> Ledger:
-            earlier = (ledger.message(message.id) or message).last_error
-            return ledger.settled(message.id, self._owner, delivered, dead, reason or earlier)
+            for (message, recipients), failures, _ in outcomes:
+                delivered = [each for each in recipients if each not in failures]
+                dead = {each: str(error) for each, error in failures.items() if isinstance(error, RefusedError)}
+                reason = next((str(error) for each, error in failures.items() if each not in dead), None)
+                earlier = (ledger.message(message.id) or message).last_error
+                ledger = ledger.settled(message.id, self._owner, delivered, dead, reason or earlier)
+            return ledger.released(self._owner)
 
         try:
-            self._keeper.change_ledger(self._job_id, settle)
+            self._keeper.change_ledger(self._job_id, lambda whole: whole.changing(leased, settle))
         except StorageError as error:
-            _log.warning("An attempt to send %s is not recorded, so it may arrive twice. %s", message.target, error)
+            for target in dict.fromkeys(each.turn.message.target for each in outcomes):
+                _log.warning("An attempt to send %s is not recorded, so it may arrive twice. %s", target, error)
 
     def _report(
         self, message: Message, recipient: str, error: DeliveryError | None, cuts: Sequence[str] = ()

@@ -59,7 +59,7 @@ def summary(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
         "FailedChecks": [check.check_id for check in failed if not check.is_load_check],
         "FailedLoadChecks": [check.check_id for check in failed if check.is_load_check],
     }
-    description = run.job_state.config.get("jobDescription")
+    description = run.job_state.job.get("jobDescription")
     return {
         **heading(run, dates),
         **({} if description is None else {"jobDescription": str(description)}),

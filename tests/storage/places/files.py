@@ -11,7 +11,7 @@ import duckdb
 import pytest
 
 from checkmill.filesystems import open_folder
-from checkmill.storage.files.layout import from_millis
+from checkmill.storage.dates import from_millis
 from checkmill.storage.hive.ddl import hive_ddl
 from tests.storage.place import Place
 from tests.support.hdfs import HdfsStandIn

@@ -163,61 +163,71 @@ _CHECKITA_COLUMNS = {
     **dict.fromkeys(("reference_date", "execution_date"), "timestamp not null"),
     **dict.fromkeys(("compared_threshold", "lower_bound", "upper_bound"), "double precision"),
     "result": "double precision not null",
-    "is_critical": "boolean",
+    "is_critical": "boolean not null",
+    **dict.fromkeys(("source_id", "status", "config", "version_info"), "varchar(40) not null"),
 }
 
 
 def build_checkita_store(place, minor, dates, zone=UTC):
     """A store as Checkita 1.`minor` had it, with narrow columns. Gives the rows, one per table and date."""
-    db_type = place.storage["dbType"]
-
-    def present(names):
-        return [name for name, _, since in (each.partition("@") for each in names.split()) if int(since or 0) <= minor]
-
-    def listed(names):
-        return ", ".join(f'"{name}"' for name in names)
-
-    def literal(value):
-        if isinstance(value, datetime) and db_type == "sqlite":
-            return str(int(value.replace(tzinfo=zone).timestamp() * 1000))
-        return f"'{value:%Y-%m-%d %H:%M:%S}'" if isinstance(value, datetime) else repr(value)
-
     statements = (
         ['create schema if not exists "{}"'.format(place.storage["schema"])] if "schema" in place.storage else []
     )
     statements += ['create table {schema}"flyway_schema_history" ("version" varchar(50))']
     statements += [f"insert into {{schema}}\"flyway_schema_history\" values ('1.{minor}')"]
-    rows = {}
-    for table, (since, columns, key) in _CHECKITA.items():
-        if since > minor:
-            continue
-        names = ["job_id", *present(columns), "reference_date", "execution_date"]
+    for table, names, key in _tables_of(minor):
         declared = ", ".join(f'"{name}" {_CHECKITA_COLUMNS.get(name, "varchar(40)")}' for name in names)
-        unique = listed(["job_id", *present(key), "reference_date"])
         kind = "primary key" if "check" in table else "unique"
-        statements.append(f'create table {{schema}}"{table}" ({declared}, {kind} ({unique}))')
+        statements.append(f'create table {{schema}}"{table}" ({declared}, {kind} ({_listed(key)}))')
+    place.sql(*statements)
+    return write_as_checkita(place, minor, dates, zone)
+
+
+def write_as_checkita(place, minor, dates, zone=UTC, job="orders", after=timedelta(hours=1), **values):
+    """It replaces the rows that have its keys. Gives the rows, one per table and date."""
+
+    def literal(value):
+        if isinstance(value, datetime) and place.storage["dbType"] == "sqlite":
+            return str(int(value.replace(tzinfo=zone).timestamp() * 1000))
+        return f"'{value:%Y-%m-%d %H:%M:%S}'" if isinstance(value, datetime) else repr(value)
+
+    rows, statements = {}, []
+    for table, names, key in _tables_of(minor):
         usual = {name: 3.0 if "double" in _CHECKITA_COLUMNS.get(name, "") else f"{name} é" for name in names}
-        usual |= {"job_id": "orders", "metric_id": "rows", "metric_name": "ROW_COUNT", "is_critical": True}
-        rows[table] = [
-            {
-                name: (usual | {"reference_date": date, "execution_date": date + timedelta(hours=1)})[name]
-                for name in names
-            }
-            for date in dates
-        ]
-        values = ", ".join(f"({', '.join(map(literal, row.values()))})" for row in rows[table])
-        statements.append(f'insert into {{schema}}"{table}" ({listed(names)}) values {values}')
+        usual |= {"job_id": job, "metric_id": "rows", "metric_name": "ROW_COUNT", "is_critical": True} | values
+        own = (usual | {"reference_date": date, "execution_date": date + after} for date in dates)
+        rows[table] = [{name: row[name] for name in names} for row in own]
+        for row in rows[table]:
+            same = " and ".join(f'"{name}" = {literal(row[name])}' for name in key)
+            new = f"({_listed(names)}) values ({', '.join(map(literal, row.values()))})"
+            statements += (f'delete from {{schema}}"{table}" where {same}', f'insert into {{schema}}"{table}" {new}')
     place.sql(*statements)
     return rows
 
 
-def assert_adopted(store, rows):
+def _tables_of(minor):
+    """Each with its columns and its key."""
+
+    def present(names):
+        return [name for name, _, since in (each.partition("@") for each in names.split()) if int(since or 0) <= minor]
+
+    for table, (since, columns, key) in _CHECKITA.items():
+        if since <= minor:
+            names = ["job_id", *present(columns), "reference_date", "execution_date"]
+            yield table, names, ["job_id", *present(key), "reference_date"]
+
+
+def _listed(names):
+    return ", ".join(f'"{name}"' for name in names)
+
+
+def assert_adopted(store, rows, job="orders"):
     dates = sorted({row["reference_date"] for table in rows.values() for row in table})
-    assert [(run.reference_date, run.complete) for run in store.runs("orders")] == [(date, True) for date in dates]
+    assert [(run.reference_date, run.complete) for run in store.runs(job)] == [(date, True) for date in dates]
     for date in dates:
-        for table, found in store.load("orders", date).rows.items():
+        for table, found in store.load(job, date).rows.items():
             old = [row for row in rows.get(table, ()) if row["reference_date"] == date]
-            kept = [{"job_id": "orders", "reference_date": date, **row} for row in found]
+            kept = [{"job_id": job, "reference_date": date, **row} for row in found]
             assert len(kept) == len(old), table
             assert all(new.items() >= row.items() for new, row in zip(kept, old, strict=True)), (kept, old)
 

@@ -8,18 +8,9 @@ from itertools import islice
 from checkmill.storage.files.commit import Change, Draft, commit
 from checkmill.storage.files.index import RUNS_PER_PAGE
 from checkmill.storage.files.job import JobFiles, Snapshot
-from checkmill.storage.files.layout import PUBLISHED_NAME, Layout
+from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, holds_rows
 from checkmill.storage.files.publishing import publish, remove_all_garbage
-
-
-def table_contents(layout: Layout) -> list[tuple[str, str]]:
-    """Each file's table, and its name within that table's folder."""
-    return [(table, name) for table, path in layout.tables.items() for name in layout.folder.files(path)]
-
-
-def holds_rows(name: str) -> bool:
-    """Spark and Hive skip the others, such as `_SUCCESS` and checksums."""
-    return not name.endswith("_$folder$") and not any(part.startswith(("_", ".")) for part in name.split("/"))
+from checkmill.wording import counted
 
 
 def check_adoptable(layout: Layout, files: Iterable[tuple[str, str]]) -> None:
@@ -31,26 +22,25 @@ def check_adoptable(layout: Layout, files: Iterable[tuple[str, str]]) -> None:
             conformed(table, name, content)
 
 
-def adopt(layout: Layout, written_in_zone: tzinfo, announce: Callable[[str], None]) -> None:
-    from checkmill.storage.files.originals import Originals, conformed
+def adopt(layout: Layout, written_in_zone: tzinfo, announce: Callable[[str], None]) -> str:
+    """The answer says how much."""
+    from checkmill.storage.files.originals import Originals
 
-    folder, aside = layout.folder, f"{layout.state}/originals"
+    aside, runs = f"{layout.state}/originals", 0
     # The originals leave before anything is published, so outside readers never see a row twice.
-    for table, name in table_contents(layout):
+    for table, name in layout.contents():
         if not PUBLISHED_NAME.fullmatch(name):
-            folder.move(f"{layout.tables[table]}/{name}", f"{aside}/{table}/{name}")
-    originals = Originals(written_in_zone)
-    for table in layout.tables:
-        for name in filter(holds_rows, folder.files(f"{aside}/{table}")):
-            if content := folder.read(f"{aside}/{table}/{name}"):
-                originals.add(table, conformed(table, name, content))
+            layout.folder.move(f"{layout.tables[table]}/{name}", f"{aside}/{table}/{name}")
+    originals = Originals(layout, aside)
     for job_id in originals.jobs():
-        job, sets = JobFiles(layout, job_id), originals.sets(job_id)
+        job, sets = JobFiles(layout, job_id), originals.sets(job_id, written_in_zone)
         while drafts := [Draft(results) for results in islice(sets, RUNS_PER_PAGE)]:
             commit(job, partial(_unless_adopted, drafts))
             publish(job)
+            runs += len(drafts)
         remove_all_garbage(job)
         announce(job_id)
+    return f"{counted(runs, 'run')} of {counted(len(originals.jobs()), 'job')} from Checkita's files"
 
 
 def _unless_adopted(drafts: Sequence[Draft], snapshot: Snapshot) -> Change | None:

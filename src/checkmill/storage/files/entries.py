@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from checkmill.history import MetricKind
-from checkmill.storage.files.layout import from_millis, to_millis
+from checkmill.storage.dates import from_millis, to_millis
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.tables import COMPOSED_METRICS, METRIC_ERRORS, REGULAR_METRICS, TREND_METRICS, rank_of
 

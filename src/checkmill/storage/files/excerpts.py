@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import islice
 
+from checkmill.storage.dates import from_millis
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.files.index import Link
 from checkmill.storage.files.job import JobFiles, Snapshot
-from checkmill.storage.files.layout import from_millis
 from checkmill.storage.rows import ResultSet
 
 

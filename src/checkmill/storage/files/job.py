@@ -108,6 +108,10 @@ class JobFiles:
         except parquet.UNREADABLE:
             raise damaged(self.path(name)) from None
 
+    def dates(self) -> list[int]:
+        """Oldest first."""
+        return self.reading(lambda snapshot: [entry.date for entry in snapshot.index.newest_first()])[::-1]
+
     def _snapshot(self) -> Snapshot:
         found = self.folder.read_tagged(self.path(HEAD))
         head = Head.decode(found.data, self.path(HEAD)) if found else Head(self.id)
@@ -118,6 +122,12 @@ class JobFiles:
             return json.loads(self.read(name))
         except ValueError:
             raise damaged(self.path(name)) from None
+
+
+def heads(layout: Layout) -> list[Head]:
+    """Of every job."""
+    names = [f"{layout.state}/jobs/{job}/{HEAD}" for job in layout.folder.folders(f"{layout.state}/jobs")]
+    return [Head.decode(found.data, name) for name in names if (found := layout.folder.read_tagged(name))]
 
 
 def archive_name(stamp: Stamp | str) -> str:

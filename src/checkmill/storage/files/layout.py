@@ -4,18 +4,16 @@ import hashlib
 import re
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Protocol, Self
 
 from checkmill.filesystems import Folder
+from checkmill.storage.dates import from_millis
 
 STATE = "checkmill_state"
 PUBLISHED_NAME = re.compile(r"job_id=[^/]*/run-[0-9]{8}T[0-9]{6}\.[0-9]{3}Z\.parquet")
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _ESCAPED_BY_HIVE = re.compile(r"""[\x00-\x1f"#%'*/:=?\\\x7f{\[\]^]""")
 _LONGEST_NAME_BYTES = 255
 _STAMP = re.compile(r"(-?[0-9]+)_([0-9]+)_([0-9]+)_([0-9a-f]+)(\.\w+)?")
@@ -33,6 +31,10 @@ class Layout:
         moment = from_millis(date)
         name = f"run-{moment.year:04}{moment:%m%dT%H%M%S}.{date % 1000:03}Z.parquet"
         return f"{self.tables[table]}/{partition_name(job_id)}/{name}"
+
+    def contents(self, tables: Iterable[str] = ()) -> list[tuple[str, str]]:
+        """Of these tables, or of all: each file's table, and its name within that table's folder."""
+        return [(table, name) for table in tables or self.tables for name in self.folder.files(self.tables[table])]
 
     def job_state(self, job_id: str) -> str:
         """The hash keeps ids apart where a file system ignores case."""
@@ -92,12 +94,9 @@ def job_of_partition(name: str) -> str | None:
     return re.sub(r"%([0-9A-Fa-f]{2})", lambda found: chr(int(found[1], 16)), value) if key == "job_id" else None
 
 
-def to_millis(date: datetime) -> int:
-    return (date - _EPOCH) // _MILLISECOND
-
-
-def from_millis(date: int) -> datetime:
-    return _EPOCH + date * _MILLISECOND
+def holds_rows(name: str) -> bool:
+    """Spark and Hive skip the others, such as `_SUCCESS` and checksums."""
+    return not name.endswith("_$folder$") and not any(part.startswith(("_", ".")) for part in name.split("/"))
 
 
 def _digest(job_id: str) -> str:

@@ -8,15 +8,17 @@ from datetime import tzinfo
 
 from checkmill.errors import StorageError
 from checkmill.filesystems import UnknownOutcomeError
-from checkmill.storage.files.adoption import adopt, check_adoptable, holds_rows, table_contents
+from checkmill.storage.files import additions
+from checkmill.storage.files.adoption import adopt, check_adoptable
 from checkmill.storage.files.job import damaged
-from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, Site
-from checkmill.storage.protocol import NotMigratedError
+from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, Site, holds_rows
+from checkmill.storage.files.upgrade import upgrade
+from checkmill.storage.protocol import NotMigratedError, ZoneNeededError
 from checkmill.syntax.zones import parse_zone, zone_id
 
 _log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -24,36 +26,48 @@ class _Format:
     version: int = FORMAT_VERSION
     adopting: bool = False
     written_in_zone: str | None = None
-    """Fixed when an adoption begins, so that whoever finishes it corrects the dates alike."""
+    """That of Checkita's JVM. It is fixed while an adoption lasts, so that whoever finishes it corrects dates alike."""
+    upgrading: bool = False
+    """Whether some runs may still be as version 1 wrote them."""
 
 
-def migrate(site: Site, written_in_zone: tzinfo | None) -> None:
+def migrate(site: Site, written_in_zone: tzinfo | None) -> list[str]:
+    """The answer is lines that say what was adopted."""
     site.create_tables()
-    zone = zone_id(written_in_zone) if written_in_zone else None
-    found, tag = _read(site.layout, site.label)
-    while not found:
-        contents = _unclaimed_contents(site)
-        check_adoptable(site.layout, contents)
-        _write(site.layout, _Format(adopting=True, written_in_zone=zone) if contents else _Format(), None)
-        found, tag = _read(site.layout, site.label)
-    if zone and not found.adopting:
-        _log.warning("--written-in-zone has no effect: the storage %s has nothing left to adopt", site.label)
-    elif zone and zone != found.written_in_zone:
-        begun = found.written_in_zone or "no zone"
-        _log.warning("--written-in-zone has no effect: the adoption began with %s, and goes on so", begun)
+    zone, layout, notes = zone_id(written_in_zone) if written_in_zone else None, site.layout, []
+    found, tag = _read(layout, site.label)
+    while not found or found.version < FORMAT_VERSION:
+        _write(layout, replace(found, version=FORMAT_VERSION, upgrading=True) if found else _first(site, zone), tag)
+        found, tag = _read(layout, site.label)
     if found.adopting:
-        adopt(site.layout, parse_zone(found.written_in_zone or "UTC"), site.announce)
-        _write(site.layout, replace(found, adopting=False), tag)
+        if zone and zone != found.written_in_zone:
+            _log.warning("--written-in-zone has no effect: the adoption began in %s", found.written_in_zone or "UTC")
+        notes.append(f"Adopted {adopt(layout, parse_zone(found.written_in_zone or 'UTC'), site.announce)}.")
+    if found.upgrading:
+        upgrade(layout, site.announce)
+    has_additions = not found.adopting and additions.are_waiting(layout)
+    if zone and not (found.adopting or has_additions):
+        _log.warning("--written-in-zone has no effect: the storage %s has nothing left to adopt", site.label)
+    zone = zone if zone and has_additions else found.written_in_zone
+    if (current := _Format(written_in_zone=zone)) != found:
+        _write(layout, current, tag)
+    if has_additions and zone:
+        notes.append(f"Took in {additions.take_in(layout, parse_zone(zone), site.announce)} that Checkita has added.")
+    elif has_additions:
+        _log.warning("%s", ZoneNeededError(site.label))
+    return notes
 
 
 def require_current(site: Site, *, writing: bool) -> None:
     found, _ = _read(site.layout, site.label)
     if found and found.adopting:
         raise NotMigratedError(f"The adoption of the storage {site.label} is unfinished; to finish it")
+    if found and (found.upgrading or found.version < FORMAT_VERSION):
+        raise NotMigratedError(f"The storage {site.label} is from an older release; to upgrade it")
     if found:
         return
     if _unclaimed_contents(site):
-        raise NotMigratedError(f"The storage {site.label} holds Checkita's results; to adopt them")
+        raise ZoneNeededError(site.label)
     if not site.made_by_script:
         raise NotMigratedError(f"The storage {site.label} does not exist; to create it")
     if writing:
@@ -66,8 +80,17 @@ def is_claimed(layout: Layout, label: str) -> bool:
     return _read(layout, label)[0] is not None
 
 
+def _first(site: Site, zone: str | None) -> _Format:
+    if not (contents := _unclaimed_contents(site)):
+        return _Format()
+    if not zone:
+        raise ZoneNeededError(site.label)
+    check_adoptable(site.layout, contents)
+    return _Format(adopting=True, written_in_zone=zone)
+
+
 def _unclaimed_contents(site: Site) -> list[tuple[str, str]]:
-    contents = [(table, name) for table, name in table_contents(site.layout) if holds_rows(name)]
+    contents = [(table, name) for table, name in site.layout.contents() if holds_rows(name)]
     if not any(PUBLISHED_NAME.fullmatch(name) for _, name in contents):
         return contents
     if is_claimed(site.layout, site.label):  # another process has made the store meanwhile

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from checkmill.storage.dates import from_millis, to_millis
 from checkmill.storage.excerpts import Part
-from checkmill.storage.files.layout import from_millis, to_millis
 from checkmill.storage.rows import ResultSet, Row
 from checkmill.storage.tables import TABLES, Column, Kind, Table
 

@@ -6,13 +6,14 @@ Anyone may do this for anyone, at any time. All that is left to do shows in the 
 import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from checkmill.storage.files.commit import Change, Draft, commit
 from checkmill.storage.files.entries import Entry
+from checkmill.storage.files.index import RUNS_PER_PAGE
 from checkmill.storage.files.job import JobFiles, Snapshot, archive_name, staged_name
 from checkmill.storage.files.layout import Stamp
 from checkmill.storage.rows import ResultSet
@@ -47,6 +48,23 @@ def save_again(
         return Change([Draft(edit(job.results(entry)))]) if entry and only_if(entry) else None
 
     return commit(job, plan)
+
+
+def rewrite(job: JobFiles, dates: Sequence[int], edit: Callable[[int, ResultSet | None], ResultSet | None]) -> int:
+    """Save and publish what `edit` makes of the run of each date, unless that is None. The answer is how many."""
+
+    def plan(some: Sequence[int], snapshot: Snapshot) -> Change | None:
+        edited = (edit(date, job.results(entry) if (entry := snapshot.index.get(date)) else None) for date in some)
+        drafts = [Draft(results) for results in edited if results]
+        return Change(drafts) if drafts else None
+
+    count = 0
+    for start in range(0, len(dates), RUNS_PER_PAGE):
+        if applied := commit(job, partial(plan, dates[start : start + RUNS_PER_PAGE])):
+            count += len(applied.drafts)
+            publish(job)
+    publish(job)  # what an interrupted rewrite has left
+    return count
 
 
 def remove_all_garbage(job: JobFiles) -> None:

@@ -11,13 +11,14 @@ from datetime import datetime, tzinfo
 from checkmill.errors import StorageError
 from checkmill.filesystems import FolderError
 from checkmill.history import Point, Reach
+from checkmill.storage.dates import from_millis, to_millis
 from checkmill.storage.excerpts import STATUSES, Part, Span, Tally, tally_of, thresholds_of
 from checkmill.storage.files import migration
 from checkmill.storage.files.commit import Change, Draft, commit
 from checkmill.storage.files.entries import ranks_key, result_key
 from checkmill.storage.files.excerpts import job_excerpts
-from checkmill.storage.files.job import HEAD, Head, JobFiles, Snapshot
-from checkmill.storage.files.layout import Site, from_millis, to_millis
+from checkmill.storage.files.job import Head, JobFiles, Snapshot, heads
+from checkmill.storage.files.layout import Site
 from checkmill.storage.files.publishing import publish, remove_all_garbage, save_again
 from checkmill.storage.files.windows import latest_values
 from checkmill.storage.ledger import Ledger, Message
@@ -31,10 +32,12 @@ _log = logging.getLogger(__name__)
 class FileStore:
     def __init__(self, site: Site) -> None:
         self._site = site
+        self._bodies: tuple[str, Mapping[str, str]] = ("", {})
+        """A job, and its messages' files as last read. The head grows with the outbox, so it is not read for each."""
 
-    def migrate(self, written_in_zone: tzinfo | None = None) -> None:
+    def migrate(self, written_in_zone: tzinfo | None = None) -> Sequence[str]:
         with self._reporting():
-            migration.migrate(self._site, written_in_zone)
+            return migration.migrate(self._site, written_in_zone)
 
     def verify(self, *, writable: bool = True) -> None:
         with self._reporting():
@@ -156,11 +159,15 @@ class FileStore:
 
     def message_body(self, job_id: str, message_id: str) -> str | None:
         def read(snapshot: Snapshot) -> str | None:
-            name = snapshot.head.bodies.get(message_id)
+            self._bodies, name = (job_id, snapshot.head.bodies), snapshot.head.bodies.get(message_id)
             return job.read(name).decode() if name else None
 
         with self._job(job_id) as job:
-            return job.reading(read)
+            known_job, names = self._bodies
+            known = (
+                job.folder.read(job.path(names[message_id])) if known_job == job_id and message_id in names else None
+            )
+            return job.reading(read) if known is None else known.decode()
 
     def close(self) -> None:
         """Nothing stays open between calls."""
@@ -168,9 +175,7 @@ class FileStore:
     def _heads(self) -> list[Head]:
         with self._reporting():
             migration.require_current(self._site, writing=False)
-            layout = self._site.layout
-            names = [f"{layout.state}/jobs/{job}/{HEAD}" for job in layout.folder.folders(f"{layout.state}/jobs")]
-            return [Head.decode(found.data, name) for name in names if (found := layout.folder.read_tagged(name))]
+            return heads(self._site.layout)
 
     @contextmanager
     def _job(self, job_id: str, *, writing: bool = False) -> Iterator[JobFiles]:

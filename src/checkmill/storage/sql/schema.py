@@ -8,7 +8,7 @@ from checkmill.databases.base import Database
 from checkmill.storage.sql.doubles import has_result
 from checkmill.storage.tables import RUN_COLUMNS, TABLES, Column, Kind
 
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 """Oldest first. Listed here so that a current store is recognised without loading Alembic."""
 VERSION_TABLE = "checkmill_version"
 
@@ -34,10 +34,11 @@ class Schema:
         self.jobs = self._table("checkmill_jobs", (job, Column("alerts", Kind.OBJECT)), ("job_id",), "changes")
         message = (job, Column("message_id", Kind.ID), Column("delivery", Kind.OBJECT), Column("body", Kind.TEXT))
         self.outbox = self._table("checkmill_outbox", message, ("job_id", "message_id"), "position")
-        # As Alembic makes it.
+        # As Alembic makes it, and a column that is null unless the store was adopted.
         version = sa.Column("version_num", sa.String(32), nullable=False)
         key = sa.PrimaryKeyConstraint(version, name=f"{VERSION_TABLE}_pkc")
-        self.version = sa.Table(VERSION_TABLE, self.metadata, version, key, quote=True)
+        zone = sa.Column("checkita_zone", database.id_type, quote=True)
+        self.version = sa.Table(VERSION_TABLE, self.metadata, version, zone, key, quote=True)
 
     def _table(self, name: str, columns: tuple[Column, ...], key: tuple[str, ...], *counters: str) -> sa.Table:
         table = sa.Table(

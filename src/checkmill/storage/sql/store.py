@@ -18,14 +18,17 @@ from checkmill.errors import StorageError
 from checkmill.history import Point, Reach
 from checkmill.storage.excerpts import Part, Span, Tally, thresholds_of
 from checkmill.storage.ledger import Ledger, Message
-from checkmill.storage.protocol import LedgerChange, NotMigratedError
-from checkmill.storage.rows import ResultSet, Row, StoredRun
-from checkmill.storage.sql.codec import decode, encode
+from checkmill.storage.protocol import LedgerChange, NotMigratedError, ZoneNeededError
+from checkmill.storage.rows import ResultSet, StoredRun
+from checkmill.storage.sql.codec import encode
 from checkmill.storage.sql.excerpts import Excerpts, outboxes
 from checkmill.storage.sql.jobs import Job
+from checkmill.storage.sql.runs import checkita_zone, every_job, every_run, record_runs
 from checkmill.storage.sql.schema import REVISIONS, Schema
+from checkmill.storage.sql.shifted_dates import correct_dates
 from checkmill.storage.sql.windows import Windows
 from checkmill.storage.tables import METRIC_ERRORS
+from checkmill.syntax.zones import parse_zone, zone_id
 
 _log = logging.getLogger(__name__)
 
@@ -43,15 +46,17 @@ class SQLStore:
         self._connector = connector
         self._schema = Schema(database)
 
-    def migrate(self, written_in_zone: tzinfo | None = None) -> None:
+    def migrate(self, written_in_zone: tzinfo | None = None) -> Sequence[str]:
         with self._named_errors():
             self._connector.prepare()
-            corrected = self._stored_revision() != REVISIONS[-1] and self._upgrade(written_in_zone)
-        if written_in_zone and not corrected:
-            _log.warning("--written-in-zone has no effect: it corrects a SQLite store, and only while it is adopted")
+            notes = self._upgrade(written_in_zone) if self._stored_revision() != REVISIONS[-1] else ()
+        if written_in_zone and not (self._database.has_shifted_dates and (notes or self._set_zone(written_in_zone))):
+            _log.warning("--written-in-zone has no effect: it corrects dates that Checkita wrote to SQLite")
+        return notes
 
     def verify(self, *, writable: bool = True) -> None:
         self._transaction(self._try_writing if writable else lambda _: None, writing=writable)
+        self._correct_added_dates()
 
     def save(self, results: ResultSet, *, replace: bool, change: LedgerChange | None = None) -> bool:
         runs, run = self._schema.runs, results.run
@@ -60,10 +65,14 @@ class SQLStore:
         notes = {"exact_values": exact_values, "metrics_seen": results.metrics_seen, "check_marks": results.check_marks}
         rows[runs.name] = [key | {"execution_date": run.execution_date, "is_complete": run.complete} | notes]
 
+        def is_complete(connection: sa.Connection) -> bool:
+            stored = every_run(connection, self._schema, Span([results.job_id], run.reference_date, run.reference_date))
+            return bool(connection.scalar(sa.select(stored.c.is_complete).filter_by(**key)))
+
         def save(connection: sa.Connection) -> bool:
             job = Job(connection, self._schema, results.job_id)
             job.lock_or_create()
-            if not (run.complete or replace) and connection.scalar(sa.select(runs.c.is_complete).filter_by(**key)):
+            if not (run.complete or replace) and is_complete(connection):
                 if not change or job.ledger() == job.change_ledger(change):
                     connection.rollback()  # so that not even the lock leaves a trace
                 return False
@@ -78,42 +87,20 @@ class SQLStore:
         return self._transaction(save, writing=True)
 
     def jobs(self) -> Sequence[str]:
-        return self._transaction(lambda connection: sorted(connection.scalars(sa.select(self._schema.jobs.c.job_id))))
+        return self._transaction(partial(every_job, schema=self._schema))
 
     def runs(self, job_id: str) -> Sequence[StoredRun]:
-        runs = self._schema.runs.c
-        query = sa.select(runs.reference_date, runs.execution_date, runs.is_complete).filter_by(job_id=job_id)
-        query = query.order_by(runs.reference_date)
-        return self._reading(job_id, lambda connection: [StoredRun(*row) for row in connection.execute(query)])
+        return [run for _, run, _ in self._across(Span([job_id]), Excerpts.runs)]
 
     def load(self, job_id: str, reference_date: datetime) -> ResultSet | None:
-        key = {"job_id": job_id, "reference_date": reference_date}
-
-        def rows_of(connection: sa.Connection, table: sa.Table) -> list[Row]:
-            names = [column.name for column in table.columns if column.name not in key]
-            query = sa.select(*(table.c[name] for name in names)).filter_by(**key)
-            return [dict(zip(names, row, strict=True)) for row in connection.execute(query)]
-
-        def load(connection: sa.Connection) -> ResultSet | None:
-            if not Job(connection, self._schema, job_id).exists():
-                return None
-            run = connection.execute(sa.select(self._schema.runs).filter_by(**key)).first()
-            if run is None:
-                return None
-            rows = {name: rows_of(connection, table) for name, table in self._schema.results.items()}
-            decode(self._database, rows, run.exact_values)
-            stored = StoredRun(run.reference_date, run.execution_date, run.is_complete)
-            return ResultSet(job_id, stored, rows, run.metrics_seen, run.check_marks)
-
-        return self._transaction(load)
+        span = Span([job_id], reference_date, reference_date)
+        return next(iter(self._across(span, Excerpts.whole_sets)), None)
 
     def excerpts(self, span: Span, parts: Sequence[Part]) -> Sequence[ResultSet]:
-        read = partial(Excerpts(self._database, self._schema, span).sets, parts=parts)
-        jobs = list(span.jobs or ())
-        return self._reading(jobs[0], read) if len(jobs) == 1 else self._transaction(read)
+        return self._across(span, partial(Excerpts.sets, parts=parts))
 
     def tallies(self, span: Span) -> Mapping[str, Sequence[Tally]]:
-        return self._transaction(Excerpts(self._database, self._schema, span).tallies)
+        return self._across(span, Excerpts.tallies)
 
     def outboxes(self) -> Mapping[str, Sequence[Message]]:
         return self._transaction(partial(outboxes, schema=self._schema))
@@ -123,11 +110,9 @@ class SQLStore:
         tables = [results[METRIC_ERRORS.name]] if errors_only else [self._schema.runs, *results.values()]
 
         def delete(dates: Sequence[datetime], connection: sa.Connection) -> None:
-            if Job(connection, self._schema, job_id).lock():
-                for table in tables:
-                    connection.execute(
-                        sa.delete(table).filter_by(job_id=job_id).where(table.c.reference_date.in_(dates))
-                    )
+            Job(connection, self._schema, job_id).lock()
+            for table in tables:
+                connection.execute(sa.delete(table).filter_by(job_id=job_id).where(table.c.reference_date.in_(dates)))
 
         dates = sorted(reference_dates)
         for start in range(0, len(dates), _DATES_PER_DELETE):
@@ -160,6 +145,14 @@ class SQLStore:
 
     def close(self) -> None:
         """Nothing is held between calls."""
+
+    def _across(self, span: Span, read: Callable[[Excerpts], _T]) -> _T:
+        def work(connection: sa.Connection) -> _T:
+            return read(Excerpts(connection, self._database, self._schema, span))
+
+        self._correct_added_dates()
+        jobs = list(span.jobs or ())
+        return self._reading(jobs[0], work) if len(jobs) == 1 else self._transaction(work)
 
     def _reading(self, job_id: str, work: Callable[[sa.Connection], _T]) -> _T:
         def read(connection: sa.Connection) -> _T:
@@ -207,19 +200,44 @@ class SQLStore:
             self._database.begin(connection, writing=False)
             return self._revision(connection)
 
-    def _upgrade(self, written_in_zone: tzinfo | None) -> bool:
-        """The answer is whether dates were corrected."""
+    def _upgrade(self, written_in_zone: tzinfo | None) -> Sequence[str]:
         from checkmill.storage.sql.migrations import Migration, upgrade
 
         migration = Migration(self._database, written_in_zone)
         with self._connector.connect() as connection:
             self._database.begin(connection, writing=True)
             with self._database.migration_lock(self._connector, connection):
-                if self._revision(connection) != REVISIONS[-1]:
+                if (revision := self._revision(connection)) != REVISIONS[-1]:
+                    if not (revision or written_in_zone):
+                        self._refuse_shifted_dates(connection)
                     self._database.create_schema(connection)
                     upgrade(connection, migration)
                 connection.commit()
-        return migration.corrected_dates
+        return migration.notes
+
+    def _set_zone(self, zone: tzinfo) -> bool:
+        """For the runs that Checkita adds to an adopted store. False if that changes nothing."""
+        version, name = self._schema.version, zone_id(zone)
+        change = sa.update(version).where(version.c.checkita_zone != name).values(checkita_zone=name)
+        return self._transaction(lambda connection: connection.execute(change).rowcount > 0, writing=True)
+
+    def _correct_added_dates(self) -> None:
+        """Of the runs that Checkita has added since anything last looked."""
+        schema = self._schema
+
+        def shifted_by(connection: sa.Connection) -> str | None:
+            zone = checkita_zone(connection, schema)
+            return (
+                zone if zone not in (None, "UTC") and every_run(connection, schema, Span()) is not schema.runs else None
+            )
+
+        def correct(connection: sa.Connection) -> None:
+            if zone := shifted_by(connection):
+                correct_dates(connection, schema.results.values(), schema.runs, parse_zone(zone))
+                record_runs(connection, schema.results.values(), schema.runs)
+
+        if self._database.has_shifted_dates and self._transaction(shifted_by):
+            self._transaction(correct, writing=True)
 
     def _require_current(self, connection: sa.Connection) -> None:
         revision = self._revision(connection)
@@ -227,16 +245,24 @@ class SQLStore:
             return
         if revision:
             raise self._error("is from an older release; to upgrade it", NotMigratedError)
-        if any(self._database.has_table(connection, name) for name in self._schema.results):
+        self._refuse_shifted_dates(connection)
+        if self._has_results(connection):
             raise self._error("is Checkita's, or its migration was cut short; to adopt it", NotMigratedError)
         raise self._error("has no result tables; to create them", NotMigratedError)
+
+    def _refuse_shifted_dates(self, connection: sa.Connection) -> None:
+        if self._database.has_shifted_dates and self._has_results(connection):
+            raise ZoneNeededError(self._connector.name)
+
+    def _has_results(self, connection: sa.Connection) -> bool:
+        return any(self._database.has_table(connection, name) for name in self._schema.results)
 
     def _revision(self, connection: sa.Connection) -> str | None:
         """None for a store that is yet to be created. Raises for one that this release must not touch."""
         version = self._schema.version
         if not self._database.has_table(connection, version.name):
             return None
-        revision: str | None = connection.scalar(sa.select(version))
+        revision: str | None = connection.scalar(sa.select(version.c.version_num))
         if revision is not None and revision not in REVISIONS:
             raise self._error("is from a newer release; upgrade Checkmill")
         return revision

@@ -3,10 +3,12 @@
 import logging
 import ssl
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 
 import httpx
 
@@ -14,11 +16,14 @@ from checkmill.sources.http import explained
 from checkmill.targets.channels import base
 from checkmill.targets.channels.base import DeliveryError, PassingError, RefusedError, UnreachableError
 
+_TRUST_SECONDS = 60
+
 
 @contextmanager
 def connected(server: str, headers: Mapping[str, str]) -> Iterator[httpx.Client]:
     """`server` names it in messages."""
-    encoded, trust = [(name.encode(), value.encode()) for name, value in headers.items()], ssl.create_default_context()
+    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+    trust = _trust(ssl.get_default_verify_paths(), time.monotonic() // _TRUST_SECONDS)
     late = f"{server} did not answer within {base.TIMEOUT_SECONDS:g} seconds"
     to_trust = "to trust a private authority, name its certificate in SSL_CERT_FILE"
     with (
@@ -34,6 +39,12 @@ def failure_for(status: int, reason: str, retry_after: str | None = None) -> Del
         return PassingError(reason, _seconds(retry_after))
     # A failed login, or a redirect, is for the user to mend, and then the message can go.
     return DeliveryError(reason) if status in (401, 403, 407) or status < 400 else RefusedError(reason)
+
+
+@lru_cache(maxsize=1)
+def _trust(*valid_for: object) -> ssl.SSLContext:
+    """Loading the certificates takes longer than sending a message, and a megabyte."""
+    return ssl.create_default_context()
 
 
 def _seconds(retry_after: str | None) -> float:

@@ -1,10 +1,10 @@
-"""Alembic migrations. A released revision never changes.
+"""Alembic migrations. The schema that a released revision gives never changes.
 
 Some databases commit each DDL statement, so every step of a revision looks at what is there before it acts.
 """
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
 
@@ -24,7 +24,9 @@ class Migration:
 
     database: Database
     written_in_zone: tzinfo | None
-    corrected_dates: bool = False
+    adopted: list[str] = field(default_factory=list)
+    """Names of the tables that were Checkita's."""
+    notes: list[str] = field(default_factory=list)
 
 
 def upgrade(connection: sa.Connection, migration: Migration) -> None:

@@ -7,7 +7,10 @@ from alembic import op
 
 from checkmill.databases.base import Database, quoted
 from checkmill.storage.sql.doubles import has_result
-from checkmill.storage.sql.migrations import Migration, adoption
+from checkmill.storage.sql.migrations import Migration
+from checkmill.storage.sql.migrations.adoption import adopt
+from checkmill.storage.sql.runs import record_runs
+from checkmill.storage.sql.shifted_dates import correct_dates
 
 revision = "0001"
 down_revision = None
@@ -47,14 +50,18 @@ def upgrade(migration: Migration) -> None:
     database, connection = migration.database, op.get_bind()
     tables = tables_for(database)
     results = [tables[name] for name in _RESULTS]
-    _adopt(migration, results)
+    adopt(migration, results)
     for table in tables.values():
         if not database.has_table(connection, table.name):
             connection.execute(sa.schema.CreateTable(table))
         for index in sorted(table.indexes, key=lambda index: str(index.name)):
             if not sa.inspect(connection).has_index(quoted(table.name), str(index.name), table.schema):
                 connection.execute(sa.schema.CreateIndex(index))
-    _record_runs(results, tables["checkmill_runs"], tables["checkmill_jobs"])
+    if migration.adopted:
+        runs = tables["checkmill_runs"]
+        if database.has_shifted_dates and migration.written_in_zone:
+            correct_dates(connection, results, runs, migration.written_in_zone)
+        record_runs(connection, results, runs)
 
 
 def tables_for(database: Database) -> dict[str, sa.Table]:
@@ -65,37 +72,6 @@ def tables_for(database: Database) -> dict[str, sa.Table]:
         options = database.partial_index(has_result(database, table))
         sa.Index(f"checkmill_{kind}_history", table.c.job_id, table.c.metric_id, date, quote=True, **options)
     return tables
-
-
-def _adopt(migration: Migration, results: list[sa.Table]) -> None:
-    database, connection = migration.database, op.get_bind()
-    for table in results:
-        adoption.finish_rebuild(database, table)
-    found = [table for table in results if database.has_table(connection, table.name)]
-    for table in found:
-        adoption.require_adoptable(table)
-    zone = migration.written_in_zone
-    correction = database.zone_correction(connection, zone) if zone and found else None
-    migration.corrected_dates = correction is not None
-    for table in found:
-        if database.alters_in_place:
-            adoption.alter(table)
-        else:
-            adoption.rebuild(database, table, correction)
-
-
-def _record_runs(results: list[sa.Table], runs: sa.Table, jobs: sa.Table) -> None:
-    """Checkita's reruns leave rows of earlier executions behind, so a run takes the latest."""
-    dates = ("job_id", "reference_date", "execution_date")
-    every = sa.union_all(*(sa.select(*(table.c[name] for name in dates)) for table in results)).subquery()
-    is_known = sa.exists().where(runs.c.job_id == every.c.job_id, runs.c.reference_date == every.c.reference_date)
-    run = (every.c.job_id, every.c.reference_date)
-    found = sa.select(*run, sa.func.max(every.c.execution_date), sa.true()).where(~is_known).group_by(*run)
-    op.execute(sa.insert(runs).from_select([*dates, "is_complete"], found))
-
-    is_known = sa.exists().where(jobs.c.job_id == runs.c.job_id)
-    job: Any = sa.select(runs.c.job_id, sa.literal_column("'{}'"), sa.literal_column("0")).where(~is_known)
-    op.execute(sa.insert(jobs).from_select(["job_id", "alerts", "changes"], job.group_by(runs.c.job_id)))
 
 
 def _table(database: Database, name: str, columns: str, key: str) -> sa.Table:

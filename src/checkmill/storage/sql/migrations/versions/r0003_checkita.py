@@ -1,0 +1,84 @@
+"""Rows as Checkita's consumers expect them, and adopted tables that every version of Checkita can go on writing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+from checkmill.databases.base import Database, quoted
+from checkmill.storage.sql.migrations import Migration
+from checkmill.storage.sql.migrations.adoption import adopter_for
+from checkmill.storage.sql.migrations.adoption.changes import Adopter, changes_for
+from checkmill.storage.sql.migrations.adoption.copying import restore_checks
+from checkmill.storage.sql.migrations.adoption.grants import grants_needed
+from checkmill.storage.sql.migrations.versions.r0001_result_tables import tables_for
+from checkmill.storage.sql.runs import same_run
+from checkmill.storage.sql.schema import VERSION_TABLE
+from checkmill.syntax.zones import zone_id
+
+revision = "0003"
+down_revision = "0002"
+
+_LISTS = ("metadata", "column_names", "compared_metric", "source_id", "source_key_fields", "metric_columns")
+_OWN = ("checkmill_runs", "checkmill_jobs", "checkmill_outbox")
+
+
+def upgrade(migration: Migration) -> None:
+    database, adopter = migration.database, adopter_for(migration.database)
+    tables, version = tables_for(database), _with_zone(database)
+    results = [table for name, table in tables.items() if name not in _OWN]
+    _rewrite_own_rows(tables)
+    if not _is_adopted(adopter, tables):
+        return
+    for table in results:
+        adopter.loosen(changes_for(adopter.connection, table))
+    migration.notes += restore_checks(adopter, tables["results_check"], tables["checkmill_runs"])
+    zone = zone_id(migration.written_in_zone) if migration.written_in_zone and database.has_shifted_dates else "UTC"
+    op.execute(sa.update(version).values(checkita_zone=zone))
+    adopted = [tables[name] for name in migration.adopted]
+    new = [table for table in (*tables.values(), version) if table.name not in migration.adopted]
+    if grants := grants_needed(adopter, adopted, new):
+        migration.notes += ["The users of the adopted tables need these grants on the new ones:", *grants]
+
+
+def _with_zone(database: Database) -> sa.Table:
+    """The table of the version has the column, since users whose rights are by table could not read a new one."""
+    name, column = quoted(VERSION_TABLE), "checkita_zone"
+    if column not in {each["name"] for each in sa.inspect(op.get_bind()).get_columns(name, database.schema)}:
+        schema = database.schema and sa.quoted_name(database.schema, quote=None)  # or Alembic would split it at a dot
+        op.add_column(name, sa.Column(column, database.id_type, quote=True), schema=schema)
+    return sa.Table(name, sa.MetaData(database.schema), sa.Column(column, database.id_type, quote=True))
+
+
+def _rewrite_own_rows(tables: Mapping[str, sa.Table]) -> None:
+    """A run that Checkita has written over since keeps its NULLs."""
+    states = tables["job_state"]
+    is_old = sa.and_(_is_checkmills(states), ~states.c.config.like(_text('{"jobConfig":%')))
+    for table in tables.values():
+        for name in (name for name in _LISTS if name in table.c and table.c[name].nullable):
+            is_own = sa.exists().where(same_run(states, table), is_old)
+            op.execute(sa.update(table).where(table.c[name].is_(None), is_own).values({name: _text("[]")}))
+    wrapped = _text('{"jobConfig":').concat(states.c.config).concat(_text("}"))
+    op.execute(sa.update(states).where(is_old).values(config=wrapped))
+
+
+def _is_adopted(adopter: Adopter, tables: Mapping[str, sa.Table]) -> bool:
+    """The first release gave most adopted tables the shape of its own."""
+    runs, states = tables["checkmill_runs"], tables["job_state"]
+    of_checkita = sa.select(runs.c.job_id).where(~sa.exists().where(same_run(states, runs), _is_checkmills(states)))
+    results = (changes_for(adopter.connection, table) for name, table in tables.items() if name not in _OWN)
+    return (
+        adopter.database.has_table(adopter.connection, "flyway_schema_history")
+        or not all(changes.is_checkmills for changes in results)
+        or adopter.connection.execute(of_checkita.limit(1)).first() is not None
+    )
+
+
+def _is_checkmills(states: sa.Table) -> sa.ColumnElement[bool]:
+    """Checkita's versions start at 1."""
+    return states.c.version_info.like(_text('{"appVersion":"0.%'))
+
+
+def _text(text: str) -> sa.ColumnElement[Any]:
+    return sa.literal(text, sa.String, literal_execute=True)

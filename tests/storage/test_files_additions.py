@@ -1,0 +1,127 @@
+"""Checkita goes on writing to a folder that has been adopted."""
+
+import io
+import shutil
+from datetime import UTC, timedelta
+from itertools import count
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from checkmill.filesystems import open_folder
+from checkmill.storage.tables import TABLES
+from tests.storage.conftest import on
+from tests.storage.sets import comparable, day, full_set, row
+from tests.support.faults import exit_code, fork, was_killed
+
+MOSCOW = ZoneInfo("Europe/Moscow")
+METRICS = "results_metric_regular"
+
+
+def run_checkita(place, zone, date, result, job="theirs", after=timedelta(hours=1)):
+    """It reads each table whole, replaces the rows that have its keys, and writes the folder anew."""
+    folder, misread = open_folder(place.storage["url"]), date.replace(tzinfo=zone).astimezone(UTC)
+    run = {"job_id": job, "reference_date": misread}
+    for table, own in ((METRICS, {"metric_id": "rows", "result": result}), ("job_state", {})):
+        for name in (name for name in folder.files(table) if name.startswith("_")):
+            folder.delete(f"{table}/{name}")
+        kept = [each for each in place.read_outside(table) if not each.items() >= run.items()]
+        new = row(table, **run, **own, execution_date=misread + after)
+        sink = io.BytesIO()
+        pq.write_table(pa.Table.from_pylist([*kept, new]), sink, use_deprecated_int96_timestamps=True)
+        for name in folder.files(table):
+            folder.delete(f"{table}/{name}")
+        folder.put(f"{table}/part-00000-{result}.snappy.parquet", sink.getvalue())
+
+
+def results(place, job="theirs"):
+    """As Checkmill reads them, which must be as others do."""
+    store = place.open()
+    found = [
+        (run.reference_date, each["result"])
+        for run in store.runs(job)
+        for each in store.load(job, run.reference_date).rows[METRICS]
+    ]
+    outside = [
+        (each["reference_date"], each["result"]) for each in place.read_outside(METRICS) if each["job_id"] == job
+    ]
+    assert sorted(outside) == found
+    return found
+
+
+@pytest.fixture
+def shared(place):
+    """Adopted; then Checkmill has run a job, and Checkita an old date and a new one."""
+    run_checkita(place, MOSCOW, day(1), 1.0)
+    run_checkita(place, MOSCOW, day(2), 2.0)
+    place.open().migrate(MOSCOW)
+    place.open().save(full_set(day(2), job="ours"), replace=False)
+    run_checkita(place, MOSCOW, day(2), 2.5, after=timedelta(hours=9))
+    run_checkita(place, MOSCOW, day(3), 3.0)
+    return place
+
+
+def assert_taken_in(place):
+    assert results(place) == [(day(1), 1.0), (day(2), 2.5), (day(3), 3.0)]
+    assert results(place, "ours") == [(day(2), 1.5)] * 2
+    assert comparable(place.open().load("ours", day(2))) == comparable(full_set(day(2), job="ours"))
+    assert open_folder(place.storage["url"]).files("checkmill_state/incoming") == []
+
+
+@pytest.mark.parametrize("place", on("local", "s3"), indirect=True)
+def test_the_next_migration_takes_its_runs_in_and_publishes_the_others_again(shared):
+    assert shared.open().migrate() == ["Took in 2 runs that Checkita has added."]
+    assert_taken_in(shared)
+    assert shared.open().migrate() == []
+
+
+@pytest.mark.parametrize("place", on("local"), indirect=True)
+def test_a_kill_at_each_step_of_taking_them_in(shared, tmp_path):
+    root = Path(shared.storage["url"])
+    before = shutil.copytree(root, tmp_path / "before")
+    for step in count():
+        if not was_killed(lambda: shared.open().migrate(), step):
+            break
+        shared.open().migrate()
+        assert_taken_in(shared)
+        shutil.rmtree(root)
+        shutil.copytree(before, root)
+    assert step > 2 * len(TABLES)
+
+
+@pytest.mark.parametrize("place", on("local"), indirect=True)
+def test_migrations_at_once(shared):
+    children = [fork(lambda: shared.open().migrate()) for _ in range(3)]
+    assert [exit_code(child) for child in children] == [0, 0, 0]
+    assert_taken_in(shared)
+
+
+def test_an_hourly_run_is_not_taken_for_the_copy_that_has_its_stored_date(local_place):
+    run_checkita(local_place, MOSCOW, day(1), 1.0, after=timedelta(seconds=7))
+    local_place.open().migrate(MOSCOW)
+    run_checkita(local_place, MOSCOW, day(1) + timedelta(hours=3), 2.0, after=timedelta(seconds=3))
+    local_place.open().migrate()
+    assert results(local_place) == [(day(1), 1.0), (day(1) + timedelta(hours=3), 2.0)]
+
+
+def test_a_later_run_of_checkmills_stays_and_a_new_zone_is_kept(local_place):
+    run_checkita(local_place, MOSCOW, day(1), 1.0)
+    local_place.open().migrate(MOSCOW)
+    run_checkita(local_place, UTC, day(2), 2.0)
+    local_place.open().save(full_set(day(2), job="theirs", size=1, executed=day(9)), replace=False)
+    local_place.open().migrate(UTC)
+    run_checkita(local_place, UTC, day(3), 3.0)
+    local_place.open().migrate()
+    assert results(local_place) == [(day(1), 1.0), (day(2), 1.5), (day(3), 3.0)]
+
+
+def test_with_no_zone_on_record_they_wait_for_one(local_place, caplog):
+    local_place.open().migrate()
+    run_checkita(local_place, MOSCOW, day(1), 1.0)
+    assert (local_place.open().migrate(), local_place.open().jobs()) == ([], [])
+    assert "--written-in-zone ZONE" in caplog.text
+    local_place.open().migrate(MOSCOW)
+    assert results(local_place) == [(day(1), 1.0)]
