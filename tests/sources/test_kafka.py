@@ -8,6 +8,7 @@ from pathlib import Path
 import fastavro
 import pyarrow as pa
 import pytest
+from confluent_kafka import Consumer, KafkaError, Message
 
 import checkmill
 from checkmill.errors import DataError
@@ -17,7 +18,7 @@ from checkmill.sources.kafka.positions import Partition
 from checkmill.sources.kafka.ranges import read_ranges
 from checkmill.sources.records.avro_types import parse_avro
 from checkmill.sources.records.xml import xml_as_json
-from tests.support.kafka import Cluster
+from tests.support.kafka import any_cluster
 from tests.support.records import avro_bytes, avro_record, content_of, declared, failure_of, faults_of, job_with
 from tests.support.registry import Registry
 from tests.test_docs import examples
@@ -44,11 +45,11 @@ PREFIX = b"\0\0\0\0\7"
 
 @pytest.fixture(scope="module")
 def cluster():
-    cluster = Cluster()
-    for partition in range(3):
-        cluster.write("numbers", [f"{partition}{n}" for n in range(3)], partition)
-    cluster.write("numbers.more", ["99"])
-    return cluster
+    with any_cluster() as cluster:
+        for partition in range(3):
+            cluster.write("numbers", [f"{partition}{n}" for n in range(3)], partition)
+        cluster.write("numbers.more", ["99"])
+        yield cluster
 
 
 def job(servers, *topics, parameters=(), schemas=(), parts=None, **keys):
@@ -252,15 +253,39 @@ def test_a_job_reads_many_batches_and_commits_nothing(cluster, caplog):
     assert "the option key.deserializer has no effect" in caplog.text
 
 
+def test_javas_settings_for_groups_are_harmless(cluster, caplog):
+    strategy = "partition.assignment.strategy=org.apache.kafka.clients.consumer.RoundRobinAssignor"
+    settings = [strategy, "session.timeout.ms=600000", "group.protocol=CLASSIC"]
+    assert (values(cluster.servers, "numbers.more", parameters=settings), caplog.messages) == (["99"], [])
+
+
+def test_a_refused_group_does_not_fail_a_source_but_a_refused_topic_does(cluster, monkeypatch):
+    """A broker with ACLs sends these among the messages. The mock has no ACLs."""
+
+    class Refused(Consumer):
+        def consume(self, *arguments):
+            return [event, *super().consume(*arguments)]
+
+    monkeypatch.setattr("checkmill.sources.kafka.client.Consumer", Refused)
+    event = Message(error=KafkaError(KafkaError.GROUP_AUTHORIZATION_FAILED))
+    assert values(cluster.servers, "numbers.more") == ["99"]
+    event = Message(topic="numbers.more", error=KafkaError(KafkaError.TOPIC_AUTHORIZATION_FAILED))
+    assert failure_of(job(cluster.servers, "numbers.more")).endswith("has no right to READ the topic 'numbers.more'")
+
+
 def test_the_marker_that_ends_a_transaction_is_not_waited_for(cluster):
     cluster.write_in_transaction("transacted", "a")
     # The mock writes its markers with no checksum.
     assert values(cluster.servers, "transacted", parameters=["check.crcs=false"]) == ["a"]
-    assert "failed CRC32C check" in failure_of(job(cluster.servers, "transacted"))
+    if cluster.is_real:
+        assert values(cluster.servers, "transacted") == ["a"]
+    else:
+        assert "failed CRC32C check" in failure_of(job(cluster.servers, "transacted"))
 
 
 def test_messages_deleted_before_their_turn_are_not_skipped_in_silence(cluster):
-    cluster.write("expiring", [b"x" * 900_000] * 8)  # the mock keeps 5 MB
+    cluster.write("expiring", [b"x" * 900_000] * 8)
+    cluster.expire("expiring", 3)
     connection, ranges = KafkaConnection(id="b", servers=cluster.servers), {Partition("expiring", 0): range(1, 8)}
     loss, notices = "the messages of expiring@[0] from offset 1 were deleted before they were read", []
     with closing(Client(connection, (), False, notices.append)) as client, pytest.raises(DataError) as caught:
@@ -286,7 +311,7 @@ class Scripted:
     def stop(self, partitions):
         self.reading -= set(partitions)
 
-    def poll(self):
+    def poll(self, seconds):
         places, ends = self.polls.pop(0)
         rows = [{"topic": "t", "partition": number, "offset": offset} for number, offset in places]
         return pa.RecordBatch.from_pylist(rows, MESSAGES), {Partition("t", number): at for number, at in ends.items()}

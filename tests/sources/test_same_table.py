@@ -17,7 +17,7 @@ import checkmill
 from checkmill.filesystems import open_folder
 from tests.support.databases import on_databases
 from tests.support.iceberg import iceberg_catalog
-from tests.support.kafka import Cluster
+from tests.support.kafka import any_cluster
 
 EMPTY_ROWS, FIRST_ID = 100_000, 2**53 + 1
 TYPES = {
@@ -192,11 +192,11 @@ def test_iceberg(tmp_path):
 
 @pytest.mark.xdist_group("same-table")
 def test_kafka():
-    cluster, messages = Cluster(), content("json").splitlines()
-    for partition in range(4):
-        cluster.write("t", messages[partition::4], partition)
+    messages = content("json").splitlines()
     source = {"id": "topic", "connection": "k", "topics": ["t"], "valueFormat": "json", "valueSchema": "typed"}
     fields = {"id": "t", "kind": "select", "parentSources": ["topic"], "expr": ["value.*"]}
-    confirm(
-        {"kafka": [source]}, connections={"kafka": [{"id": "k", "servers": cluster.servers}]}, virtualSources=[fields]
-    )
+    with any_cluster() as cluster:
+        for partition in range(4):
+            cluster.write("t", messages[partition::4], partition)
+        connections = {"kafka": [{"id": "k", "servers": cluster.servers}]}
+        confirm({"kafka": [source]}, connections=connections, virtualSources=[fields])

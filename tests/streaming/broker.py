@@ -1,14 +1,17 @@
-"""librdkafka's mock cluster and a producer, in a process of their own."""
+"""librdkafka's mock cluster and a producer, in a process of their own. Or else a real broker."""
 
 import json
+import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
+
+from tests.support.kafka import REAL, RealCluster
 
 _PROGRAM = """
 import json, logging, sys
 from confluent_kafka import Producer
-producer = Producer({"test.mock.num.brokers": 3, "logger": logging.getLogger()})
+producer = Producer({**json.loads(sys.argv[1]), "logger": logging.getLogger()})
 brokers = producer.list_topics(timeout=60).brokers.values()
 print(json.dumps([f"{each.host}:{each.port}" for each in brokers]), flush=True)
 for line in sys.stdin:
@@ -19,11 +22,13 @@ for line in sys.stdin:
 
 
 class Broker:
-    def __init__(self, process):
-        self.process, self.servers = process, json.loads(process.stdout.readline())
+    def __init__(self, process, real):
+        self.process, self.real, self.servers = process, real, json.loads(process.stdout.readline())
 
     def write(self, topic, values, partition=None, **keys):
         """Values that are not text go as JSON. With no partition, they take all four in turn."""
+        if self.real:
+            self.real.create(topic)
         messages = [
             {"topic": topic, "value": value if isinstance(value, str) else json.dumps(value)}
             | {"partition": number % 4 if partition is None else partition, **keys}
@@ -34,10 +39,18 @@ class Broker:
 
 
 @contextmanager
-def running_broker():
+def running_broker(real=None):
+    settings = {"bootstrap.servers": ",".join(real.servers)} if real else {"test.mock.num.brokers": 3}
+    settings["enable.idempotence"] = bool(real)  # a new topic's first answers may be refusals, and order must hold
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, "-c", _PROGRAM], text=True, **pipes) as process:
+    with subprocess.Popen([sys.executable, "-c", _PROGRAM, json.dumps(settings)], text=True, **pipes) as process:
         try:
-            yield Broker(process)
+            yield Broker(process, real)
         finally:
             process.kill()
+
+
+@contextmanager
+def any_broker():
+    with closing(RealCluster()) if os.environ.get(REAL) else nullcontext() as real, running_broker(real) as broker:
+        yield broker

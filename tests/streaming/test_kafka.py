@@ -1,11 +1,12 @@
 import json
 import signal
+from contextlib import nullcontext
 
 import pytest
 
 from checkmill.sources.kafka import client
 from checkmill.streaming import kafka
-from tests.streaming.broker import running_broker
+from tests.streaming.broker import any_broker, running_broker
 from tests.streaming.harness import alerted, at, counting, measuring, order, orders, webhook
 from tests.streaming.kills import survive_kills
 from tests.test_docs import examples
@@ -15,8 +16,15 @@ pytestmark = pytest.mark.xdist_group("kafka-streams")
 
 @pytest.fixture(scope="module")
 def broker():
-    with running_broker() as broker:
+    with any_broker() as broker:
         yield broker
+
+
+@pytest.fixture
+def own_broker(broker):
+    """One whose process a test may stop."""
+    with running_broker() if broker.real else nullcontext(broker) as own:
+        yield own
 
 
 def connections(broker, *parameters):
@@ -148,6 +156,8 @@ def test_messages_that_retention_took_stop_the_stream_unless_loss_is_allowed(str
     broker.write("short", [order(1)], partition=0)
     streams.until_idle()
     broker.write("short", [order(90, email="x" * 900_000)] * 7, partition=0)
+    if broker.real:  # the mock keeps 5 MB
+        broker.real.expire("short", 3)
     process = streams.until_idle()
     assert (process.returncode, "but the stream is at 1: messages were deleted" in process.stderr) == (3, True)
     streams.job({"kafka": [topic("short@[0]", options=["failOnDataLoss=false"])]}, connections=connections(broker))
@@ -155,7 +165,10 @@ def test_messages_that_retention_took_stop_the_stream_unless_loss_is_allowed(str
     assert (process.returncode, "reading goes on at" in process.stderr, streams.values()) == (0, True, {0: 1})
 
 
-def test_a_broker_that_is_away_raises_an_alert_and_reading_goes_on_when_it_is_back(streams, broker, web, monkeypatch):
+def test_a_broker_that_is_away_raises_an_alert_and_reading_goes_on_when_it_is_back(
+    streams, own_broker, web, monkeypatch
+):
+    broker = own_broker
     streams.settings(idleTimeout=None)
     streams.job({"kafka": [topic("away@[0]")]}, connections=connections(broker), targets=webhook(web))
     broker.write("away", [order(1)], partition=0)
@@ -216,7 +229,7 @@ def test_a_timestamp_in_the_wrong_unit_does_not_stop_the_stream(streams, broker)
     assert "1 far ahead, 1 without a time" in process.stdout
 
 
-def test_a_topic_that_is_made_anew_under_a_running_stream_is_noticed(streams, broker, monkeypatch):
+def test_a_partition_that_loses_its_end_under_a_running_stream_is_noticed(streams, broker, monkeypatch):
     streams.job({"kafka": [topic("anew@[0]")]}, connections=connections(broker))
     broker.write("anew", [order(1), order(2)], partition=0)
     process = streams.run(lambda: monkeypatch.setattr(client.Client, "span", lambda *_: (0, 1)))

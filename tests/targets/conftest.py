@@ -8,7 +8,7 @@ import pytest
 import checkmill
 from checkmill.targets import attempts
 from checkmill.targets.channels import base
-from tests.support.kafka import Cluster
+from tests.support.kafka import any_cluster
 from tests.support.mail import MailServer
 from tests.support.web import Mattermost, Web
 
@@ -100,6 +100,7 @@ def mail(mail_server):
 
 @pytest.fixture
 def kafka(job):
-    cluster = Cluster()
-    job.config["connections"] = {"kafka": [{"id": "broker", "servers": cluster.servers}]}
-    return cluster
+    with any_cluster() as cluster:
+        cluster.create("dq", "dq.results", "errors", "results", "summary")
+        job.config["connections"] = {"kafka": [{"id": "broker", "servers": cluster.servers}]}
+        yield cluster

@@ -23,6 +23,8 @@ class Position:
     """What was being read when this was last written."""
     offsets: dict[str, dict[int, int]] = field(default_factory=dict)
     """The next to read, by topic and partition."""
+    landmarks: dict[str, dict[int, dict[int, int]]] = field(default_factory=dict)
+    """Checksums of the last messages before `offsets`, by topic, partition and offset."""
     files: dict[str, FileMark] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)
     """The files that were left out, in whole or in part, since the last window. Each with its name for messages."""

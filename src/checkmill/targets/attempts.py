@@ -9,7 +9,15 @@ from dataclasses import dataclass, field
 
 from checkmill.engines.tracebacks import log_failure, safe_message
 from checkmill.targets.channels import base
-from checkmill.targets.channels.base import DeliveryError, Parcel, PassingError, Sender, Surroundings, UnreachableError
+from checkmill.targets.channels.base import (
+    DeliveryError,
+    Parcel,
+    PassingError,
+    RecipientError,
+    Sender,
+    Surroundings,
+    UnreachableError,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -25,6 +33,8 @@ class _Allowance:
 
     seconds: float = field(default_factory=lambda: RETRY_SECONDS)
     given_up: DeliveryError | None = None
+    given_up_on: dict[str, RecipientError] = field(default_factory=dict)
+    """By recipient."""
 
 
 class Attempts:
@@ -39,13 +49,22 @@ class Attempts:
         if allowance.given_up:
             failures.update(dict.fromkeys(recipients, allowance.given_up))
             return
-        while True:
+        failures.update({each: allowance.given_up_on[each] for each in recipients if each in allowance.given_up_on})
+        recipients = [each for each in recipients if each not in allowance.given_up_on]
+        while recipients:
             started = time.monotonic()
             errors = self._attempt(sender, parcel, recipients)
             for recipient in recipients:
                 del failures[recipient]
             failures.update(errors)
-            passing = {recipient: error for recipient, error in errors.items() if isinstance(error, PassingError)}
+            allowance.given_up_on |= {
+                each: error for each, error in errors.items() if isinstance(error, RecipientError)
+            }
+            passing = {
+                recipient: error
+                for recipient, error in errors.items()
+                if isinstance(error, PassingError) and recipient not in allowance.given_up_on
+            }
             if not passing:
                 return
             recipients, worst = list(passing), max(passing.values(), key=lambda error: error.retry_after)

@@ -44,6 +44,15 @@ _FIXED = {
     "auto.offset.reset": "error",
     "enable.partition.eof": "true",
 }
+_OF_GROUPS = (
+    "partition.assignment.strategy",
+    "group.protocol",
+    "group.remote.assignor",
+    "session.timeout.ms",
+    "heartbeat.interval.ms",
+    "max.poll.interval.ms",
+)
+"""No group is joined, so these could only be refused, as Java's values are."""
 _RENAMED = {"fetch.max.wait.ms": "fetch.wait.max.ms"}
 _FOR_THE_USER_TO_MEND = ("AUTHENTICATION", "AUTHORIZATION", "_SSL")
 
@@ -62,7 +71,7 @@ class Client:
     ) -> None:
         """With `skips_lost`, reading goes on when messages were deleted before their turn."""
         given = client_settings((*connection.parameters, *options))
-        given = {_RENAMED.get(name, name): value for name, value in given.items()}
+        given = {_RENAMED.get(name, name): value for name, value in given.items() if name not in _OF_GROUPS}
         timeout = [_DEFAULT_TIMEOUT_MS, *(given.pop(name) for name in _TIMEOUTS if name in given)][-1]
         if not re.fullmatch("[1-9][0-9]{0,8}", timeout):
             raise DataError(f"{' or '.join(_TIMEOUTS)} must be a number of milliseconds")
@@ -106,7 +115,12 @@ class Client:
                     ends[partition] = event.offset()
                 elif code == KafkaError._AUTO_OFFSET_RESET:
                     self._skip_lost(partition, event.offset())
-                else:
+                elif code == KafkaError.TOPIC_AUTHORIZATION_FAILED and event.topic():
+                    raise DataError(
+                        f"{self._name} refused: this login has no right to READ the topic '{event.topic()}'"
+                    )
+                # The client must name a group, and looks for its coordinator. Reading needs neither.
+                elif code != KafkaError.GROUP_AUTHORIZATION_FAILED:
                     raise self._refusal(event.error())
             messages = [each for each in messages if not each.error()]
         self._raise_what_waiting_cannot_mend()

@@ -1,12 +1,15 @@
 """Kafka connections, with the Java client's settings translated for librdkafka."""
 
 import re
+import textwrap
 from collections.abc import Mapping
+from importlib.util import find_spec
 
 from pydantic import Field
 
 from checkmill.model import Host, as_mapping
 from checkmill.sources.entries import Connection
+from checkmill.syntax.tls import about_tls
 
 _RENAMED = {
     "max.request.size": "message.max.bytes",
@@ -14,6 +17,13 @@ _RENAMED = {
     "ssl.keystore.certificate.chain": "ssl.certificate.pem",
     "ssl.keystore.key": "ssl.key.pem",
 }
+_PEM_TEXTS = ("ssl.ca.pem", "ssl.certificate.pem", "ssl.key.pem")
+_PEM_BLOCK = re.compile(r"\s*(-----BEGIN [A-Z0-9 ]+-----)([A-Za-z0-9+/=\s]+)(-----END [A-Z0-9 ]+-----)\s*")
+STORE_TYPES = ("ssl.keystore.type", "ssl.truststore.type")
+JAVA_KEY_STORE = (
+    "a Java key store cannot be read; convert it with keytool -importkeystore -deststoretype PKCS12, "
+    "and set ssl.keystore.type=PKCS12"
+)
 _JAAS_OPTION = re.compile(r"""(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;]+))""")
 
 
@@ -29,13 +39,32 @@ def client_settings(pairs: tuple[str, ...]) -> dict[str, str]:
         if settings.pop("ssl.truststore.type", "").upper() != "PEM" and not store.endswith((".pem", ".crt")):
             raise ValueError("a Java trust store cannot be read; export it as PEM and set ssl.ca.location")
         settings["ssl.ca.location"] = store
-    return settings
+    if store := settings.get("ssl.keystore.location"):
+        form = _key_store_form(store, settings.pop("ssl.keystore.type", "").upper())
+        if form == "PEM":
+            del settings["ssl.keystore.location"]
+            settings |= {"ssl.certificate.location": store, "ssl.key.location": store}
+        elif form != "PKCS12":
+            raise ValueError(JAVA_KEY_STORE)
+    return settings | {name: _in_lines(settings[name]) for name in _PEM_TEXTS if name in settings}
 
 
-def untranslatable(pairs: tuple[str, ...]) -> str | None:
-    """Why only the Java client, and so only Spark, can use these settings."""
+def untranslatable(pairs: tuple[str, ...], *, are_all: bool = False) -> str | None:
+    """Why only the Java client, and so only Spark, can use these settings. It opens no file and no connection.
+
+    Unless these `are_all`, others may yet choose the SASL mechanism.
+    """
     try:
-        client_settings(pairs)
+        settings = client_settings(pairs)
+        forms = [name for name in STORE_TYPES if settings.get(name, "").upper() in ("PEM", "PKCS12")]
+        names = about_tls(name for name in settings if name not in forms)
+        has_kerberos = _uses_kerberos(settings, are_all)
+        if (names or has_kerberos) and find_spec("confluent_kafka"):
+            from checkmill.sources.kafka.creation import require_kerberos, require_tls_settings
+
+            require_tls_settings(names)
+            if has_kerberos:
+                require_kerberos()
     except ValueError as error:
         return str(error)
     return None
@@ -47,6 +76,27 @@ def login_secrets(pairs: tuple[str, ...]) -> dict[str, str]:
     return {name: value for each in logins for name, value in _jaas_options(each).items() if value.lower() != "true"}
 
 
+def _uses_kerberos(settings: Mapping[str, str], are_all: bool) -> bool:
+    """GSSAPI is the default mechanism."""
+    is_default = are_all or any(name.startswith("sasl.kerberos.") for name in settings)
+    mechanism = settings.get("sasl.mechanism") or settings.get("sasl.mechanisms") or ("GSSAPI" if is_default else "")
+    return mechanism == "GSSAPI" and settings.get("security.protocol", "").upper().startswith("SASL")
+
+
+def _key_store_form(path: str, declared: str) -> str:
+    suffix = path.lower().rpartition(".")[2]
+    return declared or {"pem": "PEM", "jks": "JKS", "jceks": "JCEKS"}.get(suffix, "PKCS12")
+
+
+def _in_lines(pem: str) -> str:
+    """Java takes PEM on one line, as a properties file or a variable gives it. OpenSSL does not."""
+
+    def block(found: re.Match[str]) -> str:
+        return "\n".join([found[1], *textwrap.wrap("".join(found[2].split()), 64), found[3], ""])
+
+    return _PEM_BLOCK.sub(lambda found: f"\n{block(found)}", re.sub(r"\\[rn]|\\(?=\s)", "\n", pem)).lstrip()
+
+
 def _jaas_options(jaas: str) -> dict[str, str]:
     return {name: re.sub(r"\\(.)", r"\1", "".join(values)) for name, *values in _JAAS_OPTION.findall(jaas)}
 
@@ -54,7 +104,8 @@ def _jaas_options(jaas: str) -> dict[str, str]:
 def _login(jaas: str) -> Mapping[str, str]:
     options = _jaas_options(jaas)
     if not re.search("(Plain|Scram)LoginModule", jaas) or not {"username", "password"} <= options.keys():
-        raise ValueError("sasl.jaas.config must be a PLAIN or SCRAM login with a username and a password")
+        other = "; for Kerberos, set sasl.kerberos.principal and sasl.kerberos.keytab instead" if "Krb5" in jaas else ""
+        raise ValueError(f"sasl.jaas.config must be a PLAIN or SCRAM login with a username and a password{other}")
     return {"sasl.username": options["username"], "sasl.password": options["password"]}
 
 

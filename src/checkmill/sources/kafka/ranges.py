@@ -59,14 +59,17 @@ def for_each_partition(partitions: Sequence[Partition], offsets: Offsets, key: s
     return offsets
 
 
-def read_ranges(client: Client, ranges: Mapping[Partition, range]) -> Iterator[pa.RecordBatch]:
-    """A range's last offsets may hold a transaction's marker, or nothing after compaction, so none is waited for."""
+def read_ranges(client: Client, ranges: Mapping[Partition, range], turn: float = 0.1) -> Iterator[pa.RecordBatch]:
+    """A range's last offsets may hold a transaction's marker, or nothing after compaction, so none is waited for.
+
+    Each batch is what arrives in a `turn` of so many seconds.
+    """
     ends = {partition: offsets.stop for partition, offsets in ranges.items() if offsets}
     client.start({partition: ranges[partition].start for partition in ends})
     heard = time.monotonic()
     while ends:
         raise_if_cancelled()
-        batch, reached = client.poll()
+        batch, reached = client.poll(turn)
         wanted = np.zeros(len(batch), bool)
         offsets = batch["offset"].to_numpy()
         for partition, rows in rows_by_partition(batch):

@@ -38,6 +38,10 @@ class UnreachableError(PassingError):
     """It says nothing of the message, so the destination's other messages would fare no better."""
 
 
+class RecipientError(PassingError):
+    """The recipient takes nothing for now. Its other messages wait too, but not those of the server's others."""
+
+
 class RefusedError(DeliveryError):
     """For good."""
 

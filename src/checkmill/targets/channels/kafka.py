@@ -39,7 +39,7 @@ class Kafka(Sender):
     def faults(self, around: Surroundings) -> Iterator[tuple[str, str]]:
         yield from lacking("confluent_kafka", "Kafka", "kafka")
         # A connection may be meant for a source that Spark reads. One that is absent has a fault of its own.
-        if self.connection in around.connections and (why := untranslatable(self._pairs(around))):
+        if self.connection in around.connections and (why := untranslatable(self._pairs(around), are_all=True)):
             yield "connection", f"a target cannot use its Kafka settings: {why}"
 
     def addressees(self) -> Sequence[str]:
