@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -110,8 +111,9 @@ class RealCluster(Cluster):
     def create(self, *topics, partitions=4, config=None):
         if new := set(topics) - self._made:
             config = {"retention.ms": "-1", **(config or {})}  # the tests' timestamps are old
-            _done(self._admin.create_topics([NewTopic(each, partitions, 1, config=config) for each in new]))
-            self._made |= new
+            assert not new & self.topics(), "the broker already has a topic of this name"
+            for each in new:
+                _until(partial(self._is_created, NewTopic(each, partitions, 1, config=config)))
             _until(lambda: all(self._is_led(each) for each in new))
 
     def expire(self, topic, offset):
@@ -149,6 +151,15 @@ class RealCluster(Cluster):
     def _producer(self):
         """A new topic's first answers may be refusals, and order must hold."""
         return Producer({**self._settings, "enable.idempotence": True})
+
+    def _is_created(self, topic):
+        """A name stays taken for a moment after its topic is deleted."""
+        error = self._admin.create_topics([topic])[topic.topic].exception(60)
+        if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            raise error
+        if not error:
+            self._made.add(topic.topic)
+        return not error
 
     def _is_led(self, topic):
         found = self._admin.list_topics(timeout=60).topics.get(topic)

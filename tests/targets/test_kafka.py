@@ -36,9 +36,13 @@ def send(job, ids, *options):
     return delivery
 
 
-def arrived(cluster):
+def records(cluster):
     arrays = [each if isinstance(each, list) else [each] for each in cluster.values("errors")]
-    return sorted(record["data"]["rowData"]["id"] for each in arrays for record in each)
+    return [record["data"] for each in arrays for record in each]
+
+
+def arrived(cluster):
+    return sorted(each["rowData"]["id"] for each in records(cluster))
 
 
 @pytest.mark.parametrize("aggregated", [False, True])
@@ -53,10 +57,15 @@ def test_small_records_all_reach_a_topic_that_is_limited_to_256_kib(job, cluster
 def test_only_a_record_that_is_refused_alone_is_too_large(job, cluster, aggregated):
     job.settings["enablers"]["aggregatedKafkaOutput"] = aggregated
     cluster.create("errors", partitions=1, config=SMALL)
-    ids = [*(f"{number:0400}" for number in range(300)), "a" * 200_000, "b" * 200_000]
-    delivery = send(job, [*ids[:100], "x" * 300_000, "y" * 300_000, *ids[100:]])
+    sizes = [*[400] * 20, 300_000, 300_000, 200_000, 200_000, *[400] * 20]
+    job.config["checks"]["snapshot"]["equalTo"] = [
+        {"id": f"c{number}", "metric": "no_email", "threshold": 0, "description": "x" * size}
+        for number, size in enumerate(sizes)
+    ]
+    job.target("results", "kafka", resultTypes=["checks"], connection="broker", topic="errors")
+    (delivery,) = job.run().deliveries
     assert (delivery.error, delivery.is_waiting) == ("Kafka took all but 2 records, too large for one message", False)
-    assert arrived(cluster) == ids
+    assert sorted(len(each["description"]) for each in records(cluster)) == [*[400] * 40, 200_000, 200_000]
 
 
 @pytest.mark.parametrize(
@@ -79,8 +88,8 @@ def test_a_topic_at_fault_is_named_and_holds_up_no_other(job, cluster, monkeypat
         cluster.create("faulty", config=config)
     job.target("results", "kafka", resultTypes=["checks"], connection="broker", topic="faulty", options=options)
     job.target("summary", "kafka", connection="broker", topic="sound")
-    outcomes = {each.recipient: (each.error, each.is_waiting) for each in job.run().deliveries}
-    assert outcomes == {"broker/faulty": (error, True), "broker/sound": (None, False)}
+    outcomes = {each.target: (each.error, each.is_waiting) for each in job.run().deliveries}
+    assert outcomes == {"results.kafka": (error, True), "summary.kafka": (None, False)}
     assert len(cluster.values("sound")) == 1
 
 
@@ -94,8 +103,8 @@ def test_a_missing_topic_is_tried_once_a_run_and_gets_everything_when_it_is_ther
     job.run(day=2)
     assert cluster.connections == 2
     cluster.create("late")
-    assert job.command("outbox", "flush").returncode == 0
-    assert [each["referenceDate"][-1] for each in cluster.values("late")] == ["1", "1", "2", "2"]
+    assert {each.error for each in job.run(day=3).deliveries} == {None}
+    assert [each["referenceDate"][-1] for each in cluster.values("late")] == list("112233")
 
 
 @pytest.mark.parametrize(
