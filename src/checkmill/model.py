@@ -67,12 +67,21 @@ class Model(BaseModel):
         hide_input_in_errors=True,
     )
 
+    @classmethod
+    def key_of(cls, name: str) -> str:
+        """A field's key in a job file. Pydantic 2.11 generates aliases only when it builds the model."""
+        return cls.model_fields[name].alias or to_camel(name)
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [cls.key_of(name) for name in cls.model_fields]
+
     @model_validator(mode="before")
     @classmethod
     def _explain_refused_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        known = {info.alias or name: info.annotation for name, info in cls.model_fields.items()}
+        known = {cls.key_of(name): info.annotation for name, info in cls.model_fields.items()}
         return {
             key: _without_odd_numbers(value, known[key]) if key in known else RefusedKey(refusal(key, list(known)))
             for key, value in given.items()

@@ -34,7 +34,7 @@ class Heading(Model):
     date_variables: tuple[DateVariable, ...] = ()
 
 
-_HEADING_KEYS = [str(field.alias) for field in Heading.model_fields.values()]
+_HEADING_KEYS = Heading.known_keys()
 JOB_KEYS = [*_HEADING_KEYS, *LAYOUT, "targets"]
 
 

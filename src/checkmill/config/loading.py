@@ -100,7 +100,7 @@ def load_settings(given: Given | None, variables: Mapping[str, str]) -> Settings
 
 def validate_settings(document: Document, variables: Mapping[str, str], faults: Faults) -> Settings | None:
     tree = document.resolve(variables)
-    faults.messages += slips_of_settings(document, tree, [str(each.alias) for each in Settings.model_fields.values()])
+    faults.messages += slips_of_settings(document, tree, Settings.known_keys())
     return faults.validate(Settings, tree, ())
 
 

@@ -34,7 +34,7 @@ def build_targets(
     targets: list[Target] = []
     alert_ids = set()
     for path, name, data, selection_model, channel_model in _entries(tree, faults):
-        known = [*_keys(selection_model), *_keys(channel_model)]
+        known = [*selection_model.known_keys(), *channel_model.known_keys()]
         for key in [key for key in data if key not in known]:
             faults.add((*path, key), refusal(key, known))
         selection = faults.validate(selection_model, _own(data, selection_model), path, scope)
@@ -46,7 +46,7 @@ def build_targets(
             name = f"{name}.{selection.id}"
             if settings and not settings.storage:
                 for field in (field for field, idle in _NEED_MEMORY.items() if getattr(selection, field) != idle):
-                    faults.add((*path, str(Alert.model_fields[field].alias)), "it needs a storage in the settings")
+                    faults.add((*path, Alert.key_of(field)), "it needs a storage in the settings")
         if not channel or not settings:
             continue
         is_allowed = not channel.is_for_people or bool(settings.enablers.allow_notifications)
@@ -97,9 +97,5 @@ def _listed(tree: Any, path: KeyPath, faults: Faults) -> list[tuple[KeyPath, Any
     return []
 
 
-def _keys(model: type[Model]) -> list[str]:
-    return [str(field.alias) for field in model.model_fields.values()]
-
-
 def _own(data: dict[str, Any], model: type[Model]) -> dict[str, Any]:
-    return {key: value for key, value in data.items() if key in _keys(model)}
+    return {key: value for key, value in data.items() if key in model.known_keys()}
