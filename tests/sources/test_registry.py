@@ -1,16 +1,21 @@
 import json
 import logging
 import socket
+import ssl
+import sys
 from base64 import b64encode
 
 import fastavro
 import pytest
+import trustme
+from cryptography.hazmat.primitives import serialization
 
 import checkmill
 from checkmill.errors import DataError
 from checkmill.sources.records.entries import RegistrySchema
-from tests.support.records import avro_record, faults_of, job_with
+from tests.support.records import avro_record, content_of, faults_of, job_with
 from tests.support.registry import Registry
+from tests.support.tls import behind_tls
 
 LOGIN = "Basic " + b64encode(b"ann:hunter2 @/").decode()
 SOURCE = {"kind": "delimited", "path": "orders.csv", "header": True, "schema": "shape"}
@@ -68,6 +73,79 @@ def test_references_are_written_into_the_schema(registry):
         "struct<cents: long>",
     ]
     assert fastavro.parse_schema(json.loads(schema.avro_text))["name"] == "other.Order"
+
+
+def referring(registry, subject, schema, *subjects):
+    """The name of each reference is the same label, as a build tool may give it."""
+    references = [{"name": "common.avsc", "subject": each, "version": 1} for each in subjects]
+    registry.register(subject, schema, references=references)
+    return registry.entry(schemaSubject=subject)
+
+
+def test_types_are_found_by_their_own_names_at_any_depth(registry, project):
+    currency = {"type": "enum", "name": "Currency", "symbols": ["EUR", "NOK"]}
+    money = avro_record("Money", cents="long", currency=currency)
+    registry.register("item", avro_record("shop.Item", price=money, tax=["null", "Money"]))
+    registry.register("plain", [avro_record("Note", text="string"), avro_record("unused.Money", a="int")])
+    registry.deleted.add("plain")
+    # The innermost type is used first, so each must leave the type that it stood in.
+    order = avro_record("other.Order", pays="shop.Currency", total="shop.Money", item="shop.Item", note="Note")
+    entry = referring(registry, "order", order, "item", "plain")
+    price = {"cents": 5, "currency": "NOK"}
+    row = {"pays": "EUR", "total": price, "item": {"price": price, "tax": None}, "note": {"text": "a"}}
+    written = json.loads(RegistrySchema.model_validate(entry).avro_text)
+    written["fields"][3]["type"]["namespace"] = "other"  # fastavro cannot write a schema that returns to no namespace
+    with (project.path / "orders.avro").open("wb") as file:
+        fastavro.writer(file, written, [row])
+    content = content_of(job_with({"kind": "avro", "path": "orders.avro", "schema": "shape"}, schemas=[entry]))
+    assert content.values == {"pays": ["EUR"], "total": ["{5, NOK}"], "item": ["{{5, NOK}, null}"], "note": ["{a}"]}
+
+
+def test_a_type_that_two_references_define_must_be_the_same(registry):
+    for name, cents in {"a": "long", "b": ("long", {"doc": "in cents"}), "c": "int"}.items():
+        registry.register(name, avro_record(name, price=avro_record("Money", cents=cents)))
+    assert names(referring(registry, "alike", avro_record(x="a", y="b"), "a", "b")) == ["x", "y"]
+    assert "define the type Money in different ways" in failure(referring(registry, "d", ["a", "c"], "a", "c"))
+    assert "the type 'b' is not defined" in failure(referring(registry, "e", avro_record(x="b"), "a", "e"))
+    assert failure(referring(registry, "f", "a", "absent")).endswith("not have the subject 'absent' in version 1")
+
+
+def test_an_answer_that_is_no_schema_or_never_ends_is_a_failure(registry):
+    entry = registry.entry(schemaId=1, retryAttempts=1)
+    registry.faults = [200, 302, "drip"]
+    assert failure(entry).endswith("answered with HTTP 200 and no schema for the schema id 1; check baseUrls")
+    assert "answered with HTTP 302" in failure(entry)
+    assert failure(entry | {"connectionTimeoutMs": 200}).endswith("did not answer within 200 ms (1 attempt)")
+
+
+def test_certificates_are_checked_both_ways(registry, tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode, own = ssl.CERT_REQUIRED, authority.issue_cert("dq")
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    own.cert_chain_pems[0].write_to_path(tmp_path / "own.pem")
+    key = serialization.load_pem_private_key(own.private_key_pem.bytes(), None)
+    locked = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.BestAvailableEncryption(b"hunter2")
+    )
+    (tmp_path / "own.key").write_bytes(locked)
+    trust, password = f"ssl.ca.location={tmp_path}/ca.pem", "ssl.key.password=hunter2"
+    login = [f"ssl.certificate.location={tmp_path}/own.pem", f"ssl.key.location={tmp_path}/own.key"]
+    with behind_tls(context, registry.address) as address:
+        entry = registry.entry(schemaId=1, baseUrls=[f"HTTPS://{address}"], retryAttempts=1)
+        assert names(entry | {"properties": [trust, *login, password]}) == ["id"]
+        assert "cannot be loaded" in failure(entry | {"properties": [trust, *login]})
+        assert "cannot be reached" in failure(entry | {"properties": [trust]})
+        assert "has a certificate that is not trusted" in failure(entry | {"properties": [*login, password]})
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        assert names(entry | {"properties": [*login, password]}) == ["id"]
+
+
+def test_without_confluents_client_the_extra_is_named(registry, monkeypatch):
+    monkeypatch.delitem(sys.modules, "checkmill.sources.records.registry", raising=False)
+    monkeypatch.setitem(sys.modules, "confluent_kafka.schema_registry", None)
+    assert failure(registry.entry(schemaId=1)).endswith("pip install 'checkmill[registry]'")
 
 
 def test_passing_faults_are_retried_on_each_server_in_turn(registry):

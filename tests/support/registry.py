@@ -2,7 +2,7 @@
 
 import json
 import re
-from urllib.parse import unquote
+from urllib.parse import parse_qs, unquote
 
 from tests.support.web import Web
 
@@ -12,6 +12,8 @@ class Registry(Web):
         super().__init__()
         self.authorization = None
         self._schemas, self._subjects = [], {}
+        self.deleted = set()
+        """The subjects that are soft-deleted."""
 
     def register(self, subject, schema, **keys):
         self._schemas.append({"schema": json.dumps(schema), **keys})
@@ -21,6 +23,7 @@ class Registry(Web):
         return {"id": "shape", "kind": "registry", "baseUrls": [f"http://{self.address}"], "retryIntervalMs": 1, **keys}
 
     def answer(self, method, path, headers, body):
+        path, _, query = path.partition("?")
         if headers["Authorization"] != self.authorization:
             return _refusal(401)
         if method != "GET" or "application/vnd.schemaregistry.v1+json" not in headers["Accept"]:
@@ -32,6 +35,8 @@ class Registry(Web):
         if not (found := re.fullmatch(r"/subjects/([^/?#]+)/versions/([^/]+)", path)):
             return _refusal(404)
         if not (ids := self._subjects.get(subject := unquote(found[1]))):
+            return _refusal(40401)
+        if subject in self.deleted and parse_qs(query).get("deleted") != ["true"]:
             return _refusal(40401)
         if not re.fullmatch("latest|-1|[1-9][0-9]*", found[2]):
             return _refusal(42202)

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from checkmill.errors import DataError
+from checkmill.errors import DataError, missing_extra
 from checkmill.filesystems import FolderError, is_remote, local_path, open_folder
 from checkmill.model import Pairs, Text, as_mapping
 from checkmill.sources.delimited.entry import OPTIONS, ReadOptions
@@ -159,6 +159,8 @@ class RegistrySchema(SchemaInAvro):
         return self
 
     def _fetch(self) -> str:
-        from checkmill.sources.records.registry import fetch_schema
-
+        try:
+            from checkmill.sources.records.registry import fetch_schema
+        except ImportError:
+            raise DataError(missing_extra("a schema of kind registry", "registry")) from None
         return fetch_schema(self)

@@ -20,7 +20,7 @@ class SilenceError(CheckmillError):
 
 
 def streamed(
-    items: Generator[_T, None, None], seconds: int, cancel: Callable[[], object] = lambda: None
+    items: Generator[_T, None, None], seconds: float, cancel: Callable[[], object] = lambda: None
 ) -> Generator[_T, None, None]:
     """Wait at most `seconds` for each item, or for ever if that is 0. `cancel` is called if they are given up."""
     queue: Queue[Any] = Queue(2)
@@ -61,12 +61,12 @@ def streamed(
         raise item
 
 
-def awaited(work: Callable[[], _T], seconds: int, cancel: Callable[[], object] = lambda: None) -> _T:
+def awaited(work: Callable[[], _T], seconds: float, cancel: Callable[[], object] = lambda: None) -> _T:
     (outcome,) = streamed((work() for _ in range(1)), seconds, cancel)
     return outcome
 
 
-def _next(queue: Queue[Any], seconds: int) -> Any:
+def _next(queue: Queue[Any], seconds: float) -> Any:
     started = time.monotonic()
     while not seconds or time.monotonic() - started < seconds:
         raise_if_cancelled()
