@@ -1,24 +1,18 @@
-"""SQL Server, Oracle and ClickHouse: against fakes that take only the expected statements, and against a real server
-if `CHECKMILL_TEST_MSSQL_URL`, `..._ORACLE_URL` or `..._CLICKHOUSE_URL` gives its `url`, with `user` and `password`.
+"""SQL Server and Oracle, against fakes that take only the expected statements. They and ClickHouse, against a real
+server if `CHECKMILL_TEST_MSSQL_URL`, `..._ORACLE_URL` or `..._CLICKHOUSE_URL` gives its `url`, with `user`
+and `password`.
 """
 
-import base64
-import io
 import os
-import threading
 from contextlib import contextmanager
 from datetime import datetime
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
-from urllib.parse import parse_qs, urlsplit
 
-import pyarrow as pa
 import pytest
 import sqlglot
 
 from checkmill.databases.connector import Connector
-from checkmill.errors import DataError
 from tests.support.tables import contents, job_of, results, run_job
 
 ZONE = "America/New_York"
@@ -129,77 +123,11 @@ def test_oracle(monkeypatch):
     assert [driver.outputtypehandler(driver, each) for each in described[1:]] == [Decimal, None, oracledb.DB_TYPE_LONG]
 
 
-def arrow_stream(**columns):
-    table, sink = pa.table(columns), io.BytesIO()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
-
-
-@contextmanager
-def clickhouse(answers):
-    """Only a GET is taken, since that is what makes a query read-only."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            given = parse_qs(urlsplit(self.path).query)
-            login = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
-            status, body = 404, b"Code: 60. DB::Exception: Unknown table. (UNKNOWN_TABLE) (version 26.1)"
-            if login != "dq:pä:ss":
-                status, body = 403, f"Code: 516. DB::Exception: {login}: Authentication failed".encode()
-            elif given.keys() == {"query", "database"} and given["query"][0] in answers:
-                status, body = 200, answers[given["query"][0]]
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield f"127.0.0.1:{server.server_port}/shop"
-        finally:
-            server.shutdown()
-
-
-def test_clickhouse():
-    rows = 'FROM "sales"."Orders" WHERE (name like \'Z%\')'
-    declared = ["UInt64", "Nullable(Decimal(10, 2))", "DateTime('Asia/Qatar')", "LowCardinality(Nullable(String))"]
-    fetch = (
-        'SELECT "big" AS checkmill_0, toString("price") AS checkmill_1, '
-        f'toDateTime64("at", 6, \'UTC\') AS checkmill_2, "name" AS checkmill_3 {rows} FORMAT ArrowStream'
-    )
-    at = pa.array([ROW[2]], pa.timestamp("us", "UTC"))
-    whole = arrow_stream(a=pa.array([BIG], pa.uint64()), b=["0.1"], c=at, d=["Zoë".encode()])
-    describe = f"DESCRIBE TABLE (SELECT * {rows} AND (1 = 0)) FORMAT ArrowStream"
-    answers = {describe: arrow_stream(name=list(EXPECTED), type=declared), fetch: whole}
-    with clickhouse(answers) as url:
-        assert contents(connections("clickhouse", url), SOURCE, zone=ZONE) == EXPECTED
-        with pytest.raises(DataError, match=r"dq:\*\*\*: Authentication failed"):
-            contents(connections("clickhouse", url, "hunter2"), SOURCE)
-        with pytest.raises(DataError, match=r"Unknown table\. \(UNKNOWN_TABLE\)$"):
-            contents(connections("clickhouse", url), {"table": "absent"})
-        failure = b"Code: 6. DB::Exception: Cannot parse string 'a cell' as Int8"
-        cuts = {whole[:-8]: "cut short", whole[:-20]: "cut short", whole[:-8] + failure: r"Cannot parse string \.\.\.$"}
-        for answers[fetch], cause in cuts.items():
-            with pytest.raises(DataError, match=cause):
-                contents(connections("clickhouse", url), SOURCE)
-
-
 def test_sqlalchemy_urls_are_read_by_each_vendors_code(monkeypatch):
     def by_url(url):
         return {"sqlalchemy": [{"id": "db", "url": url, "username": "dq", "password": "pä:ss"}]}
 
     expected, source = {"code": ("string", "AB")}, {"table": "t"}
-    answers = {
-        'DESCRIBE TABLE (SELECT * FROM "t" WHERE 1 = 0) FORMAT ArrowStream': arrow_stream(a=["code"], b=["String"]),
-        'SELECT "code" AS checkmill_0 FROM "t" FORMAT ArrowStream': arrow_stream(a=["AB"]),
-    }
-    with clickhouse(answers) as url:
-        assert contents(by_url(f"clickhouse+http://{url}"), source) == expected
-
     described = [{"name": "code", "system_type_name": "nchar(4)", "scale": 0}]
     describe = ("EXEC sp_describe_first_result_set @tsql = SELECT * FROM [t] WHERE 1 = 0", described)
     Driver(monkeypatch, "tsql", describe, ("SELECT [code] FROM [t]", [("AB  ",)]))

@@ -40,10 +40,19 @@ _BY_KIND = {
 class Repair:
     """For values that the type cannot hold, where Spark too would go on."""
 
-    mend: Callable[[str], tuple[str | None, bool]]
-    """From a value's text to text that fits, and whether that is another value."""
+    mend: Callable[[Any], tuple[str | None, bool]]
+    """From a value's text, or its bytes, to text that fits, and whether that is another value."""
     outcome: str
     """Completes "3 values of the column 'x' ..."."""
+
+
+def _escaped(value: bytes) -> tuple[str, bool]:
+    text = value.decode(errors="backslashreplace")
+    return text, text.encode() != value
+
+
+NOT_UTF8 = Repair(_escaped, "had bytes that are not UTF-8, which are written as in \\xff")
+"""Values that differ stay different, which one mark for all such bytes would not ensure."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,8 @@ class Field:
     """Like `fetch`, for the database's own text, where the type may lose something of a value."""
 
     def as_text(self) -> "Field":
-        return Field(TEXT, self.text or self.fetch, name=self.name, is_padded=self.is_padded)
+        repair = self.repair if self.repair is NOT_UTF8 else None
+        return Field(TEXT, self.text or self.fetch, repair, self.name, self.is_padded)
 
     def named(self, name: str) -> "Field":
         return replace(self, name=name)

@@ -1,17 +1,23 @@
-"""ClickHouse, over the HTTP interface that its JDBC driver uses. A GET can only read, and is answered in Arrow."""
+"""ClickHouse, through clickhouse-connect. Its rows come in Arrow, over the HTTP interface."""
 
 import io
+import logging
 import re
-import socket
 import ssl
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any, cast
 from urllib.parse import quote
+from uuid import uuid4
 
-import httpx
 import pyarrow as pa
-import pyarrow.compute as pc
+from clickhouse_connect import get_client
+from clickhouse_connect.driver.exceptions import Error
+from clickhouse_connect.driver.httputil import get_pool_manager
+from urllib3 import PoolManager, Timeout
+from urllib3.exceptions import HTTPError
 
 from checkmill.databases.address import choice, driver_arguments, seconds, switch, text
 from checkmill.databases.connector import CONNECT_SECONDS, DatabaseError, Login
@@ -23,6 +29,9 @@ from checkmill.sources.tables.fields import Field
 from checkmill.syntax.addresses import Address, AddressError, parse_address
 from checkmill.syntax.tls import cannot_honour
 
+# Without a handler, Python would print its warnings, which only repeat the errors that it raises.
+logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())
+
 _PARAMETERS = {
     **{name: text(name) for name in ("user", "password", "database", "sslrootcert")},
     **dict.fromkeys(("connect_timeout", "connection_timeout"), seconds("timeout", per_second=1000)),
@@ -31,6 +40,7 @@ _PARAMETERS = {
 }
 _END_OF_STREAM = b"\xff\xff\xff\xff\x00\x00\x00\x00"
 _TAIL_BYTES = 2**14
+_AFTER_THE_CAUSE = r" In scope | \(version |: while executing|: In scope | \(for url "
 _AS_TEXT = "toString({0})"
 _TYPES = {
     "Int8": Field(f.BYTE),
@@ -44,7 +54,9 @@ _TYPES = {
     "Float32": Field(f.FLOAT),
     "Float64": Field(f.DOUBLE),
     "Bool": Field(f.BOOLEAN),
-    "String": Field(f.TEXT),
+    "String": Field(f.TEXT, repair=f.NOT_UTF8),
+    # They hold NULL without being Nullable, and its text would be empty.
+    **dict.fromkeys(("Variant", "Dynamic"), Field(f.TEXT, "if(isNull({0}), NULL, toString({0}))", f.NOT_UTF8)),
     **dict.fromkeys(("Int128", "Int256", "UInt128", "UInt256"), f.decimal(77, 0, _AS_TEXT)),
     # As they are, these come as bare numbers.
     **dict.fromkeys(("Date", "Date32"), Field(f.DATE, "toDate32({0})")),
@@ -59,69 +71,116 @@ class ClickHouseClient(Client):
         address = parse_address(login.url)
         given = driver_arguments({**address.parameters, **login.parameters}, _PARAMETERS)
         self.name, self._seconds = str(address), given.get("timeout", CONNECT_SECONDS)
-        self._auth = (login.username or given.get("user", "default"), login.password or given.get("password", ""))
+        self._arguments = {
+            "interface": "https" if given.get("ssl") else "http",
+            "host": address.host,
+            "port": address.port,
+            "username": login.username or given.get("user", "default"),
+            "password": login.password or given.get("password", ""),
+            "database": given.get("database", address.database),
+        }
+        self._authority, self._verifies = given.get("sslrootcert"), given.get("verifies", True)
         if not given.get("ssl") and (given.get("verifies") or "sslrootcert" in given):
             raise AddressError(cannot_honour(["sslmode or sslrootcert"], "TLS is off; add ssl=true"))
-        if "sslrootcert" in given and not given.get("verifies", True):
+        if "sslrootcert" in given and not self._verifies:
             raise AddressError(cannot_honour(["sslrootcert"], "sslmode=none checks no certificate"))
-        scheme, usual_port = ("https", 8443) if given.get("ssl") else ("http", 8123)
-        self._url = httpx.URL(scheme=scheme, host=address.host, port=address.port or usual_port, path="/")
-        self._database = given.get("database", address.database)
         try:
-            verifies = given.get("ssl") and given.get("verifies", True)
-            self._verify = ssl.create_default_context(cafile=given.get("sslrootcert")) if verifies else False
+            if "sslrootcert" in given:
+                ssl.create_default_context(cafile=self._authority)
         except OSError:
             raise AddressError("the parameter sslrootcert must name a readable file of PEM certificates") from None
         if request.options.init_statement:
             request.notify("the option sessionInitStatement has no effect on ClickHouse")
 
     def describe(self) -> list[Field]:
-        chunks = self._answer(f"DESCRIBE TABLE ({self.probe})", self._seconds)
-        pairs = (zip(*(pc.cast(column, f.TEXT).to_pylist() for column in chunk[:2]), strict=True) for chunk in chunks)
-        return [_field(declared).named(name) for each in pairs for name, declared in each]
+        outputs = ["*"]
+        if self.selection.name:  # a star leaves out its MATERIALIZED and ALIAS columns
+            columns = self._described(self.selection.qualified_table)
+            outputs = [self.selection.column(name) for name, _, default in columns if default != "EPHEMERAL"]
+        probe = self.selection.statement(outputs, with_rows=False)
+        return [_field(declared).named(name) for name, declared, _ in self._described(f"({probe})")]
 
     def fetch(self, fields: Sequence[Field]) -> Chunks:
         # Arrow's columns are named, and two of them must not share a name or hide one of the table's.
         aliased = [replace(field, fetch=f"{field.fetch} AS checkmill_{place}") for place, field in enumerate(fields)]
-        return self._answer(self.statement(aliased), None)
+        return self._answer(self.statement(aliased))
 
-    def _answer(self, query: str, silence: int | None) -> Chunks:
-        with self._response(f"{query} FORMAT ArrowStream", silence) as response:
-            body = _Body(response.iter_bytes())
-            try:
-                if response.is_success:
-                    for batch in pa.ipc.open_stream(io.BufferedReader(body)):
-                        yield batch.columns
-                    # Once rows are on their way, a failure can only be appended to them, or cut them short.
-                    if body.rest().endswith(_END_OF_STREAM):
-                        return
-            except (pa.ArrowException, OSError):
-                pass
-            found = re.search(r"Code: [0-9]+\. DB::Exception: ([^\n]*)", body.rest().decode(errors="replace"))
-            unnamed = "the answer was cut short" if response.is_success else f"HTTP status {response.status_code}"
-            cause = re.split(r" In scope | \(version |: while executing|: In scope ", found[1])[0] if found else unnamed
-            raise DatabaseError(without_secrets(cause, [self._auth[1]]))
+    def _described(self, subject: str) -> list[tuple[str, ...]]:
+        """Each column's name, type and kind of default."""
+        chunks = self._answer(f"DESCRIBE TABLE {subject}")
+        texts = ([f.converted(each, f.TEXT, f.NOT_UTF8)[0].to_pylist() for each in chunk[:3]] for chunk in chunks)
+        return [row for each in texts for row in zip(*each, strict=True)]
+
+    def _answer(self, query: str) -> Chunks:
+        """The client's own reader of Arrow would take a stream that is cut between two batches for a whole one."""
+        with self._response(query) as response:
+            body = _Body(response.stream())
+            with suppress(pa.ArrowException, OSError):
+                for batch in pa.ipc.open_stream(io.BufferedReader(body)):
+                    yield [_truly_typed(each) for each in batch.columns]
+                # Once rows are on their way, a failure can only be appended to them, or cut them short.
+                if body.rest().endswith(_END_OF_STREAM):
+                    return
+            raise self._failure(body.rest().decode(errors="replace"), "the answer was cut short")
 
     @contextmanager
-    def _response(self, query: str, silence: int | None) -> Iterator[httpx.Response]:
-        given = {"query": query, **({"database": self._database} if self._database else {})}
-        timeout = httpx.Timeout(self._seconds, read=silence)
+    def _response(self, query: str) -> Iterator[Any]:
+        query_id = str(uuid4())
         try:
-            with (
-                httpx.Client(auth=self._auth, timeout=timeout, verify=self._verify, trust_env=False) as client,
-                client.stream("GET", self._url, params=given) as response,
-            ):
-                channel = response.extensions["network_stream"].get_extra_info("socket")
-                self.stop = lambda: channel.shutdown(socket.SHUT_RDWR)
+            driver = self._driver
+            self.stop = lambda: driver.command(f"KILL QUERY WHERE query_id = '{query_id}'")
+            with closing(driver.raw_stream(query, settings={"query_id": query_id}, fmt="ArrowStream")) as response:
                 yield response
-        except httpx.TimeoutException:
-            raise DatabaseError(
-                f"the server did not answer within {self._seconds} s; check the host and port"
-            ) from None
-        except httpx.InvalidURL:
-            raise DatabaseError("the statement is longer than the 64 KB that a request can carry") from None
-        except httpx.HTTPError as error:
-            raise DatabaseError(f"{error or type(error).__name__}; the url must name the HTTP port") from None
+        except Error as error:
+            if "timed out" in str(error.__cause__):
+                unnamed = f"the server did not answer within {self._seconds} s; check the host and port"
+            elif status := re.search("HTTP status ([0-9]+)", str(error)):
+                unnamed = status[0] + ("; the url must name the HTTP port" if status[1] in ("400", "404") else "")
+            else:
+                cause = getattr(error.__cause__, "reason", error.__cause__) or "it does not answer as ClickHouse does"
+                unnamed = f"{cause}; the url must name the HTTP port"
+            raise self._failure(str(error), unnamed) from None
+        finally:
+            _pool(self._authority, self._verifies).clear()
+
+    @cached_property
+    def _driver(self) -> Any:
+        driver: Any = get_client(
+            **self._arguments,
+            pool_mgr=_pool(self._authority, self._verifies),
+            connect_timeout=self._seconds,
+            send_receive_timeout=self._seconds,
+            autogenerate_session_id=False,
+            tz_source="server",
+        )
+        driver.timeout = Timeout(connect=self._seconds, read=None)  # the option queryTimeout limits a silence
+        if driver.server_settings["readonly"].value == "0":  # a login that can only read may not set it again
+            driver.set_client_setting("readonly", 2)
+        return driver
+
+    def _failure(self, answer: str, unnamed: str) -> DatabaseError:
+        found = re.search(r"Code: [0-9]+\. DB::Exception: ([^\r\n]*)", answer)
+        cause = re.split(_AFTER_THE_CAUSE, found[1])[0] if found else unnamed
+        return DatabaseError(without_secrets(cause, [self._arguments["password"]]))
+
+
+@cache
+def _pool(authority: str | None, verifies: bool) -> PoolManager:
+    """The client's own would go through a proxy that the environment names."""
+    return cast(PoolManager, get_pool_manager(ca_cert=authority, verify=verifies))
+
+
+def _truly_typed(column: pa.Array) -> pa.Array:
+    """A String is any bytes, and comes as Arrow's text even if it is not UTF-8."""
+
+    def as_bytes(of: pa.DataType) -> pa.DataType:
+        return pa.list_(as_bytes(of.value_type)) if pa.types.is_list(of) else f.BINARY if of == f.TEXT else of
+
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        return column.cast(as_bytes(column.type))
+    return column
 
 
 def _in_own_form(login: Login) -> Login:
@@ -166,7 +225,7 @@ class _Body(io.RawIOBase):
     def _next(self) -> bytes:
         try:
             piece = next(self._pieces, b"")
-        except (httpx.RemoteProtocolError, httpx.ReadError):
+        except HTTPError:
             return b""
         self._tail = (self._tail + piece)[-_TAIL_BYTES:]
         return piece
@@ -184,10 +243,10 @@ def _field(declared: str) -> Field:
     if name == "Array":
         item = _field(inside)
         fetch = f"arrayMap(x -> {item.fetch.format('x')}, {{0}})"
-        return replace(item, type=pa.list_(item.type), fetch=fetch, text="")
+        return replace(item, type=pa.list_(item.type), fetch=fetch, text=_AS_TEXT)
     if name == "DateTime64":
         return f.with_nanoseconds(_TYPES[name], int(inside.partition(",")[0]), _AS_TEXT)
-    return _TYPES.get(name, Field(f.TEXT, _AS_TEXT))
+    return _TYPES.get(name, Field(f.TEXT, _AS_TEXT, f.NOT_UTF8))
 
 
 CLIENT = ClickHouseClient
