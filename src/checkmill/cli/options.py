@@ -52,7 +52,12 @@ ReferenceDate = Annotated[
 ]
 Variables = Annotated[
     list[str] | None,
-    typer.Option("-e", "--extra-vars", metavar="K=V,...", help="Variables for substitutions; repeatable."),
+    typer.Option(
+        "-e",
+        "--extra-vars",
+        metavar="K=V,...",
+        help="Variables for substitutions, or keys such as appConfig.storage.username; repeatable.",
+    ),
 ]
 Verbosity = Annotated[
     str, typer.Option("-v", "--verbosity", metavar="LEVEL", help="Log level: debug, info, warning or error.")

@@ -11,7 +11,7 @@ from typing import Any
 from checkmill.config.limits import screened
 from checkmill.config.resolving import Resolver
 from checkmill.config.statements import Parser, Statement
-from checkmill.config.tree import LARGEST, TOO_LARGE, KeyPath, normalised, show_path
+from checkmill.config.tree import LARGEST, TOO_LARGE, KeyPath, lookup, normalised, show_path, with_default
 from checkmill.errors import ConfigError
 from checkmill.wording import did_you_mean
 
@@ -50,6 +50,8 @@ class Document:
         self._is_posted = isinstance(given, Posted)
         self._environment = {} if self._is_posted else dict(os.environ)
         self._variables: Mapping[str, str] = {}
+        self._set_by_variables: list[KeyPath] = []
+        self._overruled: list[str] = []
         self.parser = Parser(None if self._is_posted else self._read)
         if isinstance(given, Posted):
             self.name = "the body"
@@ -61,10 +63,10 @@ class Document:
         self.statements = [each for file in self.files for each in file.statements]
 
     def resolve(self, variables: Mapping[str, str]) -> Any:
-        """The section under the root key."""
+        """The section under the root key. A variable that is named for a key of it sets that key, if nothing does."""
         self._variables = variables
         if self._mapping is not None:
-            return normalised(self._mapping.get(self.root, self._mapping), self.name)
+            return self._completed(self._mapping.get(self.root, self._mapping))
         resolver = self.resolver()
         whole = resolver.value(())
         unset = islice(resolver.unset.items(), _MOST_UNSET)
@@ -72,17 +74,22 @@ class Document:
         if self.root not in whole:
             found = f"it has {', '.join(whole)}" if whole else "it is empty"
             raise ConfigError(f"{self.name}: there is no {self.root} section; {found}")
-        return normalised(whole[self.root], self.name)
+        return self._completed(whole[self.root])
 
     def resolver(self, statements: Sequence[Statement] | None = None) -> Resolver:
         """With the variables of the last `resolve`."""
         return Resolver(self.statements if statements is None else statements, self._variables, self._environment)
 
     def hidden_variables(self) -> list[str]:
-        """Those that are substituted, and to which a key of the files gives another value. After `resolve`."""
+        """Those that are substituted or would set a key, and to which the files give another value. After `resolve`."""
         keys = sorted(path for path in self.parser.substituted if path in self._last_files)
         given = {path: self._variables[name] for path in keys if (name := ".".join(path)) in self._variables}
-        return [".".join(path) for path, value in given.items() if self.resolver().value(path) != value]
+        hidden = [".".join(path) for path, value in given.items() if self.resolver().value(path) != value]
+        return list(dict.fromkeys([*hidden, *self._overruled]))
+
+    def is_from_variables(self, path: KeyPath) -> bool:
+        """Whether only variables set this key of the section, after `resolve`."""
+        return any(path[: len(each)] == each for each in self._set_by_variables)
 
     def is_variable(self, name: str) -> bool:
         """Whether `${name}` has a value, after `resolve`. A mapping is data, and may well hold the text `${HOME}`."""
@@ -90,7 +97,8 @@ class Document:
         return name in self._variables or is_in_environment or tuple(name.split(".")) in self._last_files
 
     def fault(self, path: KeyPath, message: str) -> str:
-        return f"{self.file_of((self.root, *path))}: {show_path((self.root, *path))}: {message}"
+        origin = "the variables" if self.is_from_variables(path) else self.file_of((self.root, *path))
+        return f"{origin}: {show_path((self.root, *path))}: {message}"
 
     def file_of(self, path: KeyPath) -> str:
         """The last file that sets the most of this path. Lists do not merge, so the path ends at the first."""
@@ -102,6 +110,17 @@ class Document:
     def _last_files(self) -> dict[KeyPath, str]:
         paths = ((each.path, file.name) for file in self.files for each in file.statements)
         return {path[: length + 1]: name for path, name in paths for length in range(len(path))}
+
+    def _completed(self, section: Any) -> Any:
+        paths = {name: name.split(".")[1:] for name in self._variables if name.startswith(f"{self.root}.")}
+        self._set_by_variables = []
+        for name, keys in paths.items():
+            section, known = with_default(section, keys, self._variables[name])
+            if known < len(keys):
+                self._set_by_variables.append(tuple(keys[: known + 1]))
+        section = normalised(section, self.name)
+        self._overruled = [name for name, keys in paths.items() if lookup(section, *keys) != self._variables[name]]
+        return section
 
     def _advice(self, name: str) -> str:
         remedy = "name it in extra-vars" if self._is_posted else f"pass -e {name}=VALUE, or set it in the environment"

@@ -39,7 +39,7 @@ class Setup:
     reference_date: datetime
     execution_date: datetime
     has_default_storage: bool
-    """No settings were given, so the storage is created and migrated as needed."""
+    """Nothing names a storage, so the default one is created and migrated as needed."""
     gaps: Mapping[str, Collection[str]] = field(default_factory=dict)
     """What is known to be missing from the data, each with the ids of the sources that lack it."""
     window: timedelta | None = None
@@ -86,11 +86,13 @@ def load(
     entries: list[Source | Schema] = [each for each in built.sources if each.id not in frames]
     entries += built.schemas.values()
     loaded = choose_engine(loaded, request, entries, built.connections, frames)
-    return Setup(built, loaded, reference, now, has_default_storage=settings is None)
+    return Setup(built, loaded, reference, now, has_default_storage=_takes_default_storage(settings, variables))
 
 
 def load_settings(given: Given | None, variables: Mapping[str, str]) -> Settings:
-    document = Document(DEFAULT_SETTINGS if given is None else given, "appConfig")
+    if given is None:
+        given = DEFAULT_SETTINGS if _takes_default_storage(given, variables) else {}
+    document = Document(given, "appConfig")
     faults = Faults(document)
     settings = validate_settings(document, variables, faults)
     if document.unset or faults.messages or not settings:
@@ -116,6 +118,10 @@ def resolve_job(document: Document, variables: Mapping[str, str], reference_date
     for each in listed:
         document.unset.pop(str(lookup(each, "name")), None)
     return tree
+
+
+def _takes_default_storage(settings: Given | None, variables: Mapping[str, str]) -> bool:
+    return settings is None and variables.keys().isdisjoint(("appConfig.storage.dbType", "appConfig.storage.url"))
 
 
 def _load_job(

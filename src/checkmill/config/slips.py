@@ -58,7 +58,8 @@ def _warn_of_absent(document: Document) -> None:
 
 def _warn_of_hidden(document: Document) -> None:
     for name in document.hidden_variables():
-        _log.warning("%s: the key '%s' hides the variable of the same name", document.file_of((name,)), name)
+        keys = tuple(name.split("."))
+        _log.warning("%s: the key '%s' hides the variable of the same name", document.file_of(keys), name)
 
 
 def _lost_entries(document: Document) -> Iterator[str]:
@@ -168,7 +169,7 @@ def _quoted_variables(document: Document, tree: Any, path: KeyPath) -> Iterator[
     if isinstance(tree, dict | list):
         for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
             yield from _quoted_variables(document, value, (*path, key))
-    elif isinstance(tree, str) and "${" in tree:
+    elif isinstance(tree, str) and "${" in tree and not document.is_from_variables(path):
         key = next((each for each in reversed(path) if isinstance(each, str)), "")
         if key in (*_CONDITIONS, *_PLACES) and (fault := _quoted_variable(document, key, tree)):
             yield document.fault(path, fault)

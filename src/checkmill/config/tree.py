@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from functools import reduce
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 from checkmill.errors import ConfigError
 
@@ -32,6 +33,24 @@ def lookup(tree: Any, *keys: str) -> Any:
     for key in keys:
         tree = tree.get(key) if isinstance(tree, dict) else None
     return tree
+
+
+def with_default(tree: Any, keys: Sequence[str], value: str) -> tuple[Any, int]:
+    """The tree with a value under these keys, unless it has one there, and how many of the keys it had already.
+
+    Null counts as a value, and so does anything but an object on the way. The tree that is given does not change.
+    """
+    copy = node = {"": tree}
+    parent = ""
+    for depth, key in enumerate(keys):
+        if not isinstance(node[parent], Mapping):
+            break
+        node[parent] = dict(node[parent])
+        node, parent = node[parent], key
+        if key not in node:
+            node[key] = reduce(lambda inner, outer: {outer: inner}, reversed(keys[depth + 1 :]), cast(Any, value))
+            return copy[""], depth
+    return tree, len(keys)
 
 
 def normalised(data: object, origin: str) -> Any:
