@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import checkmill
 from checkmill.errors import ConfigError
 from checkmill.syntax.expressions import parse_group_key, parse_output
-from checkmill.syntax.queries import check_tables, parse_query
+from checkmill.syntax.queries import other_tables, parse_query
 from tests.support.mail import MailServer
 from tests.support.virtual import CUSTOMERS, ORDERS, query, virtual, with_sql
 from tests.support.web import Web
@@ -70,7 +70,11 @@ def test_a_comment_that_spark_could_end_elsewhere_is_refused(text):
         ("select * from order", "'order' (at column 15) is not one of the parentSources: orders, customers; did you"),
         ("select * from parquet.`/other`", "'parquet./other' (at column 15) is not one"),
         ("select * from 'other.csv'", "'other.csv'"),
-        ("select * from default.orders", "'default.orders'"),
+        ("select * from PARQUET.other", "a query cannot name a file"),
+        ("select * from delta.`other/table`", "a query cannot name a file"),
+        ("select * from `orders#1`", "is not one of the parentSources"),
+        ("select * from v", "the source 'v' (at column 15) is not one of the parentSources: orders, customers; add it"),
+        ("select * from stock", "only Spark reads Hive tables, so use --engine spark"),
         ("select * from read_csv('other')", "table function"),
         ("select * from sql_keywords()", "is not one of the parentSources"),
         ("select * from orders, lateral collations()", "LATERAL takes a generator"),
@@ -121,7 +125,7 @@ WORDS = """select from where group by order having with as t u ( ) , * . ; a 1 '
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from(WORDS.split()), max_size=9).map(" ".join))
 def test_any_text_parses_or_raises_value_error(text):
-    for parse in (parse_output, parse_group_key, lambda text: check_tables(parse_query(f"select {text}"), ["t"])):
+    for parse in (parse_output, parse_group_key, lambda text: other_tables(parse_query(f"select {text}"), ["t"])):
         with suppress(ValueError):
             parse(text)
 
@@ -296,6 +300,18 @@ def test_the_debug_log_of_a_failed_metric_quotes_no_cell(project, caplog):
     with caplog.at_level("DEBUG", "checkmill"):
         assert checkmill.run(job, {}).problems
     assert "secret" not in caplog.text
+
+
+def test_a_frame_in_place_of_a_query_on_a_sensitive_hive_table_is_masked_whole():
+    hive = {"id": "orders", "schema": "shop", "table": "people", "sensitiveColumns": ["name"]}
+    job = {
+        "jobId": "test",
+        "sources": {"hive": [hive]},
+        "virtualSources": [virtual("sql", "other", query="select name as kind from shop.people")],
+        "metrics": {"regular": {"topN": [{"id": "top", "source": "v", "columns": ["kind"]}]}},
+    }
+    run = checkmill.run(job, with_sql({}), sources=dict.fromkeys(("orders", "other", "v"), CUSTOMERS))
+    assert {each.additional_result for each in run.metric_records} == {"***"}
 
 
 def test_a_frame_in_place_of_a_source_that_may_rename_is_masked_whole(project):

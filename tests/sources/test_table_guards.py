@@ -168,6 +168,16 @@ def test_names_are_only_names(database):
     assert len(database.sql("select a from other")) == 1
 
 
+@on_databases()
+def test_a_table_may_be_a_query_in_brackets(database):
+    prefix = f"{database.connection['schema']}." if database.kind == "postgres" else ""
+    database.sql("create table t (a int)", "insert into t values (1), (2), (3)")
+    rows = f"(select a, a * 10 as b from {prefix}t where a > 1)"
+    sources = [{"table": f"{rows} own", "where": "own.a < 3"}, {"table": f" {rows} as t -- both\n;"}]
+    run = run_job(job_of(database.connections, *sources, sumNumber={"columns": ["b"]}), queries=True)
+    assert results(run) == {"rows0": 1, "rows1": 2, "sumNumber": 20}
+
+
 @on_databases("sqlite")
 def test_a_variable_cannot_bring_a_query(database, project):
     database.sql("create table t (a text)", "insert into t values ('x'), ('y')")
@@ -205,7 +215,7 @@ def test_each_fault_of_a_source_or_connection_is_named():
     expected = {
         "a query needs appConfig.enablers.allowSqlQueries": {"query": "select 1"},
         "give either table or query": {},
-        "SQL goes in the key query": {"table": "(select 1) t"},
+        ".table: a query needs appConfig.enablers.allowSqlQueries": {"table": " (select 1) t"},
         "write it as name or schema.name": {"table": 'a"b'},
         "the option sessionInitStatement needs": {"table": "t", "options": ["sessionInitStatement=select 1"]},
         "the option DBTABLE needs": {"table": "t", "options": ["DBTABLE=(select 1) t"]},

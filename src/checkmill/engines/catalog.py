@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
+from sqlglot import exp
+
 from checkmill.engines.lineage import Lineage, trace
 from checkmill.engines.nanoseconds import (
     Timestamps,
@@ -21,6 +23,7 @@ from checkmill.engines.tracebacks import log_failure
 from checkmill.errors import DataError
 from checkmill.sources.entries import ALL_ROWS, Source, SourceContext
 from checkmill.sources.output import FileOutput
+from checkmill.sources.spark_only import HiveSchema
 from checkmill.sources.virtual import FilterSource, JoinSource, VirtualSource
 from checkmill.syntax.expressions import Condition, is_by_chance
 from checkmill.syntax.types import Column
@@ -192,19 +195,19 @@ class Catalog:
             # These keep every column of their parents, and so can keep the hidden ones.
             keeps_all = isinstance(source, FilterSource | JoinSource)
             relations = [self._relations[each] if keeps_all else self[each].relation for each in source.parent_sources]
+            tables = [self._hive_table(name, table, relations[0]) for name, table in source.hive_tables.items()]
+            parents, relations = [*parents, *tables], [*relations, *(each.relation for each in tables)]
             relation = self._relations[source.id] = self.engine.open_virtual(source, relations)
             lineage = self._lineages[source.id] = trace(source, relations, relation)
             relation = self._relations[source.id] = with_inherited_text(relation, lineage, relations)
             inherited = tuple(inherited_secrets(relation, lineage, parents))
+            timestamps = inherited_timestamps(relation, lineage, [each.timestamps for each in parents])
         else:
             if source.id not in self._relations:
                 self._relations[source.id] = self.engine.open_source(source, self._contexts[source.id])
             relation = self._relations[source.id]
             self._reusable.add(source.id)
-        if source.id in self._lineages:
-            above = [self[each].timestamps for each in self._parents(source.id)]
-            timestamps = inherited_timestamps(relation, self._lineages[source.id], above)
-        else:
+        if source.id not in self._lineages:
             timestamps = own_timestamps(relation)
         relation = relation.hiding_texts()
         if absent := [name for name in source.sensitive_columns if not relation.has(name)]:
@@ -213,13 +216,32 @@ class Catalog:
         sensitive = tuple(relation.locate(name) for name in source.sensitive_columns)
         return OpenSource(relation, self._key_fields(source, relation), inherited + sensitive, timestamps)
 
+    def _hive_table(self, name: str, table: exp.Table, parent: Relation) -> OpenSource:
+        """One that a query names. The query reads it itself, so only its columns are of use."""
+        database, _, own = name.rpartition(".")
+        columns = self.engine.declared_columns(HiveSchema.model_construct(database=database, table=own))
+        rows = exp.Table(**{key: table.args[key].copy() for key in ("this", "db", "catalog") if table.args.get(key)})
+        relation = Relation(columns, rows, parent.case_sensitive)
+        sensitive = [relation.locate(each) for each in self._sensitive_in(name) if relation.has(each)]
+        return OpenSource(relation, (), tuple(sensitive))
+
+    def _sensitive_in(self, hive_table: str) -> list[str]:
+        """What the job says of any table of that name, since a database can be written in several ways."""
+        own = hive_table.rpartition(".")[2].lower()
+        tables = ((getattr(each, "table", None) or "", each) for each in self._sources.values())
+        return [
+            name for table, each in tables if table.rpartition(".")[2].lower() == own for name in each.sensitive_columns
+        ]
+
     def _masks_of_frame(self, source_id: str, frame: Relation) -> tuple[Located, ...]:
         """A frame in place of a virtual source has no lineage. If a secret may have been renamed, all is masked."""
         ancestors = [(source_id, False)]
         for each, is_renamed in ancestors:
             is_renamed |= not isinstance(self._sources[each], FilterSource | JoinSource)
             ancestors += [pair for parent in self._parents(each) if (pair := (parent, is_renamed)) not in ancestors]
-        if any(is_renamed and self._sources[each].sensitive_columns for each, is_renamed in ancestors):
+        virtual = [source for each, _ in ancestors if isinstance(source := self._sources[each], VirtualSource)]
+        reads_secrets = any(self._sensitive_in(name) for each in virtual for name in each.hive_tables)
+        if reads_secrets or any(is_renamed and self._sources[each].sensitive_columns for each, is_renamed in ancestors):
             return tuple(Located((each.sql_name,), each.type) for each in frame.columns)
         names = [name for each, _ in ancestors for name in self._sources[each].sensitive_columns]
         return tuple(frame.locate(name) for name in names if frame.has(name))

@@ -11,8 +11,10 @@ from checkmill.settings import ENGINES, Settings
 from checkmill.sources.entries import Connection, Schema, Source
 from checkmill.sources.kafka.connection import KafkaConnection, untranslatable
 from checkmill.sources.kafka.entry import KafkaSource
+from checkmill.sources.virtual import SqlSource
 from checkmill.spark import PLACES, is_spark_frame, runs_on_spark
-from checkmill.wording import listing
+from checkmill.syntax.queries import no_parent
+from checkmill.wording import did_you_mean, listing
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,15 @@ def choose_engine(
     name = as_requested(settings, request).engine.name
     spark_frames = {source_id: frame for source_id, frame in frames.items() if is_spark_frame(frame)}
     only_spark = [*(each.id for each in entries if _needs_spark(each, connections)), *spark_frames]
+    queries = [each for each in entries if isinstance(each, SqlSource)]
     if name == "auto":
-        name = "spark" if only_spark else "duckdb"
+        # A name with no database is more likely a misspelt parent, and no reason to start Spark.
+        has_hive_table = any("." in table for each in queries for table in each.hive_tables)
+        name = "spark" if only_spark or has_hive_table else "duckdb"
     elif name == "duckdb" and only_spark:
         raise ConfigError(f"only Spark reads {listing(only_spark)}, so the engine must be spark or auto, not duckdb")
+    if name == "duckdb" and (unknown := list(_unknown_tables(queries))):
+        raise ConfigError(*unknown)
     if faults := list(_kafka_faults(name, entries, connections)):
         raise ConfigError(*faults)
     options = _with_local_master(settings) if request.local else settings.default_spark_options
@@ -73,6 +80,14 @@ def _with_engine(settings: Settings, name: str) -> Settings:
 def _needs_spark(entry: Source | Schema, connections: Mapping[str, Connection]) -> bool:
     connection = connections.get(getattr(entry, "connection", ""))
     return entry.needs_spark or bool(connection and connection.needs_spark)
+
+
+def _unknown_tables(sources: Sequence[SqlSource]) -> Iterator[str]:
+    for source in sources:
+        for name, table in source.hive_tables.items():
+            hint = "" if "." in name else did_you_mean(name, source.parent_sources)
+            remedy = hint or "; only Spark reads Hive tables, so use --engine spark"
+            yield f"in the query of '{source.id}', {no_parent(source.query, table, source.parent_sources)}{remedy}"
 
 
 def _kafka_faults(

@@ -9,14 +9,15 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from checkmill.engines.relation import Relation
-from checkmill.engines.statements import Statement, aliases_of, extras_of, star_of, statement_of
+from checkmill.engines.statements import aliases_of, extras_of, star_of, statement_of
 from checkmill.sources.virtual import VirtualSource
 from checkmill.syntax.expressions import GENERATOR, kind_of, own_nodes
+from checkmill.syntax.queries import name_of
 from checkmill.syntax.sql import Expr
 from checkmill.syntax.types import Column, ColumnType
 
 Origin = tuple[int, str]
-"""A parent's place in `parent_sources`, and the SQL name of one of its columns."""
+"""A parent's place in `parent_sources`, and the SQL name of one of its columns. Hive tables follow the parents."""
 Part = tuple[int, tuple[str, ...]]
 """Likewise, with the SQL names from a column down to the field of it that is read, if not all of it is."""
 
@@ -62,7 +63,7 @@ class _InDoubtError(Exception):
 
 def trace(source: VirtualSource, parents: Sequence[Relation], result: Relation) -> Lineage:
     names = [each.sql_name for each in result.columns]
-    tracer = _Tracer(statement_of(source, parents), parents)
+    tracer = _Tracer(source, parents)
     try:
         fields = dict(zip(names, _spread(tracer.outputs(), len(names)), strict=True))
     except _InDoubtError:
@@ -80,8 +81,9 @@ def _columns(parts: Iterable[Part]) -> frozenset[Origin]:
 class _Tracer:
     """`scopes` are where a name is looked for, from the innermost out."""
 
-    def __init__(self, statement: Statement, parents: Sequence[Relation]) -> None:
-        self._statement, self._parents, self._fold = statement, parents, parents[0].fold
+    def __init__(self, source: VirtualSource, parents: Sequence[Relation]) -> None:
+        self._statement, self._parents, self._fold = statement_of(source, parents), parents, parents[0].fold
+        self._has_hive_tables = bool(source.hive_tables)
         self._named: dict[str, _Fields] = {}
         self.deciding: set[Part] = set()
 
@@ -155,6 +157,7 @@ class _Tracer:
     def _star(self, star: exp.Star, path: list[str], scopes: list[_Fields]) -> _Fields:
         _require(not extras_of(star, "except_"))
         parts = [self._fold(name) for name in path]
+        _require(not self._has_database(parts, scopes))
         fields = [each for each in scopes[0] if ([each.table] == parts if parts else not each.is_hidden)]
         if not fields:
             found = self._find(parts, scopes) if parts else ()
@@ -169,9 +172,9 @@ class _Tracer:
         return [replace(each, table=None, is_hidden=False) for each in fields]
 
     def _table(self, node: Expr, scopes: list[_Fields]) -> _Fields:
-        _require(not extras_of(node, f"{_ANY_QUERY} this alias joins expressions view outer"))
+        _require(not extras_of(node, f"{_ANY_QUERY} this db catalog alias joins expressions view outer"))
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
-            fields = [replace(each, table=self._fold(node.name)) for each in self._by_name(node.name)]
+            fields = [replace(each, table=self._fold(node.name)) for each in self._by_name(node)]
         elif isinstance(node, exp.Subquery) and isinstance(node.this, exp.Table):
             fields = list(self._table(node.this, scopes))
         elif isinstance(node, exp.Subquery):
@@ -183,8 +186,9 @@ class _Tracer:
             fields = [_Field(None, origins, is_several=True)]
         return self._joined(self._aliased(fields, node), node, scopes)
 
-    def _by_name(self, name: str) -> _Fields:
-        if self._fold(name) in self._named:
+    def _by_name(self, table: exp.Table) -> _Fields:
+        name = name_of(table)
+        if not table.db and self._fold(name) in self._named:
             return self._named[self._fold(name)]
         _require(name.lower() in map(str.lower, self._statement.tables))
         place = self._statement.place_of(name)
@@ -256,6 +260,7 @@ class _Tracer:
 
     def _find(self, parts: list[str], scopes: list[_Fields]) -> _Fields:
         found: list[_Field] = []
+        _require(not self._has_database(parts[:-1], scopes))
         for scope in scopes:
             qualified = [each for each in scope if [each.table, each.name or "".join(parts[1:2])] == parts[:2]]
             matching = [self._below(each, parts[1:]) for each in _called(scope, parts[0])]
@@ -264,6 +269,10 @@ class _Tracer:
             found += [each for each in scope if each.name is None]
         _require(bool(found))
         return found
+
+    def _has_database(self, qualifiers: list[str], scopes: list[_Fields]) -> bool:
+        """Spark takes `shop.orders.id` for a column of a Hive table, even if some struct is called `shop`."""
+        return self._has_hive_tables and any(each.table in qualifiers[1:] for scope in scopes for each in scope)
 
 
 def _require(is_understood: bool) -> None:

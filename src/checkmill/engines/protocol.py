@@ -84,7 +84,7 @@ class Engine(Protocol):
     def open_frame(self, source: Source, frame: object) -> Relation: ...
 
     def open_virtual(self, source: VirtualSource, parents: Sequence[Relation]) -> Relation:
-        """`parents` are in the order of `parent_sources`."""
+        """`parents` are in the order of `parent_sources`, and are followed by its `hive_tables`."""
 
     def load(self, relation: Relation, wanted: Set[str]) -> None:
         """Make the relation ready for queries on the columns with these SQL names. Its parents are ready.

@@ -15,7 +15,7 @@ from checkmill.syntax.sql import Expr, all_of, column, identifier, literal, sele
 class Statement:
     tree: Expr
     tables: Sequence[str]
-    """What the tree calls each parent."""
+    """What the tree calls each parent, and then each Hive table."""
 
     def place_of(self, table: str) -> int:
         """Ids may differ by case alone."""
@@ -25,7 +25,7 @@ class Statement:
 
 def statement_of(source: VirtualSource, parents: Sequence[Relation]) -> Statement:
     if isinstance(source, SqlSource):
-        return Statement(source.query.tree, source.parent_sources)
+        return Statement(source.query.tree, (*source.parent_sources, *source.hive_tables))
     names = [f"parent {number}" for number in range(1, len(parents) + 1)]
     first, *others = (exp.Table(this=identifier(name)) for name in names)
     if isinstance(source, FilterSource):

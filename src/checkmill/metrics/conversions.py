@@ -49,7 +49,10 @@ def conversions_behind(catalog: Catalog, source_id: str, name: str) -> list[Conv
     found = catalog.statement(source_id)
     if not found or not relation.pick(relation.columns, name) or not (table := _only_table(found[0].tree)):
         return []
-    query, parent_id = found[0].tree, found[1][found[0].place_of(table.name)]
+    statement, parents = found
+    if (place := statement.place_of(table.name)) >= len(parents):  # a Hive table
+        return []
+    query, parent_id = statement.tree, parents[place]
     assert isinstance(query, exp.Select)
     parent, own, terms = catalog[parent_id].relation, relation.fold(name), _terms(query)
     conditions = _conditions_on(table, terms, parent)
@@ -71,7 +74,7 @@ def filters_behind(catalog: Catalog, source_id: str) -> list[Conversion]:
     if not (found := catalog.statement(source_id)):
         return []
     statement, parents = found
-    names = {each.lower() for each in statement.tables}
+    names = {each.lower() for each in statement.tables[: len(parents)]}
     names -= {each.alias.lower() for each in statement.tree.find_all(exp.CTE)}
     conversions = [each for parent_id in parents for each in filters_behind(catalog, parent_id)]
     for table in statement.tree.find_all(exp.Table):

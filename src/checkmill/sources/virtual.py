@@ -3,12 +3,13 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from sqlglot import exp
 
 from checkmill.model import SourceRef, Text, choose, parsed_by, scope_of
 from checkmill.sources.entries import ConditionField, Source
 from checkmill.sources.output import FileOutput
 from checkmill.syntax.expressions import Expression, GroupKey, parse_group_key, parse_output
-from checkmill.syntax.queries import Query, check_tables, parse_query
+from checkmill.syntax.queries import Query, no_parent, other_tables, parse_query
 
 JoinType = Literal["inner", "cross", "full", "left", "right", "semi", "anti"]
 
@@ -40,6 +41,11 @@ class VirtualSource(Source):
     kind: str
     parent_sources: tuple[SourceRef, ...] = Field(min_length=1, max_length=1)
     save: FileOutput | None = None
+
+    @property
+    def hive_tables(self) -> dict[str, exp.Table]:
+        """What it reads from Spark's catalog besides its parents, by name, with the first place that names each."""
+        return {}
 
 
 class FilterSource(VirtualSource):
@@ -79,11 +85,19 @@ class SqlSource(VirtualSource):
     @field_validator("query")
     @classmethod
     def _check_reach(cls, query: Query, info: ValidationInfo) -> Query:
-        if not scope_of(info).allows_sql_queries:
+        scope = scope_of(info)
+        if not scope.allows_sql_queries:
             raise ValueError("a virtual source of kind sql needs appConfig.enablers.allowSqlQueries = true")
-        if "parent_sources" in info.data:
-            check_tables(query, info.data["parent_sources"])
+        if parents := info.data.get("parent_sources"):
+            sources = {each.lower() for each in scope.kinds["source"]}
+            for name, table in other_tables(query, parents).items():
+                if name.lower() in sources and "." not in name:
+                    raise ValueError(f"the source {no_parent(query, table, parents)}; add it to them")
         return query
+
+    @property
+    def hive_tables(self) -> dict[str, exp.Table]:
+        return other_tables(self.query, self.parent_sources)
 
 
 VIRTUAL_SOURCES: dict[str, type[VirtualSource]] = {

@@ -1,5 +1,6 @@
 """A read-only statement in Spark SQL, over tables of given names."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from sqlglot import exp
@@ -9,12 +10,15 @@ from checkmill.syntax import expressions
 from checkmill.syntax.expressions import Expression, check_nodes, check_tokens, kind_of
 from checkmill.syntax.parsing import parse, place, place_of, tokenize
 from checkmill.syntax.sql import Expr
-from checkmill.wording import did_you_mean, listing, printable
+from checkmill.wording import listing, printable
 
 _ALLOWED = (
     *(expressions.AGGREGATE, expressions.WINDOW, expressions.TIME_WINDOW, expressions.GENERATOR),
     *(expressions.STAR, expressions.ALIAS, expressions.SUBQUERY),
 )
+_NAME_PART = re.compile(r"[\w-]+")
+# Spark reads `parquet.orders` as the files at the path `orders`.
+_FILE_FORMATS = ("avro", "binaryfile", "csv", "json", "orc", "parquet", "text", "xml")
 
 
 class Query(Expression):
@@ -42,13 +46,32 @@ def parse_query(text: str) -> Query:
     return Query(text, tree)
 
 
-def check_tables(query: Query, known: Collection[str]) -> None:
-    """Any other name could be a table of Spark's catalog, or a file."""
-    for table in _outside_tables(query.tree, frozenset(name.lower() for name in known)):
-        name = ".".join(part.name for part in table.parts)
-        hint = f"; write `{name}` in backticks" if name in known else did_you_mean(name, known)
-        where = place_of(query.text, table)
-        raise ValueError(f"'{printable(name)}'{where} is not one of the parentSources: {listing(known)}{hint}")
+def other_tables(query: Query, parents: Collection[str]) -> dict[str, exp.Table]:
+    """By name, those that are neither parents nor defined in the query, and so must be in Spark's catalog.
+
+    Raises `ValueError` for what cannot be, such as a file or a function.
+    """
+    tables: dict[str, exp.Table] = {}
+    visible = frozenset(name.lower() for name in parents)
+    for table in _outside_tables(query.tree, visible):
+        name, parts = name_of(table), table.parts
+        are_words = all(isinstance(part, exp.Identifier) and _NAME_PART.fullmatch(part.name) for part in parts)
+        if name.lower() in visible:
+            raise ValueError(f"{no_parent(query, table, parents)}; write `{name}` in backticks")
+        if not parts or not are_words or (len(parts) == 2 and parts[0].name.lower() in _FILE_FORMATS):
+            raise ValueError(f"{no_parent(query, table, parents)}; a query cannot name a file or a table function")
+        tables.setdefault(name, table)
+    return tables
+
+
+def name_of(table: exp.Table) -> str:
+    return ".".join(part.name for part in table.parts)
+
+
+def no_parent(query: Query, table: exp.Table, parents: Collection[str]) -> str:
+    """The start of a message."""
+    where = place_of(query.text, table)
+    return f"'{printable(name_of(table))}'{where} is not one of the parentSources: {listing(parents)}"
 
 
 def _outside_tables(node: Expr, visible: frozenset[str]) -> Iterator[exp.Table]:

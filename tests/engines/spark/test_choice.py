@@ -57,6 +57,28 @@ def test_local_replaces_the_cluster(option, master):
     assert chosen(options=[option, "a=b"], local=True).spark_options == {"a": "b", "spark.master": master}
 
 
+def test_a_query_that_names_a_hive_table_needs_spark():
+    def engine(table, name, allowed=True):
+        query = {"id": "v", "kind": "sql", "parentSources": ["a.b"], "query": f"select * from `a.b`, {table}"}
+        settings = {"enablers": {"allowSqlQueries": allowed}}
+        setup = load({"jobId": "j", "virtualSources": [query]}, settings, None, {}, {"a.b": None}, EngineRequest(name))
+        return setup.settings.engine.name
+
+    assert [engine("shop.stock", "auto"), engine("stock", "spark"), engine("`A.b`", "auto")] == ["spark"] * 2 + [
+        "duckdb"
+    ]
+    refusals = {
+        r"in the query of 'v', 'shop\.stock' \(at column 22\) .*, so use --engine spark": ("shop.stock", "duckdb"),
+        "'stock' .* so use --engine spark": ("stock", "auto"),
+        "allowSqlQueries": ("shop.stock", "spark", False),
+        "write `a.b` in backticks": ("a.b", "spark"),
+        "cannot name a file": ("parquet.`/x`", "spark"),
+    }
+    for message, given in refusals.items():
+        with pytest.raises(checkmill.ConfigError, match=message):
+            engine(*given)
+
+
 def test_duckdb_refuses_what_only_spark_reads():
     with pytest.raises(checkmill.ConfigError, match="only Spark reads h,"):
         chosen(HIVE, name="duckdb")

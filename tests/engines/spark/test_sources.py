@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 from uuid import uuid4
 
+import pyarrow as pa
 import pytest
 
 import checkmill
@@ -94,6 +95,57 @@ def test_a_hive_schema_and_a_custom_source(read, orders, tmp_path, monkeypatch):
     assert read("auto", custom, "custom", schemas=schemas) == (["n integer"], [(None,)], [])
 
 
+@pytest.fixture(scope="module")
+def people(spark):
+    name = f"people_{uuid4().hex}"
+    rows = "values ('1', 'ann@private', 'Oslo'), ('2.5', 'bob@private', 'Rome') as t(id, email, city)"
+    spark.sql(f"create table {name} using parquet as select * from {rows}")
+    yield name
+    spark.sql(f"drop table {name}")
+
+
+def test_a_query_reads_a_hive_table_that_is_no_parent(people):
+    queries = {
+        # Only the parent's `id` is a number. As text, 2.5 must not be cut to 2.
+        "joined": f"select city, card, p.email from paid join default.{people} p on p.id = paid.id",
+        "bare": f"select city, upper(email) as loud from {people} where id > 2",
+        "spelt_out": f"select default.{people}.email as e from default.{people}, (select 1 as default) where id = 1",
+        "by_name": f"select city from paid join default.{people} using (id)",
+        "absent": "select * from default.absent",
+        "file": "select * from `binary-format`.relative",
+    }
+    job = {
+        "jobId": "j",
+        "sources": {"hive": [{"id": "own", "schema": "default", "table": people, "sensitiveColumns": ["email"]}]},
+        "virtualSources": [
+            {"id": "paid", "kind": "select", "parentSources": ["given"], "expr": ["*"], "sensitiveColumns": ["card"]},
+            *({"id": name, "kind": "sql", "parentSources": ["paid"], "query": text} for name, text in queries.items()),
+        ],
+    }
+    columns = {"joined": "city card email", "bare": "city loud", "spelt_out": "e", "by_name": "city"}
+    tops = [
+        {"id": f"{source}.{name}", "source": source, "columns": [name]}
+        for source, names in columns.items()
+        for name in names.split()
+    ]
+    job["metrics"] = {"regular": {"topN": tops}}
+    given = {"given": pa.table({"id": [1, 2], "card": ["1-private", "2-private"]})}
+    run = checkmill.run(job, {"enablers": {"allowSqlQueries": True}}, sources=given)
+    assert [(each.metric_id, each.additional_result) for each in run.metric_records if each.computed] == [
+        ("joined.city", "Oslo"),
+        ("joined.card", "***"),
+        ("joined.email", "***"),
+        ("bare.city", "Rome"),
+        ("bare.loud", "***"),
+        ("spelt_out.e", "***"),
+    ]
+    assert [each.partition("cannot be read: ")[2][:45] for each in run.problems] == [
+        "there is no table default.absent",
+        "there is no table binary-format.relative",
+        "the key 'id' is text in one parent and long i",
+    ]
+
+
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
 def test_postgres_over_jdbc(read, database):
     require(POSTGRES_JAR.exists(), "PostgreSQL's JDBC driver")
@@ -102,6 +154,12 @@ def test_postgres_over_jdbc(read, database):
     split = ["partitionColumn=n", "lowerBound=1", "upperBound=4", "numPartitions=2"]
     found = read("spark", table | {"where": "n > 2", "options": split}, "table", connections=database.connections)
     assert found == (["n integer", "half double"], [("3", "1.5"), ("4", "2.0")], [])
+
+    rows = f'(select n * 10 as ten from {login["schema"]}."Order Lines") own'
+    enabled = {"enablers": {"allowSqlQueries": True}}
+    for where, count in (({}, 4), ({"where": "own.ten > 30"}, 1)):
+        found = read("spark", table | {"table": rows, **where}, "table", enabled, connections=database.connections)
+        assert (found[0], len(found[1]), found[1][-1]) == (["ten integer"], count, ("40",))
 
     jdbc = login | {"url": f"jdbc:postgresql://{login['url']}", "driver": "org.postgresql.Driver"}
     query = {"id": "s", "connection": "db", "query": "select random() as r from generate_series(1, 9) -- nine"}

@@ -49,8 +49,8 @@ def declared_columns(session: Session, schema: Schema) -> tuple[Column, ...]:
 
 
 def _table_name(database: str, table: str) -> str:
-    """A database may be written `catalog.database`."""
-    return ".".join(render(identifier(part)) for part in (*database.split("."), table))
+    """A database may be written `catalog.database`. With none, it is the session's current one."""
+    return ".".join(render(identifier(part)) for part in (*(database.split(".") if database else ()), table))
 
 
 def _table(session: Session, database: str, table: str, options: dict[str, str]) -> Frame:
@@ -59,7 +59,7 @@ def _table(session: Session, database: str, table: str, options: dict[str, str])
     if not session.spark.catalog.tableExists(name):
         has_hive = session.spark.conf.get("spark.sql.catalogImplementation") == "hive"
         remedy = "" if has_hive else "; the Spark session has no Hive catalog, so build it with enableHiveSupport()"
-        raise DataError(f"there is no table {database}.{table}{remedy}")
+        raise DataError(f"there is no table {f'{database}.' if database else ''}{table}{remedy}")
     return session.spark.read.options(**options).table(name)
 
 

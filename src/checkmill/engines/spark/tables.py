@@ -65,7 +65,7 @@ class _Table:
 
     def _load(self, outputs: Sequence[str] = (), **more: str) -> Frame:
         connection, selection = self._connection, self._selection
-        is_whole = self._source.table and not self._source.where and not outputs
+        is_whole = selection.name and not selection.where and not outputs
         rows = selection.qualified_table if is_whole else f"({selection.statement(outputs or ['*'])}) t"
         package = connection.maven_package and f"{connection.maven_package}:VERSION"
         session = self._workspace.session

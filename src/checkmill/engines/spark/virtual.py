@@ -26,14 +26,15 @@ _Spelling = Callable[[Expression], str]
 
 
 def open_virtual(
-    workspace: Workspace, source: VirtualSource, parents: Sequence[Relation], loaded: Callable[[Relation], Relation]
+    workspace: Workspace, source: VirtualSource, relations: Sequence[Relation], loaded: Callable[[Relation], Relation]
 ) -> Reader:
     """`loaded` gives a parent with only those of its columns that have been read."""
     workspace.warn_of_options(as_mapping(source.options))
+    parents, tables = relations[: len(source.parent_sources)], relations[len(source.parent_sources) :]
 
     texts = [source.query] if isinstance(source, SqlSource) else getattr(source, "expr", ())
     is_volatile = any(UNSTEADY.search(each.text) or each.tree.find(*_BY_ORDER) for each in texts)
-    guesses = Guesses(parents, [each.tree for each in (*texts, *getattr(source, "group_by", ()))])
+    guesses = Guesses(relations, [each.tree for each in (*texts, *getattr(source, "group_by", ()))])
     spelling = cache(lambda expression: rewritten(expression, guesses, workspace.primitives))
     # The user's own words give the columns' names, and any error.
     names = _derive(workspace, source, parents, as_written).columns
@@ -43,7 +44,7 @@ def open_virtual(
 
     def read(wanted: Sequence[Column]) -> Frame:
         if isinstance(source, SqlSource):
-            check_using(workspace, source, [loaded(each) for each in parents])
+            check_using(workspace, source, [*map(loaded, parents), *tables])
         return derive().read(wanted)  # a frame keeps its parents as they were when it was made
 
     return replace(derive(), read=read)

@@ -43,7 +43,9 @@ class TableSource(Source):
 
     @field_validator("table")
     @classmethod
-    def _check_table(cls, table: str | None) -> str | None:
+    def _check_table(cls, table: str | None, info: ValidationInfo) -> str | None:
+        if table is not None and _is_subquery(table):
+            return _checked_query(table, info)
         if table is not None:
             parse_name(table)
         return table
@@ -51,13 +53,7 @@ class TableSource(Source):
     @field_validator("query")
     @classmethod
     def _check_query(cls, query: str | None, info: ValidationInfo) -> str | None:
-        if query is None:
-            return None
-        if not scope_of(info).allows_sql_queries:
-            raise ValueError(f"a query {NEEDS_ENABLER}; a table with a where does not")
-        if "\0" in query or not (body := re.sub(r"(?<![\s;])[\s;]+\Z", "", query).strip()):
-            raise ValueError("a query cannot be empty, or hold a NUL character")
-        return body
+        return None if query is None else _checked_query(query, info)
 
     @field_validator("where")
     @classmethod
@@ -90,6 +86,8 @@ class TableSource(Source):
 
     def selection(self, connection: DatabaseConnection) -> Selection:
         """What to ask the database for."""
+        if self.table and _is_subquery(self.table):
+            return Selection((), self.table, self.where, connection.dialect, connection.fold, is_bracketed=True)
         name = parse_name(self.table) if self.table else ()
         if len(name) == 1 and connection.schema_name and connection.db_type != "sqlite":
             name = (*parse_name(connection.schema_name), *name)
@@ -98,3 +96,16 @@ class TableSource(Source):
 
 class GreenplumSource(TableSource):
     connection: Annotated[str, refers_to("connection", "greenplum", "postgres")]
+
+
+def _is_subquery(table: str) -> bool:
+    """As in `(select ...) t`, which Spark's JDBC reader takes for a table."""
+    return table.lstrip().startswith("(")
+
+
+def _checked_query(query: str, info: ValidationInfo) -> str:
+    if not scope_of(info).allows_sql_queries:
+        raise ValueError(f"a query {NEEDS_ENABLER}; a table's name with a where does not")
+    if "\0" in query or not (body := re.sub(r"(?<![\s;])[\s;]+\Z", "", query).strip()):
+        raise ValueError("a query cannot be empty, or hold a NUL character")
+    return body

@@ -30,7 +30,7 @@ class Part:
 
 def parse_name(text: str) -> tuple[Part, ...]:
     if text.lstrip().startswith("("):
-        raise ValueError("this must be a name; SQL goes in the key query")
+        raise ValueError("this must be a name, and not SQL")
     # Databases disagree on what a backslash does inside quotes.
     if re.search(r"[\\\x00-\x1f\ud800-\udfff]", text):
         raise ValueError("a name cannot hold a backslash or a control character")

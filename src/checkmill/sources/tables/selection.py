@@ -19,6 +19,8 @@ class Selection:
     where: str | None
     dialect: str
     fold: Folding
+    is_bracketed: bool = False
+    """Whether the query has its own brackets and alias, by which the condition may name its columns."""
 
     @property
     def qualified_table(self) -> str:
@@ -30,10 +32,11 @@ class Selection:
 
     def statement(self, outputs: Sequence[str] = ("*",), *, with_rows: bool = True) -> str:
         """`outputs` are fixed SQL around quoted columns."""
-        rows: Expr = exp.Table(this=exp.Var(this=self.qualified_table))
-        if self.query:
-            # The line break ends a comment on the query's last line.
-            rows = exp.Subquery(this=exp.Var(this=f"{self.query}\n"), alias=exp.TableAlias(this=exp.var("q")))
+        # The line break ends a comment on the query's last line.
+        text = exp.Var(this=f"{self.query}\n" if self.query else self.qualified_table)
+        rows: Expr = exp.Table(this=text)
+        if self.query and not self.is_bracketed:
+            rows = exp.Subquery(this=text, alias=exp.TableAlias(this=exp.var("q")))
         conditions: list[Expr] = [exp.Paren(this=exp.Var(this=self.where))] if self.where else []
         if not with_rows:
             conditions.append(exp.convert(1).eq(0))
