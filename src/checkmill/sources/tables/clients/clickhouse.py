@@ -73,7 +73,7 @@ class ClickHouseClient(Client):
         self.name, self._seconds = str(address), given.get("timeout", CONNECT_SECONDS)
         self._arguments = {
             "interface": "https" if given.get("ssl") else "http",
-            "host": address.host,
+            "host": str(Address(address.host)),  # with brackets around IPv6
             "port": address.port,
             "username": login.username or given.get("user", "default"),
             "password": login.password or given.get("password", ""),
