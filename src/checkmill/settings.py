@@ -11,7 +11,7 @@ from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, field_valida
 
 from checkmill.model import DurationField, Host, Model, Pairs, PatternField, Text, as_mapping, one_of, parsed_by
 from checkmill.secrets import masked_address, masked_text
-from checkmill.syntax.addresses import split_parameters
+from checkmill.syntax.addresses import is_descriptor, parse_any_address, split_parameters
 from checkmill.syntax.dates import date_pattern
 from checkmill.syntax.zones import parse_zone
 
@@ -113,7 +113,8 @@ class StorageSettings(Model):
         if self.db_type in ("sqlite", "file", "hive"):
             return f"{self.schema_name if self.db_type == 'hive' else masked_text(self.url)} ({self.db_type})"
         shown = masked_address(self.url, may_be_file=self.db_type == "h2")
-        return f"{split_parameters(shown)[0]} ({self.db_type})"
+        place = parse_any_address(self.url) if is_descriptor(shown) else split_parameters(shown)[0]
+        return f"{place} ({self.db_type})"
 
 
 class EmailSettings(Model):

@@ -81,7 +81,16 @@ def configurations(password):
         yield from (connection(kind, url=url) for kind in (*SERVERS, "h2"))
         yield {}, {"storage": {"dbType": "postgres", "url": url}}
     yield {}, {"storage": {"dbType": "mysql", "url": f"u:{password}@h/db"}}
-    yield connection("postgres", url=f"a:1,b:2/db?password={password}")
+    descriptor = "(DESCRIPTION=(ADDRESS=(HOST=h))(CONNECT_DATA=(SID=x){}))"
+    for kind, url in [
+        ("postgres", f"a:1,b:2/db?password={password}"),
+        ("postgres", f"u:{password}@a:1,b:2/db"),
+        ("oracle", f"{descriptor.format('')}?password={password}"),
+        ("oracle", f"u/{password}@{descriptor.format('')}"),
+        *(("oracle", descriptor.format(f"({name}={password})")) for name in ("PASSWORD", "PIN")),
+    ]:
+        yield connection(kind, url=url)
+        yield {}, {"storage": {"dbType": kind, "url": url}}
     yield connection("postgres", url="h/db", password=password, parameters=[f"sslpassword={password}"])
     yield connection("postgres", url="h/db", parameters=f"vendor.login={password}")
     for url in whole_urls("postgresql", password):

@@ -18,6 +18,7 @@ from checkmill.syntax.addresses import Address, AddressError, parse_address
 from tests.storage.place import Place
 
 VALUES = st.text(st.characters(exclude_categories=["Cs"]), max_size=12)
+WORDS = ("ssl", "hunter2", "(DESCRIPTION=", "(ADDRESS=(HOST=a)")
 ADDRESSES = st.builds(
     Address,
     host=st.from_regex(r"[a-i][a-z0-9.-]{0,12}", fullmatch=True) | st.ip_addresses().map(str),
@@ -42,7 +43,7 @@ def test_an_address_is_read_back_in_both_styles(address):
     assert parse_address(f"{address}?{query}") == parse_address(f"{address}{braced}") == address
 
 
-@given(st.sampled_from(SQL_TYPES), st.lists(st.sampled_from([*"a1:/?;&=@[]{}%,\\ ~\n", "ssl", "hunter2"])).map("".join))
+@given(st.sampled_from(SQL_TYPES), st.lists(st.sampled_from([*"a1:/?;&=@[]{}%,\\ ~\n()", *WORDS])).map("".join))
 def test_any_url_is_read_or_refused_without_being_quoted(db_type, url):
     try:
         arguments(db_type, url)
@@ -58,7 +59,9 @@ def test_any_url_is_read_or_refused_without_being_quoted(db_type, url):
         ("me:hunter2?@db/dq", "parameter 1 is not of the form name=value"),
         ("db:70000/dq", "from 1 to 65535"),
         ("db:5432:dq", "a / must come"),
-        ("a:5432,b:5432/dq", "only one host"),
+        ("a:5432,/dq", "does not start with a host"),
+        ("a:5432,b:hunter2/dq", "from 1 to 65535"),
+        ("(DESCRIPTION=(ADDRESS=(HOST=a)))", "only Oracle takes a descriptor"),
         ("/dq", "does not start with a host"),
         ("db/dq?sslmode=hunter2", "sslmode must be one of disable, "),
         ("db/dq?connectTimeout=soon", "connectTimeout must be a whole number"),
@@ -77,6 +80,8 @@ def test_a_wrong_url(url, message):
         ("postgres", "[::1]/dq?sslmode=require&ssl=true", {"host": "::1", "dbname": "dq", "sslmode": "require"}),
         ("postgres", "db/dq?currentSchema=a b", {"options": r"-c search_path=a\ b"}),
         ("postgres", "db/dq?targetServerType=preferSecondary", {"target_session_attrs": "prefer-standby"}),
+        ("postgres", "a,[::1]:2/dq", {"host": "a,::1", "port": "5432,2", "dbname": "dq"}),
+        ("mssql", "[::1]:2;databaseName=dq", {"server": "[::1]:2"}),
         ("mysql", "db/dq?useSSL=false&connectTimeout=1500", {"ssl_disabled": True, "connect_timeout": 2}),
         ("mssql", "db:1;databaseName=dq;encrypt=false;", {"port": "1", "database": "dq", "encryption": "request"}),
         ("mssql", "db;encrypt=true;trustServerCertificate=true", {"encryption": "require"}),

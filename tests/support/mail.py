@@ -1,7 +1,8 @@
-"""A real SMTP server on loopback."""
+"""A real SMTP server on loopback. Like a strict Postfix, it refuses a client that greets with a bare name."""
 
 import email
 import email.policy
+import re
 import ssl
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ from aiosmtpd.smtp import AuthResult
 from tests.support.servers import free_port
 
 PASSWORD = "hunter2 @/:%#"
+_FULL_NAME = re.compile(r"\[([0-9.]+|IPv6:[0-9a-f:]+)\]|([a-z0-9-]+\.)+[a-z]+", re.IGNORECASE)
 
 
 class MailServer:
@@ -26,6 +28,8 @@ class MailServer:
         }
 
     async def handle_RCPT(self, server, session, envelope, address, options):
+        if not _FULL_NAME.fullmatch(session.host_name):
+            return "504 5.5.2 Helo command rejected: need fully-qualified hostname"
         if address not in self.refusals:
             envelope.rcpt_tos.append(address)
         return self.refusals.get(address, "250 OK")
@@ -33,6 +37,7 @@ class MailServer:
     async def handle_DATA(self, server, session, envelope):
         mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
         mail.recipients, mail.size = envelope.rcpt_tos, len(envelope.content)
+        mail.greeting = session.host_name
         mail.text, mail.html = (mail.get_body((kind,)).get_content() for kind in ("plain", "html"))
         mail.files = {part.get_filename(): part.get_payload(decode=True) for part in mail.iter_attachments()}
         self.mails.append(mail)

@@ -56,6 +56,20 @@ def test_a_bad_certificate_or_password_leaves_the_mail_waiting(job, mail_server,
     assert "hunter2" not in str(job.project.history())
 
 
+@pytest.mark.parametrize(
+    ("own_name", "greeting"),
+    [
+        ("worker-1.example.com", "worker-1.example.com"),
+        *((name, "[127.0.0.1]") for name in ("3f9c2a1b7d4e", "my_box.local", "кач.example", "10.0.0.7")),
+    ],
+)
+def test_the_greeting_is_a_whole_name_or_an_address(job, mail, monkeypatch, own_name, greeting):
+    monkeypatch.setattr("socket.gethostname", lambda: own_name)
+    job.alert("email", recipients=["a@example.com"])
+    assert [each.error for each in job.run().deliveries] == [None]
+    assert [each.greeting for each in mail.mails] == [greeting]
+
+
 def test_each_recipient_has_its_own_fate(job, mail, impatient):
     job.alert("email", recipients=["gone@example.com", "busy@example.com", "fine@example.com"])
     mail.refusals = {"gone@example.com": "550 no such user", "busy@example.com": "451 try later"}

@@ -1,22 +1,30 @@
 """From a URL and a login to SQLAlchemy connections, whose failures hold no secret."""
 
+import logging
+import random
 import re
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import sqlalchemy as sa
 
 from checkmill.databases.address import Translation, driver_arguments, text
 from checkmill.errors import CheckmillError, missing_extra
 from checkmill.secrets import SECRET_NAME, secrets_among, without_secrets
-from checkmill.syntax.addresses import Address, AddressError, parse_address
+from checkmill.syntax.addresses import Address, AddressError, parse_address, parse_any_address
 from checkmill.syntax.tls import cannot_honour
+
+_log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+_RETRIES = 8
 
 CONNECT_SECONDS = 30
 LOCK_SECONDS = 300
@@ -29,6 +37,11 @@ class DatabaseError(CheckmillError):
 
 class ConflictError(DatabaseError):
     """Another transaction got in the way, so this one may succeed if it is run again."""
+
+    def __init__(self, cause: str, lasts: float = 0) -> None:
+        """`lasts` is the most seconds for which it is known to go on."""
+        super().__init__(cause)
+        self.lasts = lasts
 
 
 @dataclass(frozen=True)
@@ -78,9 +91,10 @@ class Connector(ABC):
                 yield connection
         except (sa.exc.DBAPIError, engine.dialect.loaded_dbapi.Error) as error:
             cause = getattr(error, "orig", error)
-            kind = ConflictError if self.is_conflict(cause) else DatabaseError
+            message = self.without_secrets(self.explain(cause))
+            failure = ConflictError(message, self.lasts(cause)) if self.is_conflict(cause) else DatabaseError(message)
             # A driver's own error may quote a login or a row, so it stays out of tracebacks.
-            raise kind(self.without_secrets(self.explain(cause))) from None
+            raise failure from None
 
     @cached_property
     def engine(self) -> sa.Engine:
@@ -104,6 +118,10 @@ class Connector(ABC):
     def is_conflict(self, error: BaseException) -> bool:
         return False
 
+    def lasts(self, conflict: BaseException) -> float:
+        """The most seconds for which it is known to go on."""
+        return 0
+
     def without_secrets(self, message: str) -> str:
         texts = {name: value.decode() if isinstance(value, bytes) else value for name, value in self.arguments.items()}
         return without_secrets(message, [value for name, value in texts.items() if value and SECRET_NAME.search(name)])
@@ -111,8 +129,11 @@ class Connector(ABC):
 
 class ServerConnector(Connector):
     parameters: ClassVar[Mapping[str, Translation]]
-    """By JDBC name. The argument `connect_timeout` sets the deadline for connecting."""
+    """By JDBC name. The argument `connect_timeout` sets the time to connect to each host."""
     has_sids: ClassVar[bool] = False
+    has_descriptors: ClassVar[bool] = False
+    has_fallbacks: ClassVar[bool] = False
+    """Whether a URL may list several hosts."""
     fixed: ClassVar[Mapping[str, Any]] = {}
     """Arguments on which the right values depend."""
     takes_any_driver: ClassVar[bool] = False
@@ -137,13 +158,15 @@ class ServerConnector(Connector):
         self.arguments = {name: value for name, value in arguments.items() if name != "context"}  # psycopg's adapters
 
     def _read_address(self, login: Login) -> None:
-        address = parse_address(login.url)
+        address = parse_any_address(login.url)
+        if not (self.has_descriptors if address.descriptor else self.has_fallbacks):
+            address = parse_address(login.url)
         if address.sid and not self.has_sids:
             raise AddressError("a / must come between the port and the database")
         known = {"user": text("user"), "password": text("password"), **self.parameters}
         given = driver_arguments({**address.parameters, **login.parameters}, known)
         given |= {name: value for name, value in (("user", login.username), ("password", login.password)) if value}
-        self.deadline = given.setdefault("connect_timeout", CONNECT_SECONDS)
+        self.deadline = given.setdefault("connect_timeout", CONNECT_SECONDS) * len(address.servers)
         self.name = str(address)
         self.arguments = {name: value for name, value in self.complete(address, given).items() if value is not None}
 
@@ -154,9 +177,13 @@ class ServerConnector(Connector):
     def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
         arguments = {**defaults, **self.arguments}
         try:
-            return connected_within(self.deadline, lambda: dialect.connect(*self._positional, **arguments))
-        except (TypeError, AttributeError) as error:  # a SQLAlchemy URL may have been written for another driver
+            return connected_within(self.deadline, lambda: self.log_in(dialect, arguments))
+        except (TypeError, AttributeError, ValueError) as error:  # a SQLAlchemy URL may be meant for another driver
             raise AddressError(self.without_secrets(f"{self.driver} does not take its parameters: {error}")) from None
+
+    def log_in(self, dialect: sa.Dialect, arguments: Mapping[str, Any]) -> Any:
+        """In a thread that is left behind at the deadline."""
+        return dialect.connect(*self._positional, **arguments)
 
     def without_secrets(self, message: str) -> str:
         return without_secrets(super().without_secrets(message), self._secrets)
@@ -171,6 +198,17 @@ class ServerConnector(Connector):
         with suppress(PackageNotFoundError):  # connecting says what to install
             if numbers(version(package)) < numbers(oldest):
                 raise AddressError(cannot_honour(["TLS"], f"{package} enforces it from {oldest} on; upgrade it"))
+
+
+def retrying(transaction: Callable[[], _T]) -> _T:
+    """Run it again after a conflict. The pauses add up to more than the conflict is known to last."""
+    for retry in range(_RETRIES):
+        try:
+            return transaction()
+        except ConflictError as conflict:
+            _log.debug("Trying again, since %s", conflict)
+            time.sleep(conflict.lasts / (_RETRIES - 2) + random.uniform(0, 0.02 * 2**retry))
+    return transaction()
 
 
 @contextmanager

@@ -50,7 +50,10 @@ class Folder(Protocol):
         """Create or replace a file, with these bytes or those of a local file. A reader never sees part of it."""
 
     def write(self, name: str, data: bytes) -> None:
-        """Create a file that no one reads yet. A kill may leave part of it, but nothing under another name."""
+        """Create a file for a `swap` to point to. A kill may leave part of it, but nothing under another name.
+
+        Like `swap` and `move`, it fails on a server that cannot write conditionally.
+        """
 
     def move(self, source: str, target: str) -> bool:
         """Replace `target`; False if `source` is gone.
@@ -60,6 +63,9 @@ class Folder(Protocol):
 
     def delete(self, name: str) -> None:
         """A missing file is no error."""
+
+    def remove_if_empty(self) -> None:
+        """The folder itself."""
 
     def files(self, folder: str = "") -> list[str]:
         """Every file at any depth, sorted and relative to `folder`."""

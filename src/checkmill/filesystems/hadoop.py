@@ -75,7 +75,8 @@ class _JavaFileSystem:
         from pyarrow import fs
 
         if not isinstance(wanted, str):
-            return list(self._below(wanted.base_dir, wanted.recursive))
+            with _as_os_errors(self._settings):
+                return [_info(each) for each in self._system.listStatus(self._path(wanted.base_dir))]
         try:
             with _as_os_errors(self._settings):
                 return _info(self._system.getFileStatus(self._path(wanted)))
@@ -109,17 +110,6 @@ class _JavaFileSystem:
     def delete_dir(self, path: str) -> None:
         self._require("delete", path, True)
 
-    def _below(self, folder: str, recursive: bool) -> Iterator[Any]:
-        try:
-            with _as_os_errors(self._settings):
-                entries = [_info(each) for each in self._system.listStatus(self._path(folder))]
-        except FileNotFoundError:
-            return
-        for entry in entries:
-            yield entry
-            if recursive and not entry.is_file:
-                yield from self._below(entry.path, recursive)
-
     def _require(self, method: str, *arguments: str | bool) -> None:
         """Hadoop tells of some failures only by answering false."""
         with _as_os_errors(self._settings):
@@ -135,9 +125,9 @@ class _JavaFileSystem:
 def _info(status: Any) -> Any:
     from pyarrow import fs
 
-    return fs.FileInfo(
-        status.getPath().toUri().getPath(), fs.FileType.File if status.isFile() else fs.FileType.Directory
-    )
+    kind = fs.FileType.File if status.isFile() else fs.FileType.Directory
+    modified = status.getModificationTime() * 1_000_000
+    return fs.FileInfo(status.getPath().toUri().getPath(), kind, size=status.getLen(), mtime_ns=modified)
 
 
 @contextmanager

@@ -2,6 +2,9 @@
 
 That binding has no exclusive create, so a conditional write rests on rename. What `swap` writes is a folder:
 content under a random name, and an empty file `at.<that name>`. Of all who rename that file, one succeeds.
+
+The binding also says "not found" of any path that it fails to look up, as in an outage. Only a listing tells the two
+apart, by its error, so nothing is taken to be missing until a listing says so.
 """
 
 import posixpath
@@ -18,6 +21,8 @@ from pyarrow import fs
 from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged, copy_into
 
 _POINTER = "at."
+_JAVA_ERROR = 255
+"""The errno of libhdfs for any exception that it does not know, such as a refused connection."""
 
 
 def connect(server: str) -> Any:
@@ -41,7 +46,7 @@ class HdfsFolder:
 
     def exists(self, name: str) -> bool:
         with self._trying("read", name) as path:
-            return bool(self._fs.get_file_info(path).type != fs.FileType.NotFound)
+            return self._entry(path) is not None
 
     def put(self, name: str, data: bytes | Path) -> None:
         temporary = _beside(name)
@@ -78,30 +83,24 @@ class HdfsFolder:
                 if self.exists(name):
                     raise
 
+    def remove_if_empty(self) -> None:
+        with self._trying("delete", "") as path:
+            if self._children(path) == []:
+                self._fs.delete_dir(path)
+
     def files(self, folder: str = "") -> list[str]:
-        return self._list(folder, fs.FileType.File, recursive=True)
+        return sorted(file.name for file in self._walk(folder, lambda name, is_folder: True))
 
     def folders(self, folder: str = "") -> list[str]:
         return self._list(folder, fs.FileType.Directory)
 
     def info(self, name: str) -> FileInfo | None:
         with self._trying("read", name) as path:
-            entry = self._fs.get_file_info(path)
-            return _info(name, entry) if entry.is_file else None
+            entry = self._entry(path)
+            return _info(name, entry) if entry and entry.is_file else None
 
     def walk(self, keeps: Keeps, prefix: str = "") -> list[FileInfo]:
-        files, folders = [], [""]
-        for folder in folders:
-            with self._trying("list", folder) as path:
-                if not folder and self._fs.get_file_info(path).type != fs.FileType.Directory:
-                    break
-                for entry in self._fs.get_file_info(fs.FileSelector(path)):
-                    name = folder + entry.base_name
-                    if entry.is_file and keeps(name, False):
-                        files.append(_info(name, entry))
-                    elif not entry.is_file and keeps(name, True):
-                        folders.append(f"{name}/")
-        return files
+        return [] if self.info("") else self._walk("", keeps)
 
     def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
         with self._trying("read", file.name) as path, self._fs.open_input_file(path) as content:
@@ -128,6 +127,7 @@ class HdfsFolder:
             return False
         self.write(f"{name}/{new}", data)
         won = self.move(f"{name}/{_POINTER}{tag}", f"{name}/{_POINTER}{new}")
+        won = won or self.exists(f"{name}/{_POINTER}{new}")  # the rename may have lost only its answer
         with suppress(FolderError):
             for entry in earlier if won else [new]:
                 self.delete(f"{name}/{entry}")
@@ -161,10 +161,42 @@ class HdfsFolder:
                 "HDFS needs Java, libhdfs, HADOOP_HOME, and CLASSPATH set to the output of: hadoop classpath --glob"
             ) from error
 
-    def _list(self, folder: str, kind: Any, recursive: bool = False) -> list[str]:
+    def _entry(self, path: str) -> Any:
+        """None only if HDFS says that there is nothing."""
+        failure = OSError("it is listed, but cannot be looked up")
+        for _ in range(3):
+            entry = self._fs.get_file_info(path)
+            if entry.type != fs.FileType.NotFound:
+                return entry
+            try:
+                if self._children(path) is None:
+                    return None
+            except OSError as error:  # an outage, or a file that has appeared meanwhile
+                failure = error
+        raise failure
+
+    def _children(self, path: str) -> list[Any] | None:
+        """None if there is no such folder."""
+        try:
+            return list(self._fs.get_file_info(fs.FileSelector(path)))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def _list(self, folder: str, kind: Any) -> list[str]:
         with self._trying("list", folder) as path:
-            found = self._fs.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=recursive))
-            return sorted(posixpath.relpath(entry.path, path) for entry in found if entry.type == kind)
+            return sorted(entry.base_name for entry in self._children(path) or () if entry.type == kind)
+
+    def _walk(self, top: str, keeps: Keeps) -> list[FileInfo]:
+        files, folders = [], [""]
+        for folder in folders:
+            with self._trying("list", posixpath.join(top, folder)) as path:
+                for entry in self._children(path) or ():
+                    name = folder + entry.base_name
+                    if entry.is_file and keeps(name, False):
+                        files.append(_info(name, entry))
+                    elif entry.type == fs.FileType.Directory and keeps(name, True):
+                        folders.append(f"{name}/")
+        return files
 
     def _path(self, name: str) -> str:
         return posixpath.normpath(posixpath.join(self._root, name))
@@ -174,7 +206,9 @@ class HdfsFolder:
         try:
             yield self._path(name)
         except (OSError, ValueError) as error:
-            raise FolderError(f"Cannot {verb} {self._server}{self._path(name)}: {error}") from error
+            is_unnamed = getattr(error, "errno", None) == _JAVA_ERROR
+            cause = "HDFS is down or refuses this client; Hadoop's own error is on stderr" if is_unnamed else error
+            raise FolderError(f"Cannot {verb} {self._server}{self._path(name)}: {cause}") from error
 
 
 def _info(name: str, entry: Any) -> FileInfo:

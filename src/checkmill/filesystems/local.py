@@ -50,6 +50,11 @@ class LocalFolder:
         with self._trying("delete", name) as path:
             path.unlink(missing_ok=True)
 
+    def remove_if_empty(self) -> None:
+        with self._trying("delete", "") as path:
+            if path.is_dir() and not any(path.iterdir()):
+                path.rmdir()
+
     def files(self, folder: str = "") -> list[str]:
         with self._trying("list", folder) as path:
             walk = os.walk(path, onerror=_raise_unless_missing)

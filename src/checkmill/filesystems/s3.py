@@ -1,7 +1,9 @@
 """A prefix in an S3 bucket. Keys, region and endpoint come from wherever boto3 finds them."""
 
+import posixpath
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -27,12 +29,15 @@ _CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 _BROKEN_BODY = (exceptions.ResponseStreamingError, exceptions.IncompleteReadError, exceptions.ReadTimeoutError)
 _KEY_FAULTS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "AuthorizationHeaderMalformed")
 _FORBIDDEN = "403"  # the answer to HEAD has no body to say more
+_NOT_IMPLEMENTED = 501
+_STALE_TAG = f'"{"0" * 32}"'
 
 
 class S3Folder:
     def __init__(self, bucket: str, prefix: str) -> None:
         self._bucket = bucket
         self._prefix = prefix
+        self._honours_conditions = False
 
     def read(self, name: str) -> bytes | None:
         found = self.read_tagged(name)
@@ -49,7 +54,9 @@ class S3Folder:
             with data.open("rb") as file:
                 self._client.upload_fileobj(file, **where)
 
-    write = put
+    def write(self, name: str, data: bytes) -> None:
+        self._require_conditions(name)
+        self.put(name, data)
 
     def move(self, source: str, target: str) -> bool:
         for _ in range(100):
@@ -69,6 +76,9 @@ class S3Folder:
     def delete(self, name: str) -> None:
         with self._trying("delete", name) as where:
             self._client.delete_object(**where)
+
+    def remove_if_empty(self) -> None:
+        """A prefix goes with its last object."""
 
     def files(self, folder: str = "") -> list[str]:
         return [name for name in self._list(folder, "Contents", "Key") if name and not name.endswith("/")]
@@ -114,11 +124,39 @@ class S3Folder:
                 raise
 
     def swap(self, name: str, data: bytes, tag: str | None) -> bool:
+        self._require_conditions(name)
+        return self._put_if(name, data, tag)
+
+    def _require_conditions(self, beside: str) -> None:
+        """Some servers take every write whatever its condition. The probe's name is new, so runs do not meet on it."""
+        if self._honours_conditions:
+            return
+        probe = posixpath.join(posixpath.dirname(beside), f".{uuid.uuid4().hex}.probe")
+
+        def takes(data: bytes, tag: str | None) -> bool:
+            try:
+                return self._put_if(probe, data, tag)
+            except UnknownOutcomeError:  # no one else writes here, so it was refused
+                return False
+
+        try:
+            if not takes(b"first", None) or takes(b"second", None):
+                raise _unfit("If-None-Match")
+            if takes(b"third", _STALE_TAG) or not takes(b"fourth", self._tag(probe)):
+                raise _unfit("If-Match")
+        finally:
+            with suppress(FolderError):
+                self.delete(probe)
+        self._honours_conditions = True
+
+    def _put_if(self, name: str, data: bytes, tag: str | None) -> bool:
         with self._trying("write", name) as where:
             try:
                 self._client.put_object(**where, Body=data, **({"IfMatch": tag} if tag else {"IfNoneMatch": "*"}))
                 return True
             except exceptions.ClientError as error:
+                if error.response["ResponseMetadata"].get("HTTPStatusCode") == _NOT_IMPLEMENTED:
+                    raise _unfit("If-Match" if tag else "If-None-Match") from None
                 if _code(error) not in _CONFLICTS:
                     raise
                 if not error.response["ResponseMetadata"].get("RetryAttempts"):
@@ -161,6 +199,13 @@ class S3Folder:
             yield {"Bucket": self._bucket, "Key": self._key(name)}
         except (exceptions.BotoCoreError, exceptions.ClientError, ValueError) as error:
             raise FolderError(f"Cannot {verb} {self._url(name)}: {_cause(error)}") from None
+
+
+def _unfit(header: str) -> FolderError:
+    return FolderError(
+        f"The S3 server does not honour {header} on a write, so runs at the same time would lose each other's results. "
+        "Upgrade the server, or use another storage; checkmill storage copy can still read this one"
+    )
 
 
 def _connect(limits: dict[str, int]) -> Any:

@@ -15,6 +15,10 @@ _HARMLESS = {
         characterEncoding useUnicode serverTimezone reWriteBatchedInserts rewriteBatchedStatements service_name sid
         ifExists mode auto_server db_close_delay database_to_lower database_to_upper role warehouse account
     """,
+    "Oracle's descriptors": """
+        protocol server instance_name failover load_balance source_route retry_count retry_delay retries delay method
+        expire_time sdu enable my_wallet_directory ssl_version ssl_cipher_suites
+    """,
     "TLS": """
         ssl sslmode sslcert sslkey sslrootcert sslfactory useSSL requireSSL verifyServerCertificate serverSslCert
         encrypt trustServerCertificate hostNameInCertificate serverCertificate wallet_location ssl_server_dn_match

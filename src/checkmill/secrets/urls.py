@@ -7,10 +7,12 @@ from urllib.parse import parse_qsl, unquote
 from checkmill.secrets.keys import SECRET_NAME, is_harmless
 from checkmill.syntax.addresses import (
     AddressError,
+    is_descriptor,
     parameters_in,
-    parse_address,
+    parse_any_address,
     parse_sqlalchemy_url,
     parse_web_url,
+    read_descriptor,
     split_parameters,
 )
 
@@ -77,12 +79,13 @@ def masked_address(url: str, *, may_be_file: bool = False) -> str:
     url = url.strip()
     try:
         place, _ = split_parameters(url)
-        if not may_be_file or "@" in place:
-            parse_address(url)
+        if not may_be_file or "@" in place or is_descriptor(place):
+            parse_any_address(url)
     except AddressError:
         return MASK
     rest = url[len(place) :]
     shown = _shown((each.name, each.written) for each in parameters_in(rest))
+    place = _masked_descriptor(place) if is_descriptor(place) else place
     return place + rest[:1] + ("&" if rest.startswith("?") else ";").join(shown)
 
 
@@ -93,6 +96,8 @@ def secrets_in_url(url: str) -> Iterator[tuple[str, str]]:
             pieces = set(re.findall(r"[^?&;=,@:/(){}]{4,}", url))
             hidden = (each for each in pieces if each not in _masked_jdbc(url) and not SECRET_NAME.fullmatch(each))
             yield from (("password", each) for each in hidden if not is_harmless(each))
+        elif is_descriptor(url):
+            yield from ((each.name, each.value) for each in read_descriptor(url)[0])
         elif _WEB.match(url):
             parts = parse_web_url(url)
             yield from [("password", unquote(parts.password or parts.username or "")), *parse_qsl(parts.query)]
@@ -125,6 +130,13 @@ def _shown(parameters: Iterable[tuple[str, str]]) -> Iterator[str]:
 def _with_query(place: str, parameters: Iterable[tuple[str, str]]) -> str:
     query = "&".join(_shown((name, f"{name}={value}") for name, value in parameters))
     return masked_text(place) + (f"?{query}" if query else "")
+
+
+def _masked_descriptor(descriptor: str) -> str:
+    for name, value, _, (start, end) in reversed(read_descriptor(descriptor)[0]):
+        if value and not (is_harmless(name) and masked_text(value) == value):
+            descriptor = descriptor[:start] + MASK + descriptor[end:]
+    return descriptor
 
 
 def _masked_web(url: str) -> str:

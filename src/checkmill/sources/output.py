@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from checkmill.filesystems import Folder, is_remote, local_path
+from checkmill.filesystems import Folder, FolderError, is_remote, local_path
 from checkmill.model import Model, Text, one_of
 from checkmill.sources.entries import PathText
 
@@ -44,13 +45,25 @@ class FileOutput(Model):
         return self.model_copy(update={"path": f"{self.path.rstrip('/')}/{own}"})
 
     def publish(self, folder: Folder, parts: Sequence[bytes | Path]) -> None:
-        """Make these the part files of the folder, which is that at `path`."""
-        names = [f"part-{number:05}.{self.extension}" for number in range(len(parts))]
-        for name, part in zip(names, parts, strict=True):
-            folder.put(name, part)
+        """Make these the part files of the folder, which is that at `path`. A failure leaves no part of them."""
+        names: list[str] = []
+        try:
+            for part in parts:
+                name = f"part-{len(names):05}.{self.extension}"
+                folder.put(name, part)
+                names.append(name)
+        except BaseException:
+            with suppress(FolderError):
+                if names:  # a reader would take them, and what they left of an earlier run's, for the whole
+                    self._delete_parts(folder, but=())
+                folder.remove_if_empty()
+            raise
         # Coarse date formats give a rerun the folder of the run before it.
+        self._delete_parts(folder, but=names)
+
+    def _delete_parts(self, folder: Folder, but: Sequence[str]) -> None:
         for name in folder.files():
-            if name not in names and re.fullmatch(rf"part-[0-9]{{5}}\.{self.extension}", name):
+            if name not in but and re.fullmatch(rf"part-[0-9]{{5}}\.{self.extension}", name):
                 folder.delete(name)
 
     @property

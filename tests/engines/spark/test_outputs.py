@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pytest
@@ -9,6 +10,17 @@ import pytest
 import checkmill
 
 pytestmark = pytest.mark.xdist_group("spark")
+
+
+@contextmanager
+def options_set(spark, options):
+    for key, value in options.items():
+        spark.conf.set(key, value)
+    try:
+        yield
+    finally:
+        for key in options:
+            spark.conf.unset(key)
 
 
 @pytest.fixture
@@ -20,11 +32,8 @@ def cluster(spark, tmp_path):
         f"fs.viewfs.mounttable.{name}.link./data": (tmp_path / "mounted").as_uri(),
     }
     (tmp_path / "mounted").mkdir()
-    for key, value in options.items():
-        spark.conf.set(key, value)
-    yield name
-    for key in options:
-        spark.conf.unset(key)
+    with options_set(spark, options):
+        yield name
 
 
 def run(rows, date, path, **settings):
@@ -64,3 +73,16 @@ def test_a_url_with_a_password_is_refused(spark):
     with pytest.raises(checkmill.ConfigError, match="must hold no secret") as raised:
         run(1, "2026-01-01", "ftp://me:hunter2@127.0.0.1/out")
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_save_that_fails_leaves_no_run_folder(spark, cluster, tmp_path):
+    save = {"kind": "json", "path": "/data/out"}
+    source = {"id": "v", "kind": "select", "parentSources": ["t"], "expr": ["n"], "save": save}
+    # The codec is first needed by the task that writes, when the folder has been made.
+    options = {"mapreduce.output.fileoutputformat.compress": "true"}
+    options["mapreduce.output.fileoutputformat.compress.codec"] = "org.example.Absent"
+    with options_set(spark, options):
+        job = {"jobId": "j", "virtualSources": [source]}
+        (problem,) = checkmill.run(job, {}, sources={"t": pa.table({"n": [1]})}, engine="spark").problems
+    assert "cannot be saved" in problem
+    assert list((tmp_path / "mounted/out").iterdir()) == []

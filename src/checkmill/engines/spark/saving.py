@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from contextlib import suppress
 
 from checkmill.engines.relation import Relation
 from checkmill.engines.spark.columns import as_type
@@ -9,6 +10,8 @@ from checkmill.engines.spark.connectors import connector, format_name
 from checkmill.engines.spark.files.listing import files_below
 from checkmill.engines.spark.session import Session
 from checkmill.errors import DataError
+from checkmill.filesystems import FolderError
+from checkmill.filesystems.hadoop import output_folder
 from checkmill.secrets import masked_text
 from checkmill.sources.output import FileOutput
 from checkmill.syntax.sql import Expr, cast, column, named, select
@@ -30,8 +33,13 @@ def save(session: Session, relation: Relation, output: FileOutput) -> None:
         options |= {"nullValue": output.quote * 2} if len(relation.columns) == 1 else {}
     rows = session.frame(select([named(_value(each, kind), each.name) for each in relation.columns], relation.rows))
     writer = rows.repartition(session.settings.enablers.output_repartition).write.mode("overwrite")
-    with connector(session, kind):
-        writer.format(format_name(kind)).options(**options).save(folder)
+    try:
+        with connector(session, kind):
+            writer.format(format_name(kind)).options(**options).save(folder)
+    except BaseException:
+        with suppress(FolderError):  # Spark takes back its files, but not the folder that it made for them
+            output_folder(folder, session.settings).remove_if_empty()
+        raise
 
 
 def _refuse_others(session: Session, folder: str) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import re
 import smtplib
 import socket
 import ssl
@@ -24,12 +25,14 @@ from checkmill.targets.templates import one_line
 
 _TOO_LARGE, _LOGIN_NEEDED = 552, 530
 _LEAST_WORTH_CUTTING = 20_000
+_DOMAIN = re.compile(r"([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)+[a-z]([a-z0-9-]*[a-z0-9])?", re.ASCII | re.IGNORECASE)
 
 
 def send_mail(settings: EmailSettings, parcel: Parcel, recipients: Sequence[str]) -> dict[str, DeliveryError]:
     server = f"the mail server {settings.host}:{settings.port}"
     try:
         with closing(_connect(settings)) as smtp:
+            smtp.local_hostname = _own_name(smtp)
             _secure_and_log_in(smtp, settings)
             refused = _transmit(smtp, settings, parcel, recipients)
             with suppress(OSError):  # the mail has been taken, whatever becomes of the farewell
@@ -73,6 +76,14 @@ def _connect(settings: EmailSettings) -> smtplib.SMTP:
         context = ssl.create_default_context()
         return smtplib.SMTP_SSL(settings.host, settings.port, own_name, timeout=timeout, context=context)
     return smtplib.SMTP(settings.host, settings.port, own_name, timeout)
+
+
+def _own_name(smtp: smtplib.SMTP) -> str:
+    """For the greeting. SMTP takes a whole domain name or an address, and a strict server holds to that."""
+    if _DOMAIN.fullmatch(smtp.local_hostname) or not smtp.sock:
+        return smtp.local_hostname
+    address = smtp.sock.getsockname()[0].partition("%")[0]
+    return f"[IPv6:{address}]" if ":" in address else f"[{address}]"
 
 
 def _is_local(smtp: smtplib.SMTP) -> bool:

@@ -1,12 +1,16 @@
 """Oracle."""
 
+from collections.abc import Sequence
+from contextlib import closing
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
+from checkmill.databases.connector import retrying
 from checkmill.databases.oracle import OracleConnector
 from checkmill.sources.tables import fields as f
-from checkmill.sources.tables.clients.base import CursorClient
-from checkmill.sources.tables.fields import Field
+from checkmill.sources.tables.clients.base import Chunks, CursorClient
+from checkmill.sources.tables.fields import Field, Values
 
 _FLOATING_SCALE = -127
 _TYPES = {
@@ -48,6 +52,20 @@ class OracleClient(CursorClient):
         super().prepare(driver)
 
     def describe(self) -> list[Field]:
+        """For some seconds after a table is made or truncated, a transaction that only reads is refused."""
+        return retrying(self._describe)
+
+    def fetch(self, fields: Sequence[Field]) -> Chunks:
+        def start() -> tuple[list[Sequence[Values]], Chunks]:
+            chunks = CursorClient.fetch(self, fields)
+            return list(islice(chunks, 1)), chunks
+
+        first, rest = retrying(start)
+        with closing(rest):
+            yield from first
+            yield from rest
+
+    def _describe(self) -> list[Field]:
         with self.session() as driver:
             # A handler's types would show in the description.
             driver.outputtypehandler = None
