@@ -1,5 +1,6 @@
 """The report of a run for a person: checks with failures first, then metrics, then the outcome."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
@@ -95,8 +96,10 @@ def delivery_lines(deliveries: Sequence[Delivery]) -> Iterator[str]:
             reached.setdefault((delivery.target, delivery.reference_date, delivery.cuts), []).append(
                 delivery.destination
             )
-    for (target, _, cuts), places in reached.items():
-        yield printable(" ".join([f"Delivered {target} to {listing(places)}.", *cuts]))
+    alike = Counter((target, listing(dict.fromkeys(places)), cuts) for (target, _, cuts), places in reached.items())
+    for (target, names, cuts), dates in alike.items():
+        times = f", for {dates:,} dates" if dates > 1 else ""
+        yield printable(" ".join([f"Delivered {target} to {names}{times}.", *cuts]))
 
 
 def undelivered_lines(deliveries: Sequence[Delivery]) -> list[str]:

@@ -18,6 +18,7 @@ from checkmill.metrics.unreadable import Suspect, is_unreadable, samples
 from checkmill.results import MetricResult, Unreadable
 from checkmill.syntax.dates import ISO_TIMESTAMP
 from checkmill.syntax.expressions import AGGREGATE, GENERATOR, WINDOW, Condition, is_by_chance, kind_of, parse_condition
+from checkmill.syntax.places import sql_of
 from checkmill.syntax.sql import Expr, all_of, call
 from checkmill.syntax.types import STRING
 
@@ -149,10 +150,10 @@ def _terms(query: exp.Select) -> list[Expr]:
 
 
 def _conditions_on(table: exp.Table, terms: Sequence[Expr], parent: Relation) -> tuple[Condition, ...]:
-    """The terms that need nothing but one row of this table."""
+    """The terms that need nothing but one row of this table. Each is parsed anew, since Spark gets its text."""
     trees = (_unqualified(each, table, parent) for each in terms)
     return tuple(
-        Condition(tree.sql("spark"), tree)
+        parse_condition(sql_of(tree))
         for tree in trees
         if not (is_by_chance(tree) or any(map(kind_of, tree.walk())))
         and all(parent.has(".".join(part.name for part in each.parts)) for each in tree.find_all(exp.Column))
