@@ -11,7 +11,7 @@ from checkmill.storage.hive.ddl import targets_table_ddl
 
 pytestmark = pytest.mark.xdist_group("spark")
 
-ABOUT = {"sourceId": ["t"]}
+ABOUT = {"metadata": [], "sourceId": ["t"]}
 METRIC = {
     "metricId": "no_email",
     "metricName": "NULL_VALUES",
@@ -24,6 +24,7 @@ COMPOSED = {"metricId": "twice", "metricName": "COMPOSED", **ABOUT, "formula": "
 LOAD_CHECK = {
     "checkId": "wide",
     "checkName": "MIN_COLUMN_NUM",
+    "metadata": [],
     "sourceId": "t",
     "expected": "3",
     "status": "Failure",
@@ -35,6 +36,7 @@ CHECK = {
     "checkName": "EQUAL_TO",
     **ABOUT,
     "baseMetric": "no_email",
+    "comparedMetric": [],
     "status": "Failure",
     "comparedThreshold": 0,
     "lowerBound": 0,
@@ -44,7 +46,7 @@ CHECK = {
 }
 ERROR = {
     "metricId": "no_email",
-    **ABOUT,
+    "sourceId": ["t"],
     "sourceKeyFields": ["id"],
     "metricColumns": ["email"],
     "status": "Failure",
@@ -123,7 +125,7 @@ def test_every_target_in_one_run(job, project, spark, schema, kafka, mail, matte
     assert data_by_type(orc.read_table(orc_file).to_pylist()) == {"metricError": ERROR}
     in_hive = data_by_type([row.asDict() for row in spark.table(f"{schema}.dq_targets").collect()])
     assert in_hive.pop("jobState")["config"] == json.loads(
-        json.dumps(job.config).replace("addParam=true", "addParam=***")
+        json.dumps({"jobConfig": job.config}).replace("addParam=true", "addParam=***")
     )
     assert in_hive == RESULTS | {"metricError": ERROR}
     assert data_by_type(kafka.values("results"), flat=False) == RESULTS
