@@ -17,7 +17,7 @@ from checkmill.databases.oracle import OracleConnector
 from checkmill.errors import DataError
 from checkmill.secrets import masked_address
 from checkmill.settings import StorageSettings
-from checkmill.storage.sql.schema import Schema
+from checkmill.storage.sql.schema import REVISIONS, Schema
 from tests.storage.place import Place
 from tests.support.tables import contents
 
@@ -192,14 +192,30 @@ def test_a_source_outlasts_a_change_to_its_table(driver, clock):
         read_from("127.0.0.1:1/shop")
 
 
+@pytest.mark.parametrize("use", [lambda store: store.verify(writable=False), lambda store: store.migrate()])
+def test_a_store_outlasts_its_migration(use, driver, clock, monkeypatch):
+    monkeypatch.setattr("checkmill.databases.oracle.Oracle.has_table", lambda *_: True)
+    cursor = driver.cursor.return_value
+    cursor.description = [("version_num", oracledb.DB_TYPE_VARCHAR, None, None, None, None, None)]
+    cursor.fetchone.return_value = (REVISIONS[-1],)
+    cursor.execute.side_effect = refusing_until(7, clock)
+    use(store_at("127.0.0.1:1/shop"))
+    assert clock.seconds == 8
+    cursor.execute.side_effect = refusing_until(60, clock)
+    with pytest.raises(checkmill.StorageError, match="cannot be used: ORA-01466"):
+        use(store_at("127.0.0.1:1/shop"))
+
+
 def test_only_long_texts_are_bound_as_lobs(driver):
     database, cursor = database_for("oracle", None), driver.cursor.return_value
     table = Schema(database).metrics["regular"]
     texts = ["😀" * 1000, None, "x" * 1001, "y" * 40_000, "z"]
+    same = {column.name: None for column in table.primary_key} | {"metadata": "[]", "result": 1.0}
     with OracleConnector(Login("127.0.0.1:1/shop")).connect() as connection:
-        database.insert(connection, table, [{"description": text, "metadata": "[]", "result": 1.0} for text in texts])
+        database.insert(connection, table, [same | {"description": text} for text in texts])
         connection.execute(sa.update(table).values(description="short", metadata="m" * 1001))
     bound = [{name.strip('"'): kind for name, kind in call.kwargs.items()} for call in cursor.setinputsizes.mock_calls]
-    number, lob = {"result": oracledb.DB_TYPE_BINARY_DOUBLE}, oracledb.DB_TYPE_CLOB
-    assert bound == [number, number | {"description": lob}, number, {"metadata": lob}]
+    others = {"reference_date": oracledb.DB_TYPE_TIMESTAMP, "result": oracledb.DB_TYPE_BINARY_DOUBLE}
+    lob = oracledb.DB_TYPE_CLOB
+    assert bound == [others, others | {"description": lob}, others, {"metadata": lob}]
     assert [len(call.args[1]) for call in cursor.executemany.mock_calls] == [2, 2]

@@ -99,8 +99,6 @@ def _listed(servers: Sequence[Server]) -> dict[str, str]:
 class Postgres(Database):
     connector = PostgresConnector
     timestamp_type = Timestamp(postgresql.TIMESTAMP(precision=3))
-    # Views and grants belong to the table itself rather than to its name.
-    alters_in_place = True
     before_reading = ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY", _IN_UTC)
     before_writing = (
         "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",

@@ -1,8 +1,6 @@
 """The store, on any SQL database. Each call is one transaction on a connection of its own."""
 
 import logging
-import random
-import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,7 +11,7 @@ from typing import TypeVar
 import sqlalchemy as sa
 
 from checkmill.databases.base import Database
-from checkmill.databases.connector import ConflictError, Connector, DatabaseError
+from checkmill.databases.connector import Connector, DatabaseError, retrying
 from checkmill.errors import StorageError
 from checkmill.history import Point, Reach
 from checkmill.storage.excerpts import Part, Span, Tally, thresholds_of
@@ -33,7 +31,6 @@ from checkmill.syntax.zones import parse_zone, zone_id
 _log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
-_RETRIES = 8
 # Within Oracle's 1,000 values in a list, and few enough that the job's runs do not wait long.
 _DATES_PER_DELETE = 100
 
@@ -176,13 +173,7 @@ class SQLStore:
             if self._may_upgrade and self._stored_revision() in REVISIONS[:-1]:
                 self.migrate()
             self._may_upgrade = False
-            for retry in range(_RETRIES):
-                try:
-                    return attempt()
-                except ConflictError as conflict:
-                    _log.debug("Trying again, since %s", conflict)
-                    time.sleep(random.uniform(0, 0.02 * 2**retry))
-            return attempt()
+            return retrying(attempt)
 
     def _try_writing(self, connection: sa.Connection) -> None:
         """Only a write shows that writing is allowed. It is for a job that cannot exist, and is undone."""
@@ -194,11 +185,12 @@ class SQLStore:
         connection.rollback()
 
     def _stored_revision(self) -> str | None:
-        if not self._connector.exists():
-            return None
-        with self._connector.connect() as connection:
-            self._database.begin(connection, writing=False)
-            return self._revision(connection)
+        def read() -> str | None:
+            with self._connector.connect() as connection:
+                self._database.begin(connection, writing=False)
+                return self._revision(connection)
+
+        return retrying(read) if self._connector.exists() else None
 
     def _upgrade(self, written_in_zone: tzinfo | None) -> Sequence[str]:
         from checkmill.storage.sql.migrations import Migration, upgrade
