@@ -26,7 +26,8 @@ def _files(project, monkeypatch):
 
 
 def refusal(port, parameters):
-    storage = {"dbType": "mssql", "url": f"localhost:{port};{parameters}", "username": "dq", "password": "hunter2"}
+    url = f"localhost:{port};{parameters}" if port else f"localhost;{parameters}"
+    storage = {"dbType": "mssql", "url": url, "username": "dq", "password": "hunter2"}
     with pytest.raises(checkmill.StorageError) as caught:
         Place(storage, None, None).open().verify()
     return str(caught.value)
@@ -87,6 +88,29 @@ def test_the_users_own_settings_weaken_nothing_and_stay_theirs(project, monkeypa
         project.write("own.conf", "".join(f"[{name}]\nhost = localhost\nencryption = off\n" for name in sections))
         refusal(server.port, "encrypt=true")
     assert (server.logins, os.environ["FREETDSCONF"]) == ([], "own.conf")
+
+
+def test_nor_does_their_section_for_a_named_instance(project, monkeypatch):
+    monkeypatch.setenv("FREETDSCONF", "own.conf")
+    for mode, expected in (("clear", []), ("tls", [(True, "localhost.")])):
+        with sql_server(mode, CERTIFICATES["localhost"]) as server:
+            # The server's port stands in for the service that would be asked for it.
+            project.write("own.conf", f"[localhost\\two]\nhost = localhost\nport = {server.port}\n")
+            monkeypatch.setenv("TDSPORT", str(server.port))
+            refusal(None, "instanceName=two;serverCertificate=our #1.pem")
+        assert server.logins == expected
+
+
+@pytest.mark.parametrize("parameters", ["trustServerCertificate=true", "serverCertificate=our #1.pem"])
+def test_a_protocol_from_before_tls_is_overruled_or_refused(parameters, project, monkeypatch):
+    project.write("own.conf", "[global]\ntds version = 7.0\n")
+    monkeypatch.setenv("FREETDSCONF", "own.conf")
+    assert (logins("tls", parameters), logins("clear", parameters)) == (ENCRYPTED, [])
+    monkeypatch.setenv("TDSVER", "7.3")
+    assert logins("tls", parameters) == ENCRYPTED
+    monkeypatch.setenv("TDSVER", "7.0")
+    with pytest.raises(checkmill.ConfigError, match="TDSVER names a protocol without it"):
+        logins("tls", parameters)
 
 
 def test_connections_that_open_at_once_each_have_their_own_checks():

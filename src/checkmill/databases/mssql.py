@@ -22,6 +22,7 @@ from checkmill.syntax.addresses import Address, AddressError
 from checkmill.syntax.tls import cannot_honour
 
 _DEADLOCK, _PORT = 1205, 1433
+_TDS_VERSION = "7.4"
 _COLLATION = "Latin1_General_100_BIN2"
 _WAIT_FOR_LOCKS = f"SET LOCK_TIMEOUT {LOCK_SECONDS * 1000}"
 _LOCK_MIGRATIONS = """
@@ -82,14 +83,16 @@ class _CheckedTls:
         with suppress(OSError):
             kept = Path(users_own).read_bytes() if users_own else b""
         settings = {
-            "tds version": "8.0" if self.encryption == "strict" else "7.4",
+            "tds version": "8.0" if self.encryption == "strict" else _TDS_VERSION,
             "encryption": self.encryption,
             "ca file": trusted,
             "check certificate hostname": "yes",
             "certificate hostname": self.name or self.host,
         }
         lines = "".join(f"{name} = {value}\n" for name, value in settings.items())
-        start, end = f"[{self.host}]\nhost = {self.host}\n[global]\n", f"\n[{self.host}]\n{lines}"
+        sections = (self.host, f"{self.host}.")
+        start = "".join(f"[{name}]\nhost = {self.host}\n" for name in sections) + "[global]\n"
+        end = "".join(f"\n[{name}]\n{lines}" for name in sections)
         (folder / "freetds.conf").write_bytes(start.encode() + kept + end.encode())
         return folder / "freetds.conf"
 
@@ -117,6 +120,11 @@ class MSSQLConnector(ServerConnector):
         super().__init__(login)
         if self.arguments.get("encryption") == "require" or self._checked:
             self.require_driver("pymssql", "2.4.3")
+            # Before TDS 7.1 the login goes in clear. The variable wins over the argument, and that over freetds.conf.
+            if not re.fullmatch(r"|auto|7\.?[1-4]|8\.?0", os.environ.get("TDSVER", "")):
+                raise AddressError(cannot_honour(["TLS"], "the variable TDSVER names a protocol without it; unset it"))
+            if not self._checked:
+                self.arguments.setdefault("tds_version", _TDS_VERSION)
 
     def complete(self, address: Address, given: dict[str, Any]) -> dict[str, Any]:
         self._read_tls(address.host.partition("\\")[0], given)
@@ -124,12 +132,14 @@ class MSSQLConnector(ServerConnector):
         # As in JDBC, a port makes the instance's name needless.
         server = address.host.partition("\\")[0] if address.port or instance else address.host
         port = address.port and str(address.port)
-        if self._checked:  # with zeros, no section [host:port] of the user's own files can be taken for this server's
-            port = f"00{address.port or _PORT}"
         if ":" in server:  # pymssql would take the last part of an IPv6 address for the port
             server = f"[{server}]:{address.port or _PORT}"
+        elif instance and not address.port:
+            server += f"\\{instance}"
+        if self._checked:  # spelt so, no section of the user's own files can be taken for this server's
+            server, port = server.replace("\\", ".\\"), f"00{address.port or _PORT}"
         return {
-            "server": f"{server}\\{instance}" if instance and not address.port else server,
+            "server": server,
             "port": port,
             "database": address.database,
             "appname": "checkmill",
