@@ -12,6 +12,7 @@ from checkmill.secrets import masked
         {"where": "password = '' or password=old_password"},
         {"expr": ["token_count=0", "case when password = login then 'weak' end as verdict"]},
         {"query": "select token from sessions where token_count=0 order by 1"},
+        {"table": "(select token from sessions where token_count=0) own"},
         {"params": {"regex": "^https?://[^:]+:[^@]+@.*(password=|token=)", "domain": ["token=a"]}},
         {"columns": ["password", "token"], "description": "Password: each row has one token"},
         {"jobDescription": "See https://wiki.example.com:8443/dq, or ask ann@example.com (or bob@example.com)."},

@@ -304,5 +304,6 @@ def test_a_real_server_logs_in_or_refuses_and_no_password_is_shown(project, data
     }
     result = checkmill.run(job, {"enablers": {"allowSqlQueries": True}})
     assert (result.metrics["right"].result, len(result.problems)) == (1, 2)
-    assert result.job_state.config["connections"][database.kind][0]["url"] == f"{place}?user=dq&password=***"
+    stored = result.job_state.config["jobConfig"]["connections"][database.kind]
+    assert stored[0]["url"] == f"{place}?user=dq&password=***"
     assert not leaked(wrong, f"{caplog.text}\n{result.problems}\n{result.job_state}")

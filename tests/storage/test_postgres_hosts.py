@@ -5,6 +5,7 @@ import socket
 import pytest
 
 import checkmill
+from checkmill.config.loading import load
 from checkmill.databases.connector import Login
 from checkmill.databases.postgres import PostgresConnector
 from checkmill.secrets import masked_address
@@ -59,6 +60,13 @@ def test_a_source_reads_from_the_kind_of_server_that_it_asks_for(dead, read_only
     assert port_read_from(url_of(read_only, postgres_port, server_type="preferPrimary")) == postgres_port
     assert port_read_from(url_of(dead, read_only, server_type="preferPrimary")) == read_only
     assert port_read_from(url_of(dead, postgres_port, server_type="preferSecondary")) == postgres_port
+
+
+@pytest.mark.parametrize("url", ["[::1]:1,[::1]:2/shop", "//a,b:2/shop", " a:1,[::1]/shop"])
+def test_a_source_takes_each_spelling_that_a_store_does(url):
+    job = {"jobId": "job", "connections": {"postgres": [{"id": "db", "url": url}]}}
+    assert load(job, {}, None, {}).job.connections["db"].url.strip() == url.strip()
+    assert PostgresConnector(Login(url)).arguments["host"].count(",") == 1
 
 
 def test_each_host_has_its_own_time_and_the_one_that_answered_is_asked_first(dead, postgres_port):

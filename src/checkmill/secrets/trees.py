@@ -44,7 +44,7 @@ def masked(tree: Any, key_fields: Sequence[str] = (), conceal: Callable[[str], s
             return hide(str(value).lower() if isinstance(value, bool) else str(value))
         if not isinstance(value, str) or parent == "params":  # which describe cells, and are stored with each result
             return value
-        if name in _SQL_KEYS:
+        if name in _SQL_KEYS or (name == "table" and value.lstrip().startswith("(")):
             return masked_sql(value)
         if name in _OPTION_LISTS:
             option = _OPTION.fullmatch(value)

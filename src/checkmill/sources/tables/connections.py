@@ -80,8 +80,8 @@ class _ServerConnection(DatabaseConnection):
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str) -> str:
-        # Several hosts, or Oracle's descriptor, are for the JDBC driver to judge.
-        if not re.match(r"[\w.:-]+,|\s*\(", url):
+        # Several hosts, or a descriptor, are for the engine to judge, since JDBC drivers take more forms of them.
+        if not re.match(r"\s*(?:(?://)?[\w.:\[\]-]+,|\()", url):
             parse_address(url)
         return url
 
