@@ -170,7 +170,7 @@ def test_names_are_only_names(database):
 
 @on_databases()
 def test_a_table_may_be_a_query_in_brackets(database):
-    prefix = f"{database.connection['schema']}." if database.kind == "postgres" else ""
+    prefix = f"{database.connection['schema']}." if database.kind in ("postgres", "h2") else ""
     database.sql("create table t (a int)", "insert into t values (1), (2), (3)")
     rows = f"(select a, a * 10 as b from {prefix}t where a > 1)"
     sources = [{"table": f"{rows} own", "where": "own.a < 3"}, {"table": f" {rows} as t -- both\n;"}]

@@ -40,6 +40,8 @@ class Selection:
         conditions: list[Expr] = [exp.Paren(this=exp.Var(this=self.where))] if self.where else []
         if not with_rows:
             conditions.append(exp.convert(1).eq(0))
+        if self.is_bracketed and not conditions:  # ADBC trims a line break at the end, and adds a bracket there
+            conditions.append(exp.convert(1).eq(1))
         where = all_of(conditions) if conditions else None
         return self._render(select([exp.Var(this=output) for output in outputs], rows, where))
 
