@@ -219,7 +219,8 @@ class Catalog:
     def _hive_table(self, name: str, table: exp.Table, parent: Relation) -> OpenSource:
         """One that a query names. The query reads it itself, so only its columns are of use."""
         database, _, own = name.rpartition(".")
-        columns = self.engine.declared_columns(HiveSchema.model_construct(database=database, table=own))
+        schema = HiveSchema.model_construct(id=name, kind="hive", database=database, table=own)
+        columns = self.engine.declared_columns(schema)
         rows = exp.Table(**{key: table.args[key].copy() for key in ("this", "db", "catalog") if table.args.get(key)})
         relation = Relation(columns, rows, parent.case_sensitive)
         sensitive = [relation.locate(each) for each in self._sensitive_in(name) if relation.has(each)]

@@ -32,6 +32,7 @@ def cluster(spark, tmp_path):
         f"fs.viewfs.mounttable.{name}.link./data": (tmp_path / "mounted").as_uri(),
     }
     (tmp_path / "mounted").mkdir()
+    spark.catalog.databaseExists("default")  # the metastore keeps the default file system that it starts with
     with options_set(spark, options):
         yield name
 

@@ -71,7 +71,7 @@ class ClickHouseClient(Client):
         address = parse_address(login.url)
         given = driver_arguments({**address.parameters, **login.parameters}, _PARAMETERS)
         self.name, self._seconds = str(address), given.get("timeout", CONNECT_SECONDS)
-        self._arguments = {
+        self._arguments: dict[str, Any] = {
             "interface": "https" if given.get("ssl") else "http",
             "host": str(Address(address.host)),  # with brackets around IPv6
             "port": address.port,
