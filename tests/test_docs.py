@@ -107,7 +107,7 @@ def test_the_examples_of_the_job_reference_metrics_and_trends(project):
         run = checkmill.run(["job.conf", "more.conf"], reference_date=day)
     expected = {"plausible_amounts": 1, "no_email_share": 2 / 3, "usual_rows": 3}
     assert {name: run.metrics[name].result for name in expected} == expected
-    assert (run.ok, len(run.checks), run.job_state.config["jobDescription"]) == (True, 1, "2026/02/28")
+    assert (run.ok, len(run.checks), run.job_state.config["jobConfig"]["jobDescription"]) == (True, 1, "2026/02/28")
 
 
 def test_correcting_the_zone_of_checkitas_store(starter, shell):

@@ -90,6 +90,7 @@ def test_json_has_every_record_in_the_unified_schema(project):
     assert data["regularMetricResult"] == {
         "metricId": "emails",
         "metricName": "REGEX_MATCH",
+        "metadata": [],
         "sourceId": ["orders"],
         "columnNames": ["email"],
         "params": {"regex": ".+@.+"},
@@ -101,7 +102,7 @@ def test_json_has_every_record_in_the_unified_schema(project):
     assert (data["checkResult"]["lowerBound"], data["checkResult"]["isCritical"]) == (0.9, False)
     assert "upperBound" not in data["checkResult"]
     assert data["metricError"]["rowData"] == {"id": "3", "email": "private-text"}
-    assert data["jobState"]["config"]["checks"]["snapshot"]["greaterThan"][1]["threshold"] == 0.9
+    assert data["jobState"]["config"]["jobConfig"]["checks"]["snapshot"]["greaterThan"][1]["threshold"] == 0.9
     assert data["summaryReport"] == {
         **{key: records[0][key] for key in ("jobId", "referenceDate", "executionDate")},
         "jobStatus": "Failure",

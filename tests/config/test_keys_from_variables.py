@@ -5,6 +5,7 @@ import json
 import pytest
 
 import checkmill
+from checkmill.cli.options import variables_of
 from checkmill.config.loading import load, load_settings
 from checkmill.config.posted import faults_of_settings
 from tests.storage.place import AWKWARD_PASSWORD
@@ -102,3 +103,8 @@ def test_a_login_given_so_opens_the_storage(project, call, database):  # noqa: F
     given = "appConfig.storage.username=dq,appConfig.storage.password=hunter2"
     printed = call("history", "orders", "-a", "app.conf", "-e", given, "-v", "debug").stderr
     assert ('password authentication failed for user "dq"' in printed, "hunter2" in printed) == (True, False)
+
+
+def test_a_url_keeps_its_list_of_hosts():
+    url = "one:1,two:2/dq?targetServerType=primary"
+    assert variables_of([f"appConfig.storage.url={url},day=1"]) == {"appConfig.storage.url": url, "day": "1"}

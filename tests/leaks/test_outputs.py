@@ -23,7 +23,8 @@ HOSTILE = "=1+\x1b[2J\x9b31m\x07\u202e"
         ("postgres", "h:1/d?user=u&password=ab;TAIL&ssl=true", "h:1/d?user=u&password=***&ssl=true"),
         ("postgres", "h/d?password=ab&TAIL=x&pin=1&ssl=true", "h/d?password=***&ssl=true"),
         ("mssql", "h;password=ab&TAIL;encrypt=true", "h;password=***;encrypt=true"),
-        ("postgres", "a,b/d?password=x", "***"),
+        ("postgres", "a,b/d?password=x", "a,b/d?password=***"),
+        ("postgres", "a b/d?password=x", "***"),
         ("h2", "./shop;PASSWORD={a;b};MODE=MySQL", "./shop;PASSWORD=***;MODE=MySQL"),
         ("sqlite", "data/shop@home.db", "data/shop@home.db"),
         ("sqlalchemy", "x+y://u:p%40@h:1/d?pin=ab;TAIL&sslmode=a", "x+y://u:***@h:1/d?pin=***&sslmode=a"),
@@ -46,7 +47,7 @@ def test_only_harmless_parameters_are_stored():
     secret = ["adls.connection-string=a", "s3.sse.key=a", "header.Cookie=a", "Basic YTpi==", "YTpi=="]
     lake = {"id": "c", "catalogName": "c", "catalogType": "glue"}
     lake["parameters"] = [*secret, "s3.region=north", "s3.endpoint=https://u:a@h/?sig=a"]
-    config = checkmill.run({"jobId": "a", "connections": {"iceberg": [lake]}}, {}).job_state.config
+    config = checkmill.run({"jobId": "a", "connections": {"iceberg": [lake]}}, {}).job_state.config["jobConfig"]
     assert config["connections"]["iceberg"][0]["parameters"] == [
         *("adls.connection-string=***", "s3.sse.key=***", "header.Cookie=***", "***", "***"),
         *("s3.region=north", "s3.endpoint=https://u:***@h/?sig=***"),

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import logging
+import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -83,13 +84,13 @@ def job_files(given: Sequence[str] | None) -> list[str]:
 
 
 def variables_of(given: Sequence[str] | None) -> dict[str, str]:
-    """A piece with no `=` continues the value before it, so `ids=1,2` keeps its comma."""
+    """A piece that does not start with a name and `=` continues the value before it, as in `ids=1,2` or a URL."""
     variables: dict[str, str] = {}
     for option in given or ():
         name = ""
         for piece in option.split(","):
             key, separator, value = piece.partition("=")
-            if separator and key.strip():
+            if separator and key.strip() and not (name and re.search(r"[/?;&]", key)):
                 name = key.strip()
                 variables[name] = value
             elif name:

@@ -27,7 +27,8 @@ def comment(text: str) -> str:
 
 
 def quoted(text: str) -> str:
-    written = json.dumps(text, ensure_ascii=False)
+    """In pieces where it looks like a variable, which inside one pair of quotes would be taken for a slip."""
+    written = json.dumps(text, ensure_ascii=False).replace("${", '$""{')
     return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in written)
 
 

@@ -4,7 +4,7 @@ import logging
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -56,13 +56,11 @@ def _seconds(retry_after: str | None) -> float:
 
 
 @contextmanager
-def unlogged(*loggers: str, instead: Callable[[logging.LogRecord], None] | None = None) -> Iterator[None]:
+def unlogged(*loggers: str) -> Iterator[None]:
     """Drop what these libraries log from this thread, since they log whole URLs."""
     thread = threading.get_ident()
 
     def from_another_thread(record: logging.LogRecord) -> bool:
-        if instead and record.thread == thread:
-            instead(record)
         return record.thread != thread
 
     for name in loggers:
