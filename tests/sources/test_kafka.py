@@ -255,7 +255,7 @@ def test_a_job_reads_many_batches_and_commits_nothing(cluster, caplog):
 
 def test_javas_settings_for_groups_are_harmless(cluster, caplog):
     strategy = "partition.assignment.strategy=org.apache.kafka.clients.consumer.RoundRobinAssignor"
-    settings = [strategy, "session.timeout.ms=600000", "group.protocol=CLASSIC"]
+    settings = [strategy, "session.timeout.ms=600000", "group.protocol=CLASSIC", "group.id="]
     assert (values(cluster.servers, "numbers.more", parameters=settings), caplog.messages) == (["99"], [])
 
 

@@ -72,10 +72,11 @@ def test_a_restart_notices_and_skips_nothing_if_loss_is_allowed(streams, renewed
     assert (process.stderr, "Took 0 records" in process.stdout) == ("", True)
 
 
-def test_a_running_stream_stops(streams, renewed):
+@pytest.mark.parametrize("new", [[3, 4, 5], [3, 4]], ids=["longer", "as long"])
+def test_a_running_stream_stops(streams, renewed, new):
     read(streams, renewed.cluster)
     renewed.write(1, 2)
-    process = streams.run(lambda: renewed.remake([3, 4, 5]))
+    process = streams.run(lambda: renewed.remake(new))
     assert (process.returncode, ANEW in process.stderr) == (3, True)
 
 

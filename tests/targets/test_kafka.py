@@ -64,8 +64,15 @@ def test_only_a_record_that_is_refused_alone_is_too_large(job, cluster, aggregat
     ]
     job.target("results", "kafka", resultTypes=["checks"], connection="broker", topic="errors")
     (delivery,) = job.run().deliveries
-    assert (delivery.error, delivery.is_waiting) == ("Kafka took all but 2 records, too large for one message", False)
+    error = "Kafka took all but 2 records, too large for one message; raise the topic's max.message.bytes"
+    assert (delivery.error, delivery.is_waiting) == (error, False)
     assert sorted(len(each["description"]) for each in records(cluster)) == [*[400] * 40, 200_000, 200_000]
+
+
+def test_a_record_that_the_client_refuses_names_the_clients_limit(job, kafka):
+    delivery = send(job, ["1", "x" * 3000], "max.request.size=2000")
+    assert delivery.error == "Kafka took all but 1 record, too large for one message; raise the option max.request.size"
+    assert arrived(kafka) == ["1"]
 
 
 @pytest.mark.parametrize(
@@ -112,6 +119,12 @@ def test_a_missing_topic_is_tried_once_a_run_and_gets_everything_when_it_is_ther
 )
 def test_settings_that_clash_with_the_defaults_work(job, kafka, option):
     assert (send(job, ["1"], option).error, arrived(kafka)) == (None, ["1"])
+
+
+def test_a_connection_may_have_javas_settings_for_a_source(job, kafka):
+    strategy = "partition.assignment.strategy=org.apache.kafka.clients.consumer.RoundRobinAssignor"
+    job.config["connections"]["kafka"][0]["parameters"] = [strategy, "auto.offset.reset=none", "group.id="]
+    assert (send(job, ["1"]).error, arrived(kafka)) == (None, ["1"])
 
 
 def test_idempotence_that_is_asked_for_is_not_given_up(job, cluster):

@@ -142,6 +142,9 @@ class KafkaFeed(Feed):
         sound = {each for each in self._reading & spans.keys() if self._offset(each) <= spans[each][1]}
         wanted = self._starts([each for each in spans if each not in sound])
         doubted = {each.topic for each in wanted} | {each.topic for each in self._reading - spans.keys()}
+        # A topic with a backlog is asked after the reading. One that was filled again to the same offsets has none.
+        behind = {each.topic for each in sound if self._offset(each) < spans[each][1]}
+        doubted |= {each.topic for each in sound} - behind
         verdicts = made_anew(asker, self._landmarks(each for each in spans if each.topic in doubted))
         if anew := [each for each in doubted if verdicts.get(each, self._has_shrunk(each, topics, spans))]:
             self._start_anew(anew)

@@ -36,7 +36,7 @@ _MOST_MS = 9 * 10**15
 """The engine would fail on a timestamp much beyond this, as from a producer that gives nanoseconds."""
 _TIMEOUTS = ("default.api.timeout.ms", "kafkaConsumer.pollTimeoutMs")
 _DEFAULT_TIMEOUT_MS = "30000"
-_DEFAULTS = {"group.id": "checkmill", "client.id": "checkmill", "check.crcs": "true", "fetch.queue.backoff.ms": "10"}
+_DEFAULTS = {"client.id": "checkmill", "check.crcs": "true", "fetch.queue.backoff.ms": "10"}
 _FIXED = {
     "enable.auto.commit": "false",
     "enable.auto.offset.store": "false",
@@ -44,15 +44,6 @@ _FIXED = {
     "auto.offset.reset": "error",
     "enable.partition.eof": "true",
 }
-_OF_GROUPS = (
-    "partition.assignment.strategy",
-    "group.protocol",
-    "group.remote.assignor",
-    "session.timeout.ms",
-    "heartbeat.interval.ms",
-    "max.poll.interval.ms",
-)
-"""No group is joined, so these could only be refused, as Java's values are."""
 _RENAMED = {"fetch.max.wait.ms": "fetch.wait.max.ms"}
 _FOR_THE_USER_TO_MEND = ("AUTHENTICATION", "AUTHORIZATION", "_SSL")
 
@@ -71,7 +62,8 @@ class Client:
     ) -> None:
         """With `skips_lost`, reading goes on when messages were deleted before their turn."""
         given = client_settings((*connection.parameters, *options))
-        given = {_RENAMED.get(name, name): value for name, value in given.items() if name not in _OF_GROUPS}
+        given = {_RENAMED.get(name, name): value for name, value in given.items()}
+        given["group.id"] = given.get("group.id") or "checkmill"  # with an empty one, the client aborts the process
         timeout = [_DEFAULT_TIMEOUT_MS, *(given.pop(name) for name in _TIMEOUTS if name in given)][-1]
         if not re.fullmatch("[1-9][0-9]{0,8}", timeout):
             raise DataError(f"{' or '.join(_TIMEOUTS)} must be a number of milliseconds")

@@ -17,6 +17,15 @@ _RENAMED = {
     "ssl.keystore.certificate.chain": "ssl.certificate.pem",
     "ssl.keystore.key": "ssl.key.pem",
 }
+_OF_GROUPS = (
+    "partition.assignment.strategy",
+    "group.protocol",
+    "group.remote.assignor",
+    "session.timeout.ms",
+    "heartbeat.interval.ms",
+    "max.poll.interval.ms",
+)
+"""No group is joined, so these could only be refused, as Java's values are."""
 _PEM_TEXTS = ("ssl.ca.pem", "ssl.certificate.pem", "ssl.key.pem")
 _PEM_BLOCK = re.compile(r"\s*(-----BEGIN [A-Z0-9 ]+-----)([A-Za-z0-9+/=\s]+)(-----END [A-Z0-9 ]+-----)\s*")
 STORE_TYPES = ("ssl.keystore.type", "ssl.truststore.type")
@@ -30,7 +39,7 @@ _JAAS_OPTION = re.compile(r"""(\w+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.
 def client_settings(pairs: tuple[str, ...]) -> dict[str, str]:
     """Raises `ValueError` for a setting that has no equivalent, where going on without it would fail obscurely."""
     given = {name.removeprefix("kafka."): value.strip() for name, value in as_mapping(pairs).items()}
-    settings = {_RENAMED.get(name, name): value for name, value in given.items()}
+    settings = {_RENAMED.get(name, name): value for name, value in given.items() if name not in _OF_GROUPS}
     if "sasl.jaas.config" in settings:
         settings |= _login(settings.pop("sasl.jaas.config"))
     if settings.get("ssl.endpoint.identification.algorithm") == "":

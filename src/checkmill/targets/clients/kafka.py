@@ -31,7 +31,10 @@ _RETRIES = 7
 _IDEMPOTENCE = "enable.idempotence"
 _LINGER = ("linger.ms", "queue.buffering.max.ms")
 """Messages are flushed at once, so these have no effect but to clash with the time limit."""
+_OF_SOURCES = ("auto.offset.reset",)
+"""A connection may serve a source too, and the client refuses some of Java's values even where they mean nothing."""
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_OWN_LIMIT, _LIMIT_OF_THE_TOPIC = "the option max.request.size", "the topic's max.message.bytes"
 _FOR_THE_USER_TO_MEND = ("AUTHENTICATION", "AUTHORIZATION", "_SSL")
 _NO_TOPIC = "there is no topic '{}'; create it"
 _FEW_REPLICAS = "the topic '{}' has fewer in-sync replicas than its min.insync.replicas"
@@ -53,6 +56,8 @@ class _Failure(NamedTuple):
     value: Value
     size: int
     error: Any
+    is_unsent: bool = False
+    """The client itself refused it."""
 
 
 def produce(settings: Mapping[str, str], topic: str, messages: Iterable[tuple[str, Value]], progress: set[str]) -> None:
@@ -69,7 +74,7 @@ def produce(settings: Mapping[str, str], topic: str, messages: Iterable[tuple[st
 
 
 def _usable(settings: Mapping[str, str]) -> dict[str, str]:
-    given = {name: value for name, value in settings.items() if name not in _LINGER}
+    given = {name: value for name, value in settings.items() if name not in (*_LINGER, *_OF_SOURCES)}
     for name in ("acks", "request.required.acks"):
         if given.pop(name, "all") not in ("all", "-1"):
             _log.warning(
@@ -94,7 +99,7 @@ class _Sending:
 
     def send(self, messages: Iterable[tuple[str, Value]]) -> None:
         """A broker's size limit is on a batch, so only a message that is refused alone is too large."""
-        queue, most_bytes, too_large = deque(messages), _MOST_BYTES_IN_FLIGHT, 0
+        queue, most_bytes, too_large = deque(messages), _MOST_BYTES_IN_FLIGHT, list[_Failure]()
         while queue:
             failed = self._send_some(queue, most_bytes)
             if other := next((each for each in failed if each.error.code() not in _TOO_LARGE), None):
@@ -103,14 +108,18 @@ class _Sending:
                 most_bytes = sum(each.size for each in failed) // 2
                 queue.extendleft((each.key, each.value) for each in reversed(failed))
             elif failed:
-                key, value, _, _ = failed[0]
+                key, value = failed[0].key, failed[0].value
                 if isinstance(value, Mapping) or len(value) == 1:
-                    too_large += 1
+                    too_large += failed
                 else:
                     halves = value[len(value) // 2 :], value[: len(value) // 2]
                     queue.extendleft(keyed(key.partition("@")[0], half[0], half) for half in halves)
         if too_large:
-            raise RefusedError(f"Kafka took all but {counted(too_large, 'record')}, too large for one message")
+            limits = {_OWN_LIMIT if each.is_unsent else _LIMIT_OF_THE_TOPIC for each in too_large}
+            raise RefusedError(
+                f"Kafka took all but {counted(len(too_large), 'record')}, too large for one message; "
+                f"raise {' and '.join(sorted(limits))}"
+            )
 
     def close(self) -> None:
         with suppress(KafkaException, SystemError):
@@ -137,7 +146,7 @@ class _Sending:
         """One message, and as many more as fit in `most_bytes`."""
         failed: list[_Failure] = []
 
-        def report(key: str, value: Value, size: int, error: Any, _: object = None) -> None:
+        def report(key: str, value: Value, size: int, error: Any, _: object) -> None:
             if error:
                 failed.append(_Failure(key, value, size, error))
             else:
@@ -157,7 +166,7 @@ class _Sending:
                         self._topic, content, key.encode(), on_delivery=partial(report, key, value, size)
                     )
                 except KafkaException as refusal:
-                    report(key, value, size, refusal.args[0])
+                    failed.append(_Failure(key, value, size, refusal.args[0], is_unsent=True))
                 except BufferError:
                     if count > 1:
                         break
