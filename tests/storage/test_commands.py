@@ -156,3 +156,18 @@ def test_a_message_stays_while_it_is_being_sent_or_if_the_two_stores_are_one(pro
         source.change_ledger("job", lambda ledger: ledger.leased("m", "sender", now, now + timedelta(hours=1)))
         assert (copy_history(source, destination, print).messages, destination.outboxes()) == (0, {})
         assert "still has 1 undelivered message" in caplog.text
+
+
+def test_a_second_copy_brings_the_later_alert_state(project):
+    def remember(store, **days):
+        states = {check: AlertState(as_of=day(number)) for check, number in days.items()}
+        store.change_ledger("job", lambda ledger: replace(ledger, alerts={"alert": states}))
+
+    with store_of("app.conf") as source, store_of({"storage": {"dbType": "file", "url": "files"}}) as destination:
+        source.migrate()
+        destination.migrate()
+        remember(source, a=5, b=1, c=1)
+        remember(destination, a=1, b=5, d=1)
+        copy_history(source, destination, print)
+        found = destination.ledger("job").alerts["alert"]
+        assert {check: state.as_of.day for check, state in found.items()} == {"a": 5, "b": 5, "c": 1, "d": 1}

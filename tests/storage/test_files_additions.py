@@ -1,10 +1,7 @@
 """Checkita goes on writing to a folder that has been adopted."""
 
 import io
-import shutil
 from datetime import UTC, timedelta
-from itertools import count
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -12,28 +9,36 @@ import pyarrow.parquet as pq
 import pytest
 
 from checkmill.filesystems import open_folder
-from checkmill.storage.tables import TABLES
 from tests.storage.conftest import on
+from tests.storage.kills import cut_short_at_each_step, file_writes
+from tests.storage.places.sql import use_in
 from tests.storage.sets import comparable, day, full_set, row
-from tests.support.faults import exit_code, fork, was_killed
+from tests.support.faults import exit_code, fork
+from tests.support.in_process import call  # noqa: F401
 
 MOSCOW = ZoneInfo("Europe/Moscow")
 METRICS = "results_metric_regular"
 
 
 def run_checkita(place, zone, date, result, job="theirs", after=timedelta(hours=1)):
-    """It reads each table whole, replaces the rows that have its keys, and writes the folder anew."""
+    """It reads each table whole, replaces the rows that have its keys, and writes the folder anew.
+
+    As Spark does, it overlooks the files that lie beside jobs' folders.
+    """
     folder, misread = open_folder(place.storage["url"]), date.replace(tzinfo=zone).astimezone(UTC)
     run = {"job_id": job, "reference_date": misread}
     for table, own in ((METRICS, {"metric_id": "rows", "result": result}), ("job_state", {})):
-        for name in (name for name in folder.files(table) if name.startswith("_")):
-            folder.delete(f"{table}/{name}")
+        for name in folder.files(table) if folder.folders(table) else ():
+            if "/" not in name:
+                folder.delete(f"{table}/{name}")
         kept = [each for each in place.read_outside(table) if not each.items() >= run.items()]
         new = row(table, **run, **own, execution_date=misread + after)
         sink = io.BytesIO()
         pq.write_table(pa.Table.from_pylist([*kept, new]), sink, use_deprecated_int96_timestamps=True)
         for name in folder.files(table):
             folder.delete(f"{table}/{name}")
+        for name in folder.folders(table):
+            open_folder(f"{place.storage['url']}/{table}/{name}").remove_if_empty()
         folder.put(f"{table}/part-00000-{result}.snappy.parquet", sink.getvalue())
 
 
@@ -79,17 +84,9 @@ def test_the_next_migration_takes_its_runs_in_and_publishes_the_others_again(sha
 
 
 @pytest.mark.parametrize("place", on("local"), indirect=True)
-def test_a_kill_at_each_step_of_taking_them_in(shared, tmp_path):
-    root = Path(shared.storage["url"])
-    before = shutil.copytree(root, tmp_path / "before")
-    for step in count():
-        if not was_killed(lambda: shared.open().migrate(), step):
-            break
-        shared.open().migrate()
-        assert_taken_in(shared)
-        shutil.rmtree(root)
-        shutil.copytree(before, root)
-    assert step > 2 * len(TABLES)
+def test_a_kill_at_each_step_of_taking_them_in(shared):
+    assert cut_short_at_each_step(shared.open().migrate, file_writes) > 50
+    assert_taken_in(shared)
 
 
 @pytest.mark.parametrize("place", on("local"), indirect=True)
@@ -107,15 +104,49 @@ def test_an_hourly_run_is_not_taken_for_the_copy_that_has_its_stored_date(local_
     assert results(local_place) == [(day(1), 1.0), (day(1) + timedelta(hours=3), 2.0)]
 
 
-def test_a_later_run_of_checkmills_stays_and_a_new_zone_is_kept(local_place):
+@pytest.mark.parametrize("place", on("local"), indirect=True)
+def test_a_save_takes_them_in_before_checkita_can_overlook_them(shared):
+    shared.open().save(full_set(day(3), job="ours"), replace=False)
+    run_checkita(shared, MOSCOW, day(4), 4.0)
+    shared.open().verify()
+    assert results(shared) == [(day(1), 1.0), (day(2), 2.5), (day(3), 3.0), (day(4), 4.0)]
+
+
+@pytest.mark.parametrize("place", on("local"), indirect=True)
+def test_a_copy_of_a_run_that_has_been_replaced_is_not_taken_for_a_new_one(shared):
+    rerun = full_set(day(2), "b", job="ours", executed=day(9))
+    shared.open().save(rerun, replace=False)
+    assert results(shared, "ours") == [(day(2), 1.5)] * 2
+    assert comparable(shared.open().load("ours", day(2))) == comparable(rerun)
+
+
+@pytest.mark.parametrize("place", on("local"), indirect=True)
+@pytest.mark.parametrize(
+    ("command", "ending"),
+    [
+        (("copy", "--to", "copy.conf"), "Copied 4 runs of 2 jobs to copy.db"),
+        (("prune", "--older-than", "0d", "--yes"), "Deleted 3 runs of theirs"),
+    ],
+)
+def test_copy_and_prune_take_them_in_first(shared, project, call, command, ending):  # noqa: F811
+    use_in(project, shared)
+    project.write("copy.conf", "appConfig.storage: {dbType: sqlite, url: copy.db}")
+    first, *_, last = call("storage", *command, "-a", "app.conf").stdout.splitlines()
+    assert (first, last[: len(ending)]) == ("Took in 2 runs that Checkita has added.", ending)
+    assert shared.open().migrate() == []
+
+
+def test_a_later_run_of_checkmills_stays_and_a_new_zone_holds_from_then_on(local_place, caplog):
     run_checkita(local_place, MOSCOW, day(1), 1.0)
     local_place.open().migrate(MOSCOW)
-    run_checkita(local_place, UTC, day(2), 2.0)
     local_place.open().save(full_set(day(2), job="theirs", size=1, executed=day(9)), replace=False)
+    run_checkita(local_place, MOSCOW, day(2), 2.0)
+    run_checkita(local_place, MOSCOW, day(3), 3.0)
     local_place.open().migrate(UTC)
-    run_checkita(local_place, UTC, day(3), 3.0)
+    assert "holds for those that Checkita adds from now on" in caplog.text
+    run_checkita(local_place, UTC, day(4), 4.0)
     local_place.open().migrate()
-    assert results(local_place) == [(day(1), 1.0), (day(2), 1.5), (day(3), 3.0)]
+    assert results(local_place) == [(day(1), 1.0), (day(2), 1.5), (day(3), 3.0), (day(4), 4.0)]
 
 
 def test_with_no_zone_on_record_they_wait_for_one(local_place, caplog):

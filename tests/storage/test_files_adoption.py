@@ -14,6 +14,7 @@ import checkmill
 from checkmill.filesystems import open_folder
 from checkmill.storage.dates import from_millis
 from tests.storage.conftest import on
+from tests.storage.kills import cut_short_at_each_step, file_writes
 from tests.storage.sets import day, full_set, row
 from tests.support.faults import exit_code, fork, was_killed
 from tests.support.trend_job import trend_bounds
@@ -89,7 +90,14 @@ def test_the_correction_of_a_known_date(place):
     assert place.open().runs("a")[0].reference_date.isoformat() == "2023-08-31T21:00:00+00:00"
 
 
-@anywhere
+@pytest.mark.parametrize("place", on("s3"), indirect=True)
+def test_an_adoption_goes_on_after_a_kill_at_each_step(place):
+    files, store = write_checkita_store(place, MOSCOW, RUNS[:2]), place.open()
+    assert cut_short_at_each_step(lambda: store.migrate(MOSCOW), file_writes) > 30
+    assert_adopted(place, files, RUNS[:2])
+
+
+@locally
 def test_a_kill_at_each_step_of_an_adoption(place):
     url, runs = place.storage["url"], RUNS[:2]
     for step in count():

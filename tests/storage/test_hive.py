@@ -89,6 +89,24 @@ def test_checkitas_partitions_are_adopted(spark, place, project, is_old):
     assert [row["is_critical"] for row in place.read_outside("results_check")] == [False]
 
 
+def test_a_partition_that_checkita_writes_again_is_taken_in(spark, place):
+    def run_checkita(number):
+        table, date = f"{schema}.results_metric_regular", f"2026-01-0{number}"
+        dates = f"timestamp'{date} 00:00:00 Europe/Moscow', timestamp'{date} 01:00:00 Europe/Moscow'"
+        columns = "metric_id, metric_name, result, reference_date, execution_date"
+        rows = spark.sql(f"select {columns} from {table} union all select 'rows', 'ROW_COUNT', {number}, {dates}")
+        rows.localCheckpoint().createOrReplaceTempView("checkitas")
+        spark.sql(f"insert overwrite {table} partition (job_id = 'orders') ({columns}) select * from checkitas")
+
+    (schema, _), store = run_script(spark, place), place.open()
+    run_checkita(1)
+    store.migrate(ZoneInfo("Europe/Moscow"))
+    run_checkita(2)
+    assert store.migrate() == ["Took in 1 run that Checkita has added."]
+    outside = place.read_outside("results_metric_regular")
+    assert sorted((row["reference_date"], row["result"]) for row in outside) == [(day(1), 1), (day(2), 2)]
+
+
 def test_tables_that_cannot_be_used_are_explained(spark, place, tmp_path):
     schema, _ = run_script(spark, place, CHECKITA_TABLES.keys() - {"job_state"})
     spark.sql(f"alter table {schema}.job_state add partition (job_id = 'a') location '{tmp_path}/elsewhere'")

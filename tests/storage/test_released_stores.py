@@ -1,25 +1,24 @@
 """What the first release stored opens whole."""
 
 import json
-import shutil
-from contextlib import suppress
+from contextlib import contextmanager
 from datetime import UTC
+from functools import cache
 from importlib import import_module
-from itertools import count
+from zoneinfo import ZoneInfo
 
 import pytest
 
 import checkmill
 from checkmill.config.loading import load_settings
-from checkmill.filesystems import open_folder
 from checkmill.storage.backends import open_store
 from checkmill.storage.encryption import Cipher
+from checkmill.storage.hive.site import HiveSite
 from checkmill.storage.tables import TABLES, Kind
 from tests.storage.conftest import BACKENDS, on
-from tests.storage.kills import is_killed_at, migrate_with_interruptions
+from tests.storage.kills import cut_short_at_each_step, file_writes, statements
 from tests.storage.places.sql import assert_adopted, build_checkita_store, write_as_checkita
 from tests.storage.sets import comparable, day
-from tests.support.faults import was_killed
 from tests.support.hdfs import HdfsStandIn
 from tests.support.released import released  # noqa: F401
 from tests.support.web import Web
@@ -37,17 +36,19 @@ class OldStore:
         alert = f'{{id: hook, url: "http://{web.address}/", notify: onChange}}'
         project.edit("job.conf", "jobId: orders", f"jobId: orders, targets.checkAlerts.webhook: [{alert}]")
         web.always = 401
-        with released(), pytest.MonkeyPatch.context() as patch:
-            patch.setattr("checkmill.filesystems.hdfs.connect", HdfsStandIn) if "stand-in" in str(
-                place.storage
-            ) else None
-            old = import_module("checkmill")
-            assert old.__version__ == "0.1.0"
+        with self._as_released() as old:
             for number in (1, 2):
                 assert old.run("job.conf", self.settings, reference_date=day(number), migrate=True).saved
             store = self._open_as_released()
             self.sets = [store.load("orders", day(number)) for number in (1, 2)]
         web.always = None
+
+    @contextmanager
+    def _as_released(self):
+        with self._released(), pytest.MonkeyPatch.context() as patch:
+            if self.place.storage["url"].startswith("hdfs://stand-in"):
+                patch.setattr(import_module("checkmill.filesystems.hdfs"), "connect", HdfsStandIn)
+            yield import_module("checkmill")
 
     def _open_as_released(self):
         settings = import_module("checkmill.config.loading").load_settings(self.settings, {})
@@ -61,18 +62,18 @@ class OldStore:
             assert comparable(new).rows == comparable(type(new)("orders", new.run, _upgraded(old.rows))).rows
         errors = [json.loads(Cipher(SECRET).decrypt(row["row_data"])) for row in new.rows["results_metric_error"]]
         assert {"id": "3", "email": "private-text"} in errors
-        assert store.ledger("orders").alerts["webhook.hook"]["emails_valid"].failing_since == day(1)
+        assert store.ledger("orders").alerts["hook"]["emails_valid"].failing_since == day(1)
         assert len(store.ledger("orders").messages) == 1
 
     def assert_goes_on(self):
         self.assert_whole()
         assert [list(json.loads(row["config"])) for row in self.place.read_outside("job_state")] == [["jobConfig"]] * 2
-        assert {row["compared_metric"] for row in self.place.read_outside("results_check")} == {"[]"}
+        checks = self.place.read_outside("results_check")
+        assert {(row["metadata"], row["compared_metric"]) for row in checks} == {("[]", "[]")}
         for number in (3, 4):
             assert checkmill.run("job.conf", self.settings, reference_date=day(number)).saved
         assert [body[0]["referenceDate"][:10] for _, _, body in self.web.received] == ["2026-01-01"]
-        with self._released(), pytest.raises(Exception, match="newer release"), pytest.MonkeyPatch.context() as patch:
-            patch.setattr("checkmill.filesystems.hdfs.connect", HdfsStandIn)
+        with self._as_released() as old, pytest.raises(old.StorageError, match="newer release"):
             self._open_as_released().verify()
 
 
@@ -90,63 +91,16 @@ def old(place, project, released):  # noqa: F811
         yield OldStore(place, project, web, released)
 
 
-def interrupt_each_write(place, monkeypatch):
-    """Spark and H2 live in this process, which cannot then be forked, so an exception stands in for the kill."""
-    seen = set()
-
-    def interrupting(write):
-        def interrupted(folder, name, *more):
-            answer = write(folder, name, *more)
-            if (step := (write.__name__, name.rpartition(".")[2])) not in seen:
-                seen.add(step)
-                raise KeyboardInterrupt
-            return answer
-
-        return interrupted
-
-    kind = type(open_folder(place.storage["url"]))
-    with monkeypatch.context() as patch:
-        for name in ("write", "move", "delete", "swap"):
-            patch.setattr(kind, name, interrupting(getattr(kind, name)))
-        store = place.open()
-        while True:
-            with suppress(KeyboardInterrupt):
-                store.migrate()
-                return len(seen)
-
-
 @pytest.mark.parametrize("place", on(*BACKENDS), indirect=True)
-def test_it_opens_whole_however_often_its_migration_is_cut_short(old, place, monkeypatch):
+def test_it_opens_whole_though_its_migration_is_killed_at_each_step(old, place, monkeypatch):
+    # The upgrade changes no table of Hive's, and each attempt would spend seconds in asking for them.
+    monkeypatch.setattr(HiveSite, "_describe", cache(HiveSite._describe))
+    store, kind = place.open(), place.storage["dbType"]
     with pytest.raises(checkmill.StorageError, match=r"older release.*checkmill storage migrate"):
-        place.open().verify()
-    is_sql = place.storage["dbType"] not in ("file", "hive")
-    assert (migrate_with_interruptions(place.open()) if is_sql else interrupt_each_write(place, monkeypatch)) > 10
-    old.assert_goes_on()
-
-
-@pytest.mark.parametrize("place", on("sqlite", "postgres", "mariadb"), indirect=True)
-def test_a_kill_at_each_step_of_upgrading_a_database(old, place):
-    store = place.open()
-    for step in count(1):
-        if not is_killed_at(step, store.migrate):
-            break
-    assert step > 10
-    old.assert_goes_on()
-
-
-@pytest.mark.parametrize("place", on("local"), indirect=True)
-def test_a_kill_at_each_step_of_upgrading_files(old, place, tmp_path):
-    root = place.storage["url"]
-    before = shutil.copytree(root, tmp_path / "before")
-    for step in count():
-        shutil.rmtree(root)
-        shutil.copytree(before, root)
-        if not was_killed(lambda: place.open().migrate(), step):
-            break
-        place.open().migrate()
-        old.assert_whole()
-        assert {row["metadata"] for row in place.read_outside("results_check")} == {"[]"}
-    assert step > 30
+        store.verify()
+    watch = file_writes if kind in ("file", "hive") else statements
+    has_java = kind in ("h2", "hive") or place.storage["url"].startswith("hdfs:")
+    assert cut_short_at_each_step(store.migrate, watch, kills=not has_java) > 10
     old.assert_goes_on()
 
 
@@ -163,6 +117,19 @@ def test_a_store_that_it_adopted_takes_checkitas_rows_again(place, released):  #
         assert_adopted(store, write_as_checkita(place, minor, [day(2)], job=f"v{minor}"), f"v{minor}")
     if place.storage["dbType"] == "mysql":
         assert len(place.sql("select * from results_check where status = 'STATUS É'")) == 3
+
+
+def test_the_zone_that_it_did_not_record_is_asked_for(sqlite_place, released, caplog):  # noqa: F811
+    zone = ZoneInfo("Asia/Tokyo")
+    rows = build_checkita_store(sqlite_place, 7, [day(1)], zone)
+    with released():
+        settings = import_module("checkmill.config.loading").load_settings(sqlite_place.settings, {})
+        import_module("checkmill.storage.backends").open_store(settings).migrate(zone)
+    later, store = write_as_checkita(sqlite_place, 7, [day(2)], zone), sqlite_place.open()
+    store.migrate()
+    assert "--written-in-zone ZONE" in caplog.text
+    store.migrate(zone)
+    assert_adopted(store, {table: [*rows[table], *later[table]] for table in rows})
 
 
 def test_the_default_store_is_upgraded_by_a_command_that_only_reads(project, released):  # noqa: F811

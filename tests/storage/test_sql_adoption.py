@@ -11,10 +11,11 @@ import sqlalchemy as sa
 import checkmill
 from checkmill.config.loading import load_settings
 from checkmill.storage.backends import open_store
+from checkmill.storage.dates import to_millis
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.sql.migrations import adoption
 from checkmill.storage.sql.migrations.adoption import copying
-from checkmill.storage.tables import CHECKS
+from checkmill.storage.tables import CHECKS, REGULAR_METRICS, TABLES
 from tests.storage.conftest import on
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in, write_as_checkita
 from tests.storage.sets import day, full_set, make_set
@@ -146,8 +147,9 @@ def test_checkitas_reruns_and_checkmills_replace_each_other(place):
 
 def test_runs_that_checkita_adds_to_a_store_of_checkmills_are_seen(sqlite_place):
     sqlite_place.open().migrate()
-    rows = write_as_checkita(sqlite_place, 7, [day(1)])
+    rows = write_as_checkita(sqlite_place, 7, [day(1)], MOSCOW)
     assert sqlite_place.open().jobs() == ["orders"]
+    assert sqlite_place.open().migrate(MOSCOW) == ["Took in 1 run that Checkita has added."]
     assert_adopted(sqlite_place.open(), rows)
 
 
@@ -280,6 +282,59 @@ def test_sqlite_is_adopted_only_with_the_zone_and_later_runs_are_corrected_too(s
     assert len(sqlite_place.sql("select * from audit")) == 2
     store.migrate(UTC)
     assert_adopted(store, write_as_checkita(sqlite_place, 7, [day(4)], job="in UTC"), "in UTC")
+
+
+def metric_results(store):
+    return [
+        (each.run.reference_date, row["result"])
+        for each in store.excerpts(Span(), [Part(REGULAR_METRICS)])
+        for row in each.rows[REGULAR_METRICS.name]
+    ]
+
+
+@pytest.mark.parametrize("zone", [ZoneInfo("Africa/Lagos"), ZoneInfo("Atlantic/Cape_Verde")])
+def test_on_sqlite_an_hourly_job_of_checkitas_loses_no_corrected_run(sqlite_place, zone):
+    """East of UTC a new run takes the key of an earlier one, and west of it a rerun takes that of a later one."""
+    hours, expected = [day(1) + timedelta(hours=n) for n in range(4)], {}
+    build_checkita_store(sqlite_place, 7, [], zone)
+    store = sqlite_place.open()
+    store.migrate(zone)
+    for number, (hour, delay) in enumerate([(0, 5), (1, 3), (2, 7), (3, 1), (1, 9000), (0, 20000)]):
+        after = timedelta(seconds=delay)
+        write_as_checkita(sqlite_place, 7, [hours[hour]], zone, after=after, result=float(number))
+        expected[hours[hour]] = number
+        assert metric_results(store) == list(expected.items())
+    assert [len(sqlite_place.read_outside(table.name)) for table in TABLES] == [4] * 7
+
+
+@pytest.mark.parametrize(
+    "overwrite", ["update {0} set result = 9, execution_date = {2}", "replace into {0} ({1}) values ({3}, {2})"]
+)
+def test_on_sqlite_it_is_all_one_how_checkita_overwrites(sqlite_place, overwrite):
+    build_checkita_store(sqlite_place, 7, [day(1)], MOSCOW)
+    store, stored = sqlite_place.open(), to_millis(day(1))
+    store.migrate(MOSCOW)
+    columns = "job_id, metric_id, metric_name, source_id, result, reference_date, execution_date"
+    values = f"'orders', 'rows', 'ROW_COUNT', '[]', 9, {stored}"
+    sqlite_place.sql(overwrite.format(REGULAR_METRICS.name, columns, stored + 1, values))
+    assert store.migrate() == ["Took in 1 run that Checkita has added."]
+    assert metric_results(store) == [(day(1), 3), (day(1) + timedelta(hours=3), 9)]
+
+
+def test_on_sqlite_a_save_spares_a_shifted_run_and_nothing_that_it_deletes_is_kept(sqlite_place):
+    build_checkita_store(sqlite_place, 7, [day(1)], MOSCOW)
+    store, later = sqlite_place.open(), day(2) + timedelta(hours=3)
+    store.migrate(MOSCOW)
+    write_as_checkita(sqlite_place, 7, [later], MOSCOW)
+    for number in (8, 9):
+        store.save(full_set(day(2), job="orders", size=1, executed=day(number)), replace=False)
+    store.delete("orders", [day(1), day(2)], errors_only=True)
+    assert sqlite_place.sql("select * from checkmill_kept_metric_error") == []
+    assert metric_results(store) == [(day(1), 3), (day(2), 1.5), (later, 3)]
+    write_as_checkita(sqlite_place, 7, [day(3)], MOSCOW)
+    assert store.migrate(UTC) == ["Took in 1 run that Checkita has added."]
+    assert store.runs("orders")[-1].reference_date == day(3)
+    assert sqlite_place.sql("select * from sqlite_master where name like 'checkmill_kept%'") == []
 
 
 @pytest.fixture

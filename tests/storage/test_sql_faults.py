@@ -1,6 +1,5 @@
 """Faults with real processes. Children are forked, since starting Python would take most of the time."""
 
-import itertools
 import os
 import resource
 import sqlite3
@@ -18,10 +17,11 @@ import checkmill
 import checkmill.job
 from checkmill.storage.ledger import Ledger
 from tests.storage.conftest import on
-from tests.storage.kills import is_killed_at
+from tests.storage.kills import cut_short_at_each_step, is_killed_at, statements
 from tests.storage.place import AWKWARD_PASSWORD, Place
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in
 from tests.storage.sets import comparable, day, full_set, queue
+from tests.support.databases import fresh_name
 from tests.support.faults import exit_code, fork
 from tests.support.warm import run_at_once
 
@@ -67,19 +67,14 @@ def test_a_kill_at_each_step_of_a_migration(place, adopting):
 
 
 @pytest.mark.parametrize("place", on("mariadb"), indirect=True)
-def test_a_kill_at_each_step_of_an_adoption_whose_statements_commit(place):
+def test_a_kill_at_each_step_of_an_adoption_whose_statements_commit(place, tmp_path):
+    rows, user, notes = build_checkita_store(place, 0, [day(1)]), fresh_name(), tmp_path / "notes"
+    place.sql(f"create user {user}", f"grant select on results_check to {user}")
     store = place.open()
-    name = place.storage["url"].rpartition("/")[2]
-    for step in itertools.count(1):
-        place.sql(f"drop database {name}", f"create database {name}")
-        rows = build_checkita_store(place, 0, [day(1)])
-        was_killed = is_killed_at(step, store.migrate)
-        store.migrate()
-        assert_adopted(store, rows)
-        assert place.sql("show tables like 'checkmill_new%'") == []
-        if not was_killed:
-            break
-    assert step > 25
+    assert cut_short_at_each_step(lambda: notes.write_text("\n".join(store.migrate())), statements) > 25
+    assert_adopted(store, rows)
+    assert place.sql("show tables like 'checkmill_try%'") == []
+    assert f"`checkmill_runs` TO '{user}'" in notes.read_text()
 
 
 @pytest.mark.parametrize("place", on("sqlite", "postgres", "mariadb"), indirect=True)

@@ -12,7 +12,7 @@ from checkmill.storage.sql.migrations.versions import r0001_result_tables as fir
 from checkmill.storage.sql.migrations.versions import r0002_evidence as second
 from checkmill.storage.sql.schema import Schema
 from tests.storage.conftest import on
-from tests.storage.kills import migrate_with_interruptions
+from tests.storage.kills import cut_short_at_each_step, statements
 from tests.storage.place import Place
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in
 from tests.storage.sets import comparable, day, full_set, make_set
@@ -107,7 +107,7 @@ def test_a_newer_store_is_refused_untouched(place, store):
 def test_an_h2_adoption_resumes_after_each_statement(place):
     rows = build_checkita_store(place, 0, DAYS)
     store = place.open()
-    assert migrate_with_interruptions(store) > 20
+    assert cut_short_at_each_step(store.migrate, statements, kills=False) > 20
     assert_adopted(store, rows)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.servers import require
+
 COMMIT = "ec3df0c"
 
 
@@ -17,8 +19,7 @@ def released(tmp_path_factory):
     """Within `with released():`, `import checkmill` gives that release."""
     command = ["git", "archive", COMMIT, "src"]
     archive = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip(f"this clone lacks the commit {COMMIT}")
+    require(archive.returncode == 0, f"The commit {COMMIT}, which a shallow clone lacks,")
     folder, modules = tmp_path_factory.mktemp("released"), {}
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")

@@ -83,7 +83,8 @@ def copy(
     old, new = options.settings_of(app_config, extra_vars), options.settings_of(to, extra_vars)
     with closing(open_store(old)) as source, closing(open_store(new)) as destination, progress() as step:
         source.verify(writable=False)
-        for line in destination.migrate():
+        # Of a store that is current, this only takes in Checkita's later runs.
+        for line in (*source.migrate(), *destination.migrate()):
             say(printable(line))
         copied = copy_history(source, destination, step)
     skipped = f"; {copied.already_there:,} were there already" if copied.already_there else ""
@@ -121,7 +122,12 @@ def prune(
     zone, pattern = settings.date_time_options.time_zone, settings.date_time_options.reference_date_format
     what = "the error rows of " if errors_only else ""
     with closing(open_store(settings)) as store:
-        store.verify(writable=yes)
+        store.verify(writable=False)
+        # Checkita's files hold its later runs, and copies of the others that would bring them back.
+        for line in store.migrate():
+            say(printable(line))
+        if yes:
+            store.verify()
         known = store.jobs()
         if unknown := [name for name in job or () if name not in known]:
             raise ConfigError(*(f"the storage has no job '{name}'{did_you_mean(name, known)}" for name in unknown))

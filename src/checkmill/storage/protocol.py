@@ -9,9 +9,20 @@ from checkmill.history import History
 from checkmill.storage.excerpts import Part, Span, Tally
 from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.rows import ResultSet, StoredRun
+from checkmill.wording import counted
 
 LedgerChange = Callable[[Ledger], Ledger]
 """Runs while no one else can change the job's ledger. It may be run again, so it has no side effects."""
+
+
+ZONE_IS_FOR_LATER_RUNS = (
+    "--written-in-zone has no effect on the runs that are there; it holds for those that Checkita adds from now on"
+)
+
+
+def taken_in(runs: int) -> list[str]:
+    """For the answer of `migrate`."""
+    return [f"Took in {counted(runs, 'run')} that Checkita has added."] if runs else []
 
 
 class NotMigratedError(StorageError):

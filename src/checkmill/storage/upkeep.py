@@ -50,8 +50,18 @@ def copy_history(source: Store, destination: Store, progress: Callable[[str], No
 
 
 def _copy_alert_state(original: Ledger, destination: Store, job_id: str) -> None:
+    """Of each check the later state stays, since the job may have gone on in either store after an earlier copy."""
+
+    def merged(ledger: Ledger) -> Ledger:
+        alerts = {alert: dict(states) for alert, states in original.alerts.items()}
+        for alert, states in ledger.alerts.items():
+            for check, state in states.items():
+                copied = alerts.setdefault(alert, {}).get(check, state)
+                alerts[alert][check] = max(state, copied, key=attrgetter("as_of"))
+        return replace(ledger, alerts=alerts)
+
     if original.alerts:
-        destination.change_ledger(job_id, lambda ledger: replace(ledger, alerts={**original.alerts, **ledger.alerts}))
+        destination.change_ledger(job_id, merged)
 
 
 def _move_messages(source: Store, destination: Store, job_id: str) -> int:

@@ -11,26 +11,34 @@ from typing import TYPE_CHECKING
 
 from checkmill.storage.dates import to_millis
 from checkmill.storage.files.adoption import check_adoptable
-from checkmill.storage.files.job import JobFiles, heads
-from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, holds_rows
+from checkmill.storage.files.job import JobFiles, Snapshot, heads
+from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, holds_rows, job_of_partition
 from checkmill.storage.files.publishing import rewrite
 from checkmill.storage.files.upgrade import is_checkmills
 from checkmill.storage.rows import ResultSet, Row
 from checkmill.storage.tables import LOAD_CHECKS, REGULAR_METRICS, TABLES, Table
-from checkmill.wording import counted
 
 if TYPE_CHECKING:
     from checkmill.storage.files.originals import IsNew, Originals
 
 
 def are_waiting(layout: Layout) -> bool:
-    """Every run has rows in one of two tables, so the others need not be listed."""
-    names = (name for _, name in layout.contents((REGULAR_METRICS.name, LOAD_CHECKS.name)))
-    return bool(layout.folder.files(_incoming(layout))) or any(map(_is_checkitas, names))
+    """Every run has rows in one of two tables, so the others need not be listed whole."""
+    return are_at_risk(layout) or _has_checkitas(layout, (REGULAR_METRICS.name, LOAD_CHECKS.name))
 
 
-def take_in(layout: Layout, written_in_zone: tzinfo, announce: Callable[[str], None]) -> str:
-    """The answer says how much."""
+def are_at_risk(layout: Layout) -> bool:
+    """Whether some must be taken in before anything is published. It costs the same however long the history is.
+
+    Beside a job's folder Spark overlooks the files of a table's own, so Checkita's next run would delete them unread.
+    """
+    folder = layout.folder
+    flat = [table for table, path in layout.tables.items() if not any(map(job_of_partition, folder.folders(path)))]
+    return bool(folder.files(_incoming(layout))) or _has_checkitas(layout, flat)
+
+
+def take_in(layout: Layout, written_in_zone: tzinfo, announce: Callable[[str], None]) -> int:
+    """The answer is the number of runs."""
     from checkmill.storage.files.originals import Originals
 
     folder, incoming, contents = layout.folder, _incoming(layout), layout.contents()
@@ -47,7 +55,7 @@ def take_in(layout: Layout, written_in_zone: tzinfo, announce: Callable[[str], N
     # Last, since these files are what tells the next migration that this one was cut short.
     for table, name in originals.files:
         folder.delete(f"{incoming}/{table}/{name}")
-    return counted(runs, "run")
+    return runs
 
 
 def _take_runs(job: JobFiles, originals: "Originals", written_in_zone: tzinfo) -> int:
@@ -60,7 +68,6 @@ def _take_runs(job: JobFiles, originals: "Originals", written_in_zone: tzinfo) -
             return None
         return merged(stored, new[date])
 
-    # All copies are told from new rows before any stored run changes.
     sets = originals.sets(job.id, written_in_zone, _unless_published(job))
     new = {to_millis(each.run.reference_date): each for each in sets}
     return rewrite(job, list(new), edit)
@@ -73,15 +80,20 @@ def _unless_published(job: JobFiles) -> "IsNew":
         return table.name, row["execution_date"], *(row[name] for name in table.key)
 
     @lru_cache(maxsize=1)
-    def stored_on(date: datetime) -> tuple[datetime | None, Collection[object]]:
-        """When Checkmill last ran that date, and the rows."""
-        found = job.reading(lambda now: job.results(entry) if (entry := now.index.get(to_millis(date))) else None)
-        rows = {identity(table, row) for table in TABLES for row in found.rows[table.name]} if found else ()
-        return found.run.execution_date if found and is_checkmills(found) else None, rows
+    def stored_on(date: datetime) -> tuple[Collection[int], Collection[object]]:
+        """The executions that have been replaced, and the rows that are there."""
+
+        def read(snapshot: Snapshot) -> tuple[Collection[int], Collection[object]]:
+            if not (entry := snapshot.index.get(to_millis(date))):
+                return (), ()
+            rows = job.results(entry).rows
+            return entry.replaced, {identity(table, row) for table in TABLES for row in rows[table.name]}
+
+        return job.reading(read)
 
     def is_new(date: datetime, table: Table, row: Row) -> bool:
-        run_on, rows = stored_on(date)
-        return identity(table, row) not in rows and not (run_on and run_on >= row["execution_date"])
+        replaced, rows = stored_on(date)
+        return identity(table, row) not in rows and to_millis(row["execution_date"]) not in replaced
 
     return is_new
 
@@ -91,6 +103,10 @@ def _publish_again(job: JobFiles, published: Collection[str]) -> None:
         return all(job.layout.published(table, job.id, date) in published for table in job.layout.tables)
 
     rewrite(job, [date for date in job.dates() if not is_whole(date)], lambda _, stored: stored)
+
+
+def _has_checkitas(layout: Layout, tables: Collection[str]) -> bool:
+    return any(_is_checkitas(name) for table in tables for name in layout.folder.files(layout.tables[table]))
 
 
 def _is_checkitas(name: str) -> bool:

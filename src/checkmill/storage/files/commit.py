@@ -19,6 +19,7 @@ from checkmill.storage.ledger import Ledger
 from checkmill.storage.rows import ResultSet
 
 _REMEMBERED_COMMITS = 64
+_REMEMBERED_EXECUTIONS = 8
 _PATIENCE_SECONDS = 600
 
 
@@ -132,7 +133,8 @@ class _Commit:
             if not draft.stamp or not snapshot.can_commit(draft.stamp):
                 draft.stamp = Stamp.new(old.version, draft.entry.date)
                 self._write(draft.files(draft.stamp), self._staged)
-            edits[draft.entry.date] = draft.entry._replace(stamp=str(draft.stamp), version=version)
+            earlier = _replaced(snapshot.index.get(draft.entry.date), draft.entry)
+            edits[draft.entry.date] = draft.entry._replace(stamp=str(draft.stamp), version=version, replaced=earlier)
         rewrite = Rewrite(snapshot.index, edits, old.version)
 
         ledger = change.ledger or old.ledger
@@ -168,3 +170,8 @@ class _Commit:
         with suppress(FolderError):
             for name in reversed(list(names)):
                 self._job.folder.delete(self._job.path(name))
+
+
+def _replaced(old: Entry | None, new: Entry) -> list[int]:
+    executions = (*old.replaced, old.executed) if old else ()
+    return [each for each in executions if each != new.executed][-_REMEMBERED_EXECUTIONS:]

@@ -28,6 +28,8 @@ class Entry(NamedTuple):
     """Names the run's files."""
     version: int = 0
     """Of the head that committed it."""
+    replaced: Sequence[int] = ()
+    """The latest few other executions that this date has had. Checkita's files may hold copies of their rows."""
 
     @property
     def run(self) -> StoredRun:

@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -32,9 +32,9 @@ class Layout:
         name = f"run-{moment.year:04}{moment:%m%dT%H%M%S}.{date % 1000:03}Z.parquet"
         return f"{self.tables[table]}/{partition_name(job_id)}/{name}"
 
-    def contents(self, tables: Iterable[str] = ()) -> list[tuple[str, str]]:
-        """Of these tables, or of all: each file's table, and its name within that table's folder."""
-        return [(table, name) for table in tables or self.tables for name in self.folder.files(self.tables[table])]
+    def contents(self) -> list[tuple[str, str]]:
+        """Each file's table, and its name within that table's folder."""
+        return [(table, name) for table, path in self.tables.items() for name in self.folder.files(path)]
 
     def job_state(self, job_id: str) -> str:
         """The hash keeps ids apart where a file system ignores case."""

@@ -13,7 +13,7 @@ from checkmill.storage.files.adoption import adopt, check_adoptable
 from checkmill.storage.files.job import damaged
 from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, Site, holds_rows
 from checkmill.storage.files.upgrade import upgrade
-from checkmill.storage.protocol import NotMigratedError, ZoneNeededError
+from checkmill.storage.protocol import ZONE_IS_FOR_LATER_RUNS, NotMigratedError, ZoneNeededError, taken_in
 from checkmill.syntax.zones import parse_zone, zone_id
 
 _log = logging.getLogger(__name__)
@@ -45,17 +45,31 @@ def migrate(site: Site, written_in_zone: tzinfo | None) -> list[str]:
         notes.append(f"Adopted {adopt(layout, parse_zone(found.written_in_zone or 'UTC'), site.announce)}.")
     if found.upgrading:
         upgrade(layout, site.announce)
-    has_additions = not found.adopting and additions.are_waiting(layout)
-    if zone and not (found.adopting or has_additions):
-        _log.warning("--written-in-zone has no effect: the storage %s has nothing left to adopt", site.label)
-    zone = zone if zone and has_additions else found.written_in_zone
-    if (current := _Format(written_in_zone=zone)) != found:
+    if (current := _Format(written_in_zone=found.written_in_zone)) != found:
         _write(layout, current, tag)
-    if has_additions and zone:
-        notes.append(f"Took in {additions.take_in(layout, parse_zone(zone), site.announce)} that Checkita has added.")
-    elif has_additions:
+    return notes if found.adopting else _take_in(site, found.written_in_zone, zone)
+
+
+def _take_in(site: Site, on_record: str | None, given: str | None) -> list[str]:
+    """Runs that wait are corrected by the zone on record, if there is one."""
+    runs, zone, are_waiting = 0, on_record or given, additions.are_waiting(site.layout)
+    if are_waiting and zone:
+        runs = additions.take_in(site.layout, parse_zone(zone), site.announce)
+    elif are_waiting:
         _log.warning("%s", ZoneNeededError(site.label))
-    return notes
+    if given and (on_record or not are_waiting):
+        _log.warning(ZONE_IS_FOR_LATER_RUNS)
+    if given and given != on_record:
+        _write(site.layout, _Format(written_in_zone=given), _read(site.layout, site.label)[1])
+    return taken_in(runs)
+
+
+def protect_additions(site: Site) -> None:
+    """In an adopted store, before anything is published."""
+    found, _ = _read(site.layout, site.label)
+    if found and found.written_in_zone and additions.are_at_risk(site.layout):
+        for line in taken_in(additions.take_in(site.layout, parse_zone(found.written_in_zone), site.announce)):
+            _log.info("%s", line)
 
 
 def require_current(site: Site, *, writing: bool) -> None:

@@ -49,6 +49,7 @@ class FileStore:
                     layout.folder.write(probe, b"probe")
                 finally:
                     layout.folder.delete(probe)
+                migration.protect_additions(self._site)
 
     def save(self, results: ResultSet, *, replace: bool, change: LedgerChange | None = None) -> bool:
         draft = Draft(results)
@@ -63,6 +64,7 @@ class FileStore:
         with self._job(results.job_id, writing=True) as job:
             applied = commit(job, plan)
         with self._after_commit():
+            migration.protect_additions(self._site)
             publish(job)
             self._site.announce(job.id)
         return bool(applied and applied.drafts)

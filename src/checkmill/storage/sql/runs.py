@@ -45,12 +45,13 @@ def every_run(connection: sa.Connection, schema: Schema, span: Span) -> sa.FromC
     return sa.select(*latest.c, is_complete, *notes).outerjoin_from(latest, runs, is_own).subquery()
 
 
-def record_runs(connection: sa.Connection, results: Iterable[sa.Table], runs: sa.Table) -> None:
-    """Record Checkita's, in place of any that it has run again."""
+def record_runs(connection: sa.Connection, results: Iterable[sa.Table], runs: sa.Table) -> int:
+    """Record Checkita's, in place of any that it has run again. The answer is their number."""
     added = _latest([sa.select(*table.c[_RUN]).where(~is_recorded(table, runs)) for table in results])
     if found := [dict(row) for row in connection.execute(sa.select(added)).mappings()]:
         connection.execute(sa.delete(runs).where(*(runs.c[name] == sa.bindparam(name) for name in _RUN[:2])), found)
         connection.execute(sa.insert(runs), [row | {"is_complete": True} for row in found])
+    return len(found)
 
 
 def is_recorded(table: sa.FromClause, runs: sa.Table) -> sa.ColumnElement[bool]:

@@ -16,17 +16,17 @@ from checkmill.errors import StorageError
 from checkmill.history import Point, Reach
 from checkmill.storage.excerpts import Part, Span, Tally, thresholds_of
 from checkmill.storage.ledger import Ledger, Message
-from checkmill.storage.protocol import LedgerChange, NotMigratedError, ZoneNeededError
+from checkmill.storage.protocol import ZONE_IS_FOR_LATER_RUNS, LedgerChange, NotMigratedError, ZoneNeededError, taken_in
 from checkmill.storage.rows import ResultSet, StoredRun
 from checkmill.storage.sql.codec import encode
 from checkmill.storage.sql.excerpts import Excerpts, outboxes
 from checkmill.storage.sql.jobs import Job
-from checkmill.storage.sql.runs import checkita_zone, every_job, every_run, record_runs
+from checkmill.storage.sql.runs import every_job, every_run
 from checkmill.storage.sql.schema import REVISIONS, Schema
-from checkmill.storage.sql.shifted_dates import correct_dates
+from checkmill.storage.sql.shifted_dates import UNKNOWN_ZONE, Additions
 from checkmill.storage.sql.windows import Windows
 from checkmill.storage.tables import METRIC_ERRORS
-from checkmill.syntax.zones import parse_zone, zone_id
+from checkmill.syntax.zones import zone_id
 
 _log = logging.getLogger(__name__)
 
@@ -47,13 +47,15 @@ class SQLStore:
         with self._named_errors():
             self._connector.prepare()
             notes = self._upgrade(written_in_zone) if self._stored_revision() != REVISIONS[-1] else ()
-        if written_in_zone and not (self._database.has_shifted_dates and (notes or self._set_zone(written_in_zone))):
-            _log.warning("--written-in-zone has no effect: it corrects dates that Checkita wrote to SQLite")
+        if self._database.has_shifted_dates:
+            return [*notes, *self._take_in(written_in_zone, is_adopting=bool(notes))]
+        if written_in_zone:
+            _log.warning("--written-in-zone has no effect: Checkita's dates in this database are not shifted")
         return notes
 
     def verify(self, *, writable: bool = True) -> None:
         self._transaction(self._try_writing if writable else lambda _: None, writing=writable)
-        self._correct_added_dates()
+        self._correct_added_dates(Span())
 
     def save(self, results: ResultSet, *, replace: bool, change: LedgerChange | None = None) -> bool:
         runs, run = self._schema.runs, results.run
@@ -61,9 +63,10 @@ class SQLStore:
         key = {"job_id": results.job_id, "reference_date": run.reference_date}
         notes = {"exact_values": exact_values, "metrics_seen": results.metrics_seen, "check_marks": results.check_marks}
         rows[runs.name] = [key | {"execution_date": run.execution_date, "is_complete": run.complete} | notes]
+        span = Span([results.job_id], run.reference_date, run.reference_date)
 
         def is_complete(connection: sa.Connection) -> bool:
-            stored = every_run(connection, self._schema, Span([results.job_id], run.reference_date, run.reference_date))
+            stored = every_run(connection, self._schema, span)
             return bool(connection.scalar(sa.select(stored.c.is_complete).filter_by(**key)))
 
         def save(connection: sa.Connection) -> bool:
@@ -81,7 +84,7 @@ class SQLStore:
                     self._database.insert(connection, table, rows[table.name])
             return True
 
-        return self._transaction(save, writing=True)
+        return self._changing(span, save)
 
     def jobs(self) -> Sequence[str]:
         return self._transaction(partial(every_job, schema=self._schema))
@@ -113,7 +116,8 @@ class SQLStore:
 
         dates = sorted(reference_dates)
         for start in range(0, len(dates), _DATES_PER_DELETE):
-            self._transaction(partial(delete, dates[start : start + _DATES_PER_DELETE]), writing=True)
+            some = dates[start : start + _DATES_PER_DELETE]
+            self._changing(Span([job_id], some[0], some[-1]), partial(delete, some))
 
     def series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Sequence[Point]]:
         windows = Windows(self._database, self._schema, job_id, before)
@@ -147,7 +151,7 @@ class SQLStore:
         def work(connection: sa.Connection) -> _T:
             return read(Excerpts(connection, self._database, self._schema, span))
 
-        self._correct_added_dates()
+        self._correct_added_dates(span)
         jobs = list(span.jobs or ())
         return self._reading(jobs[0], work) if len(jobs) == 1 else self._transaction(work)
 
@@ -207,29 +211,37 @@ class SQLStore:
                 connection.commit()
         return migration.notes
 
-    def _set_zone(self, zone: tzinfo) -> bool:
-        """For the runs that Checkita adds to an adopted store. False if that changes nothing."""
-        version, name = self._schema.version, zone_id(zone)
-        change = sa.update(version).where(version.c.checkita_zone != name).values(checkita_zone=name)
-        return self._transaction(lambda connection: connection.execute(change).rowcount > 0, writing=True)
+    def _take_in(self, zone: tzinfo | None, *, is_adopting: bool) -> list[str]:
+        """Correct the runs that Checkita has added to SQLite."""
 
-    def _correct_added_dates(self) -> None:
-        """Of the runs that Checkita has added since anything last looked."""
-        schema = self._schema
+        def look(connection: sa.Connection) -> tuple[str | None, bool]:
+            additions = Additions(connection, self._schema)
+            may_lack_one = additions.zone == UNKNOWN_ZONE or bool(zone and not additions.zone)
+            return additions.zone, may_lack_one and additions.are_in(Span())
 
-        def shifted_by(connection: sa.Connection) -> str | None:
-            zone = checkita_zone(connection, schema)
-            return (
-                zone if zone not in (None, "UTC") and every_run(connection, schema, Span()) is not schema.runs else None
-            )
+        on_record, lack_a_zone = self._transaction(look)
+        if zone and not (is_adopting or lack_a_zone):
+            _log.warning(ZONE_IS_FOR_LATER_RUNS)
+        elif lack_a_zone and not zone:
+            _log.warning("%s", ZoneNeededError(self._connector.name))
+        if not zone or zone_id(zone) == on_record:
+            return taken_in(self._correct_added_dates(Span()))
+        return taken_in(self._transaction(lambda each: Additions(each, self._schema).change_zone(zone), writing=True))
 
-        def correct(connection: sa.Connection) -> None:
-            if zone := shifted_by(connection):
-                correct_dates(connection, schema.results.values(), schema.runs, parse_zone(zone))
-                record_runs(connection, schema.results.values(), schema.runs)
+    def _correct_added_dates(self, span: Span) -> int:
+        def are_shifted(connection: sa.Connection) -> bool:
+            return Additions(connection, self._schema).are_shifted(span)
 
-        if self._database.has_shifted_dates and self._transaction(shifted_by):
-            self._transaction(correct, writing=True)
+        if not (self._database.has_shifted_dates and self._transaction(are_shifted)):
+            return 0
+        return self._transaction(lambda connection: Additions(connection, self._schema).correct(), writing=True)
+
+    def _changing(self, span: Span, work: Callable[[sa.Connection], _T]) -> _T:
+        def with_true_dates(connection: sa.Connection) -> _T:
+            with Additions(connection, self._schema).out_of_the_way(span):
+                return work(connection)
+
+        return self._transaction(with_true_dates if self._database.has_shifted_dates else work, writing=True)
 
     def _require_current(self, connection: sa.Connection) -> None:
         revision = self._revision(connection)

@@ -1,6 +1,6 @@
 """Rows as Checkita's consumers expect them, and adopted tables that every version of Checkita can go on writing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,13 +9,13 @@ from alembic import op
 from checkmill.databases.base import Database, quoted
 from checkmill.storage.sql.migrations import Migration
 from checkmill.storage.sql.migrations.adoption import adopter_for
-from checkmill.storage.sql.migrations.adoption.changes import Adopter, changes_for
+from checkmill.storage.sql.migrations.adoption.changes import Adopter, Changes, changes_for
 from checkmill.storage.sql.migrations.adoption.copying import restore_checks
 from checkmill.storage.sql.migrations.adoption.grants import grants_needed
 from checkmill.storage.sql.migrations.versions.r0001_result_tables import tables_for
 from checkmill.storage.sql.runs import same_run
 from checkmill.storage.sql.schema import VERSION_TABLE
-from checkmill.syntax.zones import zone_id
+from checkmill.storage.sql.shifted_dates import UNKNOWN_ZONE, record_zone
 
 revision = "0003"
 down_revision = "0002"
@@ -29,15 +29,24 @@ def upgrade(migration: Migration) -> None:
     tables, version = tables_for(database), _with_zone(database)
     results = [table for name, table in tables.items() if name not in _OWN]
     _rewrite_own_rows(tables)
-    if not _is_adopted(adopter, tables):
-        return
-    for table in results:
-        adopter.loosen(changes_for(adopter.connection, table))
+    found = [changes_for(adopter.connection, table) for table in results]
+    if not all(changes.is_checkmills for changes in found) or _was_adopted(adopter, tables):
+        _share(migration, adopter, found, tables, version)
+    if database.has_shifted_dates and migration.written_in_zone:
+        record_zone(adopter.connection, results, version, migration.written_in_zone)
+
+
+def _share(
+    migration: Migration, adopter: Adopter, found: Sequence[Changes], tables: Mapping[str, sa.Table], version: sa.Table
+) -> None:
+    """With Checkita, and with the users of its tables."""
+    for changes in found:
+        adopter.loosen(changes)
     migration.notes += restore_checks(adopter, tables["results_check"], tables["checkmill_runs"])
-    zone = zone_id(migration.written_in_zone) if migration.written_in_zone and database.has_shifted_dates else "UTC"
-    op.execute(sa.update(version).values(checkita_zone=zone))
-    adopted = [tables[name] for name in migration.adopted]
-    new = [table for table in (*tables.values(), version) if table.name not in migration.adopted]
+    op.execute(sa.update(version).values(checkita_zone=UNKNOWN_ZONE if adopter.database.has_shifted_dates else "UTC"))
+    # Not `migration.adopted`, which is empty if an earlier attempt got past the adoption.
+    adopted = [changes.table for changes in found if not changes.is_checkmills]
+    new = [table for table in (*tables.values(), version) if table not in adopted]
     if grants := grants_needed(adopter, adopted, new):
         migration.notes += ["The users of the adopted tables need these grants on the new ones:", *grants]
 
@@ -63,14 +72,12 @@ def _rewrite_own_rows(tables: Mapping[str, sa.Table]) -> None:
     op.execute(sa.update(states).where(is_old).values(config=wrapped))
 
 
-def _is_adopted(adopter: Adopter, tables: Mapping[str, sa.Table]) -> bool:
+def _was_adopted(adopter: Adopter, tables: Mapping[str, sa.Table]) -> bool:
     """The first release gave most adopted tables the shape of its own."""
     runs, states = tables["checkmill_runs"], tables["job_state"]
     of_checkita = sa.select(runs.c.job_id).where(~sa.exists().where(same_run(states, runs), _is_checkmills(states)))
-    results = (changes_for(adopter.connection, table) for name, table in tables.items() if name not in _OWN)
     return (
         adopter.database.has_table(adopter.connection, "flyway_schema_history")
-        or not all(changes.is_checkmills for changes in results)
         or adopter.connection.execute(of_checkita.limit(1)).first() is not None
     )
 
