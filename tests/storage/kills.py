@@ -44,7 +44,19 @@ class Interrupted(BaseException):
     pass
 
 
-def cut_short_at_each_step(work, watch, *, kills=True):
+def interrupt_before_commit(work):
+    def interrupt(connection):
+        raise Interrupted
+
+    sa.event.listen(sa.Engine, "commit", interrupt)
+    try:
+        with pytest.raises(Interrupted):
+            work()
+    finally:
+        sa.event.remove(sa.Engine, "commit", interrupt)
+
+
+def cut_short_at_each_step(work, watch, *, kills=True, after_each=lambda: None):
     """Each attempt goes on from what the last one left, until a step that none has reached. The answer is their number.
 
     Without `kills` an exception stands in for the kill, since a JVM cannot be forked.
@@ -75,6 +87,7 @@ def cut_short_at_each_step(work, watch, *, kills=True):
         for steps in range(_MOST_STEPS):
             if ends():
                 return steps
+            after_each()
     pytest.fail("It never ends")
 
 

@@ -93,6 +93,8 @@ def test_the_correction_of_a_known_date(place):
 @pytest.mark.parametrize("place", on("s3"), indirect=True)
 def test_an_adoption_goes_on_after_a_kill_at_each_step(place):
     files, store = write_checkita_store(place, MOSCOW, RUNS[:2]), place.open()
+    with pytest.raises(checkmill.StorageError, match="checkmill storage migrate"):
+        store.verify()
     assert cut_short_at_each_step(lambda: store.migrate(MOSCOW), file_writes) > 30
     assert_adopted(place, files, RUNS[:2])
 

@@ -28,8 +28,8 @@ on_s3 = pytest.mark.parametrize("place", on("s3"), indirect=True)
 
 
 def state_files(folder):
-    """How many files each folder of the jobs' state has."""
-    names = folder.files("checkmill_state/jobs")
+    """How many files each folder of the jobs' state has. A kill can leave S3's probe, which nothing reads."""
+    names = [name for name in folder.files("checkmill_state/jobs") if not name.endswith(".probe")]
     return Counter(name.split("/")[1] for name in names if name.count("/") == 2)
 
 

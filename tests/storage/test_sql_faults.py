@@ -17,7 +17,7 @@ import checkmill
 import checkmill.job
 from checkmill.storage.ledger import Ledger
 from tests.storage.conftest import on
-from tests.storage.kills import cut_short_at_each_step, is_killed_at, statements
+from tests.storage.kills import cut_short_at_each_step, interrupt_before_commit, is_killed_at, statements
 from tests.storage.place import AWKWARD_PASSWORD, Place
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in
 from tests.storage.sets import comparable, day, full_set, queue
@@ -56,12 +56,14 @@ def test_a_kill_at_each_step_of_a_migration(place, adopting):
     zone = ZoneInfo("Europe/Moscow")
     rows = build_checkita_store(place, 0, [day(1), day(2)], zone) if adopting else {}
     store = place.open()
-    step = 1
-    while is_killed_at(step, lambda: store.migrate(zone)):
+
+    def assert_refused():
         with pytest.raises(checkmill.StorageError, match="checkmill storage migrate"):
             store.verify()
-        step += 1
-    assert step > 15
+
+    # This also compiles the statements once for all the children.
+    interrupt_before_commit(lambda: store.migrate(zone))
+    assert cut_short_at_each_step(lambda: store.migrate(zone), statements, after_each=assert_refused) > 15
     store.verify()
     assert_adopted(store, rows)
 

@@ -66,7 +66,8 @@ def _take_runs(job: JobFiles, originals: "Originals", written_in_zone: tzinfo) -
             return new[date]
         if is_checkmills(stored) and stored.run.execution_date >= new[date].run.execution_date:
             return None
-        return merged(stored, new[date])
+        both = merged(stored, new[date])
+        return both if _identities(both) != _identities(stored) else None
 
     sets = originals.sets(job.id, written_in_zone, _unless_published(job))
     new = {to_millis(each.run.reference_date): each for each in sets}
@@ -76,26 +77,29 @@ def _take_runs(job: JobFiles, originals: "Originals", written_in_zone: tzinfo) -
 def _unless_published(job: JobFiles) -> "IsNew":
     """A copy has its dates as they were published, so they must not be corrected again."""
 
-    def identity(table: Table, row: Row) -> tuple[object, ...]:
-        return table.name, row["execution_date"], *(row[name] for name in table.key)
-
     @lru_cache(maxsize=1)
     def stored_on(date: datetime) -> tuple[Collection[int], Collection[object]]:
         """The executions that have been replaced, and the rows that are there."""
 
         def read(snapshot: Snapshot) -> tuple[Collection[int], Collection[object]]:
-            if not (entry := snapshot.index.get(to_millis(date))):
-                return (), ()
-            rows = job.results(entry).rows
-            return entry.replaced, {identity(table, row) for table in TABLES for row in rows[table.name]}
+            entry = snapshot.index.get(to_millis(date))
+            return (entry.replaced, _identities(job.results(entry))) if entry else ((), ())
 
         return job.reading(read)
 
     def is_new(date: datetime, table: Table, row: Row) -> bool:
         replaced, rows = stored_on(date)
-        return identity(table, row) not in rows and to_millis(row["execution_date"]) not in replaced
+        return _identity(table, row) not in rows and to_millis(row["execution_date"]) not in replaced
 
     return is_new
+
+
+def _identities(results: ResultSet) -> set[object]:
+    return {_identity(table, row) for table in TABLES for row in results.rows[table.name]}
+
+
+def _identity(table: Table, row: Row) -> object:
+    return table.name, row["execution_date"], *(row[name] for name in table.key)
 
 
 def _publish_again(job: JobFiles, published: Collection[str]) -> None:

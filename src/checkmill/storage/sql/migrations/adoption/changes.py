@@ -85,7 +85,8 @@ class Changes:
         kept = (key for key in self.keys if key not in self.narrow_keys)
         if self.lacks_key or any(tuple(key.columns[:2]) == _BY_RUN for key in kept):
             return None
-        return own_name(self.table, "runs"), _BY_RUN
+        # Until it has statistics, PostgreSQL would prefer one on job and date alone to the index for trends.
+        return own_name(self.table, "runs"), self.key
 
     @staticmethod
     def lenient(column: sa.Column[Any]) -> sa.Column[Any]:
