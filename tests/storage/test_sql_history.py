@@ -67,10 +67,13 @@ def work_done(place):
 def test_cost_does_not_grow_with_history(place, adopted, analyzed):
     if adopted:
         build_checkita_store(place, 7, [day(1)])
-    place.open().migrate(UTC)
+    # Checkita's key stays, and PostgreSQL passes it over only once it knows of some history.
+    if not adopted or place.storage["dbType"] == "sqlite":
+        place.open().migrate(UTC)
     costs = []
     for days in ((1, 200), (201, 2000)):
         add_history(place, *days)
+        place.open().migrate(UTC)
         if analyzed:
             place.sql("analyze {schema}results_metric_regular")
         costs.append(work_done(place))

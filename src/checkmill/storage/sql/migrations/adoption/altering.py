@@ -104,6 +104,8 @@ class Postgres(Altering):
         super()._widen(changes)
         for statement in again:
             self.run(statement)
+        # A new type costs a column its statistics, and autovacuum would wait for many new rows.
+        self.run(f"ANALYZE {table}")
 
     def _kind_of_key(self, changes: Changes) -> str:
         """Logical replication needs a primary key."""
