@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from checkmill.filesystems import open_folder
+from checkmill.storage.files import additions
+from checkmill.storage.files.layout import STATE, Layout
 from tests.storage.conftest import on
 from tests.storage.kills import cut_short_at_each_step, file_writes
 from tests.storage.places.sql import use_in
@@ -78,6 +80,7 @@ def assert_taken_in(place):
 
 @pytest.mark.parametrize("place", on("local", "s3"), indirect=True)
 def test_the_next_migration_takes_its_runs_in_and_publishes_the_others_again(shared):
+    assert additions.are_at_risk(Layout(open_folder(shared.storage["url"]), STATE, {METRICS: METRICS}))
     assert shared.open().migrate() == ["Took in 2 runs that Checkita has added."]
     assert_taken_in(shared)
     assert shared.open().migrate() == []
@@ -110,6 +113,17 @@ def test_a_save_takes_them_in_before_checkita_can_overlook_them(shared):
     run_checkita(shared, MOSCOW, day(4), 4.0)
     shared.open().verify()
     assert results(shared) == [(day(1), 1.0), (day(2), 2.5), (day(3), 3.0), (day(4), 4.0)]
+
+
+@pytest.mark.parametrize("place", on("local", "hdfs_stand_in"), indirect=True)
+def test_so_does_a_save_after_one_that_published_while_checkita_wrote(place, monkeypatch):
+    place.open().migrate(MOSCOW)
+    run_checkita(place, MOSCOW, day(1), 1.0)
+    with monkeypatch.context() as patch:
+        patch.setattr(additions, "are_at_risk", lambda _: False)
+        place.open().save(full_set(day(1), job="ours"), replace=False)
+    place.open().save(full_set(day(2), job="ours"), replace=False)
+    assert results(place) == [(day(1), 1.0)]
 
 
 @pytest.mark.parametrize("place", on("local"), indirect=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from checkmill.storage.dates import to_millis
 from checkmill.storage.files.adoption import check_adoptable
 from checkmill.storage.files.job import JobFiles, Snapshot, heads
-from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, holds_rows, job_of_partition
+from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, holds_rows
 from checkmill.storage.files.publishing import rewrite
 from checkmill.storage.files.upgrade import is_checkmills
 from checkmill.storage.rows import ResultSet, Row
@@ -24,17 +24,27 @@ if TYPE_CHECKING:
 
 def are_waiting(layout: Layout) -> bool:
     """Every run has rows in one of two tables, so the others need not be listed whole."""
-    return are_at_risk(layout) or _has_checkitas(layout, (REGULAR_METRICS.name, LOAD_CHECKS.name))
+    names = (
+        name for table in (REGULAR_METRICS, LOAD_CHECKS) for name in layout.folder.files(layout.tables[table.name])
+    )
+    return are_at_risk(layout) or any(map(_is_checkitas, names))
 
 
 def are_at_risk(layout: Layout) -> bool:
     """Whether some must be taken in before anything is published. It costs the same however long the history is.
 
-    Beside a job's folder Spark overlooks the files of a table's own, so Checkita's next run would delete them unread.
+    Beside a job's folder Spark overlooks a table's own files, so Checkita's next run would delete them unread.
     """
-    folder = layout.folder
-    flat = [table for table, path in layout.tables.items() if not any(map(job_of_partition, folder.folders(path)))]
-    return bool(folder.files(_incoming(layout))) or _has_checkitas(layout, flat)
+
+    def has_own_files(table: str) -> bool:
+        start = f"{table}/part-"
+
+        def keeps(name: str, is_folder: bool) -> bool:
+            return start.startswith(f"{name}/") if is_folder else name.startswith(start)
+
+        return bool(layout.folder.walk(keeps, start))
+
+    return bool(layout.folder.files(_incoming(layout))) or any(map(has_own_files, layout.tables.values()))
 
 
 def take_in(layout: Layout, written_in_zone: tzinfo, announce: Callable[[str], None]) -> int:
@@ -107,10 +117,6 @@ def _publish_again(job: JobFiles, published: Collection[str]) -> None:
         return all(job.layout.published(table, job.id, date) in published for table in job.layout.tables)
 
     rewrite(job, [date for date in job.dates() if not is_whole(date)], lambda _, stored: stored)
-
-
-def _has_checkitas(layout: Layout, tables: Collection[str]) -> bool:
-    return any(_is_checkitas(name) for table in tables for name in layout.folder.files(layout.tables[table]))
 
 
 def _is_checkitas(name: str) -> bool:
