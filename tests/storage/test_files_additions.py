@@ -30,7 +30,8 @@ def run_checkita(place, zone, date, result, job="theirs", after=timedelta(hours=
     folder, misread = open_folder(place.storage["url"]), date.replace(tzinfo=zone).astimezone(UTC)
     run = {"job_id": job, "reference_date": misread}
     for table, own in ((METRICS, {"metric_id": "rows", "result": result}), ("job_state", {})):
-        for name in folder.files(table) if folder.folders(table) else ():
+        names = folder.files(table)
+        for name in names if any("/" in name for name in names) else ():
             if "/" not in name:
                 folder.delete(f"{table}/{name}")
         kept = [each for each in place.read_outside(table) if not each.items() >= run.items()]
@@ -39,8 +40,6 @@ def run_checkita(place, zone, date, result, job="theirs", after=timedelta(hours=
         pq.write_table(pa.Table.from_pylist([*kept, new]), sink, use_deprecated_int96_timestamps=True)
         for name in folder.files(table):
             folder.delete(f"{table}/{name}")
-        for name in folder.folders(table):
-            open_folder(f"{place.storage['url']}/{table}/{name}").remove_if_empty()
         folder.put(f"{table}/part-00000-{result}.snappy.parquet", sink.getvalue())
 
 

@@ -41,6 +41,7 @@ def test_the_encodings_are_checkitas(project):
     ]
     assert project.query("select source_id, metric_name from results_metric_composed") == [('["orders"]', "COMPOSED")]
     assert project.query("select distinct metadata, compared_metric from results_check") == [("[]", "[]")]
+    assert project.query("select lower_bound, upper_bound from results_check order by 1") == [(0, None), (0.9, None)]
     assert json.loads(project.query("select config from job_state")[0][0])["jobConfig"]["jobId"] == "orders"
     assert ('{"id":"2","email":""}',) in project.query("select row_data from results_metric_error")
     assert list(json.loads(project.query("select version_info from job_state")[0][0])) == [

@@ -24,9 +24,8 @@ if TYPE_CHECKING:
 
 def are_waiting(layout: Layout) -> bool:
     """Every run has rows in one of two tables, so the others need not be listed whole."""
-    names = (
-        name for table in (REGULAR_METRICS, LOAD_CHECKS) for name in layout.folder.files(layout.tables[table.name])
-    )
+    folders = (layout.tables[table.name] for table in (REGULAR_METRICS, LOAD_CHECKS))
+    names = (name for folder in folders for name in layout.folder.files(folder))
     return are_at_risk(layout) or any(map(_is_checkitas, names))
 
 
