@@ -96,7 +96,7 @@ def _kafka_faults(
     """Spark reads topics with the Java client. All else goes through librdkafka, which lacks some of its settings."""
     sources = [each for each in entries if isinstance(each, KafkaSource)]
     for source in (each for each in sources if each.is_endless or engine == "duckdb"):
-        if why := untranslatable((*connections[source.connection].parameters, *source.options)):
+        if why := untranslatable((*connections[source.connection].parameters, *source.options), are_all=True):
             what = "stream" if source.is_endless else "source"
             other = "" if source.is_endless else ". A batch run with --engine spark takes it as it is"
             yield f"the {what} '{source.id}' cannot use its Kafka settings: {why}{other}"
