@@ -78,7 +78,7 @@ def test_a_store_that_is_there_already_can_only_be_read(careless, s3_place, s3_u
         lambda: store.save(full_set(day(2)), replace=False),
         lambda: store.delete("job", [day(1)], errors_only=False),
     ):
-        with pytest.raises(checkmill.StorageError, match="storage copy can still read this one"):
+        with pytest.raises(checkmill.StorageError, match="Upgrade the server, or move"):
             write()
     copy = Place({"dbType": "file", "url": str(tmp_path)}, None, None).open()
     copy.migrate()

@@ -204,7 +204,7 @@ class S3Folder:
 def _unfit(header: str) -> FolderError:
     return FolderError(
         f"The S3 server does not honour {header} on a write, so runs at the same time would lose each other's results. "
-        "Upgrade the server, or use another storage; checkmill storage copy can still read this one"
+        "Upgrade the server, or move the storage's folder to a disk or to another server"
     )
 
 
