@@ -58,7 +58,8 @@ def test_the_file_store_and_its_query(project):
 
 def test_the_commands_for_ones_own_server_name_what_the_tests_read():
     """They cannot be run without those servers."""
-    (script,) = examples("docs/storage-sql.md", "sh")
-    names = [name.lower() for name in re.findall(r"export CHECKMILL_TEST_(\w+)_URL=", script)]
-    assert f"pytest tests/{Path(__file__).parent.name} -k '{' or '.join(names)}'" in script
-    assert names and set(names) <= set(BACKENDS)
+    (script,) = examples("docs/tested.md", "sh")
+    (name,) = map(str.lower, re.findall(r"export CHECKMILL_TEST_(\w+)_URL=", script))
+    paths = re.findall(r"tests/\S+", script)
+    assert (name in BACKENDS, script.rstrip().endswith(f" -k {name}")) == (True, True)
+    assert [(Path(__file__).parents[2] / each).exists() for each in paths] == [True, True]
