@@ -9,7 +9,7 @@ from datetime import timedelta
 import pytest
 
 import checkmill
-from checkmill.targets import attempts, backlog
+from checkmill.targets import attempts, backlog, outbox
 from checkmill.targets.channels import base
 
 KILLED_AFTER_SAVING = """
@@ -103,7 +103,8 @@ def test_a_kill_between_saving_and_sending(job, hook):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_a_sender_holds_its_lease_only_while_it_lives(job, hook, stop):
+def test_a_sender_holds_its_lease_only_while_it_lives(job, hook, stop, monkeypatch):
+    monkeypatch.setattr(outbox, "_AWAITED", timedelta())
     hook.faults = ["hang"]
     with job.project.start("run", "-m", *job.files()) as sending:
         assert hook.hanging.wait(120)

@@ -35,12 +35,16 @@ def list_messages(
     verbosity: options.Verbosity = "warning",
 ) -> None:
     """Show the waiting and dead messages of all jobs, or with -j of one."""
+    from checkmill.targets.outbox import MOVING
+
     options.set_verbosity(verbosity)
     with _outboxes(app_config, job_config, extra_vars, writable=False) as (settings, _, messages):
         dates = settings.date_time_options
         for job_id, message in messages:
             date = dates.reference_date_format.format(message.reference_date.astimezone(dates.time_zone))
             say(printable(f"{message.id[:_SHOWN_OF_ID]}  job {job_id}, {message.target}, reference date {date}"))
+            if message.is_moving:
+                say(f"  held: {MOVING}")
             if message.waiting:
                 say(printable(f"  waiting: {', '.join(message.waiting)}: {message.last_error or 'not tried yet'}"))
             for recipient, reason in message.dead.items():
@@ -86,14 +90,15 @@ def retry(
     extra_vars: options.Variables = None,
     verbosity: options.Verbosity = "warning",
 ) -> None:
-    """Revive dead messages, so that the next run or flush tries them again. With no id, all of them."""
+    """Revive dead messages, and free those of an unfinished copy, for the next run or flush. With no id, all."""
     from checkmill.storage.ledger import Ledger
 
     options.set_verbosity(verbosity)
     with _outboxes(app_config, job_config, extra_vars, writable=True) as (_, store, messages):
-        dead = [(job_id, message) for job_id, message in _chosen(messages, None if everything else ids) if message.dead]
-        _change(store, dead, Ledger.revived)
-    say(f"Revived {counted(len(dead), 'message')}.")
+        chosen = _chosen(messages, None if everything else ids)
+        _change(store, [(job_id, each) for job_id, each in chosen if each.dead or each.is_moving], Ledger.revived)
+    say(f"Revived {counted(sum(bool(each.dead) for _, each in chosen), 'message')}.")
+    _tell_of_moving("Freed", chosen)
 
 
 @app.command()
@@ -115,6 +120,7 @@ def drop(
         chosen = _chosen(messages, ids)
         _change(store, chosen, Ledger.without)
     say(f"Dropped {counted(len(chosen), 'message')}.")
+    _tell_of_moving("That includes", chosen)
 
 
 Messages = list[tuple[str, "Message"]]
@@ -144,6 +150,12 @@ def _chosen(messages: Messages, ids: Sequence[str] | None) -> Messages:
     if unknown := [name for name in ids or () if not any(is_named(message, name) for _, message in messages)]:
         raise ConfigError(*(f"the outbox has no message '{name}'" for name in unknown))
     return [each for each in messages if not ids or any(is_named(each[1], name) for name in ids)]
+
+
+def _tell_of_moving(opening: str, messages: Messages) -> None:
+    if moving := sum(message.is_moving for _, message in messages):
+        held = f"{counted(moving, 'message')} that `storage copy` was moving"
+        say(f"{opening} {held}. The other storage may have the same; drop any that it lists as held.")
 
 
 def _change(store: "Store", messages: Messages, rule: Callable[..., "Ledger"]) -> None:

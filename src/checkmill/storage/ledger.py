@@ -26,6 +26,10 @@ class Message:
     lease_owner: str | None = None
     lease_until: datetime | None = None
 
+    @property
+    def is_moving(self) -> bool:
+        return self.lease_owner in (LEAVING, ARRIVING)
+
     def is_leased(self, now: datetime) -> bool:
         return self.lease_until is not None and self.lease_until > now
 
@@ -126,8 +130,10 @@ class Ledger:
         return replace(self._updated(part.messages).without(gone), alerts=part.alerts)
 
     def revived(self, message_ids: Collection[str]) -> Self:
-        chosen = [message for message in self.messages if message.id in message_ids]
-        return self._updated(replace(each, waiting=(*each.waiting, *each.dead), dead={}) for each in chosen)
+        """Let them be tried again, whether they were refused or are held for a move."""
+        freed = self.changing(message_ids, lambda part: part.released(LEAVING).released(ARRIVING))
+        chosen = [message for message in freed.messages if message.id in message_ids]
+        return freed._updated(replace(each, waiting=(*each.waiting, *each.dead), dead={}) for each in chosen)
 
     def without(self, message_ids: Collection[str]) -> Self:
         return replace(self, messages=tuple(message for message in self.messages if message.id not in message_ids))

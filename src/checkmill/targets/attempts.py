@@ -33,6 +33,8 @@ class _Allowance:
 
     seconds: float = field(default_factory=lambda: RETRY_SECONDS)
     given_up: DeliveryError | None = None
+    is_in_doubt: bool = False
+    """It was given up for not answering an old message, which may be one that it never answers."""
     given_up_on: dict[str, RecipientError] = field(default_factory=dict)
     """By recipient."""
 
@@ -42,10 +44,12 @@ class Attempts:
         self._around = around
         self._allowances: dict[str, _Allowance] = defaultdict(_Allowance)
 
-    def send(self, sender: Sender, parcel: Parcel, failures: dict[str, DeliveryError]) -> None:
+    def send(self, sender: Sender, parcel: Parcel, failures: dict[str, DeliveryError], *, is_recent: bool) -> None:
         """Try the recipients in `failures`, leaving there only those who did not get it."""
         recipients, pause = list(failures), _FIRST_PAUSE_SECONDS
         allowance = self._allowances[sender.server(recipients[0])]
+        if allowance.is_in_doubt and is_recent:
+            allowance.given_up, allowance.is_in_doubt = None, False
         if allowance.given_up:
             failures.update(dict.fromkeys(recipients, allowance.given_up))
             return
@@ -73,6 +77,7 @@ class Attempts:
             if pause + spent > allowance.seconds:  # the next attempt is likely to take as long
                 # After a fault that may lie in this one message, the others still get an attempt each.
                 allowance.given_up = worst if isinstance(worst, UnreachableError) or worst.retry_after > 0 else None
+                allowance.is_in_doubt = isinstance(worst, UnreachableError) and not is_recent
                 return
             _log.info("%s: %s; trying again in %.1f s", parcel.message.target, worst, pause)
             time.sleep(pause)

@@ -14,7 +14,7 @@ from checkmill.errors import StorageError
 from checkmill.results import Delivery, compact_json, storable
 from checkmill.settings import Settings
 from checkmill.storage.encryption import Cipher
-from checkmill.storage.ledger import ARRIVING, LEAVING, Ledger, Message
+from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.protocol import LedgerChange
 from checkmill.targets.attempts import LONGEST_ATTEMPT_SECONDS, Attempts
 from checkmill.targets.backlog import Backlog, Turn
@@ -37,8 +37,14 @@ _LEASE = timedelta(seconds=LONGEST_ATTEMPT_SECONDS + 120)
 # A kill can make one batch arrive twice, so in a short outbox each is one message to one recipient.
 _MOST_BATCHES = 50
 _BATCH_SECONDS = 1
-_MOVING = "it is on its way to another storage; run `checkmill storage copy` again"
+# Another sender is awaited while its lease is this young, so that no message overtakes those that it has.
+_AWAITED = timedelta(seconds=30)
+_POLL_SECONDS = 0.5
 
+MOVING = (
+    "it is on its way to another storage; run `checkmill storage copy` again, "
+    "or `checkmill outbox retry` to send it from this one"
+)
 NOT_ALLOWED = (
     "enablers.allowNotifications is not set; set it to true in the settings to send mail and chat messages, "
     "or to false to skip them"
@@ -107,6 +113,7 @@ class Courier:
         self._sender = cache(self._find_sender)
         self._fresh: dict[str, Body] = {}
         self._deliveries: list[Delivery] = []
+        self._has_storage_failed = False
 
     def flush(self, fresh: Sequence[tuple[Message, Body]], progress: Callable[[str], None]) -> list[Delivery]:
         """`fresh` are this run's own messages, whose bodies are whole here whatever the outbox holds."""
@@ -128,8 +135,8 @@ class Courier:
         sort_of, allowed = cache(channel_of), self._around.settings.enablers.allow_notifications
         for message in (each for each in messages if each.waiting):
             is_allowed = allowed if (sort := sort_of(message.target)) and sort.is_for_people else True
-            if is_allowed is None or message.lease_owner in (LEAVING, ARRIVING):
-                error = DeliveryError(NOT_ALLOWED if is_allowed is None else _MOVING)
+            if is_allowed is None or message.is_moving:
+                error = DeliveryError(NOT_ALLOWED if is_allowed is None else MOVING)
                 self._deliveries += (self._report(message, each, error) for each in message.waiting)
             elif is_allowed:
                 yield message
@@ -160,7 +167,7 @@ class Courier:
                 if turn.recipients and not backlog.passes_over(turn):
                     progress(f"Sending {turn.message.target}")
                     outcomes.append(_Outcome(turn, backlog.holding_up(turn), []))
-                    self._send(outcomes[-1])
+                    self._send(outcomes[-1], backlog.is_recent(turn.message))
                     backlog.note(turn, outcomes[-1].failures)
         finally:
             if leased:
@@ -168,7 +175,7 @@ class Courier:
         for turn, failures, cuts in outcomes:
             self._deliveries += (self._report(turn.message, each, failures.get(each), cuts) for each in turn.recipients)
 
-    def _send(self, outcome: _Outcome) -> None:
+    def _send(self, outcome: _Outcome, is_recent: bool) -> None:
         """To the recipients who have no failure yet."""
         message, stopped = outcome.turn.message, DeliveryError("the sender was stopped")
         failures = {each: stopped for each in outcome.turn.recipients if each not in outcome.failures}
@@ -177,7 +184,7 @@ class Courier:
                 raise DeliveryError("the job no longer has this destination; restore it, or drop the message")
             if failures:
                 body = self._fresh.get(message.id) or self._stored_body(message)
-                self._attempts.send(sender, Parcel(message, body, cuts=outcome.cuts), failures)
+                self._attempts.send(sender, Parcel(message, body, cuts=outcome.cuts), failures, is_recent=is_recent)
         except (DeliveryError, StorageError) as error:
             failures = dict.fromkeys(failures, DeliveryError(str(error)))
         finally:
@@ -186,20 +193,37 @@ class Courier:
     def _lease(self, batch: Sequence[Turn]) -> dict[str, Message]:
         """By id, as they are now; without those that another sender has."""
         messages = {turn.message.id: turn.message for turn in batch}
+        own = {key: message for key, message in messages.items() if key in self._fresh}  # better twice than never
+        if self._has_storage_failed and not own:
+            return {}
+        must_wait = False
 
         def take(ledger: Ledger) -> Ledger:
+            nonlocal must_wait
             now = datetime.now(UTC)
-            for held in ledger.messages:
+            must_wait = any(self._is_awaited(each, now) for each in ledger.messages)
+            for held in () if must_wait else ledger.messages:
                 is_abandoned = held.lease_owner and has_died(held.lease_owner)
                 ledger = ledger.leased(held.id, self._owner, now + _LEASE if is_abandoned else now, now + _LEASE)
             return ledger
 
         try:
-            ledger = self._keeper.change_ledger(self._job_id, lambda whole: whole.changing(messages, take))
+            while True:
+                ledger = self._keeper.change_ledger(self._job_id, lambda whole: whole.changing(messages, take))
+                if not must_wait:
+                    break
+                time.sleep(_POLL_SECONDS)
         except StorageError as error:
             _log.warning("The outbox cannot be changed. %s", error)
-            return {key: message for key, message in messages.items() if key in self._fresh}  # better twice than never
+            self._has_storage_failed = True
+            return own
         return {each.id: each for each in ledger.messages if each.id in messages and each.lease_owner == self._owner}
+
+    def _is_awaited(self, message: Message, now: datetime) -> bool:
+        owner, until = message.lease_owner, message.lease_until
+        return bool(
+            owner and until and owner != self._owner and abs(until - now - _LEASE) < _AWAITED and not has_died(owner)
+        )
 
     def _find_sender(self, target_name: str, recipient: str) -> Sender | None:
         sort = channel_of(target_name)
