@@ -116,7 +116,7 @@ def main():
         }
         for name, storage in stores.items():
             project = Project(Path(tempfile.mkdtemp(dir=root)), storage, web)
-            met += [waiting(f"{name}, 429", project, BUSY, REPEATS), waiting(f"{name}, 503", project, 503, 1)]
+            met += [waiting(f"{name}, 429", project, BUSY, REPEATS), waiting(f"{name}, 503", project, 503, 3)]
             met.append(flushing(name, project))
     sys.exit(not all(met))
 

@@ -83,9 +83,8 @@ def test_sql_server_text_is_unicode_and_tells_case():
 def test_sql_server_statements():
     for compiled in statements_of("mssql"):
         assert len(compiled.params) < 2100
-        # A subquery may be ordered only together with TOP. A query for whether there is any row needs no order.
-        text = str(compiled).removeprefix("SELECT TOP 1 ")
-        assert text.count("ORDER BY") == len(re.findall(r"SELECT TOP [13]|OVER \(", text))
+        # A subquery may be ordered only together with TOP.
+        assert str(compiled).count("ORDER BY") == len(re.findall(r"SELECT TOP [13]|OVER \(", str(compiled)))
     dialect = connector_for("mssql").engine.dialect
     assert dialect.insertmanyvalues_max_parameters < 2100
     assert dialect.insertmanyvalues_page_size <= 1000

@@ -35,7 +35,8 @@ def every_run(connection: sa.Connection, schema: Schema, span: Span) -> sa.FromC
         executed = sa.select(sa.func.max(table.c.execution_date)).where(same_run(table, dates)).scalar_subquery()
         is_new = (~sa.exists().where(same_run(each, dates)) for each in (runs, states))
         added.append(sa.select(*dates.c, executed.label("execution_date")).where(*is_new))
-    added = [query for query in added if connection.execute(query.limit(1)).first()]
+    # Mostly there are none. Asked for the first, PostgreSQL would look the runs up one by one.
+    added = [query for query in added if connection.scalar(sa.select(sa.func.count()).select_from(query.subquery()))]
     if not added:
         return runs
     latest = _latest([sa.select(*runs.c[_RUN]).where(*limits_of(span, runs)), *added])
