@@ -12,7 +12,6 @@ from functools import lru_cache
 
 import httpx
 
-from checkmill.sources.http import explained
 from checkmill.targets.channels import base
 from checkmill.targets.channels.base import DeliveryError, PassingError, RefusedError, UnreachableError
 
@@ -21,17 +20,21 @@ _TRUST_SECONDS = 60
 
 @contextmanager
 def connected(server: str, headers: Mapping[str, str]) -> Iterator[httpx.Client]:
-    """`server` names it in messages."""
+    """`server` names it in messages, none of which holds the URL."""
     encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
     trust = _trust(ssl.get_default_verify_paths(), time.monotonic() // _TRUST_SECONDS)
-    late = f"{server} did not answer within {base.TIMEOUT_SECONDS:g} seconds"
-    to_trust = "to trust a private authority, name its certificate in SSL_CERT_FILE"
-    with (
-        explained(server, late=late, to_trust=to_trust, passing=UnreachableError, lasting=DeliveryError),
-        unlogged("httpx"),
-        httpx.Client(headers=encoded, timeout=base.TIMEOUT_SECONDS, verify=trust) as client,
-    ):
-        yield client
+    try:
+        with unlogged("httpx"), httpx.Client(headers=encoded, timeout=base.TIMEOUT_SECONDS, verify=trust) as client:
+            yield client
+    except httpx.TimeoutException:
+        raise UnreachableError(f"{server} did not answer within {base.TIMEOUT_SECONDS:g} seconds") from None
+    except (httpx.LocalProtocolError, httpx.InvalidURL, UnicodeError):
+        raise DeliveryError(f"the URL or a header for {server} holds a character that HTTP does not allow") from None
+    except httpx.HTTPError as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            remedy = "to trust a private authority, name its certificate in SSL_CERT_FILE"
+            raise DeliveryError(f"{server} has a certificate that is not trusted; {remedy}") from None
+        raise UnreachableError(f"{server} cannot be reached: {error}") from None
 
 
 def failure_for(status: int, reason: str, retry_after: str | None = None) -> DeliveryError:
