@@ -12,7 +12,7 @@ import pytest
 
 import checkmill
 from checkmill.filesystems import open_folder
-from checkmill.storage.dates import from_millis
+from checkmill.stored_dates import from_millis
 from tests.storage.conftest import on
 from tests.storage.kills import cut_short_at_each_step, file_writes
 from tests.storage.sets import day, full_set, row

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 import checkmill
 from checkmill.config.loading import load_settings
 from checkmill.storage.backends import open_store
-from checkmill.storage.dates import to_millis
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.sql.migrations import adoption
 from checkmill.storage.sql.migrations.adoption import copying
 from checkmill.storage.tables import CHECKS, REGULAR_METRICS, TABLES
+from checkmill.stored_dates import to_millis
 from tests.storage.conftest import on
 from tests.storage.places.sql import assert_adopted, build_checkita_store, use_in, write_as_checkita
 from tests.storage.sets import day, full_set, make_set

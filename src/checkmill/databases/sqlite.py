@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import cache
 from time import monotonic
 from typing import Any
@@ -20,13 +20,12 @@ from checkmill.databases.connector import (
     explained_file_errors,
 )
 from checkmill.filesystems import local_path
+from checkmill.stored_dates import from_millis, to_millis
 
 _log = logging.getLogger(__name__)
 
 _OWN_FOLDER = ".checkmill"
 """That of the default store. One anywhere else may be meant for others to read, and follows the umask."""
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _REMEDIES = {
     "SQLITE_READONLY": "give this user write access to the file and its folder",
     "SQLITE_CANTOPEN": FILE_REMEDY,
@@ -74,12 +73,12 @@ class _Milliseconds(sa.TypeDecorator[datetime]):
     cache_ok = True
 
     def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> int | None:
-        return None if value is None else (value - _EPOCH) // _MILLISECOND
+        return None if value is None else to_millis(value)
 
     def process_result_value(self, value: int | None, dialect: sa.Dialect) -> datetime | None:
         if isinstance(value, str):
             raise DatabaseError(f"the date '{value}' is text, where milliseconds since 1970 are expected")
-        return None if value is None else _EPOCH + value * _MILLISECOND
+        return None if value is None else from_millis(value)
 
 
 class SQLite(Database):
@@ -109,7 +108,7 @@ class SQLite(Database):
     def insert(self, connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """SQLAlchemy's handling of each row would take longer than SQLite's."""
         statement = sa.insert(table).compile(connection)
-        milliseconds = cache(lambda date: (date - _EPOCH) // _MILLISECOND)
+        milliseconds = cache(to_millis)
         columns = [
             [milliseconds(row[name]) for row in rows]
             if isinstance(table.c[name].type, _Milliseconds)

@@ -11,8 +11,8 @@ import duckdb
 import pytest
 
 from checkmill.filesystems import open_folder
-from checkmill.storage.dates import from_millis
 from checkmill.storage.hive.ddl import hive_ddl
+from checkmill.stored_dates import from_millis
 from tests.storage.place import Place
 from tests.support.hdfs import HdfsStandIn
 

@@ -9,7 +9,6 @@ from datetime import datetime, tzinfo
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from checkmill.storage.dates import to_millis
 from checkmill.storage.files.adoption import check_adoptable
 from checkmill.storage.files.job import JobFiles, Snapshot, heads
 from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, holds_rows
@@ -17,6 +16,7 @@ from checkmill.storage.files.publishing import rewrite
 from checkmill.storage.files.upgrade import is_checkmills
 from checkmill.storage.rows import ResultSet, Row
 from checkmill.storage.tables import LOAD_CHECKS, REGULAR_METRICS, TABLES, Table
+from checkmill.stored_dates import to_millis
 
 if TYPE_CHECKING:
     from checkmill.storage.files.originals import IsNew, Originals

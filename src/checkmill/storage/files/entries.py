@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from checkmill.history import MetricKind
-from checkmill.storage.dates import from_millis, to_millis
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.tables import COMPOSED_METRICS, METRIC_ERRORS, REGULAR_METRICS, TREND_METRICS, rank_of
+from checkmill.stored_dates import from_millis, to_millis
 
 _METRIC_TABLES: dict[MetricKind, str] = {
     "regular": REGULAR_METRICS.name,

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from checkmill.storage.dates import from_millis
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.files.index import Link
 from checkmill.storage.files.job import JobFiles, Snapshot
 from checkmill.storage.rows import ResultSet
+from checkmill.stored_dates import from_millis
 
 
 def job_excerpts(job: JobFiles, span: Span, parts: Sequence[Part]) -> list[ResultSet]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
 from checkmill.filesystems import Folder
-from checkmill.storage.dates import from_millis
+from checkmill.stored_dates import from_millis
 
 STATE = "checkmill_state"
 PUBLISHED_NAME = re.compile(r"job_id=[^/]*/run-[0-9]{8}T[0-9]{6}\.[0-9]{3}Z\.parquet")

@@ -12,11 +12,11 @@ from typing import Any
 import pyarrow as pa
 
 from checkmill.errors import StorageError
-from checkmill.storage.dates import corrected, from_millis
 from checkmill.storage.files.layout import Layout, holds_rows, job_of_partition
 from checkmill.storage.files.parquet import UNREADABLE, arrow_type, read_parquet, rows_of
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.tables import BLANKS, RUN_COLUMNS, TABLES, Kind, Table
+from checkmill.stored_dates import corrected, from_millis
 
 _TABLES = {table.name: table for table in TABLES}
 _FILLERS = {**BLANKS, Kind.DOUBLE: math.nan}

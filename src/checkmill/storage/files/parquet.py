@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from checkmill.storage.dates import from_millis, to_millis
 from checkmill.storage.excerpts import Part
 from checkmill.storage.rows import ResultSet, Row
 from checkmill.storage.tables import TABLES, Column, Kind, Table
+from checkmill.stored_dates import from_millis, to_millis
 
 UNREADABLE = (pa.ArrowException, OSError, ValueError, KeyError, zipfile.BadZipFile)
 

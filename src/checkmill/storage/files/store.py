@@ -11,7 +11,6 @@ from datetime import datetime, tzinfo
 from checkmill.errors import StorageError
 from checkmill.filesystems import FolderError
 from checkmill.history import Point, Reach
-from checkmill.storage.dates import from_millis, to_millis
 from checkmill.storage.excerpts import STATUSES, Part, Span, Tally, tally_of, thresholds_of
 from checkmill.storage.files import migration
 from checkmill.storage.files.commit import Change, Draft, commit
@@ -25,6 +24,7 @@ from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.protocol import LedgerChange
 from checkmill.storage.rows import ResultSet, StoredRun
 from checkmill.storage.tables import METRIC_ERRORS
+from checkmill.stored_dates import from_millis, to_millis
 
 _log = logging.getLogger(__name__)
 

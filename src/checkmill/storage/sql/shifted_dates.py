@@ -8,11 +8,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from checkmill.storage.dates import corrected, from_millis, to_millis
 from checkmill.storage.excerpts import Span
 from checkmill.storage.sql import overwrites
 from checkmill.storage.sql.runs import checkita_zone, every_run, is_recorded, record_runs
 from checkmill.storage.sql.schema import Schema
+from checkmill.stored_dates import corrected, from_millis, to_millis
 from checkmill.syntax.zones import parse_zone, zone_id
 
 UNKNOWN_ZONE = "unknown"
