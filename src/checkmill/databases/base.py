@@ -36,6 +36,11 @@ class Database:
     def __init__(self, schema: str | None) -> None:
         self.schema = schema
 
+    @property
+    def schema_for_alembic(self) -> str | None:
+        """It would split a plain name at its dots."""
+        return self.schema and sa.quoted_name(self.schema, quote=None)
+
     def begin(self, connection: sa.Connection, *, writing: bool) -> None:
         for statement in self.before_writing if writing else self.before_reading:
             connection.exec_driver_sql(statement)
@@ -69,8 +74,7 @@ class Database:
     def rename_table(self, connection: sa.Connection, old: str, new: str) -> None:
         from alembic import op
 
-        # Alembic would split a plain name at its dots.
-        op.rename_table(quoted(old), quoted(new), schema=self.schema and sa.quoted_name(self.schema, quote=None))
+        op.rename_table(quoted(old), quoted(new), schema=self.schema_for_alembic)
 
     @contextmanager
     def migration_lock(self, connector: Connector, connection: sa.Connection) -> Iterator[None]:

@@ -58,8 +58,7 @@ class Altering(Adopter):
 
     def apply(self, changes: Changes) -> None:
         table = self.name_of(changes.table)
-        for column in changes.added:
-            self.run(f"ALTER TABLE {table} ADD COLUMN {self.definition(column)}")
+        self.add_columns(changes)
         if changes.widened:
             self._widen(changes)
         for name in changes.made_optional:
@@ -73,8 +72,7 @@ class Altering(Adopter):
                 self.run(f"ALTER TABLE {table} DROP CONSTRAINT {self.names([str(key.name)])}")
         if changes.lacks_key:
             self.run(f"ALTER TABLE {table} ADD {self._kind_of_key(changes)} ({self.names(changes.key)})")
-        if index := changes.run_index:
-            self.run(f"CREATE INDEX {self.names([index[0]])} ON {table} ({self.names(index[1])})")
+        self.add_run_index(changes)
 
     def _widen(self, changes: Changes) -> None:
         for column in changes.widened:

@@ -119,6 +119,15 @@ class Adopter:
         """Let every version of Checkita write to a table that already suits Checkmill."""
         self.apply(changes)
 
+    def add_columns(self, changes: Changes) -> None:
+        for column in changes.added:
+            self.run(f"ALTER TABLE {self.name_of(changes.table)} ADD COLUMN {self.definition(column)}")
+
+    def add_run_index(self, changes: Changes) -> None:
+        if index := changes.run_index:
+            name, columns = index
+            self.run(f"CREATE INDEX {self.names([name])} ON {self.name_of(changes.table)} ({self.names(columns)})")
+
     def run(self, statement: str) -> None:
         self.connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 

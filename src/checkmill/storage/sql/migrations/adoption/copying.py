@@ -71,7 +71,7 @@ class Copying(Adopter):
         self.database.rename_table(self.connection, name, wanted.name)
 
     def loosen(self, changes: Changes) -> None:
-        table, schema = changes.table, changes.table.schema and sa.quoted_name(changes.table.schema, quote=None)
+        table, schema = changes.table, self.database.schema_for_alembic
         for name in (name for name in changes.made_optional if name in table.c):
             op.alter_column(table.name, quoted(name), existing_type=table.c[name].type, nullable=True, schema=schema)
         if changes.lacks_default:

@@ -21,12 +21,10 @@ class SQLite(Adopter):
             self.run(f"DROP INDEX {self.names([str(key.name)])}")
         if changes.made_optional or changes.lacks_default or changes.narrow_keys:
             self._redefine(changes)
-        for column in changes.added:
-            self.run(f"ALTER TABLE {table} ADD COLUMN {self.definition(column)}")
+        self.add_columns(changes)
         if changes.lacks_key:
             self.run(f"CREATE UNIQUE INDEX {own_name(changes.table, 'key')} ON {table} ({self.names(changes.key)})")
-        if index := changes.run_index:
-            self.run(f"CREATE INDEX {index[0]} ON {table} ({self.names(index[1])})")
+        self.add_run_index(changes)
 
     def _redefine(self, changes: Changes) -> None:
         """SQLite cannot alter a constraint. So the table's own statement is edited, and run to make a copy."""

@@ -15,7 +15,7 @@ _RUNS = quoted("checkmill_runs")
 def upgrade(migration: Migration) -> None:
     database = migration.database
     found = {column["name"] for column in sa.inspect(op.get_bind()).get_columns(_RUNS, database.schema)}
-    schema = database.schema and sa.quoted_name(database.schema, quote=None)  # or Alembic would split it at a dot
+    schema = database.schema_for_alembic
     for column in columns_for(database):
         if column.name not in found:
             op.add_column(_RUNS, column, schema=schema)

@@ -55,8 +55,7 @@ def _with_zone(database: Database) -> sa.Table:
     """The table of the version has the column, since users whose rights are by table could not read a new one."""
     name, column = quoted(VERSION_TABLE), "checkita_zone"
     if column not in {each["name"] for each in sa.inspect(op.get_bind()).get_columns(name, database.schema)}:
-        schema = database.schema and sa.quoted_name(database.schema, quote=None)  # or Alembic would split it at a dot
-        op.add_column(name, sa.Column(column, database.id_type, quote=True), schema=schema)
+        op.add_column(name, sa.Column(column, database.id_type, quote=True), schema=database.schema_for_alembic)
     return sa.Table(name, sa.MetaData(database.schema), sa.Column(column, database.id_type, quote=True))
 
 
