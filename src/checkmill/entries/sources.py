@@ -68,6 +68,11 @@ class Source(Entry):
         return self.persist != "NONE"
 
     @property
+    def is_written(self) -> bool:
+        """Whether a run writes its rows to files, and so needs all of them, date by date."""
+        return False
+
+    @property
     def needs_spark(self) -> bool:
         return set(self.readers) == {"spark"}
 

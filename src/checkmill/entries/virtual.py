@@ -43,6 +43,10 @@ class VirtualSource(Source):
     save: FileOutput | None = None
 
     @property
+    def is_written(self) -> bool:
+        return self.save is not None or super().is_written
+
+    @property
     def hive_tables(self) -> dict[str, exp.Table]:
         """What it reads from Spark's catalog besides its parents, by name, with the first place that names each."""
         return {}

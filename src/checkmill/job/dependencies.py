@@ -84,7 +84,7 @@ def source_contexts(job: Job) -> dict[str, SourceContext]:
     contexts = {}
     for source in reversed(job.sources):
         own = tuple(dict.fromkeys(filters[source.id]))
-        if () in own or not own or len(own) > _MOST_FILTERS or (isinstance(source, VirtualSource) and source.save):
+        if () in own or not own or len(own) > _MOST_FILTERS or source.is_written:
             own = ALL_ROWS
         contexts[source.id] = SourceContext(job.schemas, job.connections, own)
         for parent in source.parent_sources if isinstance(source, VirtualSource) else ():

@@ -22,6 +22,7 @@ from checkmill.job.variables import (
     render_date_variables,
     to_millisecond,
 )
+from checkmill.metrics.definition import RunFacts
 from checkmill.model import Scope
 from checkmill.settings import DEFAULT_STORE, DateTimeOptions, Settings
 from checkmill.sources.files.entry import FileSource
@@ -47,6 +48,11 @@ class Setup:
     gaps: Sequence[Gap] = ()
     window: timedelta | None = None
     """The length of a stream's window, where the settings give one."""
+
+    @property
+    def facts(self) -> RunFacts:
+        full_match = self.settings.enablers.metric_engine_api == "rdd"
+        return RunFacts(self.reference_date, self.execution_date, full_match, self.window)
 
     @property
     def target_context(self) -> TargetContext:

@@ -7,14 +7,13 @@ from datetime import datetime
 
 from checkmill.compute.catalog import Catalog
 from checkmill.entries.slices import Slice
-from checkmill.entries.virtual import VirtualSource
 from checkmill.errors import CheckmillError
 from checkmill.history import History
 from checkmill.job.loading import Setup
 from checkmill.job.model import Job
 from checkmill.results import RunResult
 from checkmill.runs.measure import Measuring
-from checkmill.runs.runner import facts_of, judge_run, keeps_errors, open_sources, plan_metrics, run_result
+from checkmill.runs.runner import judge_run, keeps_errors, open_sources, plan_metrics, run_result
 from checkmill.runs.slices import Periods
 
 _log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ class NotInOnePassError(CheckmillError):
 def most_dates(setup: Setup) -> int:
     """Of one pass, whose answers are all held in memory. 1 if no pass can stand in for runs of this job."""
     job = setup.job
-    saves_sources = any(isinstance(each, VirtualSource) and each.save for each in job.sources)
+    saves_sources = any(each.is_written for each in job.sources)
     if saves_sources or setup.settings.engine.timeout or not any(each.slice for each in job.sources):
         return 1
     values = sum(each.max_groups if each.group_by else 1 for each in job.regular_metrics)
@@ -61,7 +60,7 @@ class OnePass:
             if earlier:
                 measuring = earlier.for_other_dates(periods)
             else:
-                measuring = earlier = Measuring(catalog, first.job.regular_metrics, facts_of(first), periods)
+                measuring = earlier = Measuring(catalog, first.job.regular_metrics, first.facts, periods)
             self._ask(measuring)
             self._periods.update((place, (measuring, period)) for period, place in enumerate(places))
         self.holds_snapshot = self._fetches_rows and any(
@@ -73,7 +72,7 @@ class OnePass:
         """Each is judged when it is asked for, against the history as it then is."""
         for place, setup in enumerate(self._setups):
             measuring, period = self._periods[place]
-            measured = measuring.finish(facts_of(setup), period)
+            measured = measuring.finish(setup.facts, period)
             measured = measured if self._fetches_rows else replace(measured, sources=())
             judged = judge_run(setup, measured.records, self._load_checks, history)
             result = run_result(setup, judged, measured, self._errors_wanted, self._catalog.problems)

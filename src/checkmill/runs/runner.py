@@ -14,17 +14,16 @@ from checkmill.errors import ConfigError, StorageError
 from checkmill.history import History
 from checkmill.job.dependencies import checks_needing_history, measurable, ranked_metrics, source_contexts, windows
 from checkmill.job.loading import Setup
-from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.past import Past, read_past
 from checkmill.results import CheckResult, ErrorRow, Finding, JobState, MetricResult, RunResult, Status, by_series
 from checkmill.runs.judge import Judged, judge
 from checkmill.runs.measure import Measured, Measuring
+from checkmill.runs.outputs import save_sources
 from checkmill.secrets import masked
 from checkmill.storage.backends import open_store
 from checkmill.storage.protocol import LedgerChange, Store
 from checkmill.storage.rows import result_set
 from checkmill.targets.dispatch import Dispatch
-from checkmill.targets.target import folders_of
 from checkmill.version import CONFIG_API_VERSION, __version__
 
 _log = logging.getLogger(__name__)
@@ -113,7 +112,7 @@ def evaluate(
         load_checks = open_sources(setup, catalog, frames)
         measuring = plan_metrics(setup, catalog)
         measuring.ask(progress)
-        measured = measuring.finish(facts_of(setup))
+        measured = measuring.finish(setup.facts)
         save_sources(setup, catalog)
         judged = judge_run(setup, measured.records, load_checks, history)
         return run_result(setup, judged, measured, errors_wanted, catalog.problems)
@@ -131,21 +130,7 @@ def open_sources(
 
 
 def plan_metrics(setup: Setup, catalog: Catalog) -> Measuring:
-    return Measuring(catalog, measurable(setup.job).regular_metrics, facts_of(setup))
-
-
-def facts_of(setup: Setup) -> RunFacts:
-    full_match = setup.settings.enablers.metric_engine_api == "rdd"
-    return RunFacts(setup.reference_date, setup.execution_date, full_match, setup.window)
-
-
-def save_sources(setup: Setup, catalog: Catalog) -> None:
-    job, formats = setup.job, setup.settings.date_time_options
-    dates = (
-        formats.reference_date_format.format(setup.reference_date),
-        formats.execution_date_format.format(setup.execution_date),
-    )
-    catalog.save_outputs(job.id, dates, folders_of(job.targets, job.id, dates))
+    return Measuring(catalog, measurable(setup.job).regular_metrics, setup.facts)
 
 
 def judge_run(
