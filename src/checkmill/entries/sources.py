@@ -1,5 +1,6 @@
 """What all connections, schemas and sources share."""
 
+import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
@@ -19,6 +20,33 @@ _STORAGE_LEVELS = (
 )
 
 ConditionField = Annotated[Condition, parsed_by(parse_condition)]
+
+FILE_KINDS = {
+    **{kind: kind for kind in ("parquet", "orc", "avro")},
+    **dict.fromkeys(("csv", "tsv"), "delimited"),
+    **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
+}
+"""Of the files that take a source's rows, by extension."""
+
+
+def extension_of(path: str) -> str:
+    return posixpath.splitext(path)[1].removeprefix(".").lower()
+
+
+def _check_path(path: str) -> str:
+    if "\0" in path:
+        raise ValueError("a path cannot hold a NUL character")
+    return path
+
+
+def _check_extension(path: str) -> str:
+    if extension_of(path) not in FILE_KINDS:
+        raise ValueError(f"expected a file whose name ends in one of {', '.join(f'.{each}' for each in FILE_KINDS)}")
+    return path
+
+
+PathText = Annotated[Text, AfterValidator(_check_path)]
+_RowsFile = Annotated[PathText, AfterValidator(_check_extension)]
 
 
 class Connection(Entry):
@@ -55,6 +83,10 @@ class Source(Entry):
     persist: Annotated[str, one_of(*_STORAGE_LEVELS)] = "NONE"
     window_by: str | None = None
     """For streams; a batch run ignores it."""
+    rejects: _RowsFile | None = None
+    """The file for the rows that fail a rule about rows."""
+    accepted: _RowsFile | None = None
+    """The file for the other rows."""
 
     @field_validator("slice")
     @classmethod
@@ -70,7 +102,12 @@ class Source(Entry):
     @property
     def is_written(self) -> bool:
         """Whether a run writes its rows to files, and so needs all of them, date by date."""
-        return False
+        return bool(self.row_files)
+
+    @property
+    def row_files(self) -> dict[str, str]:
+        """The paths of `rejects` and `accepted`, by key."""
+        return {key: path for key, path in (("rejects", self.rejects), ("accepted", self.accepted)) if path}
 
     @property
     def needs_spark(self) -> bool:
@@ -84,15 +121,6 @@ class Source(Entry):
         """Why this engine cannot read it as it is written."""
         if self.readers and engine not in self.readers:
             yield f"the source '{self.id}' cannot be read on {engine}; use --engine {next(iter(self.readers))}"
-
-
-def _check_path(path: str) -> str:
-    if "\0" in path:
-        raise ValueError("a path cannot hold a NUL character")
-    return path
-
-
-PathText = Annotated[Text, AfterValidator(_check_path)]
 
 
 Filters = tuple[tuple[Condition, ...], ...]
