@@ -35,6 +35,9 @@ PARAMS = {
     "domain": ["1"],
     "regex": "[0-9]+",
     "compareRule": "eq",
+    "values": ["1"],
+    "type": "integer",
+    "condition": "a <= b",
 }
 # What the dialects ask of a server, by a word in the question.
 SERVER = {

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import checkmill
 from checkmill.metrics.definition import DEFINITIONS
+from checkmill.metrics.failing_rows import FailingRows
 from tests.metrics.model import MODELS, text
 from tests.support.in_database import PLACES, REFERENCE_DATE, holds
 
@@ -31,7 +32,8 @@ def tables(draw):
 
 
 def test_every_metric_has_a_model():
-    assert MODELS.keys() == DEFINITIONS.keys()
+    """Those of failing rows have theirs in `test_failing_rows.py`."""
+    assert MODELS.keys() == {name for name, each in DEFINITIONS.items() if not issubclass(each, FailingRows)}
     assert len(MODELS) == 47
 
 

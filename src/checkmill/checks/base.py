@@ -25,6 +25,10 @@ class Check(Entry):
     name: ClassVar[str]
     is_critical: bool | None = None
 
+    @property
+    def criticality(self) -> bool | None:
+        return self.is_critical
+
     def _result(self, passed: bool | None, message: str, **fields: Any) -> CheckResult:
         """`passed` is None for a check that cannot be judged."""
         return CheckResult(
@@ -32,8 +36,8 @@ class Check(Entry):
             check_name=_stored_name(self.name),
             status=Status.ERROR if passed is None else Status.SUCCESS if passed else Status.FAILURE,
             message=message if message.endswith((".", "?")) else f"{message}.",
-            is_critical=bool(self.is_critical),
-            is_warning=self.is_critical is False,
+            is_critical=bool(self.criticality),
+            is_warning=self.criticality is False,
             description=self.description,
             metadata=self.metadata and self.shown_metadata,
             **fields,

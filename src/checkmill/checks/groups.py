@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from checkmill.checks.base import Evidence, MetricCheck
 from checkmill.results import CheckResult, Status
@@ -35,7 +36,7 @@ def summary(check: MetricCheck, results: Sequence[CheckResult], left_out: Sequen
             message += f"; {len(changed):,} {_is(len(changed))} at a new level: {_some_of(changed)}"
     # It has no bounds, since readers set those beside the value of the whole source.
     thresholds = {each.compared_threshold for each in results}
-    return check.verdict(
+    result = check.verdict(
         None if worst.status is Status.ERROR else worst.passed,
         f"{message}. Not judged: {' and '.join(left_out)}" if left_out else message,
         worst.source_id,
@@ -43,6 +44,10 @@ def summary(check: MetricCheck, results: Sequence[CheckResult], left_out: Sequen
         is_new_level=worst.passed and any(each.is_new_level for each in results),
         is_idle=all(each.is_idle for each in results),
         compared_threshold=worst.compared_threshold if len(thresholds) == 1 else None,
+    )
+    failed = [each for each in results if not each.passed] or results
+    return replace(
+        result, is_critical=any(each.is_critical for each in failed), is_warning=all(each.is_warning for each in failed)
     )
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 from pydantic import Field, ValidationInfo, field_validator
 
 from checkmill.checks.base import Evidence, MetricCheck
+from checkmill.checks.limits import InRange, WithinLimits
 from checkmill.metrics.composed import evaluate, value_of
 from checkmill.metrics.entries import ConditionFormula
 from checkmill.model import MetricRef
@@ -129,4 +130,4 @@ class ExpressionCheck(MetricCheck):
         return passed, found or f"The formula is {str(passed).lower()}"
 
 
-SNAPSHOT_CHECKS = (EqualTo, LessThan, GreaterThan, DifferByLT)
+SNAPSHOT_CHECKS = (EqualTo, LessThan, GreaterThan, DifferByLT, WithinLimits, InRange)

@@ -20,6 +20,7 @@ from checkmill.compute.questions import (
     Key,
     Quantile,
     Question,
+    Repeated,
     Repeats,
     TooManyGroupsError,
     WantedRows,
@@ -142,6 +143,8 @@ class Executor(ABC):
     def _query(self, scan: Scan, question: Question, by: Sequence[Expr]) -> Expr:
         if isinstance(question, Distinct):
             return self._distinct_query(scan, question, by)
+        if isinstance(question, Repeated):
+            return _repeated_query(scan, question.of, by)
         if isinstance(question, Commonest):
             return _commonest_query(scan, question, by)
         assert isinstance(question, Quantile)
@@ -150,6 +153,8 @@ class Executor(ABC):
     def _answer_alone(self, scan: Scan, question: Question, by: Sequence[Expr]) -> dict[Key, Any]:
         if isinstance(question, Distinct):
             return self._distinct(scan, question, by)
+        if isinstance(question, Repeated):
+            return {tuple(key): count for *key, count in self.fetch(self._query(scan, question, by))}
         rows: dict[Key, list[Sequence[Any]]] = {}
         for row in self.fetch(self._query(scan, question, by)):
             rows.setdefault(tuple(row[: len(by)]), []).append(row[len(by) :])
@@ -161,9 +166,8 @@ class Executor(ABC):
         return {tuple(key): count for *key, count in self.fetch(self._distinct_query(scan, question, by))}
 
     def _distinct_query(self, scan: Scan, question: Distinct, by: Sequence[Expr]) -> Expr:
-        keys, values = key_columns(by), numbered_columns("value", question.values)
-        rows = scan.select([*as_columns(by, keys), *as_columns(question.values, values)], question.where)
-        return grouped(select([*keys, ROWS], grouped(select([*keys, *values], rows), [*keys, *values])), keys)
+        keys = key_columns(by)
+        return grouped(select([*keys, ROWS], _tuples(scan, question, by)), keys)
 
     def _row_batches(self, wanted: Sequence[WantedRows], most_read: int) -> Iterator[list[WantedRows]]:
         """One list for each query."""
@@ -270,6 +274,19 @@ def _count_distinct(question: Distinct) -> Expr:
     counted = sql("count(distinct $value)", value=only_if(question.where, value))
     null = only_if(sql("$where and $value is null", where=question.where, value=value), literal(1))
     return sql("$counted + coalesce(max($null), 0)", counted=counted, null=null)
+
+
+def _tuples(scan: Scan, of: Distinct, by: Sequence[Expr], *aggregates: Expr) -> Expr:
+    """A row for each different one in each group."""
+    keys, values = key_columns(by), numbered_columns("value", of.values)
+    rows = scan.select([*as_columns(by, keys), *as_columns(of.values, values)], of.where)
+    return grouped(select([*keys, *values, *aggregates], rows), [*keys, *values])
+
+
+def _repeated_query(scan: Scan, of: Distinct, by: Sequence[Expr]) -> Expr:
+    keys, times = key_columns(by), column("times")
+    tuples = _tuples(scan, of, by, named(ROWS, "times"))
+    return grouped(select([*keys, sql("sum($times)", times=times)], tuples, compare(times, ">", 1)), keys)
 
 
 def _commonest_query(scan: Scan, question: Commonest, by: Sequence[Expr]) -> Expr:

@@ -37,6 +37,13 @@ class Distinct:
 
 
 @dataclass(frozen=True)
+class Repeated:
+    """The number of rows whose tuple another row has too."""
+
+    of: Distinct
+
+
+@dataclass(frozen=True)
 class Commonest:
     """The most frequent values that are not null, as (label, count) pairs. Ties go by value."""
 
@@ -60,7 +67,7 @@ class Shown:
     value: Expr
 
 
-Question = Expr | Distinct | Commonest | Quantile | Shown
+Question = Expr | Distinct | Repeated | Commonest | Quantile | Shown
 """An `Expr` is a call of an aggregate function."""
 
 Key = tuple[Any, ...]

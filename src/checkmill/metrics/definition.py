@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Protocol, TypeVar
 
 from sqlglot import exp
 
 from checkmill.compute.cells import Cell, present
 from checkmill.compute.primitives import Primitives
-from checkmill.compute.questions import Aggregate, Commonest, Distinct, Quantile, Repeats
+from checkmill.compute.questions import Aggregate, Commonest, Distinct, Quantile, Repeated, Repeats
 from checkmill.model import Model
 from checkmill.stored_dates import EPOCH
 from checkmill.syntax.dates import DatePattern
+from checkmill.syntax.expressions import Condition
 from checkmill.syntax.regex import JavaRegex
 from checkmill.syntax.sql import Expr, literal, sql
 
@@ -34,6 +35,20 @@ class RunFacts:
     """How far a stream's records reach past the execution date, which is the start of their window."""
 
 
+class Rows(Protocol):
+    """What a metric can know of a row besides its own cells."""
+
+    @property
+    def group_keys(self) -> Sequence[Expr]:
+        """Those of its `groupBy`."""
+
+    def occurrences(self, values: Sequence[Expr]) -> Expr:
+        """How many of the rows that the metric sees, in the row's group, have its values."""
+
+    def breaking(self, condition: Condition) -> Expr:
+        """True where the condition is false, or lacks an answer for a cell that it cannot read. Never null."""
+
+
 @dataclass(frozen=True)
 class Inputs:
     cells: Sequence[Cell]
@@ -43,6 +58,7 @@ class Inputs:
     run: RunFacts
     primitives: Primitives
     share: Callable[[Expr], Expr]
+    rows: Rows
     least_in_group: Callable[[Expr], Expr] | None = None
     """Where the rows are grouped or sensitive: for each row, the least of a value in its group."""
 
@@ -93,7 +109,7 @@ class Age:
         return run.reference_date if self.as_of == "reference" else run.execution_date
 
 
-Need = Aggregate | Count | Distinct | Commonest | Quantile
+Need = Aggregate | Count | Distinct | Commonest | Quantile | Repeated
 Outcome = Number | list[Rank] | Age | None
 """None stands for NaN."""
 
@@ -113,6 +129,8 @@ class Fault:
     rows: Expr | Repeats
     expectation: str
     """The message of an error row, after "Expected"."""
+    counted_by: tuple[Need, ...] = ()
+    """Their answers add up to the number of these rows, if that is quicker than testing each."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +171,11 @@ class Definition(Model):
     """None if the metric has no condition to reverse."""
     compares_cells: ClassVar[bool] = False
     """Whether its result depends on which cells are equal."""
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        """Those among its parameters. Its error rows show the columns that they name."""
+        return ()
 
     def measure(self, inputs: Inputs) -> Measure:
         raise NotImplementedError

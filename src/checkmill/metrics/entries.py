@@ -37,7 +37,7 @@ class RegularMetric(Entry):
     @field_validator("params", mode="plain")
     @classmethod
     def _of_this_metric(cls, params: Any, info: ValidationInfo) -> Definition:
-        return _definition(info).model_validate(params)
+        return _definition(info).model_validate(params, context=info.context)
 
     @field_validator("reversed")
     @classmethod

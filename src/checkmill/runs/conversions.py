@@ -13,8 +13,8 @@ from checkmill.compute.relation import Relation
 from checkmill.compute.statements import aliases_of, extras_of
 from checkmill.metrics.definition import Measure, RunFacts
 from checkmill.results import Unreadable
-from checkmill.runs.filters import TextRead, text_reads
 from checkmill.runs.plan import Planner, counting
+from checkmill.runs.text_reads import TextRead, text_reads
 from checkmill.runs.unreadable import Suspect, UnreadCells, is_unreadable, sample_in, sample_questions
 from checkmill.syntax.dates import ISO_TIMESTAMP
 from checkmill.syntax.expressions import AGGREGATE, GENERATOR, WINDOW, Condition, is_by_chance, kind_of, parse_condition

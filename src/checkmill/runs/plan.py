@@ -1,28 +1,36 @@
 """Turn metrics into questions. Planning reads no data, and knows nothing of how an executor answers."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from sqlglot import exp
 
-from checkmill.compute.cells import Cell, only_if
+from checkmill.compute.cells import Cell, missing, only_if, present
 from checkmill.compute.executor import ROWS
 from checkmill.compute.long_texts import LONGEST_IN_ERROR, cut_to
 from checkmill.compute.open_decimals import own_text
 from checkmill.compute.primitives import Primitives
-from checkmill.compute.questions import Answers, Commonest, Distinct, Key, Quantile, Question, Repeats
+from checkmill.compute.questions import Answers, Commonest, Distinct, Key, Quantile, Question, Repeated, Repeats
 from checkmill.compute.relation import Located, Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.metrics.definition import Count, Fault, Inputs, Measure, Need, RunFacts
 from checkmill.metrics.entries import RegularMetric
-from checkmill.runs.unreadable import Suspect, could_be_counted, suspects
+from checkmill.metrics.failing_rows import FailingRows
+from checkmill.runs.text_reads import ordered_texts, text_reads
+from checkmill.runs.unreadable import Suspect, could_be_counted, is_unreadable, suspects
 from checkmill.secrets import MASK
-from checkmill.syntax.expressions import Condition
-from checkmill.syntax.sql import Expr, all_of, literal, over, sql
+from checkmill.syntax.dates import ISO_TIMESTAMP
+from checkmill.syntax.expressions import Condition, parse_condition
+from checkmill.syntax.sql import Expr, all_of, any_of, literal, over, sql
+
+_SHOWN_WITHOUT_KEY = 5
+_BULKY = ("array", "map", "struct", "binary", "other", "void")
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,8 @@ class Planner:
         self._cells: dict[Located, Cell] = {}
         self.scan = Scan(relation.rows, [column.sql_name for column in relation.columns])
         self.columns_used: set[str] = set()
+        self.kept: Expr | None = None
+        """True for the source's rows, where the relation has more."""
 
     def plan(self, entry: RegularMetric, by: Sequence[Expr] = (), keys: Sequence[Expr] = ()) -> PlannedMetric:
         """`keys` are those of the metric's groups. `by` comes before them."""
@@ -106,10 +116,11 @@ class Planner:
         is_sensitive = any(self._is_sensitive(self.relation.locate(name)) for name in entry.columns)
         # Otherwise the least value is written into a query, which a server may log.
         least = partial(self._least_in_group, (*by, *keys), seen) if by or keys or is_sensitive else None
-        inputs = replace(self.inputs(entry), least_in_group=least)
+        inputs = replace(self.inputs(entry, by), least_in_group=least)
         measure = entry.params.measure(inputs)
-        row_data = self._row_data([*self._key_fields, *entry.columns])
+        row_data = self._row_data([*self._identifying(entry), *self._columns_of(entry)])
         reads = [*(cell.value for cell in inputs.cells), *row_data.values(), *([seen] if seen else []), *by, *keys]
+        reads += measure.counted
         self.columns_used |= self.scan.source_columns(reads)
         self.columns_used |= {self.relation.locate(name).text_column for name in entry.columns} - {""}
         own = suspects(measure, inputs)
@@ -149,16 +160,43 @@ class Planner:
         if metric.in_error and fault == metric.measure.in_error and not keys:
             return metric.in_error
         entry = metric.entry
-        names = entry.columns or tuple(self._named_in(entry.filter) if entry.filter else ())
+        names = self._columns_of(entry) or tuple(self._named_in(entry.filter) if entry.filter else ())
         if keys and isinstance(fault.rows, Repeats):
             fault = replace(fault, rows=Repeats(Distinct((*fault.rows.of.values, *keys), fault.rows.of.where)))
         return _planned(
-            fault, metric.seen, self._row_data([*self._key_fields, *(entry.group_by if keys else ()), *names])
+            fault, metric.seen, self._row_data([*self._identifying(entry), *(entry.group_by if keys else ()), *names])
         )
 
-    def inputs(self, entry: RegularMetric) -> Inputs:
+    def inputs(self, entry: RegularMetric, by: Sequence[Expr] = ()) -> Inputs:
         cells = [self.cell(self.relation.locate(name)) for name in entry.columns]
-        return Inputs(cells, entry.columns, entry.is_reversed, self._run, self.primitives, self.scan.share)
+        rows = _Rows(self, entry, by)
+        return Inputs(cells, entry.columns, entry.is_reversed, self._run, self.primitives, self.scan.share, rows)
+
+    def failing(self, entry: RegularMetric) -> Expr:
+        """For a rule about rows: true for those that fail it, and false for the others.
+
+        A row that its filter cannot decide on is held to the rule.
+        """
+        (fails,) = entry.params.measure(self.inputs(entry)).counted
+        if not entry.filter:
+            return self.scan.share(fails)
+        unread = [] if entry.skip_unreadable else [each.is_unreadable for each in self.undecided([entry.filter])]
+        is_held = any_of([sql("coalesce($seen, false)", seen=self.condition(entry.filter)), *unread])
+        return self.scan.share(all_of([is_held, fails]))
+
+    def undecided(self, conditions: Sequence[Condition]) -> list[Suspect]:
+        """The cells for which the conditions, taken together, have no answer, or one that may be wrong."""
+        answer, found = self.scan.share(all_of([self.condition(each) for each in conditions])), []
+        for read in text_reads(conditions, self.relation):
+            cell = self.cell(self.relation.locate(read.column))
+            if read.conversion:
+                gives_nothing = self.condition(parse_condition(f"{read.conversion} is null"))
+            else:
+                gives_nothing = missing(cell.number)
+            unread = is_unreadable(cell, gives_nothing)
+            unread = unread if read.is_compared_as_text else self.scan.share(all_of([unread, missing(answer)]))
+            found.append(Suspect(read.column, cell.text, unread, ISO_TIMESTAMP if read.is_date else None, True))
+        return found
 
     def condition(self, condition: Condition) -> Expr:
         return self.scan.share(self.primitives.condition(condition, self.relation))
@@ -168,6 +206,17 @@ class Planner:
             text = own_text(column, self.primitives)
             self._cells[column] = Cell(column.value, column.type, self.primitives, self.scan.share, text)
         return self._cells[column]
+
+    def _identifying(self, entry: RegularMetric) -> Sequence[str]:
+        """Without a key, a failing row would show only the cell at fault, which for a null says nothing."""
+        if self._key_fields or not isinstance(entry.params, FailingRows):
+            return self._key_fields
+        names = Counter(self.relation.fold(each.name) for each in self.relation.columns)
+        plain = (each for each in self.relation.columns if not each.refusal and each.type.kind not in _BULKY)
+        return [each.name for each in plain if names[self.relation.fold(each.name)] == 1][:_SHOWN_WITHOUT_KEY]
+
+    def _columns_of(self, entry: RegularMetric) -> tuple[str, ...]:
+        return (*entry.columns, *(name for each in entry.params.conditions for name in self._named_in(each)))
 
     def _least_in_group(self, by: Sequence[Expr], seen: Expr | None, value: Expr) -> Expr:
         return self.scan.share(over(sql("min($value)", value=_where(seen, value)), by))
@@ -192,12 +241,43 @@ class Planner:
         }
 
 
+@dataclass(frozen=True)
+class _Rows:
+    """See `definition.Rows`."""
+
+    planner: Planner
+    entry: RegularMetric
+    by: Sequence[Expr]
+
+    @property
+    def group_keys(self) -> list[Expr]:
+        return [*self.planner.group_keys(self.entry).values()]
+
+    def occurrences(self, values: Sequence[Expr]) -> Expr:
+        planner = self.planner
+        seen = [each for each in (planner.kept, self.entry.filter and planner.condition(self.entry.filter)) if each]
+        rows = sql("count_if($seen)", seen=all_of(seen)) if seen else ROWS
+        return planner.scan.share(over(rows, [*values, *self.group_keys, *self.by]))
+
+    def breaking(self, condition: Condition) -> Expr:
+        planner = self.planner
+        faults = [sql("coalesce(not $holds, false)", holds=planner.condition(condition))]
+        faults += [each.is_unreadable for each in planner.undecided([condition])]
+        for names in ordered_texts(condition, planner.relation):
+            one, other = (planner.cell(planner.relation.locate(name)) for name in names)
+            for text, number in ((one, other), (other, one)):
+                faults.append(all_of([present(number.number), is_unreadable(text, missing(text.number))]))
+        return planner.scan.share(any_of(faults))
+
+
 def reading_for(need: Need, seen: Expr | None) -> Reading:
     """Of the rows where `seen` is true."""
     if isinstance(need, Count):
         return counting(need.condition, seen)
     if isinstance(need, Distinct):
         return Reading((_among(need, seen),), _as_count)
+    if isinstance(need, Repeated):
+        return Reading((Repeated(_among(need.of, seen)),), _as_count)
     value = _where(seen, need.value)
     if isinstance(need, Commonest):
         return Reading((replace(need, value=value),), lambda ranks: ranks or ())
@@ -239,7 +319,16 @@ def _planned(fault: Fault, seen: Expr | None, row_data: dict[str, Expr]) -> Plan
         count = Reading((*counting(rows.of.where, seen).questions, distinct), _difference)
         return PlannedFault(Repeats(distinct), count, row_data, fault.expectation)
     bare = _inside_holds(rows) or rows  # so that the engine can filter as it reads
-    return PlannedFault(all_of([seen, bare]) if seen else bare, counting(rows, seen), row_data, fault.expectation)
+    count = _added([reading_for(each, seen) for each in fault.counted_by]) if fault.counted_by else counting(rows, seen)
+    return PlannedFault(all_of([seen, bare]) if seen else bare, count, row_data, fault.expectation)
+
+
+def _added(counts: Sequence[Reading]) -> Reading:
+    def combine(*answers: Any) -> int:
+        rest = iter(answers)
+        return sum(each.combine(*islice(rest, len(each.questions))) for each in counts)
+
+    return Reading(tuple(question for each in counts for question in each.questions), combine)
 
 
 def _among(distinct: Distinct, seen: Expr | None) -> Distinct:

@@ -20,6 +20,7 @@ from checkmill.errors import DataError
 from checkmill.metrics.cell_counts import Emptiness, NullValues
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
+from checkmill.metrics.failing_rows import NullRows
 from checkmill.results import Unreadable
 from checkmill.runs.plan import Planner, counting
 from checkmill.runs.unreadable import Suspect, is_unreadable, sample_in, sample_questions
@@ -65,7 +66,7 @@ def refuse_search_for_nulls(catalog: Catalog, entry: RegularMetric) -> None:
     """Raises `DataError` for a metric that looks for nulls in the column of a slice, where it could never find one."""
     if not catalog.spans:
         return
-    names = [*entry.columns] if isinstance(entry.params, NullValues | Emptiness) else []
+    names = [*entry.columns] if isinstance(entry.params, NullValues | Emptiness | NullRows) else []
     conditions = (*catalog.filters_above(entry.source)[1], *([entry.filter] if entry.filter else ()))
     for name in (*names, *(name for each in conditions for name in _asked_if_null(each))):
         if source_id := _sliced_by(catalog, entry.source, name):

@@ -62,7 +62,8 @@ class SourceMetrics:
         )
         self._scan = planner.scan
         if place.conditions and place.relation is place.unfiltered:
-            self._scan = planner.scan.where(all_of([planner.condition(each) for each in place.conditions]))
+            planner.kept = all_of([planner.condition(each) for each in place.conditions])
+            self._scan = planner.scan.where(planner.kept)
         self._by, self._all_dates = self._date_of_row(planner), self._scan
         if periods and self._by and periods.have_gaps(source_id):
             self._scan = self._scan.where(present(*self._by))

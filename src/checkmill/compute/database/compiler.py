@@ -48,7 +48,9 @@ class Compiler:
         rows, columns = self._source(select.args["from_"].this.unnest())
         scope = Scope(self._dialect, rows, columns, self._guards)
         if where := select.args.get("where"):
-            rows.conditions += scope.search(where.this)
+            for each in scope.search(where.this):
+                tests_window = any(alias in each for layer in rows.layers for alias in layer)
+                (rows.late_conditions if tests_window else rows.conditions).append(each)
         return rows, scope
 
     def _source(self, source: Expr) -> tuple[Rows, Columns]:
@@ -88,15 +90,14 @@ class Compiler:
     def _assembled(self, select: Expr, rows: Rows, scope: Scope, outputs: Sequence[str]) -> exp.Select:
         order = [scope.ordered(each) for each in (select.args.get("order") or exp.Order()).expressions]
         source, conditions, names = rows.source, rows.conditions, list(rows.names)
+        last = [*outputs, *rows.keys, *order, *rows.late_conditions]
         for place, layer in enumerate(rows.layers):
-            later = " ".join(
-                [*outputs, *rows.keys, *order, *(w for each in rows.layers[place + 1 :] for w in each.values())]
-            )
+            later = " ".join([*last, *(text for each in rows.layers[place + 1 :] for text in each.values())])
             kept = [name for name in names if name in later]
             inner = _select([*kept, *(f"{text} AS {alias}" for alias, text in layer.items())], source, conditions)
             inner = limited(inner, _ALL_ROWS) if rows.is_fenced else inner
             source, conditions, names = _derived(inner), [], [*kept, *layer]
-        query = _select(outputs, source, conditions)
+        query = _select(outputs, source, [*conditions, *rows.late_conditions])
         if rows.keys:
             query.set("group", exp.Group(expressions=[exp.var(each) for each in rows.keys]))
         if order:

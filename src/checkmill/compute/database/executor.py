@@ -13,7 +13,17 @@ from checkmill.compute.database.dialect import Dialect, Run
 from checkmill.compute.database.primitives import DatabasePrimitives
 from checkmill.compute.database.terms import DOUBLE, Guard, Term
 from checkmill.compute.executor import Executor
-from checkmill.compute.questions import Answers, Commonest, DeclinedError, Distinct, Key, Quantile, Question, Shown
+from checkmill.compute.questions import (
+    Answers,
+    Commonest,
+    DeclinedError,
+    Distinct,
+    Key,
+    Quantile,
+    Question,
+    Repeated,
+    Shown,
+)
 from checkmill.compute.relation import Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
@@ -79,6 +89,8 @@ class DatabaseExecutor(Executor):
             return error
 
     def _guards(self, scan: Scan, question: Question, by: Sequence[Expr]) -> list[Guard]:
+        if isinstance(question, Repeated):
+            question = question.of
         if isinstance(question, Distinct):
             values, ordered = [question.where], [*question.values]
         elif isinstance(question, Commonest):

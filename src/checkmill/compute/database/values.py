@@ -70,6 +70,8 @@ class Rows:
     """Of the source's columns, quoted."""
     aliases: Iterator[str]
     conditions: list[str] = field(default_factory=list)
+    late_conditions: list[str] = field(default_factory=list)
+    """Those that test a window, and so stand above the subqueries of `layers`."""
     keys: Sequence[str] = ()
     layers: list[dict[str, str]] = field(default_factory=list)
     """By alias, for each subquery that they take."""
