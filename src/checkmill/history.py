@@ -1,5 +1,6 @@
 """What trend metrics and checks may ask of the storage."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +14,19 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 MetricKind = Literal["regular", "composed", "trend"]
+
+SeenColumns = Sequence[tuple[str, str]]
+"""The names and types that a source had in one run."""
+
+
+def columns_text(columns: SeenColumns) -> str:
+    """As a `columnsUnchanged` check stores them, for its `expected`."""
+    return json.dumps(columns, ensure_ascii=False)
+
+
+def columns_in(expected: str) -> SeenColumns | None:
+    """None for what any other load check stores, and for a run that could not read its source."""
+    return [(name, kind) for name, kind in json.loads(expected)] if expected.startswith('[["') else None
 
 
 @dataclass(frozen=True)
@@ -60,6 +74,9 @@ class History(Protocol):
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         """For each `topN` metric, the values of its latest run in order of rank; none if it has no such run."""
+
+    def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
+        """For each `columnsUnchanged` check that has any: the columns of the latest run in which it saw them."""
 
     def thresholds(self, job_id: str, date: datetime, check_ids: Collection[str]) -> Mapping[str, float | None]:
         """The `compared_threshold` of each of these checks that the run of this date has."""

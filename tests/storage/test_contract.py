@@ -10,7 +10,7 @@ import pytest
 
 import checkmill
 from checkmill.groups import Group
-from checkmill.history import Point, Reach
+from checkmill.history import Point, Reach, columns_text
 from checkmill.job.loading import load_settings
 from checkmill.results import CheckResult, JobState, MetricResult, RunResult, Seen, Status, Unreadable
 from checkmill.storage.excerpts import Part, Span
@@ -337,6 +337,21 @@ def test_an_excerpt_has_what_the_metrics_saw_only_if_asked(store):
     found = [store.excerpts(Span(), [], with_seen=with_seen)[0] for with_seen in (False, True)]
     assert [each.metrics_seen for each in found] == [None, results.metrics_seen]
     assert [each.check_marks for each in found] == [results.check_marks] * 2
+
+
+def test_the_previous_columns(store):
+    def run(number, job="job", **expected):
+        rows = [
+            {"check_id": key, "check_name": "COLUMNS_UNCHANGED", "expected": text} for key, text in expected.items()
+        ]
+        return make_set(day(number), {"results_check_load": rows}, job)
+
+    wide, narrow = [(f"größe {number}, 'cm'", "decimal(10, 2)") for number in range(3000)], [("id", "long")]
+    old, new = columns_text(wide), columns_text(narrow)
+    saved(store, run(1, a=new), run(2, a=old, b=old), run(3, a="unread", b=new), run(4), run(5, a=new, b=old))
+    saved(store, run(4, "other", a=new))
+    assert store.previous_columns("job", day(5), ["a", "b", "absent"]) == {"a": wide, "b": narrow}
+    assert store.previous_columns("job", day(1), ["a"]) == {}
 
 
 def test_the_previous_ranks(store):

@@ -1,17 +1,25 @@
 """Checks of a source's schema, judged before any scan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from checkmill.checks.base import Check
+from checkmill.checks.columns import WantedType, column_changes, parse_wanted_type, type_name
 from checkmill.compute.catalog import Catalog
 from checkmill.compute.relation import Relation
 from checkmill.errors import DataError
-from checkmill.model import SchemaRef, SourceRef, Text
-from checkmill.results import CheckResult
-from checkmill.syntax.types import Column, ColumnType
+from checkmill.history import SeenColumns, columns_in, columns_text
+from checkmill.model import SchemaRef, SourceRef, Text, parsed_by
+from checkmill.results import CheckResult, storable
+from checkmill.syntax.types import STRING, Column, ColumnType
 from checkmill.wording import counted, listing
+
+_ALL_TEXT = (
+    " Every column is text, as in a CSV file with no schema: list only the names, and test the values with a type rule."
+)
 
 
 class LoadCheck(Check):
@@ -135,4 +143,118 @@ class SchemaMatch(LoadCheck):
             yield f"{path} is {actual}, not {declared}"
 
 
-LOAD_CHECKS = (MinColumnNum, ExactColumnNum, ColumnsExist, SchemaMatch)
+class HasColumns(LoadCheck):
+    name = "hasColumns"
+    columns: tuple[Text, ...] = ()
+    types: dict[Text, Annotated[WantedType, parsed_by(parse_wanted_type)]] = Field(default_factory=dict)
+    only: bool = False
+
+    @model_validator(mode="after")
+    def _names_a_column(self) -> Self:
+        if not self.columns and not self.types:
+            raise ValueError("name at least one column, in columns or in types")
+        return self
+
+    @property
+    def expected(self) -> str:
+        return f"{'only ' * self.only}[{','.join(self._described)}]"
+
+    @property
+    def expectation(self) -> str:
+        return f"{'only ' * self.only}the columns {listing(self._described, 10)}"
+
+    @property
+    def _names(self) -> list[str]:
+        return list(dict.fromkeys((*self.columns, *self.types)))
+
+    @property
+    def _described(self) -> list[str]:
+        return [f"{name} ({self.types[name].name})" if name in self.types else name for name in self._names]
+
+    def examine(self, relation: Relation, catalog: Catalog) -> tuple[bool, str]:
+        absent = [name for name in self._names if not relation.has(name)]
+        typed = {name: relation.locate(name) for name in self.types if name not in absent}
+        faults = [f"lacks {', '.join(absent)}"] if absent else []
+        faults += (
+            f"has {name} as {type_name(column)}, not {self.types[name].name}"
+            for name, column in typed.items()
+            if not self.types[name].accepts(column)
+        )
+        if self.only and (others := self._others(relation)):
+            faults.append(f"also has {', '.join(others)}")
+        return not faults, "; it ".join(faults) or "has every listed column"
+
+    def judge(self, catalog: Catalog) -> CheckResult:
+        result = super().judge(catalog)
+        if self.source in catalog.causes:
+            return result
+        columns = catalog[self.source].relation.columns
+        wants_others = any(not each.is_text for each in self.types.values())
+        is_all_text = bool(columns) and all(each.type == STRING for each in columns)
+        return replace(result, message=result.message + _ALL_TEXT) if is_all_text and wants_others else result
+
+    def _others(self, relation: Relation) -> list[str]:
+        """To name a field of a struct, as in `address.city`, is to allow its column."""
+        named = set()
+        for name in self._names:
+            starts = (name[:place] for place in range(len(name), 0, -1) if name[place : place + 1] in ("", "."))
+            named.add(next(filter(None, (relation.pick(relation.columns, each) for each in starts)), None))
+        return [each.name for each in relation.columns if each not in named]
+
+
+class ColumnsUnchanged(LoadCheck):
+    """`judge` only notes the columns, in the result's `expected`, and `compared` then gives the verdict.
+
+    That text is stored, and is what the next run expects.
+    """
+
+    name = "columnsUnchanged"
+
+    @property
+    def expected(self) -> str:
+        return "The columns of the previous run"
+
+    def judge(self, catalog: Catalog) -> CheckResult:
+        try:
+            columns = catalog[self.source].relation.columns
+        except DataError as error:
+            return self.unjudged(str(error))
+        if not columns:  # as of an empty file, which tells nothing of the next one
+            return self.unjudged(f"{self.source} has no columns")
+        return self.noted([(storable(each.name), storable(type_name(each))) for each in columns])
+
+    def unjudged(self, cause: str) -> CheckResult:
+        return self.verdict(None, f"Expected the columns of the previous run, but {cause}")
+
+    def noted(self, columns: SeenColumns) -> CheckResult:
+        return replace(self.unjudged("they were not compared"), expected=columns_text(columns))
+
+    def compared(self, found: CheckResult, previous: SeenColumns | None, failure: str | None) -> CheckResult:
+        """`failure` is why the history could not be read."""
+        if not (columns := columns_in(found.expected or "")):
+            return found
+        size = f"{self.source} has {counted(len(columns), 'column')}"
+        if failure:
+            result = self.unjudged(f"the history cannot be read: {failure}")
+        elif previous is None:
+            learning = self.verdict(True, f"{size}; the check is still learning, as no earlier run has seen them")
+            result = replace(learning, is_learning=True)
+        elif changes := "; ".join(column_changes(previous, columns)):
+            result = self.verdict(False, f"The columns of {self.source} differ from the previous run's: {changes}")
+        else:
+            result = self.verdict(True, f"{size}, as in the previous run")
+        return replace(result, expected=found.expected)
+
+
+def compared_with_previous(
+    checks: Sequence[LoadCheck], found: Sequence[CheckResult], previous: Mapping[str, SeenColumns], failure: str | None
+) -> list[CheckResult]:
+    """`found` is what the load checks found in the sources, and `previous` is by check id."""
+    own = {check.id: check for check in checks if isinstance(check, ColumnsUnchanged)}
+    return [
+        own[each.check_id].compared(each, previous.get(each.check_id), failure) if each.check_id in own else each
+        for each in found
+    ]
+
+
+LOAD_CHECKS = (MinColumnNum, ExactColumnNum, ColumnsExist, SchemaMatch, HasColumns, ColumnsUnchanged)

@@ -94,7 +94,15 @@ def backtest(
     sections = [[styled(printable(title), "bold", stream)]]
     sections += [list(_check_lines(check_id, own, show, stream)) for check_id, own in by_check.items()]
     is_out_of_order = any(earlier.execution_date > later.execution_date for earlier, later in pairwise(runs))
-    sections.append(list(_outcome(replays, [] if check else [each.id for each in job.load_checks], is_out_of_order)))
+    sections.append(
+        list(
+            _outcome(
+                replays,
+                [] if check else [each.id for each in job.load_checks if each.id not in check_ids],
+                is_out_of_order,
+            )
+        )
+    )
     say("\n\n".join("\n".join(lines) for lines in sections), stream)
     if json:
         write_output(json, json_lines(_record(job.id, each, show) for own in replays for each in (own, *own.groups)))
@@ -105,7 +113,9 @@ def backtest(
 
 
 def _chosen(job: "Job", named: Sequence[str] | None) -> list[str]:
-    known = [check.id for check in job.checks]
+    from checkmill.job.dependencies import column_checks
+
+    known = [*column_checks(job), *(check.id for check in job.checks)]
     faults = [
         f"--check: {name} is a load check, which needs its source and cannot be replayed"
         if any(name == check.id for check in job.load_checks)
@@ -121,7 +131,7 @@ def _chosen(job: "Job", named: Sequence[str] | None) -> list[str]:
 def _check_lines(check_id: str, replays: Sequence[Replay], show: _ShowDate, stream: TextIO) -> Iterator[str]:
     name = styled(check_id, "bold", stream)
     if not replays:
-        yield f"{name}: not replayed, since its metrics are not stored."
+        yield f"{name}: not replayed, since no run has stored what it needs."
         return
     would = "warn" if replays[-1].check.is_warning else "fail"
     learning = sum(each.check.is_learning for each in replays)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from checkmill.checks.anomaly.check import Anomaly
 from checkmill.checks.base import MetricCheck, TrendCheck
+from checkmill.checks.load import ColumnsUnchanged
 from checkmill.checks.trend import AverageBound, TopNRank
 from checkmill.entries.sources import ALL_ROWS, SourceContext
 from checkmill.entries.virtual import FilterSource, VirtualSource
@@ -33,6 +34,11 @@ def windows(job: Job) -> Iterator[tuple[str, MetricKind, Lookback]]:
 
 def ranked_metrics(job: Job) -> list[str]:
     return [check.metric for check in job.checks if isinstance(check, TopNRank)]
+
+
+def column_checks(job: Job) -> list[str]:
+    """Ids of the load checks that look back on the previous run."""
+    return [check.id for check in job.load_checks if isinstance(check, ColumnsUnchanged)]
 
 
 def needed_by(job: Job, checks: Sequence[MetricCheck]) -> Job:
@@ -97,4 +103,5 @@ def checks_needing_history(job: Job) -> list[str]:
     for metric in job.composed_metrics:
         if not metrics.isdisjoint(metric.formula.metrics):
             metrics.add(metric.id)
-    return [each.id for each in job.checks if isinstance(each, TrendCheck) or not metrics.isdisjoint(each.metric_ids)]
+    checks = (each for each in job.checks if isinstance(each, TrendCheck) or not metrics.isdisjoint(each.metric_ids))
+    return [*column_checks(job), *(each.id for each in checks)]

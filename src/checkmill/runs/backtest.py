@@ -9,9 +9,10 @@ from itertools import accumulate, takewhile
 from typing import TypeVar
 
 from checkmill.checks.anomaly.check import Anomaly
+from checkmill.checks.load import compared_with_previous
 from checkmill.groups import Group
-from checkmill.history import GroupSeries, History, Point, Reach
-from checkmill.job.dependencies import beneath, needed_by, ranked_metrics, windows
+from checkmill.history import GroupSeries, History, Point, Reach, SeenColumns
+from checkmill.job.dependencies import beneath, column_checks, needed_by, ranked_metrics, windows
 from checkmill.job.model import Job
 from checkmill.metrics.past import read_past
 from checkmill.results import CheckResult, Replay
@@ -63,7 +64,8 @@ class Backtest:
         job = self._job_on(date)
         if not self._last_job or self._last_job[0] is not job:
             needed = needed_by(job, [check for check in job.checks if check.id in self._check_ids])
-            self._last_job = job, replace(needed, load_checks=())
+            load_checks = [check for check in job.load_checks if check.id in self._check_ids]
+            self._last_job = job, replace(needed, load_checks=load_checks)
         return self._last_job[1]
 
     def _judge_in_order(self, waiting: Sequence[StoredDate], pasts: "_Pasts") -> Iterator[tuple[StoredDate, Judged]]:
@@ -136,12 +138,16 @@ class _Pasts:
     def _to_judge(self, stored: StoredDate, job: Job, history: History, allow_empty: bool) -> RunToJudge:
         history = _History(history, self._derived, stored.changed, self.thresholds)
         past = read_past(history, self._job_id, stored.date, list(windows(job)), ranked_metrics(job), job.groupings)
-        return RunToJudge(job, stored.values, past, allow_empty, stored.gaps)
+        previous = history.previous_columns(self._job_id, stored.date, column_checks(job))
+        load_checks = compared_with_previous(job.load_checks, stored.load_checks, previous, None)
+        return RunToJudge(job, stored.values, past, allow_empty, stored.gaps, load_checks)
 
     def _derive_until(self, date: datetime) -> None:
         while (not self._derived_until or self._derived_until < date) and (stored := next(self._underived, None)):
             history = self._stored_throughout or MemoryHistory(self._store, self._job_id, stored.date, self._last)
-            (judged,) = judge_all([self._to_judge(stored, replace(stored.job, checks=()), history, False)])
+            (judged,) = judge_all(
+                [self._to_judge(stored, replace(stored.job, checks=(), load_checks=()), history, False)]
+            )
             records = [each for each in (*judged.metrics, *judged.group_metrics) if each.kind != "regular"]
             self._derived.add_records(stored.job, stored.date, records)
             self._derived_until, self._stored_throughout = stored.date.astimezone(UTC), history
@@ -161,6 +167,9 @@ class _History:
 
     def group_series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, GroupSeries]:
         return self._of_either(reaches, lambda history, own: history.group_series(job_id, before, own))
+
+    def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
+        return self.stored.previous_columns(job_id, before, check_ids)
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         return self.stored.previous_ranks(job_id, before, metric_ids)

@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from checkmill.groups import Group
-from checkmill.history import GroupSeries, MetricKind, Point, Reach
-from checkmill.job.dependencies import windows
+from checkmill.history import GroupSeries, MetricKind, Point, Reach, SeenColumns, columns_in
+from checkmill.job.dependencies import column_checks, windows
 from checkmill.job.model import Job
 from checkmill.results import CheckResult, MetricResult, RunResult, storable
-from checkmill.storage.excerpts import Part, Span
+from checkmill.storage.excerpts import Part, Span, columns_part, columns_seen
 from checkmill.storage.protocol import Store
 from checkmill.storage.tables import REGULAR_METRICS, rank_of
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _Key = tuple[str, MetricKind]
 _MILLISECOND = timedelta(milliseconds=1)
+_LATEST = Reach("regular", 1)
 
 
 class _Groups(NamedTuple):
@@ -73,6 +74,7 @@ class MemoryHistory:
         self._points: dict[_Key, _Track[Point]] = {}
         self._groups: dict[_Key, _Track[_Groups]] = {}
         self._ranks: dict[_Key, _Track[Sequence[str]]] = {}
+        self._columns: dict[_Key, _Track[SeenColumns]] = {}
         self._numbers: dict[Group, int] = {}
         self._by_number: list[Group] = []
         self._thresholds: dict[datetime, Mapping[str, float | None]] = {}
@@ -85,6 +87,9 @@ class MemoryHistory:
         date = run.reference_date.astimezone(UTC)
         self._thresholds[date] = {each.check_id: each.compared_threshold for each in run.checks}
         self._group_thresholds[date] = thresholds_by_group(run.group_checks)
+        ids = column_checks(job)
+        seen = ((each.check_id, columns_in(each.expected or "")) for each in run.checks if each.check_id in ids)
+        _put_all(self._columns, date, {(check_id, _LATEST.kind): columns for check_id, columns in seen if columns})
 
     def add_records(self, job: Job, date: datetime, records: Sequence[MetricResult]) -> None:
         """A run with no checks. Groups take much room, so only those that the job looks back on are kept."""
@@ -114,9 +119,12 @@ class MemoryHistory:
         return {each: self._unpacked(track, track.within(before, reaches[each])) for each, track in tracks.items()}
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
-        latest = Reach("regular", 1)
-        tracks = self._read(self._ranks, dict.fromkeys(metric_ids, latest), self._stored_ranks)
-        return {each: next(iter(track.values[track.within(before, latest)]), ()) for each, track in tracks.items()}
+        tracks = self._read(self._ranks, dict.fromkeys(metric_ids, _LATEST), self._stored_ranks)
+        return {each: next(iter(track.values[track.within(before, _LATEST)]), ()) for each, track in tracks.items()}
+
+    def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
+        tracks = self._read(self._columns, dict.fromkeys(check_ids, _LATEST), self._stored_columns)
+        return {each: seen for each, track in tracks.items() for seen in track.values[track.within(before, _LATEST)]}
 
     def thresholds(self, job_id: str, date: datetime, check_ids: Collection[str]) -> Mapping[str, float | None]:
         if (added := self._thresholds.get(date.astimezone(UTC))) is None:
@@ -185,6 +193,16 @@ class MemoryHistory:
                     values = found[row["metric_id"]]
                     values[date] = [*values.get(date, ()), row["additional_result"] or ""]
         return found
+
+    def _stored_columns(
+        self, store: Store, before: datetime, reaches: Mapping[str, Reach]
+    ) -> dict[str, dict[datetime, SeenColumns]]:
+        if before == self._first:
+            seen = {before - _MILLISECOND: store.previous_columns(self._job_id, before, list(reaches))}
+        else:
+            runs = store.excerpts(Span([self._job_id], self._first, before), [columns_part(list(reaches))])
+            seen = {each.run.reference_date: columns_seen(each) for each in runs}
+        return {each: {date: own[each] for date, own in seen.items() if each in own} for each in reaches}
 
     def _numbered(self, groups: Sequence[Group]) -> "NDArray[np.intp]":
         import numpy as np

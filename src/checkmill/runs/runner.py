@@ -6,13 +6,21 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 
+from checkmill.checks.load import ColumnsUnchanged, compared_with_previous
 from checkmill.compute.catalog import Catalog
 from checkmill.compute.choice import start_engine
 from checkmill.compute.tracebacks import log_failure, safe_message
 from checkmill.deadline import Deadline
 from checkmill.errors import ConfigError, StorageError
-from checkmill.history import History
-from checkmill.job.dependencies import checks_needing_history, measurable, ranked_metrics, source_contexts, windows
+from checkmill.history import History, SeenColumns
+from checkmill.job.dependencies import (
+    checks_needing_history,
+    column_checks,
+    measurable,
+    ranked_metrics,
+    source_contexts,
+    windows,
+)
 from checkmill.job.loading import Setup
 from checkmill.metrics.past import Past, read_past
 from checkmill.results import CheckResult, ErrorRow, Finding, JobState, MetricResult, RunResult, Status, by_series
@@ -114,7 +122,7 @@ def evaluate(
         measuring.ask(progress)
         measured = measuring.finish(setup.facts)
         save_sources(setup, catalog)
-        judged = judge_run(setup, measured.records, load_checks, history)
+        judged = judge_run(setup, measured.records, _after_reading(setup, load_checks, catalog), history)
         return run_result(setup, judged, measured, errors_wanted, catalog.problems)
     finally:
         catalog.end_snapshots()
@@ -129,6 +137,12 @@ def open_sources(
     return [check.judge(catalog) for check in job.load_checks]
 
 
+def _after_reading(setup: Setup, found: Sequence[CheckResult], catalog: Catalog) -> list[CheckResult]:
+    """The columns of a source whose rows then proved unreadable must not be what the next run expects."""
+    pairs = zip(measurable(setup.job).load_checks, found, strict=True)
+    return [check.judge(catalog) if isinstance(check, ColumnsUnchanged) else result for check, result in pairs]
+
+
 def plan_metrics(setup: Setup, catalog: Catalog) -> Measuring:
     return Measuring(catalog, measurable(setup.job).regular_metrics, setup.facts)
 
@@ -137,7 +151,8 @@ def judge_run(
     setup: Setup, records: Iterable[MetricResult], load_checks: Sequence[CheckResult], history: History | None
 ) -> Judged:
     """`records` are those of the regular metrics and their groups."""
-    past, allow_empty = _read_past(setup, history), setup.settings.enablers.allow_empty
+    (past, columns), allow_empty = _read_past(setup, history), setup.settings.enablers.allow_empty
+    load_checks = compared_with_previous(setup.job.load_checks, load_checks, columns, past.failure)
     judged = judge(
         setup.job, by_series(records), past, allow_empty=allow_empty, gaps=setup.gaps, load_checks=load_checks
     )
@@ -251,14 +266,16 @@ def _empty_result(setup: Setup) -> RunResult:
     )
 
 
-def _read_past(setup: Setup, history: History | None) -> Past:
+def _read_past(setup: Setup, history: History | None) -> tuple[Past, Mapping[str, SeenColumns]]:
+    """What the metrics look back on, and what the load checks do."""
+    job, date = setup.job, setup.reference_date
     if history is None:
-        return Past(setup.reference_date, failure=_NO_STORAGE, has_storage=False)
-    job = setup.job
+        return Past(date, failure=_NO_STORAGE, has_storage=False), {}
     try:
-        return read_past(history, job.id, setup.reference_date, list(windows(job)), ranked_metrics(job), job.groupings)
+        past = read_past(history, job.id, date, list(windows(job)), ranked_metrics(job), job.groupings)
+        return past, history.previous_columns(job.id, date, ids) if (ids := column_checks(job)) else {}
     except StorageError as error:
-        return Past(setup.reference_date, failure=str(error))
+        return Past(date, failure=str(error)), {}
 
 
 def _causes_of_broken(records: Iterable[MetricResult]) -> Iterator[ErrorRow]:

@@ -9,15 +9,16 @@ from functools import lru_cache
 from typing import Any
 
 from checkmill.checks.evidence import Gap
+from checkmill.checks.load import ColumnsUnchanged
 from checkmill.groups import WHOLE, Group
-from checkmill.job.dependencies import beneath, sources_of
+from checkmill.job.dependencies import beneath, column_checks, sources_of
 from checkmill.job.model import Job
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.groupings import spelt
-from checkmill.results import MetricResult, Seen, Status, Values, by_series, compact_json, storable
+from checkmill.results import CheckResult, MetricResult, Seen, Status, Values, by_series, compact_json, storable
 from checkmill.runs.memory_history import only_these
 from checkmill.storage.evidence import decode_marks, decode_seen
-from checkmill.storage.excerpts import Part, Span
+from checkmill.storage.excerpts import Part, Span, columns_seen
 from checkmill.storage.group_rows import group_metrics, parse_group
 from checkmill.storage.protocol import Store
 from checkmill.storage.rows import ResultSet, Row, job_in
@@ -27,6 +28,7 @@ from checkmill.storage.tables import (
     GROUP_CHECKS,
     GROUP_METRICS,
     JOB_STATE,
+    LOAD_CHECKS,
     REGULAR_METRICS,
     TREND_METRICS,
     Table,
@@ -50,6 +52,8 @@ class StoredDate:
     gaps: Sequence[Gap]
     verdicts: Mapping[tuple[str, Group], Row]
     """By check id and group."""
+    load_checks: Sequence[CheckResult]
+    """What its `columnsUnchanged` checks found in their sources, as yet uncompared."""
 
     def status_of(self, check_id: str, group: Group) -> Status | None:
         row = self.verdicts.get((check_id, group))
@@ -57,7 +61,9 @@ class StoredDate:
 
     @property
     def thresholds(self) -> dict[str, float | None]:
-        return {check_id: row["compared_threshold"] for (check_id, group), row in self.verdicts.items() if not group}
+        return {
+            check_id: row.get("compared_threshold") for (check_id, group), row in self.verdicts.items() if not group
+        }
 
     @property
     def group_thresholds(self) -> dict[str, dict[Group, float]]:
@@ -101,6 +107,10 @@ def _read(store: Store, span: Span, jobs: Sequence[Job]) -> Sequence[ResultSet]:
             Part(GROUP_METRICS, None, only_these("metric_id", grouped)),
             Part(GROUP_CHECKS, ("group_values", "status", "compared_threshold"), only_these("check_id", check_ids)),
         ]
+    if watching := {each for job in jobs for each in column_checks(job)}:
+        parts.append(
+            Part(LOAD_CHECKS, ("check_name", "expected", "status", "message"), only_these("check_id", watching))
+        )
     if jobs[0].streams:
         parts.append(Part(JOB_STATE, ("config",)))
     found = store.excerpts(span, parts, with_seen=True)
@@ -139,7 +149,17 @@ def _as_measured(stored: ResultSet, date: datetime, job: Job) -> StoredDate:
     if job.streams:  # which skips its checks in an empty window, if that is allowed
         skipped = {str(each["id"]) for each in _entries_then(stored, "checks")} - {each for each, _ in verdicts}
         job = replace(job, checks=[each for each in job.checks if each.id not in skipped]) if skipped else job
-    return StoredDate(date, job, by_series(records), changed, list(_gaps(stored)) if job.streams else (), verdicts)
+    gaps = list(_gaps(stored)) if job.streams else ()
+    return StoredDate(date, job, by_series(records), changed, gaps, verdicts, list(_columns_found(stored, job)))
+
+
+def _columns_found(stored: ResultSet, job: Job) -> Iterator[CheckResult]:
+    seen, rows = columns_seen(stored), {row["check_id"]: row for row in stored.rows.get(LOAD_CHECKS.name, ())}
+    for check in (each for each in job.load_checks if isinstance(each, ColumnsUnchanged)):
+        if check.id in seen:
+            yield check.noted(seen[check.id])
+        elif (row := rows.get(check.id)) and row["expected"] == check.expected:
+            yield check.verdict(None, row["message"])
 
 
 def _group_records(whole: MetricResult, rows: Sequence[Row], job: Job) -> list[MetricResult]:
@@ -149,7 +169,8 @@ def _group_records(whole: MetricResult, rows: Sequence[Row], job: Job) -> list[M
 
 
 def _verdicts(stored: ResultSet, job: Job) -> Iterator[tuple[tuple[str, Group], Row]]:
-    yield from (((row["check_id"], WHOLE), row) for row in stored.rows[CHECKS.name])
+    for table in (LOAD_CHECKS, CHECKS):
+        yield from (((row["check_id"], WHOLE), row) for row in stored.rows.get(table.name, ()))
     columns = {each.id: job.grouping_of(each) for each in job.checks}
     for row in stored.rows.get(GROUP_CHECKS.name, ()):
         if group := spelt(parse_group(row["group_values"]), columns.get(row["check_id"], ())):

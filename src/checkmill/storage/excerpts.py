@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 
 from checkmill.groups import Group
+from checkmill.history import SeenColumns, columns_in
 from checkmill.results import Status
 from checkmill.storage.group_rows import parse_group
 from checkmill.storage.rows import ResultSet, StoredRun
@@ -13,6 +14,7 @@ from checkmill.storage.tables import CHECKS, GROUP_CHECKS, LOAD_CHECKS, Table
 
 CHECK_TABLES = (LOAD_CHECKS, CHECKS)
 _LONGEST_LIST = 900  # within SQLite's 999 parameters
+_MOST_RUNS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,37 @@ def group_thresholds_of(
     for row in (row for run in excerpts(Span([job_id], date, date), [part]) for row in run.rows[GROUP_CHECKS.name]):
         if row["check_id"] in wanted and row["compared_threshold"] is not None:
             found.setdefault(row["check_id"], {})[group_of(row["group_values"])] = row["compared_threshold"]
+    return found
+
+
+def columns_part(check_ids: Collection[str]) -> Part:
+    """What `columns_seen` takes."""
+    only = ("check_id", check_ids) if len(check_ids) <= _LONGEST_LIST else None
+    return Part(LOAD_CHECKS, ("check_name", "expected"), only)
+
+
+def columns_seen(results: ResultSet) -> dict[str, SeenColumns]:
+    """By the id of each `columnsUnchanged` check that could read its source."""
+    rows = (row for row in results.rows.get(LOAD_CHECKS.name, ()) if row["check_name"] == "COLUMNS_UNCHANGED")
+    return {row["check_id"]: columns for row in rows if (columns := columns_in(row["expected"]))}
+
+
+def previous_columns_of(
+    excerpts: Callable[[Span, Sequence[Part]], Sequence[ResultSet]],
+    job_id: str,
+    before: datetime,
+    check_ids: Collection[str],
+) -> dict[str, SeenColumns]:
+    """`History.previous_columns`, from a store's `excerpts`. The last run nearly always has them."""
+    found: dict[str, SeenColumns] = {}
+    count = 1
+    while lacking := set(check_ids) - found.keys():
+        runs = excerpts(Span([job_id], end=before - timedelta(milliseconds=1), latest=count), [columns_part(lacking)])
+        for run in runs:
+            found.update((each, columns) for each, columns in columns_seen(run).items() if each in lacking)
+        if len(runs) < count:
+            break
+        before, count = runs[0].run.reference_date, min(16 * count, _MOST_RUNS_AT_ONCE)
     return found
 
 

@@ -45,6 +45,7 @@ class _WindowStore:
         self.thresholds = partial(_or_away, store.thresholds)
         self.group_series = partial(_or_away, store.group_series)
         self.group_thresholds = partial(_or_away, store.group_thresholds)
+        self.previous_columns = partial(_or_away, store.previous_columns)
         self.previous_ranks = partial(_or_away, store.previous_ranks)
 
     def save(self, results: ResultSet, *, replace: bool, change: LedgerChange) -> Any:

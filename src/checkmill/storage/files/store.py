@@ -12,8 +12,17 @@ from itertools import compress
 from checkmill.errors import StorageError
 from checkmill.filesystems import FolderError
 from checkmill.groups import Group
-from checkmill.history import GroupSeries, Point, Reach
-from checkmill.storage.excerpts import STATUSES, Part, Span, Tally, group_thresholds_of, tally_of, thresholds_of
+from checkmill.history import GroupSeries, Point, Reach, SeenColumns
+from checkmill.storage.excerpts import (
+    STATUSES,
+    Part,
+    Span,
+    Tally,
+    group_thresholds_of,
+    previous_columns_of,
+    tally_of,
+    thresholds_of,
+)
 from checkmill.storage.files import migration
 from checkmill.storage.files.commit import Change, Draft, commit
 from checkmill.storage.files.entries import ranks_key, result_key
@@ -106,6 +115,9 @@ class FileStore:
         self, job_id: str, date: datetime, check_ids: Collection[str]
     ) -> Mapping[str, Mapping[Group, float]]:
         return group_thresholds_of(self.excerpts, job_id, date, check_ids)
+
+    def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
+        return previous_columns_of(self.excerpts, job_id, before, check_ids)
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         wanted = {ranks_key(metric_id): (1, math.inf) for metric_id in metric_ids}

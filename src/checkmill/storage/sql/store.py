@@ -15,8 +15,8 @@ from checkmill.databases.base import Database
 from checkmill.databases.connector import Connector, DatabaseError, retrying
 from checkmill.errors import StorageError
 from checkmill.groups import Group
-from checkmill.history import GroupSeries, Point, Reach
-from checkmill.storage.excerpts import Part, Span, Tally, group_thresholds_of, thresholds_of
+from checkmill.history import GroupSeries, Point, Reach, SeenColumns
+from checkmill.storage.excerpts import Part, Span, Tally, group_thresholds_of, previous_columns_of, thresholds_of
 from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.protocol import ZONE_IS_FOR_LATER_RUNS, LedgerChange, NotMigratedError, ZoneNeededError, taken_in
 from checkmill.storage.rows import ResultSet, Row, StoredRun, sets_to_save
@@ -147,6 +147,9 @@ class SQLStore:
         self, job_id: str, date: datetime, check_ids: Collection[str]
     ) -> Mapping[str, Mapping[Group, float]]:
         return group_thresholds_of(self.excerpts, job_id, date, check_ids)
+
+    def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
+        return previous_columns_of(self.excerpts, job_id, before, check_ids)
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         windows = Windows(self._database, self._schema, job_id, before)
