@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from checkmill.errors import ConfigError
 from checkmill.job.documents import Document, Given
 from checkmill.job.faults import Faults
+from checkmill.job.loading import job_document
 from checkmill.job.model import Job
 from checkmill.job.sections import LAYOUT, Found, find_entries
-from checkmill.job.variables import BUILT_IN
+from checkmill.job.variables import BUILT_IN, Occasion
 from checkmill.metrics.entries import RegularMetric
 
 _OF_MEASURING = ("filter", "columns", "params", "description", "metadata")
@@ -15,15 +17,19 @@ _OF_MEASURING = ("filter", "columns", "params", "description", "metadata")
 
 def is_judged_alike_on_all_dates(given: Given, variables: Mapping[str, str], job: Job) -> bool:
     """`job` is what the files and variables gave for any one date. Two values stand in for the dates in turn."""
-    document = Document(given, "jobConfig")
+    document = job_document(given)
     names = [*BUILT_IN, *(each["name"] for each in job.config.get("dateVariables") or ())]
 
     def judged_with(value: str) -> list[Any]:
         tree = document.resolve({**variables, **dict.fromkeys(names, value)})
+        tree = tree if isinstance(document, Document) else document.lower(Occasion())
         found = find_entries({key: tree[key] for key in tree if key in LAYOUT}, LAYOUT, (), Faults(document))
         return [(each.kind, _judged_by(each)) for each in found]
 
-    return judged_with("1") == judged_with("2")
+    try:
+        return judged_with("1") == judged_with("2")
+    except ConfigError:  # rules that need more of a date than any text
+        return False
 
 
 def _judged_by(entry: Found) -> Mapping[str, Any]:

@@ -57,10 +57,15 @@ class Document:
             self.name = "the body"
             self._add(self.name, self._decoded(self.name, given.content))
         elif not isinstance(given, Mapping):
-            names = [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+            names = file_names(given)
             self.name = ", ".join(names)
             self._add_all(names)
         self.statements = [each for file in self.files for each in file.statements]
+
+    @property
+    def substituted(self) -> set[str]:
+        """The names that stand in `${}`."""
+        return {".".join(path) for path in self.parser.substituted}
 
     def resolve(self, variables: Mapping[str, str]) -> Any:
         """The section under the root key. A variable that is named for a key of it sets that key, if nothing does."""
@@ -143,23 +148,43 @@ class Document:
         self.files.append(File(name, statements, len(statements) + (self.files[-1].end if self.files else 0)))
 
     def _read(self, name: str) -> str | None:
-        try:
-            with Path(name).open("rb") as file:
-                content = file.read(self._room + 1)
-        except FileNotFoundError:
-            return None
-        except (OSError, ValueError) as error:
-            raise ConfigError(f"{name}: it cannot be read: {getattr(error, 'strerror', error)}") from None
-        return self._decoded(name, content)
+        content = _content(name)
+        return None if content is None else self._decoded(name, content)
 
     def _decoded(self, name: str, content: bytes) -> str:
         self._room -= len(content)
         if self._room < 0:
             raise ConfigError(f"{name}: {TOO_LARGE}")
-        try:
-            # HOCON ends lines only at LF, so a file with bare CRs would be one long comment.
-            text = (content if b"\n" in content else content.replace(b"\r", b"\n")).decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = content.count(b"\n", 0, error.start) + 1
-            raise ConfigError(f"{name}, line {line}: the file is not UTF-8; save it in that encoding") from None
-        return screened(text, name)
+        return screened(_text(name, content), name)
+
+
+def file_names(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[str]:
+    return [os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+
+
+def read_text(name: str) -> str:
+    """Of a file that includes no other."""
+    content = _content(name)
+    if content is None or len(content) > LARGEST:
+        raise ConfigError(f"{name}: {TOO_LARGE if content else 'there is no such file'}")
+    return _text(name, content)
+
+
+def _content(name: str) -> bytes | None:
+    """None if there is no such file. It stops just past the limit."""
+    try:
+        with Path(name).open("rb") as file:
+            return file.read(LARGEST + 1)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{name}: it cannot be read: {getattr(error, 'strerror', error)}") from None
+
+
+def _text(name: str, content: bytes) -> str:
+    try:
+        # HOCON ends lines only at LF, so a file with bare CRs would be one long comment.
+        return (content if b"\n" in content else content.replace(b"\r", b"\n")).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{name}, line {line}: the file is not UTF-8; save it in that encoding") from None

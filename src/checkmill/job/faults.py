@@ -1,11 +1,10 @@
 """Collect every fault of a document, in the job file's own terms."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from checkmill.job.documents import Document
 from checkmill.job.resolving import UNSET
 from checkmill.job.tree import KeyPath
 from checkmill.model import RefusedKey, Scope
@@ -22,13 +21,19 @@ _EXPECTED = {
     "finite": "a finite number",
     "string": "text",
     "tuple": "a list, as in [a, b]",
-    "model": "an object, as in {key: value}",
+    **dict.fromkeys(("model", "dict"), "an object, as in {key: value}"),
 }
 _BOUNDS = {"ge": "at least", "gt": "more than", "le": "at most", "lt": "less than"}
 
 
+class Written(Protocol):
+    """A job, settings or rules, which know where their keys stand."""
+
+    def fault(self, path: KeyPath, message: str) -> str: ...
+
+
 class Faults:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Written) -> None:
         self._document = document
         self.messages: list[str] = []
 

@@ -1,22 +1,28 @@
 """Load the settings and the job together, listing the faults of both at once."""
 
+import json
+import os
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
-from typing import Any, TypeVar
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from checkmill.checks.evidence import Gap
 from checkmill.compute.choice import EngineRequest, as_requested, choose_engine
 from checkmill.entries.sources import Schema, Source
 from checkmill.errors import ConfigError
 from checkmill.filesystems import local_path
-from checkmill.job.documents import Document, Given
+from checkmill.job.documents import Document, Given, file_names, read_text
 from checkmill.job.faults import Faults
 from checkmill.job.model import JOB_KEYS, Job, build_job
+from checkmill.job.printing import as_job_file
 from checkmill.job.slips import slips_of_job, slips_of_settings
 from checkmill.job.tree import lookup
 from checkmill.job.variables import (
     DateVariable,
+    Occasion,
     built_in_variables,
     reference_date_from,
     render_date_variables,
@@ -24,10 +30,16 @@ from checkmill.job.variables import (
 )
 from checkmill.metrics.definition import RunFacts
 from checkmill.model import Scope
+from checkmill.secrets import masked
 from checkmill.settings import DEFAULT_STORE, DateTimeOptions, Settings
 from checkmill.sources.files.entry import FileSource
 from checkmill.storage.backends import db_types
 from checkmill.targets.channels.base import TargetContext
+
+if TYPE_CHECKING:
+    from checkmill.job.rules.document import RulesDocument
+
+JobDocument: TypeAlias = "Document | RulesDocument"
 
 DEFAULT_SETTINGS = {"storage": {"dbType": "sqlite", "url": DEFAULT_STORE}}
 
@@ -89,7 +101,8 @@ def load(
     # Faulty settings leave the date's format unknown, so the date is not judged.
     reference = attempt(lambda: reference_date_from(reference_date if loaded else None, now, options)) or now
     dates = built_in_variables(reference, now, options)
-    built = attempt(lambda: _load_job(job, {**variables, **dates}, reference, frames, loaded, settings is not None))
+    occasion = Occasion(frames, has_date=reference_date is not None)
+    built = attempt(lambda: _load_job(job, {**variables, **dates}, reference, occasion, loaded, settings is not None))
     if faults or not loaded or not built:
         raise ConfigError(*faults)
     entries: list[Source | Schema] = [each for each in built.sources if each.id not in frames]
@@ -115,8 +128,70 @@ def validate_settings(document: Document, variables: Mapping[str, str], faults: 
     return faults.validate(Settings, tree, (), Scope(db_types=db_types))
 
 
-def resolve_job(document: Document, variables: Mapping[str, str], reference_date: datetime, faults: Faults) -> Any:
-    """The `jobConfig` section, with its `dateVariables` substituted."""
+def is_rules(path: str | os.PathLike[str]) -> bool:
+    """Whether this is a rules file, and not a job file. One that cannot be read is judged by its name."""
+    suffix = PurePath(path).suffix.lower()
+    if suffix != ".json":
+        return suffix in (".yml", ".yaml")
+    try:
+        text = read_text(os.fspath(path))
+    except ConfigError:
+        return False
+    try:
+        keys = json.loads(text)
+    except (ValueError, RecursionError):  # so that the reader of rules gets to say what is wrong with them
+        keys = dict.fromkeys(re.findall(r"\w+", text))
+    return isinstance(keys, dict) and "tables" in keys and "jobConfig" not in keys
+
+
+def job_document(given: Given) -> JobDocument:
+    names = [] if isinstance(given, Mapping) else file_names(given)
+    rules_files = [name for name in names if is_rules(name)]
+    if not rules_files and not (isinstance(given, Mapping) and "tables" in given):
+        return Document(given, "jobConfig")
+    from checkmill.job.rules.document import RulesDocument
+
+    if isinstance(given, Mapping):
+        return RulesDocument.of_mapping(given)
+    if len(names) > 1:
+        raise ConfigError(f"{rules_files[0]}: a rules file is a job of its own, and cannot be merged with other files")
+    return RulesDocument.of_file(names[0])
+
+
+def resolve_job(
+    document: JobDocument,
+    variables: Mapping[str, str],
+    reference_date: datetime,
+    faults: Faults,
+    occasion: Occasion | None = None,
+) -> Any:
+    """The `jobConfig` section, with its `dateVariables` substituted. Rules are lowered to one."""
+    tree = _with_date_variables(document, variables, reference_date, faults)
+    return tree if isinstance(document, Document) else document.lower(occasion or Occasion())
+
+
+def job_from(
+    tree: Any, document: JobDocument, frames: Collection[str], settings: Settings | None, faults: Faults
+) -> Job:
+    """`tree` is what `resolve_job` gave. Raises `ConfigError` with all the faults so far."""
+    origins = {} if isinstance(document, Document) else document.origins
+    if origins:  # a table that no rule touches has no source
+        frames = [each for each in frames if ("source", each) in origins]
+    job = build_job(tree, frames, settings, faults)
+    if document.unset or not job:
+        raise ConfigError(*document.unset.values(), *dict.fromkeys(faults.messages))
+    return replace(job, origins=origins)
+
+
+def show_job(setup: Setup) -> str:
+    """The job as a job file, after substitution and without its secrets."""
+    encryption = setup.settings.encryption
+    return as_job_file(masked(setup.job.config, encryption.key_fields if encryption else ()))
+
+
+def _with_date_variables(
+    document: JobDocument, variables: Mapping[str, str], reference_date: datetime, faults: Faults
+) -> Any:
     tree = document.resolve(variables)
     if not isinstance(listed := lookup(tree, "dateVariables"), list):
         return tree
@@ -137,15 +212,13 @@ def _load_job(
     given: Given,
     variables: Mapping[str, str],
     reference_date: datetime,
-    frames: Collection[str],
+    occasion: Occasion,
     settings: Settings | None,
     has_settings: bool,
 ) -> Job:
-    document = Document(given, "jobConfig")
+    document = job_document(given)
     faults = Faults(document)
-    tree = resolve_job(document, variables, reference_date, faults)
-    faults.messages += slips_of_job(document, tree, [*JOB_KEYS, *(() if has_settings else ("appConfig",))])
-    job = build_job(tree, frames, settings, faults)
-    if document.unset or not job:
-        raise ConfigError(*document.unset.values(), *faults.messages)
-    return job
+    tree = resolve_job(document, variables, reference_date, faults, occasion)
+    if isinstance(document, Document):
+        faults.messages += slips_of_job(document, tree, [*JOB_KEYS, *(() if has_settings else ("appConfig",))])
+    return job_from(tree, document, occasion.frames, settings, faults)

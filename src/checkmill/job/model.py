@@ -1,7 +1,7 @@
 """Validate `jobConfig` as a whole: its entries, their ids, and what refers to what."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
@@ -56,6 +56,8 @@ class Job:
     checks: Sequence[MetricCheck]
     connections: Mapping[str, Connection]
     targets: Sequence[Target]
+    origins: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """For a job that was lowered from rules: by family and id, where each entry was written, as `a.yml, line 12`."""
 
     @property
     def streams(self) -> list[str]:
@@ -109,6 +111,9 @@ def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, f
     kinds = _kinds_by_id(found, faults)
     undeclared = [source_id for source_id in supplied if source_id not in kinds["source"]]
     _require_use(undeclared, found, kinds["source"], faults)
+    for each in found:
+        if each.path[:2] == ("sources", "frame") and each.id not in supplied:
+            faults.add(each.path, "it has neither a path nor a connection, and no frame is given for it from Python")
     kinds["source"] |= dict.fromkeys(undeclared, "frame")
     allows_sql_queries = not settings or settings.enablers.allow_sql_queries
     entries = [

@@ -11,8 +11,8 @@ from checkmill.entries.virtual import VirtualSource
 from checkmill.errors import ConfigError
 from checkmill.job.documents import Document, Given
 from checkmill.job.faults import Faults
-from checkmill.job.loading import Setup, resolve_job
-from checkmill.job.model import Job, build_job
+from checkmill.job.loading import JobDocument, Setup, job_document, job_from, resolve_job
+from checkmill.job.model import Job
 from checkmill.job.sections import LAYOUT, find_entries
 from checkmill.job.tree import KeyPath
 from checkmill.job.variables import BUILT_IN, built_in_variables, to_millisecond
@@ -31,7 +31,7 @@ _Valid = dict[tuple[type[BaseModel], KeyPath], tuple[Any, Scope | None, Any]]
 class _RememberingFaults(Faults):
     """An entry that reads as it did on the last date is not validated again."""
 
-    def __init__(self, document: Document, valid: _Valid) -> None:
+    def __init__(self, document: JobDocument, valid: _Valid) -> None:
         super().__init__(document)
         self._valid = valid
 
@@ -49,8 +49,8 @@ class DatedJob:
 
     def __init__(self, given: Given, variables: Mapping[str, str], setup: Setup) -> None:
         """`setup` is what the same files and variables gave for any one date."""
-        self._document, self._variables, self._setup = Document(given, "jobConfig"), dict(variables), setup
-        self._substituted = {".".join(path) for path in self._document.parser.substituted}
+        self._document, self._variables, self._setup = job_document(given), dict(variables), setup
+        self._substituted = self._document.substituted
         self._has_date_variables = bool(setup.job.config.get("dateVariables"))
         self._valid: _Valid = {}
         self._last: tuple[object, Job] | None = None
@@ -72,19 +72,18 @@ class DatedJob:
         """Raise `ConfigError` if every reference date would measure the same rows."""
         first, second = (self._what_is_measured(date) for date in _UNLIKE_DATES)
         if first == second and not any(each.get("slice") for each in first):
+            is_hocon = isinstance(self._document, Document)
+            example = '"orders/"${referenceDate}".csv"' if is_hocon else "orders/${referenceDate}.csv"
             raise ConfigError(
                 f"the job {self._setup.job.id} never uses the reference date to choose its rows, so a backfill would "
                 "store today's data as the history of every date; give a source a slice, as in slice: order_date, or "
                 "put ${referenceDate} or a date variable in a source's path or in a filter, "
-                'as in "orders/"${referenceDate}".csv", or use `checkmill run`'
+                f"as in {example}, or use `checkmill run`"
             )
 
     def _build(self, date: datetime, now: datetime) -> Job:
         faults = _RememberingFaults(self._document, self._valid)
-        job = build_job(self._tree(date, now, faults), (), self._setup.settings, faults)
-        if self._document.unset or not job:
-            raise ConfigError(*self._document.unset.values(), *faults.messages)
-        return job
+        return job_from(self._tree(date, now, faults), self._document, (), self._setup.settings, faults)
 
     def _tree(self, date: datetime, now: datetime, faults: Faults) -> Any:
         dates = built_in_variables(date, now, self._setup.settings.date_time_options)

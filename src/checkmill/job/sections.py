@@ -9,6 +9,7 @@ from checkmill.checks.load import LOAD_CHECKS
 from checkmill.checks.snapshot import SNAPSHOT_CHECKS, ExpressionCheck
 from checkmill.checks.trend import TREND_CHECKS
 from checkmill.entries.schemas import HiveSchema, ListedSchema
+from checkmill.entries.sources import Source
 from checkmill.entries.streams import STREAM, VIRTUAL_STREAMS, as_stream
 from checkmill.entries.virtual import VIRTUAL_SOURCES
 from checkmill.job.faults import Faults
@@ -93,6 +94,7 @@ LAYOUT: Mapping[str, Layout] = {
         "iceberg": _sources_of("iceberg.entry:IcebergSource"),
         "kafka": Section("source", KafkaSource),
         "custom": Section("source", CustomSource),
+        "frame": Section("source", Source),
     },
     "virtualSources": Section("source", kinds=VIRTUAL_SOURCES),
     "streams": {
@@ -112,6 +114,14 @@ LAYOUT: Mapping[str, Layout] = {
         "expression": Section("check", ExpressionCheck),
     },
 }
+
+
+def section_at(*keys: str) -> Any:
+    """A `Section`, or those under these keys by name."""
+    layout: Any = LAYOUT
+    for key in keys:
+        layout = layout[key]() if callable(layout[key]) else layout[key]
+    return layout
 
 
 @dataclass(frozen=True)

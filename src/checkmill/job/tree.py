@@ -82,7 +82,7 @@ def normalised(data: object, origin: str) -> Any:
 
     def scalar(value: object, path: KeyPath) -> str | None:
         try:
-            return _scalar(value)
+            return scalar_text(value)
         except ValueError as error:
             raise ConfigError(f"{origin}: {show_path(path)}: {error}") from None
 
@@ -104,7 +104,8 @@ def as_json(tree: Any) -> Any:
     return float(tree) if math.isfinite(float(tree)) else str(tree)
 
 
-def _scalar(value: object) -> str | None:
+def scalar_text(value: object) -> str | None:
+    """Raises `ValueError` for what no configuration holds."""
     if getattr(value, "shape", None) == () and hasattr(value, "item"):  # a NumPy scalar
         value = value.item()
     if isinstance(value, os.PathLike):

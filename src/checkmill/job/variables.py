@@ -1,7 +1,8 @@
 """The dates of a run, and the variables rendered from them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Annotated
 
@@ -13,6 +14,16 @@ from checkmill.model import DurationField, Model, PatternField
 from checkmill.settings import DateTimeOptions
 
 BUILT_IN = ("referenceDate", "executionDate")
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What the lowering of rules depends on, besides their variables."""
+
+    frames: Collection[str] = ()
+    """The tables that the caller gives as frames."""
+    has_date: bool = True
+    """Whether the caller names the reference date. If not, the run is about now."""
 
 
 def _check_name(name: str) -> str:

@@ -1,0 +1,1 @@
+"""Rules files: read, validated, and lowered to an ordinary job."""

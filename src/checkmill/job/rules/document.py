@@ -1,0 +1,85 @@
+"""Read rules, lower them to a job, and tell each fault of that job at the user's own line."""
+
+import os
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from checkmill.errors import ConfigError
+from checkmill.job.documents import read_text
+from checkmill.job.faults import Faults
+from checkmill.job.rules.ids import as_job_id
+from checkmill.job.rules.lowered import Lowered
+from checkmill.job.rules.lowering import lower
+from checkmill.job.rules.model import RulesFile
+from checkmill.job.rules.nodes import Node, from_python
+from checkmill.job.rules.variables import Substitution, names_in
+from checkmill.job.tree import KeyPath, show_path
+from checkmill.job.variables import Occasion
+
+_EXAMPLE = "tables: {orders: {path: orders.csv, rules: [notNull: id]}}"
+
+
+class RulesDocument:
+    def __init__(self, root: Node, name: str, default_job_id: str, folder: str = "") -> None:
+        """Paths are relative to `folder`."""
+        if not isinstance(root.value, dict):
+            found = "it is empty" if root.value is None else "it does not start with keys"
+            raise ConfigError(f"{name}: {found}; a rules file is like {_EXAMPLE}")
+        self.name, self._default_job_id, self._folder = name, default_job_id, folder
+        self.substituted = names_in(root)
+        self.unset: dict[str, str] = {}
+        """After `resolve`: the fault of each variable that has no value."""
+        self._written = self._root = root
+        self._environment = dict(os.environ)
+        self._substitution = Substitution({})
+        self._lowered: Lowered | None = None
+
+    @classmethod
+    def of_file(cls, name: str) -> "RulesDocument":
+        from checkmill.job.rules.reading import from_yaml
+
+        path = PurePath(name)
+        return cls(from_yaml(read_text(name), name), name, as_job_id(path.stem), os.path.dirname(name))  # noqa: PTH120
+
+    @classmethod
+    def of_mapping(cls, rules: Mapping[str, Any]) -> "RulesDocument":
+        return cls(from_python(rules, "the rules"), "the rules", "rules")
+
+    def resolve(self, variables: Mapping[str, str]) -> Any:
+        """The rules, with their variables substituted."""
+        self._substitution, self._lowered = Substitution({**self._environment, **variables}), None
+        self._root = self._substitution.applied(self._written)
+        if self._root.broken_limit:
+            raise ConfigError(f"{self.name}: with its substitutions, {self._root.broken_limit}")
+        self.unset = {name: f"{self._at(line)}: {fault}" for name, (line, fault) in self._substitution.unset.items()}
+        return self._root.plain()
+
+    def lower(self, occasion: Occasion) -> dict[str, Any]:
+        """The job, after `resolve`. From here on, `fault` takes places in that job."""
+        faults = Faults(self)
+        for path, message in self._substitution.faults:
+            faults.add(path, message)
+        rules = faults.validate(RulesFile, self._root.plain(), ())
+        if self.unset or faults.messages or not rules:
+            raise ConfigError(*self.unset.values(), *faults.messages)
+        job = Lowered(self._root, self._substitution, self._folder)
+        lower(rules, self._default_job_id, occasion, job)
+        if job.faults:
+            raise ConfigError(*dict.fromkeys(self.fault(path, message) for path, message in job.faults))
+        self._lowered = job
+        return job.tree
+
+    @property
+    def origins(self) -> dict[tuple[str, str], str]:
+        """After `lower`: where each entry of the job was written, by family and id."""
+        entries = self._lowered.entries if self._lowered else {}
+        lines = ((key, path, self._root.along(path)[-1].line) for key, path in entries.items())
+        return {key: self._at(line) if line else f"{self.name}, {show_path(path)}" for key, path, line in lines}
+
+    def fault(self, path: KeyPath, message: str) -> str:
+        path = self._lowered.written_at(path) if self._lowered else tuple(step for step in path if step != "[key]")
+        return ": ".join(filter(None, (self._at(self._root.along(path)[-1].line), show_path(path), message)))
+
+    def _at(self, line: int | None) -> str:
+        return f"{self.name}, line {line}" if line else self.name

@@ -1,0 +1,123 @@
+"""A rules file as a whole: its connections, its tables and their rules."""
+
+import re
+from typing import Annotated, Any, Union
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+
+from checkmill.entries.slices import Slice
+from checkmill.job.rules.fields import Names, OneText, Options
+from checkmill.job.rules.kinds import RULES, RowRule, Rule
+from checkmill.job.variables import DateVariable
+from checkmill.model import Id, Model
+from checkmill.wording import did_you_mean
+
+_LIMITS = ("warn", "fail")
+
+
+def _rule(given: object) -> Rule:
+    if not isinstance(given, dict):
+        raise ValueError("expected a rule with a colon and a space after its name, as in notNull: email")
+    named = [key for key in given if key in RULES]
+    if len(named) > 1:
+        raise ValueError(f"{' and '.join(named)} are {len(named)} rules; give each an item of its own, after '- '")
+    if not named:
+        raise ValueError(_why_it_is_no_rule(list(given)))
+    model = RULES[named[0]]
+    if not issubclass(model, RowRule) and any(key in given for key in _LIMITS):
+        raise ValueError(
+            f"warn and fail count rows, and {model.name} is about the table; for a warning, write level: warn"
+        )
+    return model.model_validate(given)
+
+
+def _why_it_is_no_rule(keys: list[str]) -> str:
+    options = {key for each in RULES.values() for key in each.known_keys()}
+    if "key" in keys:
+        return "key is not a rule of the list; move it to the table, beside rules"
+    if not (unknown := [key for key in keys if key not in options]):
+        return "it names no rule; if these keys belong to the rule before, remove the '- '"
+    hint = did_you_mean(unknown[0], RULES) or f"; the rules are {', '.join(RULES)}"
+    return f"there is no rule '{unknown[0]}'{hint}"
+
+
+def _rule_list(given: object) -> object:
+    if given is not None and not isinstance(given, list):
+        raise ValueError("expected a list; start each rule with '- ', as in - notNull: email")
+    return given or []
+
+
+def _check_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,128}", name):
+        raise ValueError("a name has 1 to 128 letters, digits, '_', '-' or '.'; a table's real name can go in table")
+    return name
+
+
+def _from_a_url(given: object) -> object:
+    return {"url": given} if isinstance(given, str) else given
+
+
+class _WithOtherKeys(Model):
+    """The keys that it does not declare belong to the entry that it is lowered to."""
+
+    model_config = Model.model_config | {"extra": "allow"}
+
+    @classmethod
+    def _explain_refused_keys(cls, given: Any) -> Any:  # type: ignore[override]
+        return given
+
+
+class Connection(_WithOtherKeys):
+    """A URL, such as postgresql://user@host/database, or the keys of a connection."""
+
+    url: OneText | None = Field(None, repr=False)
+    kind: OneText | None = Field(None, description="As in a job file, if the URL does not tell it.")
+    parameters: Options | None = Field(None, repr=False)
+
+
+class Table(_WithOtherKeys):
+    """Files at a path, a table on a connection, or with neither, a frame that is given from Python."""
+
+    path: OneText | None = Field(None, description="A file, a folder or a glob, relative to the rules file.")
+    kind: OneText | None = Field(None, description="The format, if the extension does not tell it.")
+    connection: OneText | None = None
+    table: OneText | None = Field(None, description="Its name in the database. The default is its name here.")
+    query: OneText | None = None
+    where: OneText | None = Field(None, description="The table is only these rows.")
+    slice: Annotated[Any, PlainValidator(lambda given: given, json_schema_input_type=str | Slice)] = Field(
+        None, description="The date column that picks the rows of the reference date."
+    )
+    key: Names | None = Field(None, description="Columns that are unique together and never null.")
+    key_fields: Names | None = Field(None, description="Columns that identify rows in reports, if not the key.")
+    sensitive_columns: Names | None = Field(None, description="Columns whose values are masked in all output.")
+    options: Options | None = None
+    metadata: Options | None = None
+    owner: OneText | None = Field(None, description="Of the rules that name none.")
+    rejects: OneText | None = Field(None, description="A file for the rows that fail a rule about rows.")
+    accepted: OneText | None = Field(None, description="A file for the other rows.")
+    rules: Annotated[
+        tuple[Annotated[Rule, PlainValidator(_rule, json_schema_input_type=Union[*RULES.values()])], ...],
+        BeforeValidator(_rule_list),
+    ] = ()
+
+
+_Name = Annotated[str, AfterValidator(_check_name)]
+
+
+class RulesFile(Model):
+    """Rules about tables, for Checkmill."""
+
+    job: Id | None = Field(None, description="It keys the history. The default is the file's name.")
+    description: OneText | None = None
+    metadata: Options | None = None
+    connections: (
+        dict[_Name, Annotated[Connection, BeforeValidator(_from_a_url, json_schema_input_type=str | Connection)]] | None
+    ) = None
+    tables: dict[_Name, Annotated[Table, BeforeValidator(lambda given: {} if given is None else given)]] = Field(
+        min_length=1
+    )
+    schemas: tuple[dict[str, Any], ...] | None = Field(None, description="As in a job file.")
+    date_variables: Annotated[Any, PlainValidator(lambda given: given, json_schema_input_type=list[DateVariable])] = (
+        None
+    )
+    targets: dict[str, Any] | None = Field(None, description="As in a job file.")
