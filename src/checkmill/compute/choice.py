@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from checkmill.compute.protocol import Engine
+from checkmill.entries.output import clashes
 from checkmill.entries.sources import Connection, Schema, Source
+from checkmill.entries.streams import Stream, VirtualStream
 from checkmill.entries.virtual import SqlSource
 from checkmill.errors import ConfigError
+from checkmill.filesystems import FolderError
+from checkmill.filesystems.hadoop import check_output
 from checkmill.model import choose
 from checkmill.settings import ENGINES, Settings
 from checkmill.spark import PLACES, is_spark_frame, runs_on_spark
@@ -54,7 +58,8 @@ def choose_engine(
         raise ConfigError(f"only Spark reads {listing(only_spark)}, so the engine must be spark or auto, not duckdb")
     if name == "duckdb" and (unknown := list(_unknown_tables(queries))):
         raise ConfigError(*unknown)
-    if faults := list(_faults_on(name, entries, connections)):
+    sources = [each for each in entries if isinstance(each, Source)]
+    if faults := [*_faults_on(name, sources, connections), *_unwritable(sources, _with_engine(settings, name))]:
         raise ConfigError(*faults)
     options = _with_local_master(settings) if request.local else settings.default_spark_options
     return _with_engine(settings, name).model_copy(update={"default_spark_options": options})
@@ -87,8 +92,20 @@ def _unknown_tables(sources: Sequence[SqlSource]) -> Iterator[str]:
             yield f"in the query of '{source.id}', {no_parent(source.query, table, source.parent_sources)}{remedy}"
 
 
-def _faults_on(engine: str, entries: Sequence[Source | Schema], connections: Mapping[str, Connection]) -> Iterator[str]:
-    sources = [each for each in entries if isinstance(each, Source)]
+def _unwritable(sources: Sequence[Source], settings: Settings) -> Iterator[str]:
+    has_streams = any(isinstance(each, Stream) and not isinstance(each, VirtualStream) for each in sources)
+    for source in sources:
+        yield from clashes(source, sources)
+        for key, path in source.row_files.items():
+            if has_streams:
+                yield f"'{source.id}' has {key}, which a job with streams cannot write: each window would replace it"
+            try:
+                check_output(path, settings)
+            except FolderError as error:
+                yield f"the file for {key} of '{source.id}' cannot be written: {error}"
+
+
+def _faults_on(engine: str, sources: Sequence[Source], connections: Mapping[str, Connection]) -> Iterator[str]:
     for source in sources:
         yield from source.faults_on(engine, connections)
     used = {getattr(each, "connection", None) for each in sources}

@@ -72,13 +72,17 @@ def compared_in(tree: Expr, relation: Relation) -> set[str]:
     return {each.sql_name for each in relation.columns if has_star or relation.fold(each.name) in names}
 
 
+def has_lost_digits(engine: Engine, stored: Stored) -> bool:
+    """Whether any timestamp of a loaded column was cut."""
+    rows = engine.nanoseconds(stored.relation, stored.column)
+    return bool(rows and engine.executor.fetch(sql(_ANY_DIGITS, rows=exp.Subquery(this=rows))))
+
+
 def refuse_twins(engine: Engine, compared: Set[Stored]) -> None:
     """Raises `DataError` if two of these columns' timestamps differ only in nanoseconds. Their sources are loaded."""
-    exact = {each: engine.nanoseconds(each.relation, each.column) for each in compared}
-    if not any(
-        rows and engine.executor.fetch(sql(_ANY_DIGITS, rows=exp.Subquery(this=rows))) for rows in exact.values()
-    ):
+    if not any(has_lost_digits(engine, each) for each in compared):
         return
+    exact = {each: engine.nanoseconds(each.relation, each.column) for each in compared}
     together: Expr | None = None
     for each, rows in exact.items():
         if rows is None and not each.column.type.children:

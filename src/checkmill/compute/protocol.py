@@ -1,11 +1,12 @@
 """What an engine supplies: it opens and loads sources, and has an executor that answers questions on them."""
 
 from collections.abc import Sequence, Set
-from typing import Protocol
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 from checkmill.compute.executor import Executor
 from checkmill.compute.relation import Relation
-from checkmill.entries.output import FileOutput
+from checkmill.entries.output import FileOutput, RowFile
 from checkmill.entries.sources import Schema, Source, SourceContext
 from checkmill.entries.virtual import VirtualSource
 from checkmill.syntax.sql import Expr
@@ -44,6 +45,15 @@ class Engine(Protocol):
 
     def save(self, relation: Relation, output: FileOutput) -> None:
         """Write a loaded relation to a folder of the run's own, replacing the part files of an earlier attempt."""
+
+    def held(self, relation: Relation) -> AbstractContextManager[Relation]:
+        """The rows of a query on loaded relations, computed once and kept on disk until the block ends."""
+
+    def write_file(self, relation: Relation, file: RowFile) -> int:
+        """Write a query on held rows, and give their number. No reader sees part of the file."""
+
+    def arrow(self, query: Expr) -> Any:
+        """All the rows of a query on loaded relations, as an Arrow table."""
 
     def release(self, relation: Relation) -> None:
         """Free what the relation holds. It is not used again."""

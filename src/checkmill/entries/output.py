@@ -1,17 +1,18 @@
-"""Where and how rows are saved, by a virtual source or by a file target."""
+"""Where and how rows are saved: by a virtual source, by a file target, or as a source's `rejects` and `accepted`."""
 
-import os
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from checkmill.entries.sources import PathText
-from checkmill.filesystems import Folder, FolderError, is_remote, local_path
+from checkmill.entries.sources import FILE_KINDS, PathText, Source, extension_of
+from checkmill.filesystems import Folder, FolderError, is_remote, local_path, place_of
 from checkmill.model import Model, Text, one_of
+from checkmill.secrets import masked_text
 
 
 class FileOutput(Model):
@@ -35,9 +36,7 @@ class FileOutput(Model):
 
     @property
     def place(self) -> str:
-        """Equal for two spellings of one folder. Some disks ignore letter case."""
-        plain = self.path.partition(":")[2] if is_remote(self.path) else os.path.realpath(local_path(self.path))
-        return plain.lower()
+        return place_of(self.path)
 
     def for_run(self, job_id: str, content: str, *dates: str) -> "FileOutput":
         """With the path of the run's own folder."""
@@ -78,3 +77,37 @@ class FileOutput(Model):
         if self.escape != self.quote:
             text = text.replace(self.escape, self.escape * 2)
         return self.quote + text.replace(self.quote, self.escape + self.quote) + self.quote
+
+
+class RowFile(FileOutput):
+    """One file at exactly its path, whose values keep their types as far as its format has them."""
+
+    @classmethod
+    def at(cls, path: str) -> Self:
+        extension = extension_of(path)
+        delimiter, kind = "\t" if extension == "tsv" else ",", FILE_KINDS[extension]
+        return cls.model_construct(kind=kind, path=path, delimiter=delimiter, escape='"', header=kind == "delimited")
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self._plain) or "."
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self._plain)
+
+    @property
+    def _plain(self) -> str:
+        return self.path if is_remote(self.path) else local_path(self.path).as_posix()
+
+
+def clashes(source: Source, sources: Sequence[Source]) -> Iterator[str]:
+    """Why its `rejects` or `accepted` cannot be written, in a job with these sources."""
+    for key, path in source.row_files.items():
+        own = f"the file for {key} of '{source.id}', {masked_text(path)},"
+        for other in sources:
+            if other.would_read(path):
+                yield f"{own} would overwrite or add to the data of '{other.id}'; write it elsewhere"
+            for other_key, other_path in other.row_files.items():
+                if (other.id, other_key) != (source.id, key) and place_of(other_path) == place_of(path):
+                    yield f"{own} is also that for {other_key} of '{other.id}'; give each its own"

@@ -113,6 +113,10 @@ class Source(Entry):
     def needs_spark(self) -> bool:
         return set(self.readers) == {"spark"}
 
+    def would_read(self, path: str) -> bool:
+        """Whether a file at this path would be among its own."""
+        return False
+
     def reader(self, engine: str) -> Callable[..., Any]:
         """It takes that engine's `Workspace`, this source and a `SourceContext`, and gives the engine's `Reader`."""
         return cast(Callable[..., Any], resolve_name(self.readers[engine]))

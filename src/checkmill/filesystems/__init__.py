@@ -1,5 +1,6 @@
 """Folders on a local disk, S3 or HDFS. Each kind loads its libraries only when chosen."""
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import unquote
@@ -16,6 +17,7 @@ __all__ = [
     "is_remote",
     "local_path",
     "open_folder",
+    "place_of",
     "scheme_of",
 ]
 
@@ -39,6 +41,11 @@ def scheme_of(text: str) -> str:
 
 def is_remote(text: str) -> bool:
     return scheme_of(text) not in ("", "file")
+
+
+def place_of(text: str) -> str:
+    """Equal for two spellings of one path. Some disks ignore letter case."""
+    return (text.partition(":")[2] if is_remote(text) else os.path.realpath(local_path(text))).lower()
 
 
 def open_folder(url: str) -> Folder:

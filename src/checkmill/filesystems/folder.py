@@ -61,6 +61,9 @@ class Folder(Protocol):
         Whoever deletes `source` and then moves another file to `target` is not overwritten by a slow mover.
         """
 
+    def rename(self, source: str, target: str) -> bool:
+        """As `move`, for a file of any size, and with no care for other writers."""
+
     def delete(self, name: str) -> None:
         """A missing file is no error."""
 

@@ -75,6 +75,9 @@ class HdfsFolder:
                 return False
             return True
 
+    def rename(self, source: str, target: str) -> bool:
+        return self.move(source, target)
+
     def delete(self, name: str) -> None:
         with self._trying("delete", name) as path:
             try:

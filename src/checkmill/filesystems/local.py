@@ -46,6 +46,9 @@ class LocalFolder:
             _sync(path.parent)
             return True
 
+    def rename(self, source: str, target: str) -> bool:
+        return self.move(source, target)
+
     def delete(self, name: str) -> None:
         with self._trying("delete", name) as path:
             path.unlink(missing_ok=True)

@@ -73,6 +73,14 @@ class S3Folder:
                 continue
         raise FolderError(f"Cannot write {self._url(target)}: the server keeps refusing a conditional write")
 
+    def rename(self, source: str, target: str) -> bool:
+        if not self.exists(source):
+            return False
+        with self._trying("read", source) as origin, self._trying("write", target) as where:
+            self._client.copy(origin, **where)
+        self.delete(source)
+        return True
+
     def delete(self, name: str) -> None:
         with self._trying("delete", name) as where:
             self._client.delete_object(**where)

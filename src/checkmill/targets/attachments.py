@@ -13,7 +13,7 @@ from checkmill.results import compact_json, storable
 from checkmill.storage.tables import Table
 from checkmill.wording import counted
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 
 
 @dataclass(frozen=True)
@@ -66,4 +66,4 @@ def spreadsheet_cell(value: Any) -> str:
     if not isinstance(value, str):
         return "" if value is None else storable(compact_json(value))
     # A leading apostrophe makes a spreadsheet show the rest as text.
-    return storable(f"'{value}" if _FORMULA.match(value) else value)
+    return storable(f"'{value}" if FORMULA.match(value) else value)

@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -35,6 +36,12 @@ def empty_rows(count: int) -> Expr:
     return exp.Table(this=call("range", count))
 
 
+def rows_in(spool: Path) -> Expr:
+    """Of a Parquet file in the scratch folder."""
+    template = "read_parquet($path, hive_partitioning = false, can_have_nan = true)"
+    return exp.Table(this=sql(template, path=glob.escape(str(spool))))
+
+
 def _spooled(
     workspace: Workspace, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> tuple[tuple[Column, ...], Expr]:
@@ -53,8 +60,7 @@ def _spooled(
             file.close()
         path.unlink(missing_ok=True)  # other sources need the room
         raise
-    rows = sql("read_parquet($path, hive_partitioning = false, can_have_nan = true)", path=glob.escape(str(path)))
-    return describe(workspace.session, exp.Table(this=rows), schema.names)
+    return describe(workspace.session, rows_in(path), schema.names)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Open sources in DuckDB and run queries on them."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sqlglot import exp
 
@@ -14,7 +16,7 @@ from checkmill.compute.duckdb.workspace import Reader, Workspace
 from checkmill.compute.relation import Relation
 from checkmill.compute.versions import Watch, of_one_version
 from checkmill.deadline import within_deadline
-from checkmill.entries.output import FileOutput
+from checkmill.entries.output import FileOutput, RowFile
 from checkmill.entries.sources import Schema, Source, SourceContext
 from checkmill.entries.virtual import VirtualSource
 from checkmill.errors import DataError
@@ -98,12 +100,27 @@ class DuckDBEngine:
     def save(self, relation: Relation, output: FileOutput) -> None:
         from checkmill.compute.duckdb.saving import save
 
-        workspace = self._workspace("")
-        try:
-            with of_one_version(relation.rows, self._watches):
-                save(workspace, relation, output, self._settings.enablers.output_repartition)
-        finally:
-            workspace.release()
+        with self._scratch() as workspace, of_one_version(relation.rows, self._watches):
+            save(workspace, relation, output, self._settings.enablers.output_repartition)
+
+    @contextmanager
+    def held(self, relation: Relation) -> Iterator[Relation]:
+        from checkmill.compute.duckdb.saving import hold
+
+        with self._scratch() as workspace:
+            yield hold(workspace, relation, self.executor.fetch)
+
+    @within_deadline
+    def write_file(self, relation: Relation, file: RowFile) -> int:
+        from checkmill.compute.duckdb.saving import write_file
+
+        with self._scratch() as workspace:
+            return write_file(workspace, relation, file)
+
+    @within_deadline
+    def arrow(self, query: Expr) -> Any:
+        with of_one_version(query, self._watches):
+            return self._session.fetch_arrow(query)
 
     def release(self, relation: Relation) -> None:
         assert isinstance(relation.rows, exp.Table)
@@ -122,6 +139,14 @@ class DuckDBEngine:
     def _workspace_for(self, source: Source) -> Workspace:
         self._session.has_sensitive_columns |= bool(source.sensitive_columns)
         return self._workspace(source.id)
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Workspace]:
+        workspace = self._workspace("")
+        try:
+            yield workspace
+        finally:
+            workspace.release()
 
     def _workspace(self, source_id: str) -> Workspace:
         return Workspace(self._session, self.executor.primitives, source_id, self._case_sensitive)

@@ -1,8 +1,9 @@
 """One run's private DuckDB database and scratch folder."""
 
 import logging
+from collections.abc import Callable
 from datetime import tzinfo
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import duckdb
 from sqlglot import ErrorLevel, exp
@@ -18,6 +19,8 @@ from checkmill.syntax.sql import Expr, sql
 from checkmill.syntax.zones import zone_id
 
 _log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
 
 
 class Session:
@@ -48,11 +51,10 @@ class Session:
         return write_sql(statement, "duckdb", pretty=pretty, unsupported_level=ErrorLevel.RAISE)
 
     def fetch(self, statement: Expr) -> list[tuple[Any, ...]]:
-        text = self.render(statement)
-        log_query(_log, text, "duckdb")
-        rows = self._worker.run(lambda: self.connection.execute(text).fetchall())
-        with translated_errors(terse=self.has_sensitive_columns):
-            return rows.result()
+        return self._run(statement, lambda answer: answer.fetchall())
+
+    def fetch_arrow(self, query: Expr) -> Any:
+        return self._run(query, lambda answer: answer.to_arrow_table())
 
     def drop(self, kind: Literal["table", "view"], table: exp.Table) -> None:
         self.run_script(f"drop {kind} if exists {self.render(table)}")
@@ -66,3 +68,10 @@ class Session:
         self._worker.close()
         self.connection.close()
         self._scratch.close()
+
+    def _run(self, statement: Expr, take: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
+        text = self.render(statement)
+        log_query(_log, text, "duckdb")
+        rows = self._worker.run(lambda: take(self.connection.execute(text)))
+        with translated_errors(terse=self.has_sensitive_columns):
+            return rows.result()

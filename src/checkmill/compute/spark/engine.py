@@ -1,22 +1,23 @@
 """Open sources in Spark and run queries on them."""
 
-from collections.abc import Callable, Sequence, Set
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sqlglot import exp
 
 from checkmill.compute.relation import Relation
 from checkmill.compute.spark.columns import never_read
 from checkmill.compute.spark.executor import SparkExecutor
-from checkmill.compute.spark.frames import open_frame
+from checkmill.compute.spark.frames import as_arrow, open_frame
 from checkmill.compute.spark.hive import declared_columns
-from checkmill.compute.spark.saving import save
+from checkmill.compute.spark.saving import save, write_file
 from checkmill.compute.spark.session import Session
 from checkmill.compute.spark.virtual import open_virtual
 from checkmill.compute.spark.workspace import Reader, Workspace, only, project
 from checkmill.compute.versions import Watch, of_one_version
-from checkmill.entries.output import FileOutput
+from checkmill.entries.output import FileOutput, RowFile
 from checkmill.entries.sources import Schema, Source, SourceContext
 from checkmill.entries.virtual import VirtualSource
 from checkmill.errors import DataError
@@ -100,6 +101,26 @@ class SparkEngine:
     def save(self, relation: Relation, output: FileOutput) -> None:
         with of_one_version(relation.rows, self._watches):
             self._session.run(lambda: save(self._session, relation, output))
+
+    @contextmanager
+    def held(self, relation: Relation) -> Iterator[Relation]:
+        source = Source.model_construct(id="held", persist="DISK_ONLY")
+        self._workspaces.append(workspace := Workspace(self._session, self.executor.primitives, source))
+        try:
+            with of_one_version(relation.rows, self._watches):
+                rows = self._session.run(
+                    lambda: workspace.name(workspace.read_once(self._session.frame(relation.rows)))
+                )
+            yield replace(relation, rows=rows)
+        finally:
+            self._release(workspace, Workspace.release)
+
+    def write_file(self, relation: Relation, file: RowFile) -> int:
+        return self._session.run(lambda: write_file(self._session, relation, file))
+
+    def arrow(self, query: Expr) -> Any:
+        with of_one_version(query, self._watches):
+            return self._session.run(lambda: as_arrow(self._session.frame(query)))
 
     def release(self, relation: Relation) -> None:
         self._release(self._views.pop(relation.rows.name).workspace, Workspace.release)

@@ -33,6 +33,18 @@ def open_frame(workspace: Workspace, frame: Any) -> Reader:
     return workspace.reader(workspace.session.adopt(frame))
 
 
+def as_arrow(frame: Frame) -> Any:
+    import pyarrow as pa
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    if hasattr(type(frame), "toArrow"):
+        return frame.toArrow()
+    if hasattr(type(frame), "_to_table"):  # Spark 3 has only private ways: this over Connect, and the next without
+        return frame._to_table()[0]
+    batches = frame._collect_as_arrow()
+    return pa.Table.from_batches(batches) if batches else to_arrow_schema(frame.schema).empty_table()
+
+
 def _upload(workspace: Workspace, given: "ArrowFrame") -> Frame:
     import pyarrow as pa
     import pyspark

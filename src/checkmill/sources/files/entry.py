@@ -10,6 +10,7 @@ from checkmill.entries.schemas import ListedSchema
 from checkmill.entries.sources import PathText, Schema, Source
 from checkmill.errors import DataError
 from checkmill.model import SchemaRef
+from checkmill.sources.files.globs import names_file
 
 
 class FileSource(Source):
@@ -20,6 +21,9 @@ class FileSource(Source):
     kind: str
     path: PathText
     schema_id: SchemaRef | None = Field(None, alias="schema")
+
+    def would_read(self, path: str) -> bool:
+        return names_file(self.path, path)
 
     def reader(self, engine: str) -> Callable[..., Any]:
         open_files: Callable[..., Any] = import_module(f"checkmill.sources.files.{engine}.reader").open_files

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
 
 from checkmill.errors import DataError
+from checkmill.filesystems import place_of
 
 SPECIAL = re.compile(r"[*?\[{]")
 
@@ -36,6 +38,21 @@ class Glob:
         folder, _, last = name.rpartition("/")
         matching = (parts for parts in self._in_folder(folder) if parts and _matches(last, parts[0]))
         return _with_skips({parts if parts[0] == _ANY_DEPTH else parts[1:] for parts in matching})
+
+
+def names_file(path: str, file: str) -> bool:
+    """Whether a source's path, be it a file, a folder or a glob, stands for this file too. Neither need exist."""
+    place, special = place_of(file), SPECIAL.search(path)
+    readings = [(path, "")]
+    if special:
+        cut = path.rfind("/", 0, special.start()) + 1
+        readings.append((path[:cut], path[cut:].lower()))
+    for folder, pattern in readings:
+        start = place_of(folder).rstrip("/") + "/"
+        with suppress(DataError):  # such a glob reads nothing
+            if place.startswith(start) and Glob(pattern).keeps(place.removeprefix(start), False):
+                return True
+    return place == place_of(path)
 
 
 def alternatives(pattern: str) -> list[str]:
