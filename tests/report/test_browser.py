@@ -248,7 +248,7 @@ def test_the_page_of_a_backtest(browser, tmp_path):
         replay(3, 7, failed, failed),
         replay(4, math.nan, Status.ERROR, None),
     ]
-    with visiting(browser, as_file(backtest_page(HOSTILE, replays, UTC), tmp_path), bypass_csp=True) as page:
+    with visiting(browser, as_file(backtest_page({HOSTILE: replays}, UTC), tmp_path), bypass_csp=True) as page:
         assert texts(page, "h1") == [f"Backtest {SHOWN}"]
         assert texts(page, ".figures dd:not(.detail)") == ["4", "2", "1", "1"]
         page.locator("summary").click()
@@ -257,4 +257,4 @@ def test_the_page_of_a_backtest(browser, tmp_path):
             "2026-01-03 Failed Failed ",
             "2026-01-04 Error – ",
         ]
-    assert "nothing to replay" in backtest_page("job", [], UTC)
+    assert "nothing to replay" in backtest_page({"job": []}, UTC)

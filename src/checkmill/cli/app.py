@@ -1,17 +1,27 @@
 """The commands, and how their failures become messages and exit codes."""
 
-import logging
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
-from checkmill.cli import backfill, backtest, history, outbox, report, run, starter, storage, stream, suggest, validate
-from checkmill.cli.console import ExitCode, complain, say, use_safe_streams
-from checkmill.compute.tracebacks import log_failure, safe_message
-from checkmill.errors import CheckmillError, ConfigError
+from checkmill.cli import (
+    backfill,
+    backtest,
+    history,
+    outbox,
+    report,
+    run,
+    schema,
+    starter,
+    storage,
+    stream,
+    suggest,
+    validate,
+)
+from checkmill.cli.console import ExitCode, say, use_safe_streams
+from checkmill.cli.failures import Failure
 from checkmill.version import __version__
-from checkmill.wording import counted
 
 app = typer.Typer(
     help="Measure data, judge it against thresholds, and keep the results.",
@@ -25,6 +35,7 @@ app.command("run")(run.run)
 app.command("validate")(validate.validate)
 app.command("init")(starter.init)
 app.command("suggest")(suggest.suggest)
+app.command("schema")(schema.schema)
 app.command("stream")(stream.stream)
 app.command("backfill")(backfill.backfill)
 app.command("backtest")(backtest.backtest)
@@ -57,16 +68,7 @@ def invoke(arguments: Sequence[str], was_stopped: Callable[[], bool]) -> int:
     except Exception as error:
         if was_stopped():
             raise
-        return _report(error)
+        failure = Failure.of(error, "The command")
+        failure.tell()
+        return failure.code
     return ExitCode.OK
-
-
-def _report(error: Exception) -> int:
-    log_failure(logging.getLogger(__name__), "The command", error)
-    if isinstance(error, ConfigError):
-        heading = f"The configuration has {counted(len(error.faults), 'fault')}:"
-        complain(*(error.faults if len(error.faults) == 1 else (heading, *error.faults)))
-        return ExitCode.BAD_CONFIGURATION
-    message = safe_message(error)
-    complain(message if isinstance(error, CheckmillError) else message[0].upper() + message[1:])
-    return ExitCode.COULD_NOT_RUN

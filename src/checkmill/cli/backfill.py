@@ -1,19 +1,19 @@
 """`checkmill backfill`."""
 
-import signal
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from types import FrameType
+from collections.abc import Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
 from checkmill.cli import options
 from checkmill.cli.console import say, styled, warn_only_once
+from checkmill.cli.failures import watching_signals
+from checkmill.cli.jobs import LoadedJob
 from checkmill.cli.progress import progress_bar
-from checkmill.cli.running import Outcome, RunOptions, print_plan, with_run_options
+from checkmill.cli.running import Outcome, RunOptions, print_plans, with_run_options
 from checkmill.cli.samples import Samples
 from checkmill.cli.terminal import delivery_lines
 from checkmill.cli.verdicts import Verdict, gravest
@@ -22,7 +22,7 @@ from checkmill.results import RunResult
 from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
-    from checkmill.job.loading import Setup
+    from checkmill.job.redating import DatedJob
     from checkmill.runs.backfill import Attempt
 
 _FAILED, _INCOMPLETE, _SKIPPED = "had failed checks", "could not run in full", "skipped"
@@ -38,6 +38,8 @@ _KINDS = (*_BY_GRAVEST_CHECK.values(), _FAILED, _INCOMPLETE, _SKIPPED)
 @with_run_options
 def backfill(
     given: RunOptions,
+    paths: options.Paths = None,
+    *,
     first: Annotated[str, typer.Option("--from", metavar="DATE", help="The first reference date.")],
     last: Annotated[str, typer.Option("--to", metavar="DATE", help="The last reference date, included.")],
     step: Annotated[str, typer.Option(metavar="DURATION", help="The time from one date to the next.")] = "1d",
@@ -46,84 +48,72 @@ def backfill(
         bool, typer.Option("--skip-existing", help="Skip the dates that have a complete run.")
     ] = False,
 ) -> None:
-    """Run a job for each date of a range, in order."""
+    """Run jobs for each date of a range, in order."""
     from checkmill.runs.backfill import Backfill, reference_dates, without_targets
-    from checkmill.runs.runner import Runner
+    from checkmill.runs.runner import Runners
     from checkmill.syntax.durations import parse_duration
 
     warn_only_once()
-    setup = given.load(first)
-    setup = setup if targets else without_targets(setup)
-    end = options.date_of("--to", last, setup.settings)
-    dates = reference_dates(setup.reference_date, end, options.parsed("--step", step, parse_duration))
-    if skip_existing and not setup.settings.storage:
+    jobs = given.jobs(paths, first)
+    settings, show = jobs.settings, jobs.settings.date_time_options.reference_date_format.format
+    start, end = options.date_of("--from", first, settings), options.date_of("--to", last, settings)
+    dates = reference_dates(start, end, options.parsed("--step", step, parse_duration))
+    if skip_existing and not settings.storage:
         raise ConfigError("--skip-existing needs a storage, and the settings have none")
-    dated = given.dated(setup)
-    dated.require_use_of_the_date()
-    outcome, show = Outcome(given, setup), setup.settings.date_time_options.reference_date_format.format
+    if not targets:
+        jobs.change(without_targets)
+    dated: dict[str, DatedJob] = {}
+    jobs.each(lambda job: dated.setdefault(job.name, jobs.dated(job)).require_use_of_the_date())
+    outcome = Outcome(given, jobs)
     span = printable(f"{counted(len(dates), 'date')} from {show(dates[0])} to {show(dates[-1])}")
     if given.dry_run:
-        say(f"-- {span}. This is the first.")
-        raise print_plan(given, setup)
-
-    tally: Counter[str] = Counter()
+        raise print_plans(given, jobs, remark=f"{span}. This is the first.")
     saved = 0
-    with closing(Runner(setup, migrate=given.migrate)) as runner:
-        attempts = Backfill(
-            runner,
-            dated.on,
-            deliver=targets,
-            skip_existing=skip_existing,
-            replace_complete=given.replace,
-            errors_wanted=given.errors_wanted if given.outputs or given.show_rows else 0,
-        ).attempts(dates)
-        try:
-            with progress_bar(len(dates)) as advance, _watching_signals() as raise_if_stopped:
-                for attempt in attempts:
-                    raise_if_stopped()
-                    date = printable(show(attempt.reference_date))
-                    tally[_kind(attempt)] += 1
-                    if attempt.failure:
-                        outcome.add_problem(f"{date}: {attempt.failure}")
-                    if attempt.result:
-                        saved += attempt.result.saved
-                        for line in _lines(date, attempt.result, outcome.stream, given.show_rows):
-                            say(line, outcome.stream)
-                        outcome.add(attempt.result, f"{date}: ")
-                    advance(date)
-        except BaseException:
-            if setup.settings.storage:
-                say(f"{tally.total():,} of {span} are done. To go on, add --skip-existing.", sys.stderr)
-            raise
-    say(_summary(setup, span, tally, saved, outcome.stream), outcome.stream)
+
+    def fill(job: LoadedJob) -> None:
+        nonlocal saved
+        tally: Counter[str] = Counter()
+        with runners.for_job(job.setup) as runner:
+            attempts = Backfill(
+                runner,
+                dated[job.name].on,
+                deliver=targets,
+                skip_existing=skip_existing,
+                replace_complete=given.replace,
+                errors_wanted=given.errors_wanted if given.outputs or given.show_rows else 0,
+            ).attempts(dates)
+            try:
+                with progress_bar(len(dates)) as advance, watching_signals() as raise_if_stopped:
+                    for attempt in attempts:
+                        raise_if_stopped()
+                        date = printable(show(attempt.reference_date))
+                        tally[_kind(attempt)] += 1
+                        saved += bool(attempt.result and attempt.result.saved)
+                        _tell(attempt, printable(jobs.prefix(job)) + date, outcome, given.show_rows)
+                        advance(date)
+            except BaseException:
+                if settings.storage:
+                    done = f"{printable(jobs.prefix(job))}{tally.total():,} of {span} are done"
+                    say(f"{done}. To go on, add --skip-existing.", sys.stderr)
+                raise
+        say(_summary(job.setup.job.id, span, tally, outcome.stream), outcome.stream)
+
+    with closing(Runners(migrate=given.migrate)) as runners:
+        jobs.each(fill)
+    if jobs.broken:
+        say(styled(printable(f"Could not run: {listing(jobs.broken)}."), "red", outcome.stream), outcome.stream)
+    kept = settings.storage and f"Saved {counted(saved, 'run')} in {settings.storage.label}."
+    say(printable(kept or "The settings have no storage."), outcome.stream)
     raise outcome.finish()
 
 
-@contextmanager
-def _watching_signals() -> Iterator[Callable[[], None]]:
-    """A library may turn Ctrl-C into an error of its own, which would end only one date."""
-    raised: list[BaseException] = []
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    watched = {number: handler for number, handler in handlers.items() if callable(handler)}
-
-    def watch(number: int, frame: FrameType | None) -> None:
-        try:
-            watched[signal.Signals(number)](number, frame)
-        except BaseException as stop:
-            raised.append(stop)
-            raise
-
-    def raise_if_stopped() -> None:
-        if raised:
-            raise raised[0]
-
-    for number in watched:
-        signal.signal(number, watch)
-    try:
-        yield raise_if_stopped
-    finally:
-        for number, handler in watched.items():
-            signal.signal(number, handler)
+def _tell(attempt: "Attempt", label: str, outcome: Outcome, show_rows: bool) -> None:
+    if attempt.failure:
+        outcome.add_problem(f"{label}: {attempt.failure}")
+    if attempt.result:
+        for line in _lines(label, attempt.result, outcome.stream, show_rows):
+            say(line, outcome.stream)
+        outcome.add(attempt.result, f"{label}: ")
 
 
 def _kind(attempt: "Attempt") -> str:
@@ -145,9 +135,7 @@ def _lines(date: str, run: RunResult, stream: TextIO, show_rows: bool) -> Iterat
     yield from (f"       {date}  {line}" for line in delivery_lines(run.deliveries))
 
 
-def _summary(setup: "Setup", span: str, tally: Counter[str], saved: int, stream: TextIO) -> str:
+def _summary(job_id: str, span: str, tally: Counter[str], stream: TextIO) -> str:
     parts = ", ".join(f"{tally[kind]:,} {kind}" for kind in _KINDS if tally[kind])
     colour = "red" if tally[_FAILED] or tally[_INCOMPLETE] else "green"
-    storage = setup.settings.storage
-    kept = f"Saved {counted(saved, 'run')} in {storage.label}." if storage else "The settings have no storage."
-    return "\n".join([styled(f"Job {setup.job.id}, {span}: {parts}.", colour, stream), printable(kept)])
+    return styled(f"Job {job_id}, {span}: {parts}.", colour, stream)

@@ -12,17 +12,20 @@ import typer
 
 from checkmill.cli import options
 from checkmill.cli.console import say, styled, warn_only_once
+from checkmill.cli.failures import worst
 from checkmill.cli.files import check_destinations, json_lines, report_stream, write_output
+from checkmill.cli.jobs import Jobs, LoadedJob
 from checkmill.cli.periods import End, Start, period_of
 from checkmill.cli.progress import progress_bar
 from checkmill.cli.samples import aligned
 from checkmill.cli.verdicts import Verdict
 from checkmill.errors import CheckmillError, ConfigError
 from checkmill.results import Replay, groups_to_look_at
-from checkmill.wording import counted, did_you_mean, listing, printable, show_number
+from checkmill.wording import counted, listing, printable, show_number
 
 if TYPE_CHECKING:
     from checkmill.job.model import Job
+    from checkmill.storage.protocol import Store
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +35,7 @@ _NOW = {Verdict.WARNED: "WARN", Verdict.LEARNING: "Learning", Verdict.NEW_LEVEL:
 
 
 def backtest(
+    paths: options.Paths = None,
     job_config: options.JobFiles = None,
     app_config: options.SettingsFiles = None,
     check: Annotated[
@@ -44,84 +48,97 @@ def backtest(
     extra_vars: options.Variables = None,
     verbosity: options.Verbosity = "warning",
 ) -> None:
-    """Replay a job's checks, as now written, over its stored metrics. Nothing is scanned, saved or sent."""
-    from checkmill.job.dated_checks import is_judged_alike_on_all_dates
-    from checkmill.job.loading import load
-    from checkmill.job.redating import DatedJob
-    from checkmill.runs.backtest import Backtest
+    """Replay the checks of jobs, as now written, over their stored metrics. Nothing is scanned, saved or sent."""
     from checkmill.storage.backends import open_store
 
     options.set_verbosity(verbosity)
     warn_only_once()
-    job_files, settings_files = options.job_files(job_config), options.file_names(app_config)
-    variables = options.variables_of(extra_vars)
-    setup = load(job_files, settings_files, None, variables)
-    dated = (
-        None if is_judged_alike_on_all_dates(job_files, variables, setup.job) else DatedJob(job_files, variables, setup)
-    )
-    job, settings, dates = setup.job, setup.settings, setup.settings.date_time_options
-    check_ids = _chosen(job, options.file_names(check))
-    start, end = period_of(first, last, settings)
+    jobs, named = Jobs(paths, job_config, app_config, extra_vars), options.check_ids(check)
+    if named:
+        jobs.keep_those_with(named)
+    chosen: dict[str, list[str]] = {}
+    jobs.each(lambda job: chosen.setdefault(job.name, _chosen(job.setup.job, named)))
+    settings, dates = jobs.settings, jobs.settings.date_time_options
+    period = period_of(first, last, settings)
     if not settings.storage:
         raise ConfigError("a backtest replays stored metrics, and the settings have no storage")
     outputs = {option: name for option, name in (("--json", json), ("--html", html)) if name is not None}
-    check_destinations(outputs, [*job_files, *(settings_files or ()), *setup.local_files])
+    check_destinations(outputs, jobs.files_in_use)
+    stream, by_job = report_stream(outputs), dict[str, Sequence[Replay]]()
 
+    def replay(job: LoadedJob) -> None:
+        with closing(open_store(job.setup.settings)) as store:
+            store.verify(writable=False)
+            replays, report = _replayed(store, jobs, job, chosen[job.name], period, stream)
+        unreplayed = [] if named else [each for each in job.check_ids if each not in chosen[job.name]]
+        report += [f"Load checks need their sources, so these are not replayed: {listing(unreplayed)}."] * bool(
+            unreplayed
+        )
+        say("\n" * bool(by_job) + "\n".join(report), stream)
+        by_job[job.setup.job.id] = replays
+
+    jobs.each(replay)
+    if jobs.broken:
+        say(styled(printable(f"Could not be replayed: {listing(jobs.broken)}."), "red", stream), stream)
+    if json:
+        every = ((job_id, each) for job_id, replays in by_job.items() for own in replays for each in (own, *own.groups))
+        write_output(json, json_lines(_record(*each, dates.reference_date_format.format) for each in every))
+    if html:
+        from checkmill.report import backtest_page
+
+        write_output(html, [backtest_page(by_job, dates.time_zone)])
+    raise typer.Exit(worst(jobs.codes))
+
+
+def _replayed(
+    store: "Store",
+    jobs: Jobs,
+    loaded: LoadedJob,
+    check_ids: Sequence[str],
+    period: tuple[datetime | None, datetime | None],
+    stream: TextIO,
+) -> tuple[list[Replay], list[str]]:
+    """With the lines of their report."""
+    from checkmill.job.dated_checks import is_judged_alike_on_all_dates
+    from checkmill.runs.backtest import Backtest
+
+    job, settings, (start, end) = loaded.setup.job, loaded.setup.settings, period
+    dated = None if is_judged_alike_on_all_dates(loaded.files, jobs.variables, job) else jobs.dated(loaded)
+    zone, show = settings.date_time_options.time_zone, settings.date_time_options.reference_date_format.format
+    allow_empty = settings.enablers.allow_empty
+    test = Backtest(store, job.id, lambda date: dated.on(date).job if dated else job, set(check_ids), allow_empty)
+    runs = [run for run in test.runs if not end or run.reference_date <= end]
+    days = [run.reference_date.astimezone(zone) for run in runs if not start or start <= run.reference_date]
+    if not days:
+        where = "between these dates" if test.runs else f"in {settings.storage_label}"
+        raise CheckmillError(f"the job {job.id} has no run {where}; `checkmill backfill` stores past runs")
     replays: list[Replay] = []
-    with closing(open_store(settings)) as store:
-        store.verify(writable=False)
-        allow_empty = settings.enablers.allow_empty
-        test = Backtest(store, job.id, lambda date: dated.on(date).job if dated else job, set(check_ids), allow_empty)
-        runs = [run for run in test.runs if not end or run.reference_date <= end]
-        chosen = [run for run in runs if not start or start <= run.reference_date]
-        if not chosen:
-            where = "between these dates" if test.runs else f"in {settings.storage_label}"
-            raise CheckmillError(f"the job {job.id} has no run {where}; `checkmill backfill` stores past runs")
-        days = [run.reference_date.astimezone(dates.time_zone) for run in chosen]
-        with progress_bar(len(days)) as advance:
-            for day, own in test.replay(days):
-                replays += own
-                advance(printable(dates.reference_date_format.format(day)))
+    with progress_bar(len(days)) as advance:
+        for day, own in test.replay(days):
+            replays += own
+            advance(printable(show(day)))
 
     for check_id, metrics in test.lacking.items():
         lacks = listing(f"{metric_id} on {counted(count, 'date')}" for metric_id, count in metrics.items())
         _log.warning("%s is not replayed where its metrics are not stored (%s); backfill them", check_id, lacks)
-    show, stream = dates.reference_date_format.format, report_stream(outputs)
     title = f"Job {job.id}, {counted(len(days), 'stored run')} from {show(days[0])} to {show(days[-1])}"
     by_check: dict[str, list[Replay]] = {check_id: [] for check_id in check_ids}
     for replay in replays:
         by_check[replay.check.check_id].append(replay)
-    sections = [[styled(printable(title), "bold", stream)]]
-    sections += [list(_check_lines(check_id, own, show, stream)) for check_id, own in by_check.items()]
+    lines = [styled(printable(title), "bold", stream), ""]
+    lines += (line for check_id, own in by_check.items() for line in (*_check_lines(check_id, own, show, stream), ""))
     is_out_of_order = any(earlier.execution_date > later.execution_date for earlier, later in pairwise(runs))
-    sections.append(
-        list(
-            _outcome(
-                replays,
-                [] if check else [each.id for each in job.load_checks if each.id not in check_ids],
-                is_out_of_order,
-            )
-        )
-    )
-    say("\n\n".join("\n".join(lines) for lines in sections), stream)
-    if json:
-        write_output(json, json_lines(_record(job.id, each, show) for own in replays for each in (own, *own.groups)))
-    if html:
-        from checkmill.report import backtest_page
-
-        write_output(html, [backtest_page(job.id, replays, dates.time_zone)])
+    return replays, [*lines, *_outcome(replays, is_out_of_order)]
 
 
-def _chosen(job: "Job", named: Sequence[str] | None) -> list[str]:
+def _chosen(job: "Job", named: Sequence[str]) -> list[str]:
     from checkmill.job.dependencies import column_checks
 
     known = [*column_checks(job), *(check.id for check in job.checks)]
     faults = [
-        f"--check: {name} is a load check, which needs its source and cannot be replayed"
-        if any(name == check.id for check in job.load_checks)
-        else f"--check: the job has no check '{name}'{did_you_mean(name, known)}"
-        for name in named or ()
-        if name not in known
+        f"--check: {check.id} is a load check, which needs its source and cannot be replayed"
+        for check in job.load_checks
+        if check.id in named and check.id not in known
     ]
     if faults or not known:
         raise ConfigError(*faults or [f"the job {job.id} has no check of a metric, and load checks cannot be replayed"])
@@ -172,15 +189,13 @@ def _differing(replays: Sequence[Replay]) -> tuple[int, int]:
     return sum(each.check.status is not each.stored_status for each in compared), len(compared)
 
 
-def _outcome(replays: Sequence[Replay], load_checks: Sequence[str], is_out_of_order: bool) -> Iterator[str]:
+def _outcome(replays: Sequence[Replay], is_out_of_order: bool) -> Iterator[str]:
     differing, compared = _differing(replays)
     of_groups, groups = _differing([each for replay in replays for each in replay.groups])
     by_group = f", and {of_groups:,} of {groups:,} for single groups" if groups else ""
     yield f"{differing:,} of {counted(compared, 'stored result')} would change{by_group}. Nothing was saved or sent."
     if (differing or of_groups) and is_out_of_order:
         yield "Some dates were run after later ones, so trend checks now see history that their runs did not."
-    if load_checks:
-        yield f"Load checks need their sources, so these are not replayed: {listing(load_checks)}."
 
 
 def _record(job_id: str, replay: Replay, show: _ShowDate) -> dict[str, object]:

@@ -5,6 +5,8 @@ import logging
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 from typing import TextIO
@@ -17,6 +19,7 @@ _STYLES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "1;3
 ERASE_LINE = "\r\x1b[2K"
 
 bar_is_drawn = threading.Event()
+_prefixes: list[str] = []
 
 
 class ExitCode(IntEnum):
@@ -77,7 +80,21 @@ def complain(first: str, *details: str) -> None:
 class _LogLines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = styled(f"{record.levelname.lower()}:", "yellow" if record.levelno > logging.INFO else "dim", sys.stderr)
-        say(f"{label} {printable(record.getMessage())}", sys.stderr)
+        say(f"{label} {printable(_message(record))}", sys.stderr)
+
+
+def _message(record: logging.LogRecord) -> str:
+    return "".join([*_prefixes, record.getMessage()])
+
+
+@contextmanager
+def logging_about(prefix: str) -> Iterator[None]:
+    """Each line of the log starts with it, from whichever thread."""
+    _prefixes.append(prefix)
+    try:
+        yield
+    finally:
+        _prefixes.pop()
 
 
 def start_logging(level: int) -> None:
@@ -92,8 +109,8 @@ def warn_only_once() -> None:
     def is_news(record: logging.LogRecord) -> bool:
         if record.levelno != logging.WARNING:
             return True
-        known = record.getMessage() in seen
-        seen.add(record.getMessage())
+        known = _message(record) in seen
+        seen.add(_message(record))
         return not known
 
     for handler in _log.handlers:

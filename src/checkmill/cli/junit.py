@@ -1,9 +1,11 @@
 """Runs as a JUnit report, with a suite for each run and a case for each check."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from checkmill.cli.failures import Failure
 from checkmill.cli.samples import GROUPS_FOR_SAMPLES, Samples
 from checkmill.results import RunResult, Status
 from checkmill.syntax.dates import DatePattern
@@ -12,15 +14,18 @@ from checkmill.wording import printable
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit_report(runs: Sequence[RunResult], dates: DatePattern, show_rows: bool) -> str:
-    root = Element("testsuites")
+def junit_report(runs: Sequence[RunResult], broken: Mapping[str, Failure], dates: DatePattern, show_rows: bool) -> str:
+    """`broken` has the jobs that could not run, by the names of their files."""
+    root, sizes = Element("testsuites"), Counter(run.job_id for run in runs)
     for run in runs:
         # Readers tell cases apart by class and name.
-        name = run.job_id if len(runs) == 1 else printable(f"{run.job_id} {dates.format(run.reference_date)}")
+        name = run.job_id if sizes[run.job_id] == 1 else printable(f"{run.job_id} {dates.format(run.reference_date)}")
         root.append(_suite(run, name, show_rows))
+    for name, failure in broken.items():
+        _add_error(SubElement(root, "testsuite", name=printable(name)), "the job can run", "BROKEN", failure.messages)
     for element in (root, *root):
         element.attrib |= {total: str(len(element.findall(f".//{tag}"))) for total, tag in _TOTALS.items()}
-        if len(runs) == 1:
+        if len(runs) == 1 and not broken:
             seconds = datetime.now().timestamp() - runs[0].execution_date.timestamp()
             element.attrib |= {"name": runs[0].job_id, "time": f"{seconds:.3f}"}
     indent(root)
@@ -51,7 +56,10 @@ def _suite(run: RunResult, name: str, show_rows: bool) -> Element:
             SubElement(case, tag, message="WARN: " * check.is_warning + message, type=check.check_name).text = details
     if run.problems:
         # Otherwise a broken source that no check depends on would look like a clean run.
-        case = SubElement(suite, "testcase", classname=name, name="the run is complete")
-        problems = [printable(problem) for problem in run.problems]
-        SubElement(case, "error", message=problems[0], type="INCOMPLETE").text = "\n".join(problems)
+        _add_error(suite, "the run is complete", "INCOMPLETE", run.problems)
     return suite
+
+
+def _add_error(suite: Element, name: str, kind: str, causes: Sequence[str]) -> None:
+    case, lines = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name), list(map(printable, causes))
+    SubElement(case, "error", message=lines[0], type=kind).text = "\n".join(lines)

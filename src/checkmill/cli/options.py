@@ -24,13 +24,17 @@ _LEVELS = {
     **dict.fromkeys(("error", "fatal", "off"), logging.ERROR),
 }
 
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[PATH]...", help="Rules files, job files and folders of them. Each is a job of its own."),
+]
 JobFiles = Annotated[
     list[str] | None,
     typer.Option(
         "-j",
         "--job-config",
         metavar="FILES",
-        help="Job files, comma-separated or repeated; a later one wins.",
+        help="Files that merge into one job, comma-separated or repeated; a later one wins.",
     ),
 ]
 SettingsFiles = Annotated[
@@ -79,8 +83,17 @@ def file_names(given: Sequence[str] | None) -> list[str] | None:
 
 def job_files(given: Sequence[str] | None) -> list[str]:
     if not given:
-        raise ConfigError("name the job with -j FILE; `checkmill init` writes an example")
+        raise ConfigError(
+            "name a rules file, a job file or a folder, or -j FILE; `checkmill init --rules` writes an example"
+        )
     return file_names(given) or []
+
+
+def check_ids(given: Sequence[str] | None) -> list[str]:
+    """An empty `--check "$ID"` must not stand for all checks, and so save and send."""
+    if not (ids := file_names(given)) and given:
+        raise ConfigError("--check takes the id of a check")
+    return ids or []
 
 
 def variables_of(given: Sequence[str] | None) -> dict[str, str]:

@@ -9,6 +9,8 @@ import typer
 
 from checkmill.cli import options
 from checkmill.cli.console import ExitCode, complain, say
+from checkmill.cli.failures import worst
+from checkmill.cli.jobs import Jobs, LoadedJob
 from checkmill.cli.progress import progress
 from checkmill.cli.terminal import delivery_lines, undelivered_lines
 from checkmill.errors import ConfigError
@@ -29,16 +31,17 @@ All = Annotated[bool, typer.Option("--all", help="Every message; with -j, of tha
 
 @app.command("list")
 def list_messages(
+    paths: options.Paths = None,
     app_config: options.SettingsFiles = None,
     job_config: options.JobFiles = None,
     extra_vars: options.Variables = None,
     verbosity: options.Verbosity = "warning",
 ) -> None:
-    """Show the waiting and dead messages of all jobs, or with -j of one."""
+    """Show the waiting and dead messages of all jobs, or of those that are named."""
     from checkmill.targets.outbox import MOVING
 
     options.set_verbosity(verbosity)
-    with _outboxes(app_config, job_config, extra_vars, writable=False) as (settings, _, messages):
+    with _outboxes(app_config, job_config, extra_vars, paths, writable=False) as (settings, _, messages):
         dates = settings.date_time_options
         for job_id, message in messages:
             date = dates.reference_date_format.format(message.reference_date.astimezone(dates.time_zone))
@@ -55,30 +58,36 @@ def list_messages(
 
 @app.command()
 def flush(
+    paths: options.Paths = None,
     job_config: options.JobFiles = None,
     app_config: options.SettingsFiles = None,
     extra_vars: options.Variables = None,
     verbosity: options.Verbosity = "warning",
 ) -> None:
-    """Send a job's waiting messages. Exits with 4 while any is waiting or dead."""
-    from checkmill.job.loading import load
+    """Send the waiting messages of jobs. Exits with 4 while any is waiting or dead."""
     from checkmill.storage.backends import open_store
     from checkmill.targets.outbox import OutboxSender
 
     options.set_verbosity(verbosity)
-    if not job_config:
-        raise ConfigError("name the job with -j FILE: the outbox holds no credentials")
-    setup = load(options.job_files(job_config), options.file_names(app_config), None, options.variables_of(extra_vars))
-    with closing(open_store(setup.settings)) as store, progress() as step:
-        store.verify()
-        deliveries = OutboxSender(setup.job.id, setup.job.targets, setup.target_context, store).flush((), step)
-        left = store.ledger(setup.job.id).messages
-    for line in delivery_lines(deliveries):
-        say(line)
-    for line in undelivered_lines(deliveries):
-        complain(line)
-    say(f"{counted(len(left), 'message')} left; see `checkmill outbox list`." if left else "The outbox is empty.")
-    raise typer.Exit(ExitCode.NOT_DELIVERED if left else ExitCode.OK)
+    if not (paths or job_config):
+        raise ConfigError("name the job's file: the outbox holds no credentials")
+    jobs, left = Jobs(paths, job_config, app_config, extra_vars), list["Message"]()
+
+    def send(job: LoadedJob) -> None:
+        setup, prefix = job.setup, printable(jobs.prefix(job))
+        with closing(open_store(setup.settings)) as store, progress(prefix) as step:
+            store.verify()
+            deliveries = OutboxSender(setup.job.id, setup.job.targets, setup.target_context, store).flush((), step)
+            left.extend(store.ledger(setup.job.id).messages)
+        for line in delivery_lines(deliveries):
+            say(prefix + line)
+        for line in undelivered_lines(deliveries):
+            complain(prefix + line)
+
+    jobs.each(send)
+    if left or not jobs.broken:
+        say(f"{counted(len(left), 'message')} left; see `checkmill outbox list`." if left else "The outbox is empty.")
+    raise typer.Exit(worst({*jobs.codes, ExitCode.NOT_DELIVERED if left else ExitCode.OK}))
 
 
 @app.command()
@@ -129,18 +138,24 @@ Messages = list[tuple[str, "Message"]]
 
 @contextmanager
 def _outboxes(
-    app_config: list[str] | None, job_config: list[str] | None, extra_vars: list[str] | None, *, writable: bool
+    app_config: list[str] | None,
+    job_config: list[str] | None,
+    extra_vars: list[str] | None,
+    paths: list[str] | None = None,
+    *,
+    writable: bool,
 ) -> Iterator[tuple["Settings", "Store", Messages]]:
-    from checkmill.job.loading import load
     from checkmill.storage.backends import open_store
 
-    job_files = options.file_names(job_config)
-    setup = job_files and load(job_files, options.file_names(app_config), None, options.variables_of(extra_vars))
-    settings = setup.settings if setup else options.settings_of(app_config, extra_vars)
+    jobs = Jobs(paths, job_config, app_config, extra_vars) if paths or job_config else None
+    settings = jobs.settings if jobs else options.settings_of(app_config, extra_vars)
     with closing(open_store(settings)) as store:
         store.verify(writable=writable)
-        by_job = {setup.job.id: store.ledger(setup.job.id).messages} if setup else store.outboxes()
+        named = [job.setup.job.id for job in jobs.loaded] if jobs else []
+        by_job = {job_id: store.ledger(job_id).messages for job_id in named} if jobs else store.outboxes()
         yield settings, store, [(job_id, message) for job_id in sorted(by_job) for message in by_job[job_id]]
+    if jobs and jobs.broken:
+        raise typer.Exit(worst(jobs.codes))
 
 
 def _chosen(messages: Messages, ids: Sequence[str] | None) -> Messages:

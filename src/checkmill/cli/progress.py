@@ -9,6 +9,7 @@ from datetime import timedelta
 from time import monotonic
 
 from checkmill.cli.console import ERASE_LINE, bar_is_drawn, is_lively, say
+from checkmill.wording import printable
 
 _log = logging.getLogger("checkmill")
 
@@ -56,7 +57,7 @@ def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def progress(prefix: str = "") -> Iterator[Callable[[str], None]]:
     """A spinner with the current step and the time taken; log lines where that would not do."""
     if not is_lively(sys.stderr) or _log.isEnabledFor(logging.INFO):
         yield _log.info
@@ -67,4 +68,4 @@ def progress() -> Iterator[Callable[[str], None]]:
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
         task = display.add_task("Starting")
-        yield lambda step: display.update(task, description=step)
+        yield lambda step: display.update(task, description=printable(prefix) + step)

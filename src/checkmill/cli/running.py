@@ -4,7 +4,7 @@ import inspect
 import logging
 import tempfile
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, wraps
 from itertools import groupby, islice
@@ -15,7 +15,9 @@ import typer
 
 from checkmill.cli import options
 from checkmill.cli.console import ExitCode, complain, say
+from checkmill.cli.failures import worst
 from checkmill.cli.files import check_destinations, json_array, report_stream, write_output
+from checkmill.cli.jobs import Jobs, LoadedJob
 from checkmill.cli.samples import GROUPS_FOR_SAMPLES, ROWS_FOR_SAMPLES
 from checkmill.cli.terminal import undelivered_lines
 from checkmill.errors import CheckmillError, ConfigError
@@ -24,12 +26,10 @@ from checkmill.wording import printable
 
 if TYPE_CHECKING:
     from checkmill.job.loading import Setup
-    from checkmill.job.redating import DatedJob
 
 _log = logging.getLogger(__name__)
 
 _LINES_IN_A_WRITE = 1000
-_WORST_FIRST = (ExitCode.COULD_NOT_RUN, ExitCode.TOLERANCE_VIOLATED, ExitCode.NOT_DELIVERED)
 _COUNTED_BY_TOLERANCE: dict[str | None, Callable[[CheckResult], bool]] = {
     None: lambda check: not check.is_warning,
     "none": lambda check: False,
@@ -68,28 +68,20 @@ class RunOptions:
     local: Annotated[bool, typer.Option("-l", "--local", help="With Spark, use a local master.")] = False
     shared: Annotated[bool, typer.Option("-s", "--shared", help="Run in the active Spark session.")] = False
 
-    def load(self, date: str | None, *, streaming: bool = False) -> "Setup":
+    def jobs(self, paths: Sequence[str] | None, date: str | None, *, streaming: bool = False) -> Jobs:
         from checkmill.compute.choice import EngineRequest
-        from checkmill.job.loading import load
 
-        setup = load(
-            options.job_files(self.job_config),
-            options.file_names(self.app_config),
-            date,
-            options.variables_of(self.extra_vars),
-            engine=EngineRequest(self.engine, self.local, self.shared),
-        )
-        if not streaming:
-            setup.job.refuse_streams()
-        elif not setup.job.streams:
-            raise ConfigError(f"the job {setup.job.id} has no streams; use `checkmill run`")
-        return setup
+        def require_the_kind(loaded: LoadedJob) -> None:
+            job = loaded.setup.job
+            if not streaming:
+                job.refuse_streams()
+            elif not job.streams:
+                raise ConfigError(f"the job {job.id} has no streams; use `checkmill run`")
 
-    def dated(self, setup: "Setup") -> "DatedJob":
-        """The job that `load` gave as `setup`, for other dates."""
-        from checkmill.job.redating import DatedJob
-
-        return DatedJob(options.job_files(self.job_config), options.variables_of(self.extra_vars), setup)
+        engine = EngineRequest(self.engine, self.local, self.shared)
+        jobs = Jobs(paths, self.job_config, self.app_config, self.extra_vars, date, engine)
+        jobs.each(require_the_kind)
+        return jobs
 
     @property
     def outputs(self) -> dict[str, str]:
@@ -123,20 +115,19 @@ class Outcome:
     """Takes a command's runs, one by one, to its output files and its exit code."""
 
     def __init__(
-        self, given: RunOptions, setup: "Setup", most_runs: int | None = None, *, default_tolerance: str | None = "none"
+        self, given: RunOptions, jobs: Jobs, most_runs: int | None = None, *, default_tolerance: str | None = "none"
     ) -> None:
         """Raises `ConfigError` for an option that cannot be followed. `--junit` and `--html` get the last runs."""
         from checkmill.model import choose
         from checkmill.settings import TOLERANCES
 
-        tolerance = setup.settings.enablers.check_failure_tolerance or default_tolerance
+        tolerance = jobs.settings.enablers.check_failure_tolerance or default_tolerance
         if given.fail_on is not None:
             tolerance = options.parsed("--fail-on", given.fail_on, lambda text: choose(text, TOLERANCES))
         self._counts = _COUNTED_BY_TOLERANCE[tolerance]
-        in_use = [*options.job_files(given.job_config), *(options.file_names(given.app_config) or ())]
-        check_destinations(given.outputs, [*in_use, *setup.local_files])
-        self._settings = setup.settings
-        self._given, self._dates = given, setup.settings.date_time_options
+        check_destinations(given.outputs, jobs.files_in_use)
+        self._jobs, self._settings = jobs, jobs.settings
+        self._given, self._dates = given, jobs.settings.date_time_options
         self._codes: set[ExitCode] = set()
         self._runs: deque[RunResult] = deque(maxlen=most_runs)
         self._unwritable: str | None = None
@@ -173,7 +164,7 @@ class Outcome:
                 write_output(destination, contents[option]())
             except CheckmillError as error:
                 self.add_problem(str(error))
-        return typer.Exit(next((code for code in _WORST_FIRST if code in self._codes), ExitCode.OK))
+        return typer.Exit(worst(self._codes | self._jobs.codes))
 
     def _state_cuts(self, run: RunResult, prefix: str) -> None:
         """Those of the targets are stated with their deliveries."""
@@ -210,12 +201,12 @@ class Outcome:
     def _junit(self) -> Iterator[str]:
         from checkmill.cli.junit import junit_report
 
-        yield junit_report(self._runs, self._dates.reference_date_format, self._given.show_rows)
+        yield junit_report(self._runs, self._jobs.broken, self._dates.reference_date_format, self._given.show_rows)
 
     def _html(self) -> Iterator[str]:
         from checkmill.report import pages_of_runs
 
-        yield pages_of_runs(self._runs, self._dates.time_zone, self._given.show_rows)
+        yield pages_of_runs(self._runs, self._dates.time_zone, self._given.show_rows, list(self._jobs.broken))
 
 
 def _with_samples_only(run: RunResult) -> RunResult:
@@ -230,12 +221,26 @@ def _with_samples_only(run: RunResult) -> RunResult:
     return replace(run, errors=tuple(kept), group_metrics=(), group_checks=groups)
 
 
-def print_plan(given: RunOptions, setup: "Setup") -> typer.Exit:
+def print_plans(given: RunOptions, jobs: Jobs, *, saves: bool = True, remark: str = "") -> typer.Exit:
     """For `--dry-run`. The answer is for the command to raise."""
-    from checkmill.runs.runner import explain
+    codes: set[ExitCode] = set()
+
+    def show(job: LoadedJob) -> None:
+        if not jobs.is_single:
+            say(printable(f"-- Job {job.setup.job.id} ({job.name})"))
+        codes.add(_print_plan(job.setup, jobs.prefix(job), saves))
 
     if given.outputs:
         _log.warning("--dry-run has no results, so it writes no %s file", " or ".join(given.outputs))
+    if remark:
+        say(f"-- {remark}")
+    jobs.each(show)
+    return typer.Exit(worst(codes | jobs.codes))
+
+
+def _print_plan(setup: "Setup", prefix: str, saves: bool) -> ExitCode:
+    from checkmill.runs.runner import explain
+
     queries, places, problems = explain(setup)
     for source_id, query in queries:
         lines = "\n".join(printable(line) for line in query.split("\n"))
@@ -243,9 +248,9 @@ def print_plan(given: RunOptions, setup: "Setup") -> typer.Exit:
     for sentence in places:
         say(f"-- {printable(sentence)}")
     say("-- A metric that finds rows in error then fetches them.")
-    say(f"-- Storage: {printable(setup.settings.storage_label)}")
+    say(f"-- Storage: {printable(setup.settings.storage_label)}{'' if saves else ', only to read the history'}")
     say("\n".join(printable(f"-- Target: {target}") for target in setup.job.targets) or "-- Targets: none")
     say("-- Dry run: nothing was scanned, saved or sent.")
     for problem in problems:
-        complain(problem)
-    return typer.Exit(ExitCode.COULD_NOT_RUN if problems else ExitCode.OK)
+        complain(prefix + problem)
+    return ExitCode.COULD_NOT_RUN if problems else ExitCode.OK

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len, set_cell_size
 
 from checkmill.results import CheckResult, ErrorRow, RunResult
-from checkmill.wording import printable
+from checkmill.wording import counted, printable
 
 _MOST_ROWS = 5
 _WIDEST_CELL = 40
@@ -18,18 +18,24 @@ _WIDEST_GROUP, _LONGEST_MESSAGE = 60, 600
 
 
 class Samples:
-    def __init__(self, run: RunResult, show_rows: bool) -> None:
-        self._run, self._show_rows = run, show_rows
+    def __init__(self, run: RunResult, show_rows: bool, *, of_rules: bool = False) -> None:
+        self._run, self._show_rows, self._of_rules = run, show_rows, of_rules
         self.has_hidden_rows = False
         self._failing_groups: dict[str, list[CheckResult]] = {}
         for group in (each for each in run.group_checks if not each.passed):
             self._failing_groups.setdefault(group.check_id, []).append(group)
 
+    def message(self, check: CheckResult) -> str:
+        """For a place where the check's id stands beside it."""
+        return printable(self._about_it(check, check.message))
+
     def group_lines(self, check: CheckResult, most: int) -> Iterator[str]:
         """Its failing groups, worst first, unless its message names them all."""
         groups = self._failing_groups.get(check.check_id, [])
         if len(groups) > _NAMED_IN_A_MESSAGE:
-            rows = [(_shortened(printable(str(each.group)), _WIDEST_GROUP), each.message) for each in groups[:most]]
+            rows = [
+                (_shortened(printable(str(each.group)), _WIDEST_GROUP), self.message(each)) for each in groups[:most]
+            ]
             yield from (f"  {line}" for line in aligned(rows, _LONGEST_MESSAGE))
         if len(groups) > most:
             yield "  and more; --json gives them all"
@@ -37,10 +43,18 @@ class Samples:
     def lines(self, check: CheckResult) -> Iterator[str]:
         """For each metric beneath the check that has rows at fault: their number, and a few of them."""
         for finding in self._run.findings.get(check.check_id, ()):
-            yield printable(finding.text)
+            text = finding.text
+            if self._of_rules and check.check_name == "WITHIN_LIMITS":  # whose message has the number
+                text = text.removeprefix(f"{check.check_id} has {counted(finding.count, 'row')} in error. ")
+            yield printable(self._about_it(check, text))
             if finding.rows and self._show_rows:
                 yield from (f"  {line}" for line in _table(finding.rows[:_MOST_ROWS]))
             self.has_hidden_rows |= bool(finding.rows) and not self._show_rows
+
+    def _about_it(self, check: CheckResult, text: str) -> str:
+        """A rule's metric has the id of its check, which is not said twice."""
+        is_repeated = self._of_rules and text.startswith(tuple(f"{check.check_id} {verb} " for verb in ("is", "has")))
+        return f"It{text.removeprefix(check.check_id)}" if is_repeated else text
 
 
 def _table(rows: Sequence[ErrorRow]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from checkmill.cli.console import say, styled
-from checkmill.cli.running import Outcome, RunOptions, print_plan, with_run_options
+from checkmill.cli.running import Outcome, RunOptions, print_plans, with_run_options
 from checkmill.cli.samples import Samples
 from checkmill.cli.terminal import delivery_lines
 from checkmill.cli.verdicts import Verdict, gravest
@@ -49,15 +49,19 @@ def stream(
     from checkmill.streaming.rules import rules_of
     from checkmill.streaming.saving import Saving
 
-    setup = _on_the_embedded_engine(given, given.load(None, streaming=True))
+    if not given.job_config:
+        raise ConfigError("name the job with -j FILE")
+    jobs = given.jobs(None, None, streaming=True)
+    jobs.change(lambda setup: _on_the_embedded_engine(given, setup))
+    setup = jobs.loaded[0].setup
     rules = rules_of(setup.settings, until_idle=until_idle)
-    outcome, clock = Outcome(given, setup, _MOST_REPORTED), Clock()
-    dated = given.dated(setup).on
+    outcome, clock = Outcome(given, jobs, _MOST_REPORTED), Clock()
+    dated = jobs.dated(jobs.loaded[0]).on
     if given.dry_run:
         rehearsal = Streaming(setup, dated, replace(rules, checkpoint_dir=None), clock, outcome.add_problem)
         with closing(rehearsal), rehearsal.empty_window() as empty:
-            say("-- These are the queries of each window.")
-            raise print_plan(given, empty)
+            jobs.change(lambda _: empty)
+            raise print_plans(given, jobs, remark="These are the queries of each window.")
 
     tally: Counter[Verdict] = Counter()
     saving = Saving(given.migrate, given.replace, given.errors_wanted)

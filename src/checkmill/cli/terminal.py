@@ -2,52 +2,89 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
 from checkmill.cli.console import styled
+from checkmill.cli.jobs import LoadedJob
 from checkmill.cli.samples import Samples, aligned
 from checkmill.cli.verdicts import Verdict, gravest, tally_of
 from checkmill.results import Delivery, MetricResult, RunResult, Status
 from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
-    from checkmill.job.loading import Setup
+    from checkmill.settings import Settings
 
+SHOW_ROWS = "Add --show-rows to see sample rows here."
 _INDENT = " " * 7
 _MOST_METRICS, _MOST_GROUPS = 50, 10
 
 
-def terminal_report(run: RunResult, setup: "Setup", stream: TextIO, show_rows: bool) -> str:
-    date = setup.settings.date_time_options.reference_date_format.format(run.reference_date)
-    samples = Samples(run, show_rows)
-    sections = [
-        [styled(printable(f"Job {run.job_id}, reference date {date}"), "bold", stream)],
-        *_failures(run, samples, stream),
-        *(list(_passes(run, verdict, stream)) for verdict in (Verdict.NEW_LEVEL, Verdict.LEARNING, Verdict.PASSED)),
-        list(_metrics(run, stream, show_rows)),
-        list(_outcome(run, setup, stream, samples.has_hidden_rows)),
-    ]
-    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+class Report:
+    def __init__(self, run: RunResult, job: LoadedJob, stream: TextIO, *, show_rows: bool) -> None:
+        self.run, self.job, self._stream, self._show_rows = run, job, stream, show_rows
+        self._origins = job.setup.job.origins
+        self._samples = Samples(run, show_rows, of_rules=bool(self._origins))
+        self.date = job.setup.settings.date_time_options.reference_date_format.format(run.reference_date)
+        failed = (each for each in run.checks if not each.passed)
+        self.failed = sorted(failed, key=lambda each: (not each.is_critical, each.is_warning))
+
+    @property
+    def has_hidden_rows(self) -> bool:
+        """In what has been written so far."""
+        return self._samples.has_hidden_rows
+
+    def in_full(self, *, saves: bool) -> str:
+        run, stream = self.run, self._stream
+        return _joined(
+            [self._heading(f"Job {run.job_id}, reference date {self.date}")],
+            *self._failures(),
+            *(self._passes(verdict) for verdict in (Verdict.NEW_LEVEL, Verdict.LEARNING, Verdict.PASSED)),
+            () if self._origins else _metrics(run, stream, self._show_rows),  # a rule's message has its value
+            self._outcome(saves),
+        )
+
+    def in_short(self) -> str:
+        """Among other jobs: only what is news, if anything is."""
+        levels, deliveries = self._passes(Verdict.NEW_LEVEL), delivery_lines(self.run.deliveries)
+        news = _joined(*self._failures(), levels, deliveries)
+        return news and f"{self._heading(f'Job {self.run.job_id} ({self.job.name})')}\n\n{news}"
+
+    def _heading(self, text: str) -> str:
+        return styled(printable(text), "bold", self._stream)
+
+    def _failures(self) -> Iterator[list[str]]:
+        samples, stream = self._samples, self._stream
+        for check in self.failed:
+            note = self._origins.get(("check", check.check_id)) or "critical" * check.is_critical
+            title = styled(check.check_id, "bold", stream) + (f" ({printable(note)})" if note else "")
+            title += " (could not be judged)" if check.is_warning and check.status is Status.ERROR else ""
+            title += f": {printable(check.description)}" if check.description else ""
+            details = [samples.message(check), *samples.group_lines(check, _MOST_GROUPS), *samples.lines(check)]
+            yield [f"{Verdict.of(check).label(stream)}  {title}", *(_INDENT + line for line in details)]
+
+    def _passes(self, verdict: Verdict) -> Iterator[str]:
+        passed = [check for check in self.run.checks if Verdict.of(check) is verdict]
+        width = min(max((len(check.check_id) for check in passed), default=0), 48 if self._origins else 32)
+        for check in passed:
+            message = styled(self._samples.message(check), "dim", self._stream)
+            yield f"{verdict.label(self._stream)}  {check.check_id:<{width}}  {message}"
+
+    def _outcome(self, saves: bool) -> Iterator[str]:
+        run = self.run
+        tally = f"{counted(len(run.checks), 'check')}: {tally_of(run.checks)}." if run.checks else "No check ran."
+        verdict = gravest(run.checks)
+        style = verdict.style if run.ok or (run.complete and verdict is Verdict.WARNED) else "red"
+        yield styled(tally + ("" if run.complete else " The run is incomplete."), style, self._stream)
+        if self.has_hidden_rows:
+            yield SHOW_ROWS
+        yield storage_line(self.job.setup.settings, saves=saves, saved=run.saved)
+        yield from delivery_lines(run.deliveries)
 
 
-def _failures(run: RunResult, samples: Samples, stream: TextIO) -> Iterator[list[str]]:
-    failed = (each for each in run.checks if not each.passed)
-    for check in sorted(failed, key=lambda each: (not each.is_critical, each.is_warning)):
-        title = styled(check.check_id, "bold", stream) + (" (critical)" if check.is_critical else "")
-        title += " (could not be judged)" if check.is_warning and check.status is Status.ERROR else ""
-        title += f": {printable(check.description)}" if check.description else ""
-        details = [printable(check.message), *samples.group_lines(check, _MOST_GROUPS), *samples.lines(check)]
-        yield [f"{Verdict.of(check).label(stream)}  {title}", *(_INDENT + line for line in details)]
-
-
-def _passes(run: RunResult, verdict: Verdict, stream: TextIO) -> Iterator[str]:
-    passed = [check for check in run.checks if Verdict.of(check) is verdict]
-    width = min(max((len(check.check_id) for check in passed), default=0), 32)
-    for check in passed:
-        message = styled(printable(check.message), "dim", stream)
-        yield f"{verdict.label(stream)}  {check.check_id:<{width}}  {message}"
+def _joined(*sections: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, map("\n".join, sections)))
 
 
 def _metrics(run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
@@ -86,18 +123,12 @@ def _metrics(run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
         yield f"  and {len(run.metric_records) - len(shown):,} more; --json gives them all"
 
 
-def _outcome(run: RunResult, setup: "Setup", stream: TextIO, has_hidden_rows: bool) -> Iterator[str]:
-    tally = f"{counted(len(run.checks), 'check')}: {tally_of(run.checks)}." if run.checks else "No check ran."
-    verdict = gravest(run.checks)
-    style = verdict.style if run.ok or (run.complete and verdict is Verdict.WARNED) else "red"
-    yield styled(tally + ("" if run.complete else " The run is incomplete."), style, stream)
-    if has_hidden_rows:
-        yield "Add --show-rows to see sample rows here."
-    if storage := setup.settings.storage:
-        yield printable(f"Results {'are saved in' if run.saved else 'were NOT saved in'} {storage.label}.")
-    else:
-        yield "Results are not saved: the settings have no storage."
-    yield from delivery_lines(run.deliveries)
+def storage_line(settings: "Settings", *, saves: bool, saved: bool) -> str:
+    if not saves:
+        return "Nothing was saved or sent."
+    if not settings.storage:
+        return "Results are not saved: the settings have no storage."
+    return printable(f"Results {'are saved in' if saved else 'were NOT saved in'} {settings.storage.label}.")
 
 
 def delivery_lines(deliveries: Sequence[Delivery]) -> Iterator[str]:

@@ -53,6 +53,29 @@ def needed_by(job: Job, checks: Sequence[MetricCheck]) -> Job:
     )
 
 
+def only_checks(job: Job, check_ids: Collection[str]) -> Job:
+    """The job with only these checks, of either kind, and only the metrics and sources that they rest on."""
+    job = needed_by(job, [check for check in job.checks if check.id in check_ids])
+    job = replace(job, load_checks=[check for check in job.load_checks if check.id in check_ids])
+    needed = {each.source for each in job.regular_metrics} | {each.source for each in job.load_checks}
+    for source in reversed(job.sources):
+        if isinstance(source, VirtualSource) and source.id in needed:
+            needed.update(source.parent_sources)
+    if any(isinstance(each, VirtualSource) and each.id in needed and each.hive_tables for each in job.sources):
+        return job  # any other source may say which columns of those tables are sensitive
+    return replace(job, sources=[source for source in job.sources if source.id in needed])
+
+
+def writing_nothing(job: Job) -> Job:
+    """With no target, and with no source that writes its rows to files."""
+    keys = ("save", "rejects", "accepted")
+    sources = [
+        source.model_copy(update={key: None for key in keys if hasattr(source, key)}) if source.is_written else source
+        for source in job.sources
+    ]
+    return replace(job, sources=sources, targets=())
+
+
 def beneath(job: Job, metric_ids: Sequence[str]) -> Collection[str]:
     """These metrics and all that they rest on, nearest first."""
     found, waiting = dict.fromkeys(metric_ids), list(metric_ids)

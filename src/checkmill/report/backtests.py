@@ -1,9 +1,11 @@
 """The page of a backtest: each check as it is now written, beside what was stored."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import tzinfo
 from itertools import islice
 from typing import Any
+
+from markupsafe import Markup
 
 from checkmill.report.charts import Chart
 from checkmill.report.findings import reading
@@ -13,6 +15,7 @@ from checkmill.report.rendering import document
 from checkmill.report.runs import state_of, verdict
 from checkmill.report.timeline import Timeline
 from checkmill.results import Replay, groups_to_look_at
+from checkmill.wording import listing
 
 _MOST_GROUPS = 20
 _WORDS = {
@@ -24,7 +27,13 @@ _WORDS = {
 }
 
 
-def backtest_page(job_id: str, replays: Sequence[Replay], zone: tzinfo) -> str:
+def backtest_page(by_job: Mapping[str, Sequence[Replay]], zone: tzinfo) -> str:
+    """Each job's page leads to those of the others."""
+    pages = [_page(job_id, replays, zone, list(by_job)) for job_id, replays in by_job.items()]
+    return document(f"Backtest of {listing(by_job, 3) or 'no job'}", pages)
+
+
+def _page(job_id: str, replays: Sequence[Replay], zone: tzinfo, job_ids: Sequence[str]) -> Markup:
     dates = {each.reference_date.timestamp(): each.reference_date for each in replays}
     moments = sorted(dates)
     timeline = Timeline([dates[moment] for moment in moments], zone)
@@ -42,10 +51,13 @@ def backtest_page(job_id: str, replays: Sequence[Replay], zone: tzinfo) -> str:
 
     checks = [compared(own) for own in by_check.values()]
     checks.sort(key=lambda each: (-each["changed"], -each["failures"]))
-    page = Pages(zone, FileLinks(()), False).page(
-        ("backtest", job_id), dates=[dates[moment] for moment in moments], timeline=timeline, checks=checks
+    return Pages(zone, FileLinks(("backtest",)), False).page(
+        ("backtest", job_id),
+        dates=[dates[moment] for moment in moments],
+        timeline=timeline,
+        checks=checks,
+        others=[each for each in job_ids if each != job_id],
     )
-    return document(f"Backtest of {job_id}", [page])
 
 
 def _compared(timeline: Timeline, replays: Sequence[Replay | None]) -> dict[str, Any]:

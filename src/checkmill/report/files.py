@@ -13,7 +13,7 @@ from markupsafe import Markup
 from checkmill.report.changes import config_changes, shown_config
 from checkmill.report.links import KINDS, FileLinks
 from checkmill.report.pages import Changes, Pages
-from checkmill.report.reader import WHOLE, ErrorRows, FailingGroups, JobSummary, Reader
+from checkmill.report.reader import RECENT_RUNS, WHOLE, ErrorRows, FailingGroups, JobSummary, Reader
 from checkmill.report.rendering import document
 from checkmill.report.runs import RunView, last_with, outcome
 from checkmill.results import RunResult
@@ -60,27 +60,42 @@ def report_of(reader: Reader, span: Span, show_rows: bool, progress: Callable[[s
     return Report(html, len(jobs), count, notes)
 
 
-def pages_of_runs(results: Sequence[RunResult], zone: tzinfo, show_rows: bool) -> str:
-    """Of one job. A single run is one page; more have the job's page first."""
+def pages_of_runs(results: Sequence[RunResult], zone: tzinfo, show_rows: bool, broken: Sequence[str] = ()) -> str:
+    """A single run is one page. More of a job have the job's page first, and several jobs a list of them.
+
+    `broken` names the jobs that could not run.
+    """
+    by_job: dict[str, list[RunResult]] = {}
+    for result in results:
+        by_job.setdefault(result.job_id, []).append(result)
+    if len(by_job) == 1 and not broken:
+        kinds = set(KINDS) - {"jobs"} if len({each.reference_date.timestamp() for each in results}) > 1 else ()
+        return document(results[0].job_id, _own_job(results, Pages(zone, FileLinks(kinds), show_rows), _ROOM)[1])
+    pages = Pages(zone, FileLinks(), show_rows)
+    made = [_own_job(own, pages, _ROOM // len(by_job)) for own in by_job.values()]
+    jobs = [JobSummary(runs[-1].job_id, runs[-1], (), [run.tally for run in runs[-RECENT_RUNS:]]) for runs, _ in made]
+    jobs.sort(key=lambda job: job.outcome == "passed")
+    jobs = [*(JobSummary(name, None, ()) for name in broken), *jobs]
+    overview = pages.jobs(jobs, jobs)
+    return document("All jobs" if jobs else "No runs", [overview, *(page for _, own in made for page in own)])
+
+
+def _own_job(results: Sequence[RunResult], pages: Pages, room: int) -> tuple[list[RunView], list[Markup]]:
     by_date = {result.reference_date.timestamp(): result for result in results}
     runs = [RunView.from_result(by_date[moment]) for moment in sorted(by_date)]
 
     def errors(run: RunView) -> ErrorRows | None:
         most = _ROWS_OF_A_METRIC if len(runs) > 1 else _ROWS_OF_A_LONE_RUN
-        return _own_errors(by_date[run.date.timestamp()], most) if show_rows else None
+        return _own_errors(by_date[run.date.timestamp()], most) if pages.show_rows else None
 
     def groups(date: datetime) -> list[Row]:
         return [vars(each) for each in by_date[date.timestamp()].group_checks if not each.passed]
 
-    if not runs:
-        return document("No runs", [Pages(zone, FileLinks(()), show_rows).jobs((), ())])
-    if len(runs) == 1:
+    if not pages.links.to("job", runs[0].job_id):
         failing = _first_of_each_check(groups(runs[0].date), _MOST_GROUPS)
-        page = Pages(zone, FileLinks(()), show_rows).run(runs[0], (None, None), errors(runs[0]), failing)
-        return document(runs[0].job_id, [page])
-    pages = Pages(zone, FileLinks(set(KINDS) - {"jobs"}), show_rows)
-    details, notes = _fitted(list(_details(pages, runs, {}, errors, groups, None)), _ROOM)
-    return document(runs[0].job_id, [pages.job(runs, {}, (), notes=notes), *details])
+        return runs, [pages.run(runs[0], (None, None), errors(runs[0]), failing)]
+    details, notes = _fitted(list(_details(pages, runs, {}, errors, groups, None)), room)
+    return runs, [pages.job(runs, {}, (), notes=notes), *details]
 
 
 def _stored_job(

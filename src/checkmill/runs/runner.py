@@ -26,10 +26,11 @@ from checkmill.metrics.past import Past, read_past
 from checkmill.results import CheckResult, ErrorRow, Finding, JobState, MetricResult, RunResult, Status, by_series
 from checkmill.runs.judge import Judged, judge
 from checkmill.runs.measure import Measured, Measuring
+from checkmill.runs.memory_history import MemoryHistory
 from checkmill.runs.outputs import save_sources
 from checkmill.secrets import masked
 from checkmill.storage.backends import open_store
-from checkmill.storage.protocol import LedgerChange, Store
+from checkmill.storage.protocol import LedgerChange, NotCreatedError, Store
 from checkmill.storage.rows import result_set
 from checkmill.targets.dispatch import Dispatch
 from checkmill.version import CONFIG_API_VERSION, __version__
@@ -47,19 +48,32 @@ _OUT_OF_MEMORY = "the process ran out of memory; give it more, or lower engine.m
 
 
 class Runner:
-    """The storage and the engine, open for runs of one job on any number of dates."""
+    """The storage and the engine, open for any number of runs that have the same settings."""
 
-    def __init__(self, setup: Setup, *, migrate: bool, progress: Progress = _log.info) -> None:
-        """Raises and alerts if the storage or the engine cannot be used. No data has been read by then."""
-        self._progress = progress
+    def __init__(self, setup: Setup, *, migrate: bool, progress: Progress = _log.info, saves: bool = True) -> None:
+        """Raises and alerts if the storage or the engine cannot be used. No data has been read by then.
+
+        Unless it `saves`, it only reads the storage, and that only for a check that needs the history.
+        """
+        self._progress, self._saves = progress, saves
         self._deadline = Deadline(None)
         with alerting_on_failure(setup, progress), ExitStack() as stack:
-            self.store = stack.enter_context(closing(open_store(setup.settings))) if setup.settings.storage else None
-            if self.store:
+            self.store: Store | None = None
+            if setup.settings.storage:
+                self.store = stack.enter_context(closing(open_store(setup.settings, may_upgrade=saves)))
+            if self.store and saves:
                 _make_ready(self.store, setup, migrate, progress)
+            would_create = not saves and (migrate or setup.has_default_storage)
+            self._is_yet_to_be_made = bool(self.store and would_create and _is_absent(self.store))
             self._catalog: Catalog | None = Catalog(start_engine(setup.settings))
             stack.callback(self._close_engine)
             self._open = stack.pop_all()
+
+    def start_job(self, progress: Progress) -> None:
+        """Let go of the last job's sources: that job may have written a file that this one reads."""
+        self._progress = progress
+        if self._catalog:
+            self._catalog.open((), {}, {})
 
     def run(
         self,
@@ -75,9 +89,13 @@ class Runner:
         With `errors_wanted`, the caller reads only so many rows of each finding, and no error rows.
         Without `deliver`, the targets, the outbox and the state of the alerts are left alone.
         """
+        date = setup.reference_date
+        history = MemoryHistory(None, setup.job.id, date, date) if self._is_yet_to_be_made else self.store
         with self.timed(setup) as deadline:
-            result = evaluate(setup, self.catalog(setup), frames, self.store, errors_wanted, self._progress)
+            result = evaluate(setup, self.catalog(setup), frames, history, errors_wanted, self._progress)
         result = cut_short(result, deadline) if deadline.was_reached else result
+        if not self._saves:
+            return result
         if deliver:
             return save_and_deliver(result, self.store, setup, replace_complete, self._progress)
         return save(result, self.store, setup, replace_complete)[0] if self.store else result
@@ -104,6 +122,31 @@ class Runner:
         if self._catalog:
             engine, self._catalog = self._catalog.engine, None
             self._deadline.after_the_work(engine.close)
+
+
+class Runners:
+    """For one job after another. Those on the same engine share it, and the storage with its compiled statements."""
+
+    def __init__(self, *, migrate: bool, saves: bool = True) -> None:
+        self._migrate, self._saves = migrate, saves
+        self._by_engine: dict[str, Runner] = {}
+
+    @contextmanager
+    def for_job(self, setup: Setup, progress: Progress = _log.info) -> Iterator[Runner]:
+        engine = setup.settings.engine.name
+        with ExitStack() as on_failure:  # which may leave the engine in any state
+            runner = self._by_engine.pop(engine, None)
+            runner = runner or Runner(setup, migrate=self._migrate, progress=progress, saves=self._saves)
+            on_failure.callback(runner.close)
+            with alerting_on_failure(setup, progress):
+                runner.start_job(progress)
+            yield runner
+            on_failure.pop_all()
+        self._by_engine[engine] = runner
+
+    def close(self) -> None:
+        while self._by_engine:
+            self._by_engine.popitem()[1].close()
 
 
 def evaluate(
@@ -235,6 +278,14 @@ def _make_ready(store: Store, setup: Setup, migrate: bool, progress: Progress) -
         for line in store.migrate():
             _log.warning("%s", line)
     store.verify()
+
+
+def _is_absent(store: Store) -> bool:
+    try:
+        store.verify(writable=False)
+    except StorageError as error:  # any other is told by the check that needs the history
+        return isinstance(error, NotCreatedError)
+    return False
 
 
 def keeps_errors(setup: Setup) -> bool:

@@ -32,6 +32,10 @@ class NotMigratedError(StorageError):
         return f"{self.args[0]}, add -m to the run, or run: checkmill storage migrate -a SETTINGS"
 
 
+class NotCreatedError(NotMigratedError):
+    """It holds no results of any kind."""
+
+
 class ZoneNeededError(StorageError):
     """Dates that are adopted in the wrong zone would stay wrong."""
 

@@ -17,9 +17,11 @@ from checkmill.wording import printable
 
 def init(
     directory: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write it.")] = Path(),
+    rules: Annotated[bool, typer.Option("--rules", help="Write a rules file, and not a job file.")] = False,
 ) -> None:
     """Write a small starter project with sample data. It overwrites nothing."""
-    contents = {directory / each.name: each.read_bytes() for each in (files(__name__) / "project").iterdir()}
+    folder, arguments = ("rules", "orders.yml") if rules else ("project", "-a application.conf -j job.conf -m")
+    contents = {directory / each.name: each.read_bytes() for each in (files(__name__) / folder).iterdir()}
     if taken := sorted(str(path) for path in contents if os.path.lexists(path)):
         raise ConfigError(f"nothing was written, so as to keep {', '.join(taken)}; name another folder")
     try:
@@ -31,7 +33,7 @@ def init(
     except OSError as error:
         raise CheckmillError(f"{error.filename} cannot be written: {error.strerror}") from error
     enter = "" if directory.resolve() == Path.cwd() else f"cd {shlex.quote(str(directory))} && "
-    say(f"\nRun it:\n\n  {printable(enter)}{_own_command()} run -a application.conf -j job.conf -m")
+    say(f"\nRun it:\n\n  {printable(enter)}{_own_command()} run {arguments}")
 
 
 def _own_command() -> str:

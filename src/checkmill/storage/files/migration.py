@@ -13,7 +13,13 @@ from checkmill.storage.files.adoption import adopt, check_adoptable
 from checkmill.storage.files.job import damaged
 from checkmill.storage.files.layout import PUBLISHED_NAME, Layout, Site, holds_rows
 from checkmill.storage.files.upgrade import upgrade
-from checkmill.storage.protocol import ZONE_IS_FOR_LATER_RUNS, NotMigratedError, ZoneNeededError, taken_in
+from checkmill.storage.protocol import (
+    ZONE_IS_FOR_LATER_RUNS,
+    NotCreatedError,
+    NotMigratedError,
+    ZoneNeededError,
+    taken_in,
+)
 from checkmill.syntax.zones import parse_zone, zone_id
 
 _log = logging.getLogger(__name__)
@@ -85,7 +91,7 @@ def require_current(site: Site, *, writing: bool) -> None:
     if _unclaimed_contents(site):
         raise ZoneNeededError(site.label)
     if not site.made_by_script:
-        raise NotMigratedError(f"The storage {site.label} does not exist; to create it")
+        raise NotCreatedError(f"The storage {site.label} does not exist; to create it")
     if writing:
         site.create_tables()  # Checkita's script makes none for groups
         _write(site.layout, _Format(), None)

@@ -15,7 +15,7 @@ from checkmill.storage.files.layout import STATE, Layout, job_of_partition, part
 from checkmill.storage.files.migration import is_claimed
 from checkmill.storage.hive import ddl
 from checkmill.storage.hive.catalog import Catalog, Description
-from checkmill.storage.protocol import NotMigratedError
+from checkmill.storage.protocol import NotCreatedError, NotMigratedError
 from checkmill.storage.tables import CHECKITA_TABLES, GROUP_TABLES, REGULAR_METRICS, TABLES, Column, Table
 
 _ANCHOR = REGULAR_METRICS.name
@@ -76,7 +76,7 @@ class HiveSite:
     def _locations(self) -> dict[str, str]:
         found = self._describe()
         if not found:
-            raise NotMigratedError(f"The storage {self.label} has no result tables; to create them")
+            raise NotCreatedError(f"The storage {self.label} has no result tables; to create them")
         lacks_columns = any(_missing_columns(table, found[table.name]) for table in TABLES if table.name in found)
         if lacks_columns or any(table.name not in found for table in CHECKITA_TABLES):
             raise NotMigratedError(f"The storage {self.label} lacks tables or columns; to add them")

@@ -18,7 +18,14 @@ from checkmill.groups import Group
 from checkmill.history import GroupSeries, Point, Reach, SeenColumns
 from checkmill.storage.excerpts import Part, Span, Tally, group_thresholds_of, previous_columns_of, thresholds_of
 from checkmill.storage.ledger import Ledger, Message
-from checkmill.storage.protocol import ZONE_IS_FOR_LATER_RUNS, LedgerChange, NotMigratedError, ZoneNeededError, taken_in
+from checkmill.storage.protocol import (
+    ZONE_IS_FOR_LATER_RUNS,
+    LedgerChange,
+    NotCreatedError,
+    NotMigratedError,
+    ZoneNeededError,
+    taken_in,
+)
 from checkmill.storage.rows import ResultSet, Row, StoredRun, sets_to_save
 from checkmill.storage.sql.codec import encode
 from checkmill.storage.sql.excerpts import Excerpts, outboxes
@@ -222,7 +229,7 @@ class SQLStore:
 
         with self._named_errors():
             if not self._connector.exists():
-                raise self._error("does not exist; to create it", NotMigratedError)
+                raise self._error("does not exist; to create it", NotCreatedError)
             if self._may_upgrade and self._stored_revision() in REVISIONS[:-1]:
                 self.migrate()
             self._may_upgrade = False
@@ -301,7 +308,7 @@ class SQLStore:
         self._refuse_shifted_dates(connection)
         if self._has_results(connection):
             raise self._error("is Checkita's, or its migration was cut short; to adopt it", NotMigratedError)
-        raise self._error("has no result tables; to create them", NotMigratedError)
+        raise self._error("has no result tables; to create them", NotCreatedError)
 
     def _refuse_shifted_dates(self, connection: sa.Connection) -> None:
         if self._database.has_shifted_dates and self._has_results(connection):
