@@ -13,9 +13,13 @@ from checkmill.databases.mssql.dialect import MSSQLDialect
 from checkmill.databases.mysql.dialect import MySQLDialect
 from checkmill.databases.postgres.dialect import PostgresDialect
 from checkmill.databases.sqlite.dialect import SQLiteDialect
+from checkmill.metrics.across_sources import FoundApart
 from checkmill.metrics.definition import DEFINITIONS, RunFacts
 from checkmill.metrics.entries import RegularMetric
-from checkmill.runs.source_metrics import Place, SourceMetrics
+from checkmill.model import Scope
+from checkmill.runs.apart import RowsApart
+from checkmill.runs.places import Place
+from checkmill.runs.source_metrics import SourceMetrics
 from checkmill.syntax.types import Column, parse_type
 
 PAGE = Path(__file__).with_name("in-database.md")
@@ -37,7 +41,8 @@ PARAMS = {
     "compareRule": "eq",
     "values": ["1"],
     "type": "integer",
-    "condition": "a <= b",
+    "condition": "a is not null",
+    **dict.fromkeys(("parent", "other", "query"), "t"),
 }
 # What the dialects ask of a server, by a word in the question.
 SERVER = {
@@ -57,11 +62,16 @@ def runs_inside(dialect, name, kind):
     params = {each.alias: PARAMS[each.alias] for each in definition.model_fields.values() if each.is_required()}
     columns = [StoredColumn(Column(each, parse_type(TYPES[kind])), each, "") for each in "ab"]
     executor, relation = open_database(dialect(UTC, False), answer, exp.select("*").from_("t"), columns, False, print)
-    place = Place(executor, relation, relation, (), dialect.name)
-    source = SourceMetrics("t", OpenSource(relation, (), ()), place, RunFacts(now, now, True, None), None)
-    names = ("a", "b")[: definition.fewest_columns]
+    place = Place(OpenSource(relation, (), ()), executor, relation, relation, (), lambda _: place, dialect.name)
+    if "high" in definition.model_fields:
+        params["high"] = "2026-01-31" if name == "outOfRangeRows" and kind in ("date", "timestamp") else "1"
+    params = definition.model_validate(params, context=Scope({"source": {"t": "table"}}))
+    entry = RegularMetric.model_construct(id="m", columns=("a", "b")[: definition.fewest_columns], params=params)
+    run = RunFacts(now, now, True, None)
     try:
-        source.add(RegularMetric.model_construct(id="m", columns=names, params=definition.model_validate(params)))
+        SourceMetrics("t", place, run, None).add(entry)
+        if isinstance(params, FoundApart):
+            RowsApart(entry, place, run, [])
     except DeclinedError:
         return False
     return True

@@ -5,6 +5,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import checkmill
+from checkmill.metrics.across_sources import FoundApart
 from checkmill.metrics.definition import DEFINITIONS
 from checkmill.metrics.failing_rows import FailingRows
 from tests.metrics.model import MODELS, text
@@ -32,8 +33,9 @@ def tables(draw):
 
 
 def test_every_metric_has_a_model():
-    """Those of failing rows have theirs in `test_failing_rows.py`."""
-    assert MODELS.keys() == {name for name, each in DEFINITIONS.items() if not issubclass(each, FailingRows)}
+    """Those of rules have theirs in `rules_model.py`."""
+    others = {name for name, each in DEFINITIONS.items() if not issubclass(each, FailingRows | FoundApart)}
+    assert MODELS.keys() == others
     assert len(MODELS) == 47
 
 

@@ -45,9 +45,11 @@ def summary(check: MetricCheck, results: Sequence[CheckResult], left_out: Sequen
         is_idle=all(each.is_idle for each in results),
         compared_threshold=worst.compared_threshold if len(thresholds) == 1 else None,
     )
-    failed = [each for each in results if not each.passed] or results
+    deciding = [each for each in results if not each.passed] or results
     return replace(
-        result, is_critical=any(each.is_critical for each in failed), is_warning=all(each.is_warning for each in failed)
+        result,
+        is_critical=any(each.is_critical for each in deciding),
+        is_warning=all(each.is_warning for each in deciding),
     )
 
 

@@ -19,6 +19,7 @@ from checkmill.compute.nanoseconds import (
     refuse_twins,
 )
 from checkmill.compute.open_decimals import with_inherited_text
+from checkmill.compute.own_sql import DatabaseTable, possible_secrets, table_names
 from checkmill.compute.protocol import Engine
 from checkmill.compute.relation import Located, Relation
 from checkmill.compute.slices import likeliest_type, no_rows, pruning, slice_column, sliced, unreadable_in_table
@@ -28,7 +29,14 @@ from checkmill.entries.output import FileOutput
 from checkmill.entries.schemas import HiveSchema
 from checkmill.entries.slices import Span
 from checkmill.entries.sources import ALL_ROWS, Source, SourceContext
-from checkmill.entries.virtual import AggregateSource, FilterSource, JoinSource, SelectSource, VirtualSource
+from checkmill.entries.virtual import (
+    AggregateSource,
+    FilterSource,
+    JoinSource,
+    QuerySource,
+    SelectSource,
+    VirtualSource,
+)
 from checkmill.errors import DataError
 from checkmill.syntax.expressions import AGGREGATE, WINDOW, Condition, is_by_chance, kind_of
 from checkmill.syntax.types import Column, ColumnType
@@ -44,6 +52,8 @@ class OpenSource:
     key_fields: tuple[str, ...]
     sensitive: tuple[Located, ...]
     timestamps: Timestamps = field(default_factory=dict)
+    is_untyped: bool = False
+    """Whether its text may stand for anything, as that of a CSV file with no schema does."""
 
 
 class Catalog:
@@ -57,6 +67,7 @@ class Catalog:
         """Before any slice is taken."""
         self._slices: dict[str, Relation] = {}
         self._unpruned: dict[str, Relation] = {}
+        self._kept: list[Relation] = []
         self.spans: dict[str, Span] = {}
         """Of the sources that have a slice."""
         self._reusable: set[str] = set()
@@ -87,6 +98,8 @@ class Catalog:
                     span = self.spans[source.id] = source.slice.over(dates)
                     contexts[source.id] = _narrowed(contexts[source.id], source, span, likeliest_type(source.slice))
         kept = {each.id for each in sources if each.id not in frames and self._is_unchanged(each, contexts[each.id])}
+        while self._kept:
+            self.engine.release(self._kept.pop())
         for own in (self._unpruned, self._slices):
             while own:
                 self.engine.release(own.popitem()[1])
@@ -114,6 +127,19 @@ class Catalog:
         if source_id in self._failures:
             raise DataError(self._failures[source_id])
         return self._opened[source_id]
+
+    def keep(self, relation: Relation) -> Relation:
+        """Compute the rows of a query on loaded sources once, and hold them until the next run."""
+        entry = Source.model_construct(id=f"kept {len(self._kept)}", persist="MEMORY_AND_DISK")
+        self._kept.append(self.engine.open_part(entry, relation, relation.rows))
+        self.engine.load(self._kept[-1], {each.sql_name for each in relation.columns})
+        return self._kept[-1]
+
+    def share_connection(self, source_ids: Sequence[str]) -> bool:
+        """Whether all are tables of one connection."""
+        tables = [self._sources[each] for each in source_ids if self[each].relation.in_database]
+        connections = [each.connection for each in tables if isinstance(each, DatabaseTable)]
+        return len(connections) == len(source_ids) and len(set(connections)) == 1
 
     def declared_columns(self, source_id: str, schema_id: str) -> tuple[Column, ...]:
         """Of a schema that a source is compared with."""
@@ -241,6 +267,13 @@ class Catalog:
             self._fail(source_id, error)
             raise DataError(self._failures[source_id]) from error
 
+    def load_columns(self, columns: Mapping[str, Set[str]]) -> None:
+        """`require` and `load`, by source id."""
+        for source_id, names in columns.items():
+            self.require(source_id, names)
+        for source_id in columns:
+            self.load(source_id)
+
     def save_outputs(self, job_id: str, dates: Sequence[str], reserved: Mapping[str, str]) -> None:
         """Write each virtual source that has `save`, to a folder named after the run.
 
@@ -304,10 +337,20 @@ class Catalog:
 
     def _open(self, source: Source, frames: Mapping[str, object], dates: Sequence[datetime]) -> OpenSource:
         inherited: tuple[Located, ...] = ()
+        if (
+            source.id not in frames
+            and isinstance(source, QuerySource)
+            and not self.share_connection(source.parent_sources)
+        ):
+            source = self._sources[source.id] = source.in_spark_sql()
         span, whole = source.slice and source.slice.over(dates), _for_its_slice(source)
         if source.id in frames:
             relation = self._relations[source.id] = self.engine.open_frame(whole, frames[source.id])
             inherited = self._masks_of_frame(source.id, relation)
+        elif isinstance(source, QuerySource):
+            relation = self._relations[source.id] = self._open_own_sql(source)
+            secrets = [(self[each].relation, self[each].sensitive) for each in source.parent_sources]
+            inherited = tuple(possible_secrets(source.query, relation.hiding_texts(), secrets))
         elif isinstance(source, VirtualSource):
             parents = [self[parent] for parent in source.parent_sources]
             # These keep every column of their parents, and so can keep the hidden ones.
@@ -339,7 +382,20 @@ class Catalog:
             # Going on could show the very column whose name is misspelt.
             raise DataError(f"it lacks these of its sensitiveColumns: {', '.join(absent)}")
         sensitive = tuple(relation.locate(name) for name in source.sensitive_columns)
-        return OpenSource(relation, self._key_fields(source, relation), inherited + sensitive, timestamps)
+        is_untyped = source.id not in frames and getattr(source, "is_untyped", False)
+        is_untyped |= any(self[each].is_untyped for each in self.parents(source.id))
+        return OpenSource(relation, self._key_fields(source, relation), inherited + sensitive, timestamps, is_untyped)
+
+    def _open_own_sql(self, source: QuerySource) -> Relation:
+        context, parents = self._contexts[source.id], [self._sources[each] for each in source.parent_sources]
+        tables = [each for each in parents if isinstance(each, DatabaseTable)]
+        names, definitions = table_names(
+            [(each, self[each.id].relation, self.spans.get(each.id)) for each in tables], context
+        )
+        query = source.filled(names)
+        # The line break ends a comment on the query's last line.
+        query = f"WITH {', '.join(definitions)} SELECT * FROM ({query}\n) q" if definitions else query
+        return self.engine.open_source(tables[0].selecting(source, query), context)
 
     def _prune_by_type(self, source: Source, span: Span) -> None:
         """Open it again, if its slice's column is not of the type that it was pruned for."""

@@ -104,6 +104,14 @@ class Executor(ABC):
     def try_regex(self, scan: Scan, texts: Sequence[Expr], regex: JavaRegex, *, whole: bool) -> None:  # noqa: B027
         """Raise `DataError` for a regex that is too slow on these texts, if its query could not be stopped."""
 
+    def read_too(self, other: "Executor") -> None:
+        """For a database: let its queries read the table of another executor, which is on the same connection."""
+        raise NotImplementedError
+
+    def whole_rows(self, query: Expr) -> str:
+        """For a database: its own SQL for the rows that a query keeps of a table, with the columns as they are."""
+        raise NotImplementedError
+
     def aggregate_for(self, question: Quantile, by: Sequence[Expr]) -> Expr | None:
         """The call that answers it within the common scan, if there is one."""
         return None

@@ -79,6 +79,11 @@ class Relation:
             raise DataError(f"the column '{name}' cannot be read: {found.refusal}")
         return found
 
+    def located(self, whole: Column) -> Located:
+        """One of its columns, or a field of one."""
+        text = next((each.sql_name for each in self.hidden if each.text_of == whole.sql_name), "")
+        return Located((whole.sql_name,), whole.type, whole.refusal, whole.has_open_scale, text)
+
     def has(self, name: str) -> bool:
         return self._search(self.columns, name) is not None
 
@@ -117,8 +122,7 @@ class Relation:
 
     def _search(self, columns: Sequence[Column], name: str) -> Located | None:
         if whole := self.pick(columns, name):
-            text = next((each.sql_name for each in self.hidden if each.text_of == whole.sql_name), "")
-            return Located((whole.sql_name,), whole.type, whole.refusal, whole.has_open_scale, text)
+            return self.located(whole)
         for dot in (index for index, character in enumerate(name) if character == "."):
             outer = self.pick(columns, name[:dot])
             if outer and outer.type.kind == "struct" and (inner := self._search(outer.type.children, name[dot + 1 :])):

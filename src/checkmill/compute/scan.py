@@ -5,7 +5,7 @@ from copy import copy
 
 from sqlglot import exp
 
-from checkmill.syntax.sql import Expr, all_of, column, named, select
+from checkmill.syntax.sql import Expr, all_of, column, grouped, identifier, literal, named, select, sql
 
 
 class Scan:
@@ -26,11 +26,29 @@ class Scan:
         if isinstance(value, exp.Column | exp.Literal | exp.Boolean):
             return value
         if value not in self._names:
-            name = self._names[value] = f"{self._prefix}{len(self._names)}"
-            self._values[name] = value
-            self._inputs[name] = _columns_in([value])
-            self._depths[name] = 1 + max((self._depths.get(used, 0) for used in self._inputs[name]), default=0)
+            self._add(self._new_name(value), value, [value])
         return column(self._names[value])
+
+    def is_in(self, values: Sequence[Expr], rows: exp.Select, *, nulls_are_equal: bool = False) -> Expr:
+        """Whether a query, which has an output for each of the values, has a row that equals them. Never null.
+
+        It is a join, which a database can hash and spill, where a subquery for each row might be run for each.
+        """
+        asked = exp.Tuple(expressions=[*values, rows, literal(nulls_are_equal)])
+        if asked not in self._names:
+            name, outputs = self._new_name(asked), [column(each.alias) for each in rows.expressions]
+            keys = [column(f"{name} {place}") for place in range(len(values))]
+            listed = [
+                *(named(each, key.name) for each, key in zip(outputs, keys, strict=True)),
+                named(literal(1), name),
+            ]
+            test = exp.NullSafeEQ if nulls_are_equal else exp.EQ
+            on = [test(this=exp.Paren(this=value), expression=key) for value, key in zip(values, keys, strict=True)]
+            different = exp.Subquery(
+                this=grouped(select(listed, rows), outputs), alias=exp.TableAlias(this=identifier(name))
+            )
+            self._add(name, exp.Join(this=different, side="LEFT", on=all_of(on)), values)
+        return sql("$found is not null", found=column(self._names[asked]))
 
     def where(self, condition: Expr) -> "Scan":
         """Over only some of the rows. The two go on sharing their values."""
@@ -54,14 +72,23 @@ class Scan:
         """The relation's columns that these values are computed from."""
         return set(self._needed(values)) - self._values.keys()
 
+    def _new_name(self, value: Expr) -> str:
+        return self._names.setdefault(value, f"{self._prefix}{len(self._names)}")
+
+    def _add(self, name: str, value: Expr, inputs: Sequence[Expr]) -> None:
+        self._values[name], self._inputs[name] = value, _columns_in(inputs)
+        self._depths[name] = 1 + max((self._depths.get(used, 0) for used in self._inputs[name]), default=0)
+
     def _with_values(self, rows: Expr, names: Iterable[str]) -> Expr:
         """One subquery for each depth of the shared values among these."""
-        layers: dict[int, list[Expr]] = {}
+        layers: dict[int, dict[str, Expr]] = {}
         for name in names:
             if name in self._values:
-                layers.setdefault(self._depths[name], []).append(named(self._values[name], name))
-        for depth in sorted(layers):
-            rows = select([exp.Star(), *layers[depth]], rows)
+                layers.setdefault(self._depths[name], {})[name] = self._values[name]
+        for _, layer in sorted(layers.items()):
+            values = [named(value, name) for name, value in layer.items() if not isinstance(value, exp.Join)]
+            rows = select([exp.Star(), *values], rows)
+            rows.set("joins", [each for each in layer.values() if isinstance(each, exp.Join)] or None)
         return rows
 
     def _needed(self, values: Sequence[Expr]) -> list[str]:

@@ -1,5 +1,7 @@
 """Virtual sources as a job file describes them. Each piece of SQL keeps its `text` and its checked `tree`."""
 
+import re
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
@@ -7,9 +9,11 @@ from sqlglot import exp
 
 from checkmill.entries.output import FileOutput
 from checkmill.entries.sources import ConditionField, Source
+from checkmill.errors import DataError
 from checkmill.model import SourceRef, Text, choose, parsed_by, scope_of
 from checkmill.syntax.expressions import Expression, GroupKey, parse_group_key, parse_output
 from checkmill.syntax.queries import Query, no_parent, other_tables, parse_query
+from checkmill.wording import listing
 
 JoinType = Literal["inner", "cross", "full", "left", "right", "semi", "anti"]
 
@@ -22,6 +26,8 @@ _JOIN_TYPES = {
     **dict.fromkeys(("semi", "leftSemi"), "semi"),
     **dict.fromkeys(("anti", "leftAnti"), "anti"),
 }
+
+_TABLE = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
 
 _Outputs = tuple[Annotated[Expression, parsed_by(parse_output)], ...]
 
@@ -104,10 +110,48 @@ class SqlSource(VirtualSource):
         return other_tables(self.query, self.parent_sources)
 
 
+class QuerySource(VirtualSource):
+    """Its parents stand in it as `{{ id }}`. On one connection it is that database's SQL, and otherwise Spark SQL."""
+
+    parent_sources: tuple[SourceRef, ...] = Field(min_length=1)
+    query: Text
+
+    @field_validator("query")
+    @classmethod
+    def _check_reach(cls, query: str, info: ValidationInfo) -> str:
+        if not scope_of(info).allows_sql_queries:
+            raise ValueError("a query needs appConfig.enablers.allowSqlQueries = true")
+        parents = info.data.get("parent_sources")
+        for name in tables_named(query):
+            if parents and name not in parents:
+                raise ValueError(f"'{name}' is not one of the parentSources: {listing(parents)}")
+        if "\0" in query:
+            raise ValueError("a query cannot hold a NUL character")
+        return query.rstrip("; \t\r\n")
+
+    def filled(self, names: Mapping[str, str]) -> str:
+        return _TABLE.sub(lambda found: names[found[1]], self.query)
+
+    def in_spark_sql(self) -> SqlSource:
+        try:
+            query = parse_query(self.filled({each: f"`{each}`" for each in self.parent_sources}))
+            if others := other_tables(query, self.parent_sources):
+                raise ValueError(f"'{next(iter(others))}' is not one of its tables; write a table as {{{{ name }}}}")
+        except ValueError as error:
+            raise DataError(f"its tables are not all on one connection, so it is read as Spark SQL: {error}") from None
+        return SqlSource.model_construct(**{**dict(self), "query": query})
+
+
+def tables_named(query: str) -> list[str]:
+    """The ids that a `QuerySource` has in braces."""
+    return list(dict.fromkeys(_TABLE.findall(query)))
+
+
 VIRTUAL_SOURCES: dict[str, type[VirtualSource]] = {
     "filter": FilterSource,
     "select": SelectSource,
     "aggregate": AggregateSource,
     "join": JoinSource,
     "sql": SqlSource,
+    "query": QuerySource,
 }

@@ -48,6 +48,9 @@ class Rows(Protocol):
     def breaking(self, condition: Condition) -> Expr:
         """True where the condition is false, or lacks an answer for a cell that it cannot read. Never null."""
 
+    def is_in(self, source_id: str, columns: Sequence[str], its_columns: Sequence[str]) -> Expr:
+        """Whether that source has a row with the same meaning in its columns, none of which is null. Never null."""
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -176,6 +179,14 @@ class Definition(Model):
     def conditions(self) -> tuple[Condition, ...]:
         """Those among its parameters. Its error rows show the columns that they name."""
         return ()
+
+    @property
+    def other_sources(self) -> tuple[str, ...]:
+        """The ids of those that it reads besides its own."""
+        return ()
+
+    def require_columns(self, columns: tuple[str, ...]) -> None:
+        """Raises `ValueError` if its parameters do not go with these."""
 
     def measure(self, inputs: Inputs) -> Measure:
         raise NotImplementedError

@@ -37,7 +37,10 @@ class RegularMetric(Entry):
     @field_validator("params", mode="plain")
     @classmethod
     def _of_this_metric(cls, params: Any, info: ValidationInfo) -> Definition:
-        return _definition(info).model_validate(params, context=info.context)
+        definition = _definition(info).model_validate(params, context=info.context)
+        if "columns" in info.data:
+            definition.require_columns(info.data["columns"])
+        return definition
 
     @field_validator("reversed")
     @classmethod
@@ -61,6 +64,11 @@ class RegularMetric(Entry):
         if info.data.get("group_by") == ():
             raise ValueError("it takes effect only with groupBy")
         return most
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The ids of all that it reads, its own first."""
+        return (self.source, *self.params.other_sources)
 
     @property
     def is_reversed(self) -> bool:

@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, PlainSerializer, model_validator
 
 from checkmill.compute.cells import Cell, Comparison, compare, missing, present
-from checkmill.compute.meanings import FALSE_WORDS, TRUE_WORDS, is_spelt, truth
+from checkmill.compute.meanings import AT_MIDNIGHT, FALSE_WORDS, TRUE_WORDS, is_spelt, truth
 from checkmill.compute.questions import Distinct, Repeated
 from checkmill.entries.sources import ConditionField
 from checkmill.errors import DataError
@@ -48,7 +48,6 @@ TYPES = {
 }
 
 _INTEGER = rf"{PADDING}[+-]?[0-9]+(\.0*)?{PADDING}"
-_AT_MIDNIGHT = r"[0-9-]+([T ]00:00(:00(\.0+)?)?)?"
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
@@ -317,7 +316,7 @@ class WrongTypeRows(CellRule):
         if self._is_temporal:
             is_date = cell.is_date(self._pattern)
             may_have_time = cell.type.kind == "timestamp" or not (self.format or cell.type.is_temporal)
-            return all_of([is_date, is_spelt(cell, _AT_MIDNIGHT)]) if self.type == "date" and may_have_time else is_date
+            return all_of([is_date, is_spelt(cell, AT_MIDNIGHT)]) if self.type == "date" and may_have_time else is_date
         if cell.type.kind == "boolean":
             return literal(False)
         if self.type == "number" or cell.type.kind in WHOLE_BITS:

@@ -89,7 +89,7 @@ def filters_behind(catalog: Catalog, source_id: str) -> list[Conversion]:
 
 def lost_cells(executor: Executor, relation: Relation, conversion: Conversion, run: RunFacts) -> Unreadable | None:
     """The relation is loaded."""
-    planner, read = Planner(relation, (), (), executor.primitives, run), conversion.read
+    planner, read = Planner(relation, executor.primitives, run), conversion.read
     cell = planner.cell(relation.locate(read.column))
     nothing = planner.condition(parse_condition(f"{read.conversion} is null")) if read.conversion else None
     is_lost = is_unreadable(cell, nothing or missing(cell.number))

@@ -6,16 +6,17 @@ from typing import TypeVar
 
 from checkmill.checks.blame import Blame, Blamed
 from checkmill.compute.cells import compare, missing
-from checkmill.compute.questions import Answers, Cells, Repeats, WantedRows
+from checkmill.compute.questions import Answers, Cells, Key, Repeats, WantedRows
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.groups import Group
 from checkmill.metrics.definition import Fault, subject
 from checkmill.metrics.entries import RegularMetric
+from checkmill.metrics.failing_rows import FailingRows
 from checkmill.results import ErrorRow, Finding, Status
 from checkmill.runs.plan import PlannedFault, PlannedMetric
 from checkmill.runs.source_metrics import SourceMetrics
-from checkmill.syntax.sql import all_of, any_of, literal
+from checkmill.syntax.sql import Expr, all_of, any_of, literal
 from checkmill.wording import counted
 
 _Key = TypeVar("_Key")
@@ -76,16 +77,7 @@ class RowsAtFault:
             wanted = [key[start:] for key, group in answered.groups[self._date].items() if group in groups]
             if not wanted or not (fault := self._fault(metric, each.blame)):
                 continue
-            tests = [
-                all_of(
-                    [
-                        missing(key) if cell is None else compare(key, "=", literal(cell))
-                        for key, cell in zip(keys, own, strict=True)
-                    ]
-                )
-                for own in wanted
-            ]
-            scan = self._scan.where(any_of(tests))
+            scan = self._scan.where(in_groups(keys, wanted))
             if _is_answered(fault, answered.answers) and not isinstance(fault.rows, Repeats):
                 count = sum(fault.count.over(answered.answers, [(*self._date, *own) for own in wanted]))
             else:
@@ -107,11 +99,14 @@ class RowsAtFault:
         return {key: each.count.of(answers, ()) if _is_answered(each, answers) else 0 for key, each in faults.items()}
 
     def _finding(self, blamed: Blamed, fault: PlannedFault, count: int, rows: Sequence[ErrorRow]) -> Finding:
-        in_error, groups = self._source.wholes[blamed.metric_id].metric.in_error, blamed.groups
+        metric, groups = self._source.wholes[blamed.metric_id].metric, blamed.groups
+        in_error = metric.in_error
         state = "in error" if in_error and fault.expectation == in_error.expectation else "at fault"
         state = "with an unreadable cell" if blamed.blame == "unreadable" else state
         where = f" in {groups[0]}" if len(groups) == 1 else f" in {len(groups)} failing groups" if groups else ""
         text = f"{blamed.metric_id} has {counted(count, 'row')} {state}{where}. Expected {fault.expectation}."
+        if isinstance(metric.entry.params, FailingRows) and not groups:  # whose result is that number
+            text = f"Expected {fault.expectation}."
         return Finding(blamed.metric_id, count, text, rows)
 
     def _fetch(self, scan: Scan, failing: Mapping[_Key, _Counted], limit: int) -> dict[_Key, list[ErrorRow]]:
@@ -139,6 +134,15 @@ class RowsAtFault:
             )
             for row in rows
         ]
+
+
+def in_groups(keys: Sequence[Expr], groups: Sequence[Key]) -> Expr:
+    """True for their rows."""
+
+    def is_equal(key: Expr, cell: str | None) -> Expr:
+        return missing(key) if cell is None else compare(key, "=", literal(cell))
+
+    return any_of([all_of([is_equal(key, cell) for key, cell in zip(keys, own, strict=True)]) for own in groups])
 
 
 def _is_answered(fault: PlannedFault, answers: Answers) -> bool:

@@ -1,12 +1,11 @@
 """Measure the regular metrics of all sources: choose where each is computed, ask, and finish each date's values."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from checkmill.checks.blame import Blamed
 from checkmill.compute.catalog import Catalog
-from checkmill.compute.executor import InDatabase
 from checkmill.compute.nanoseconds import behind, compared_in, refuse_twins
 from checkmill.compute.questions import DeclinedError
 from checkmill.compute.slices import sliced
@@ -14,15 +13,18 @@ from checkmill.compute.tracebacks import log_failure
 from checkmill.deadline import TimeLimitError
 from checkmill.entries.slices import Span
 from checkmill.errors import DataError
+from checkmill.metrics.across_sources import FoundApart
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
 from checkmill.results import ErrorRow, Finding, MetricResult, Unreadable
+from checkmill.runs.apart import RowsApart, read_by
 from checkmill.runs.conversions import Conversion, conversions_behind, filters_behind, lost_cells, unread_after
 from checkmill.runs.findings import RowsAtFault
+from checkmill.runs.places import in_database, on_engine, tables_behind
 from checkmill.runs.plan import PlannedMetric
 from checkmill.runs.records import broken_record, records_of, source_rows
 from checkmill.runs.slices import Periods, refuse_search_for_nulls, span_above, unreadable_times
-from checkmill.runs.source_metrics import Place, SourceMetrics
+from checkmill.runs.source_metrics import SourceMetrics
 from checkmill.runs.unreadable import UnreadCells, with_unread
 from checkmill.wording import counted, listing
 
@@ -38,7 +40,7 @@ class Measured:
     failures: Sequence[str]
     late_failures: Sequence[str]
     """Those of fetching rows, as they happen."""
-    sources: Sequence[RowsAtFault]
+    sources: Sequence[RowsAtFault | RowsApart]
 
     @property
     def problems(self) -> list[str]:
@@ -68,6 +70,8 @@ class Measuring:
         self._in_database: dict[str, SourceMetrics | DeclinedError] = {}
         """It has every source that is, or is computed from, a table."""
         self._local: dict[str, SourceMetrics] = {}
+        self._apart: dict[str, RowsApart] = {}
+        """By metric id."""
         self._declined: dict[str, str] = {}
         self._causes: dict[str, str] = {}
         self._lost: dict[tuple[Conversion, Span | None], Unreadable | None] = {}
@@ -79,11 +83,14 @@ class Measuring:
         self.problems: list[str] = []
         for entry in entries:
             try:
-                catalog[entry.source]
+                for source_id in entry.sources:
+                    catalog[source_id]
             except DataError as error:
                 self._causes[entry.id] = str(error)
             else:
                 self._place(entry)
+                if isinstance(entry.params, FoundApart) and entry.id not in self._causes:
+                    self._place_apart(entry)
 
     def queries(self) -> Iterator[tuple[str, str]]:
         """The text of each, after the id of its source, and the name of the database if it runs in one."""
@@ -91,19 +98,28 @@ class Measuring:
             where = f", in {source.place.database}" if source.place.database else ""
             for query in source.queries():
                 yield source.source_id + where, source.place.executor.render(query)
+        for rows in self._apart.values():
+            where = f", in {rows.place.database}" if rows.place.database else ""
+            for query in rows.queries():
+                yield read_by(rows.entry) + where, rows.place.executor.render(query)
 
     def places(self) -> Iterator[str]:
         """Sentences that say which rows the slices have, where the metrics of tables are computed, and why."""
         for source_id, span in self._catalog.spans.items():
             yield f"The slice of {source_id}: {span}."
-        for source in (each for each in self._sources() if each.place.database):
-            yield f"In {source.place.database}, on {source.source_id}: {', '.join(source.planned)}."
-        for source in self._local.values():
-            by_reason: dict[str, list[str]] = {}
-            for metric_id in (each for each in source.planned if each in self._declined):
-                by_reason.setdefault(self._declined[metric_id], []).append(metric_id)
-            for reason, metric_ids in by_reason.items():
-                yield f"On rows fetched from {source.source_id}: {', '.join(metric_ids)}, since {reason}."
+        inside: dict[tuple[str, str], list[str]] = {}
+        fetched: dict[tuple[str, str], list[str]] = {}
+        for source in self._sources():
+            for metric_id in source.planned:
+                place = self._apart[metric_id].place if metric_id in self._apart else source.place
+                if place.database:
+                    inside.setdefault((place.database, source.source_id), []).append(metric_id)
+                elif metric_id in self._declined:
+                    fetched.setdefault((source.source_id, self._declined[metric_id]), []).append(metric_id)
+        for (database, source_id), metric_ids in inside.items():
+            yield f"In {database}, on {source_id}: {', '.join(metric_ids)}."
+        for (source_id, reason), metric_ids in fetched.items():
+            yield f"On rows fetched from {source_id}: {', '.join(metric_ids)}, since {reason}."
 
     def ask(self, progress: Callable[[str], None]) -> None:
         """Files come first, so that a database that stalls cannot use up their time.
@@ -117,7 +133,9 @@ class Measuring:
             )
             source.ask(self._fail_in_database)
             self._for_each_metric(source, self._count_unreadable_times)
+        self._ask_apart(progress, in_databases=True)
         self._ask_engine(progress, of_tables=True)
+        self._ask_apart(progress, in_databases=False)
         for source in (each for each in self._sources() if each.wholes and not each.differs_by_date):
             self._same_on_all_dates[source] = RowsAtFault(source, 0, self._late_problems)
 
@@ -129,7 +147,7 @@ class Measuring:
         other._causes = self._causes
         other._conversions = {each: own for each, own in self._conversions.items() if each not in dated}
         other.problems, other._late_problems = self.problems, self._late_problems
-        other._same_on_all_dates = self._same_on_all_dates
+        other._same_on_all_dates, other._apart = self._same_on_all_dates, self._apart
         return other
 
     def finish(self, run: RunFacts, period: int = 0) -> Measured:
@@ -150,18 +168,22 @@ class Measuring:
                 own = records_of(source, metric_id, date, of_all, run)
                 for unread in self._unread(answered.metric, run):
                     own = [each if each.group else with_unread(each, unread) for each in own]
-                found[metric_id] = own
+                if metric_id not in self._causes:
+                    found[metric_id] = self._apart[metric_id].added_to(own) if metric_id in self._apart else own
         records = [
             record
             for entry in self._entries
             for record in found.get(entry.id) or [broken_record(entry, self._causes[entry.id])]
         ]
-        return Measured(records, self.problems, self._late_problems, [*sources.values()])
+        apart = [rows for metric_id, rows in self._apart.items() if metric_id in found]
+        return Measured(records, self.problems, self._late_problems, [*sources.values(), *apart])
 
     def _ask_engine(self, progress: Callable[[str], None], *, of_tables: bool) -> None:
         planned = [each for each in self._local.values() if each.planned]
-        for source in planned:
-            self._catalog.require(source.source_id, source.planner.columns_used)
+        used = [each.planner.all_columns_used(each.source_id) for each in planned]
+        used += [each.columns_used for each in self._apart.values() if not each.place.database]
+        for source_id, columns in (pair for each in used for pair in each.items()):
+            self._catalog.require(source_id, columns)
         local = [each for each in planned if (each.source_id in self._in_database) == of_tables]
         for number, source in enumerate(local, 1):
             step = f"source {number} of {len(local)}"
@@ -171,11 +193,36 @@ class Measuring:
             except DataError as error:
                 self._causes.update(dict.fromkeys(source.planned, str(error)))
                 continue
+            for entry in [each.entry for each in source.planned.values() if each.entry.id not in self._apart]:
+                if not self._load(entry, entry.params.other_sources):
+                    source.remove(entry.id)
             progress(f"Computing {counted(len(source.planned), 'metric')} on {source.source_id} ({step})")
             self._for_each_metric(source, self._refuse_twins)
             source.ask(self._fail)
             self._for_each_metric(source, self._count_unreadable_times)
             self._for_each_metric(source, self._count_lost_cells)  # at once, or a later source could use up the time
+
+    def _ask_apart(self, progress: Callable[[str], None], *, in_databases: bool) -> None:
+        for rows in [each for each in self._apart.values() if bool(each.place.database) == in_databases]:
+            entry = rows.entry
+            if entry.id in self._causes or not (in_databases or self._load(entry, rows.columns_used)):
+                continue
+            progress(f"Finding the failing rows of {entry.id}")
+            try:
+                rows.ask(self._catalog)
+            except DataError as error:
+                del self._apart[entry.id]
+                if self._may_fetch(entry, error):
+                    self._place_apart(entry, may_ask_database=False)
+
+    def _load(self, entry: RegularMetric, source_ids: Iterable[str]) -> bool:
+        """Whether they can be read. The catalog tells of those that cannot."""
+        try:
+            for source_id in source_ids:
+                self._catalog.load(source_id)
+        except DataError as error:
+            self._causes[entry.id] = str(error)
+        return entry.id not in self._causes
 
     def _unread(self, metric: PlannedMetric, run: RunFacts) -> Iterator[UnreadCells]:
         """The cells that could not be read before their rows reached the metric."""
@@ -197,7 +244,7 @@ class Measuring:
     def _place(self, entry: RegularMetric) -> None:
         try:
             refuse_search_for_nulls(self._catalog, entry)
-            if not self._tables_behind(entry.source):
+            if not tables_behind(self._catalog, entry.source):
                 return self._place_locally(entry)
             return self._database_of(entry.source).add(entry)
         except DataError as error:
@@ -207,50 +254,49 @@ class Measuring:
         catalog, source_id = self._catalog, entry.source
         try:
             if source_id not in self._local:
-                unfiltered, conditions = catalog.filters_above(source_id)
-                executor, above = catalog.engine.executor, catalog[unfiltered].relation
-                for span in (span for each, span in catalog.spans_above(source_id).items() if each != unfiltered):
-                    above = sliced(above, executor.primitives, span)
-                place = Place(executor, catalog[source_id].relation, above, conditions)
-                self._local[source_id] = SourceMetrics(source_id, catalog[source_id], place, self._run, self._periods)
+                place = on_engine(catalog, source_id)
+                self._local[source_id] = SourceMetrics(source_id, place, self._run, self._periods)
             self._local[source_id].add(entry)
         except DataError as error:
             self._fail(entry, error)
 
+    def _place_apart(self, entry: RegularMetric, *, may_ask_database: bool = True) -> None:
+        catalog, source_id = self._catalog, read_by(entry)
+        is_inside = may_ask_database and bool(tables_behind(catalog, source_id))
+        try:
+            place = in_database(catalog, source_id) if is_inside else on_engine(catalog, source_id)
+            self._apart[entry.id] = RowsApart(entry, place, self._run, self._late_problems)
+        except DataError as error:
+            if self._may_fetch(entry, error):
+                self._place_apart(entry, may_ask_database=False)
+
     def _database_of(self, source_id: str) -> SourceMetrics:
         """Raises `DeclinedError` if none of the source's metrics can be computed there."""
         if source_id not in self._in_database:
-            table, conditions = self._catalog.filters_above(source_id)
             try:
-                if not (database := self._catalog[table].relation.in_database):
-                    raise DeclinedError(f"the source {table} is computed from others, and not by a plain filter")
-                executor, relation = database.open()
-                for span in self._catalog.spans_above(source_id).values():
-                    relation = sliced(relation, executor.primitives, span)
-                place = Place(executor, relation, relation, conditions, database.name)
-                source = SourceMetrics(source_id, self._catalog[source_id], place, self._run, self._periods)
-                self._in_database[source_id] = source
+                place = in_database(self._catalog, source_id)
+                self._in_database[source_id] = SourceMetrics(source_id, place, self._run, self._periods)
             except DeclinedError as declined:
                 self._in_database[source_id] = declined
         if isinstance(found := self._in_database[source_id], DeclinedError):
             raise found
         return found
 
-    def _tables_behind(self, source_id: str) -> list[InDatabase]:
-        if database := self._catalog[source_id].relation.in_database:
-            return [database]
-        return [each for parent in self._catalog.parents(source_id) for each in self._tables_behind(parent)]
-
     def _fail_in_database(self, entry: RegularMetric, error: DataError) -> None:
-        required = [each.name for each in self._tables_behind(entry.source) if each.is_required]
+        if self._may_fetch(entry, error):
+            self._place_locally(entry)
+
+    def _may_fetch(self, entry: RegularMetric, error: DataError) -> bool:
+        """Whether the metric is to be computed on fetched rows. If not, it has failed."""
+        tables = [each for source_id in entry.sources for each in tables_behind(self._catalog, source_id)]
         if not isinstance(error, DeclinedError):
             self._fail(entry, error)
-        elif required:
+        elif required := [each.name for each in tables if each.is_required]:
             cause = f"it cannot be computed in {listing(dict.fromkeys(required))}, since {error}"
             self._fail(entry, DataError(f"{cause}; with compute: auto, its columns are fetched instead"))
         else:
             self._declined[entry.id] = str(error)
-            self._place_locally(entry)
+        return entry.id not in self._causes
 
     def _fail(self, entry: RegularMetric, error: DataError) -> None:
         """For a fault of the metric itself, rather than of its source."""

@@ -7,10 +7,12 @@ from datetime import datetime
 
 from checkmill.compute.catalog import Catalog
 from checkmill.entries.slices import Slice
+from checkmill.entries.virtual import VirtualSource
 from checkmill.errors import CheckmillError
 from checkmill.history import History
 from checkmill.job.loading import Setup
 from checkmill.job.model import Job
+from checkmill.metrics.across_sources import FoundApart
 from checkmill.results import RunResult
 from checkmill.runs.measure import Measuring
 from checkmill.runs.runner import judge_run, keeps_errors, open_sources, plan_metrics, run_result
@@ -92,6 +94,13 @@ class OnePass:
 
 def _slices_by_source(job: Job, catalog: Catalog) -> Mapping[str, Slice]:
     """As `Periods` takes them."""
+    sliced: set[str] = set()
+    for source in job.sources:
+        if source.slice or (isinstance(source, VirtualSource) and sliced.intersection(source.parent_sources)):
+            sliced.add(source.id)
+    for entry in job.regular_metrics:
+        if sliced.intersection(entry.sources if isinstance(entry.params, FoundApart) else entry.params.other_sources):
+            raise NotInOnePassError(f"{entry.id} sets the rows of one date beside another source")
     needed = {each.source for each in job.regular_metrics}
     for source in reversed(job.sources):
         needed.update(catalog.parents(source.id) if source.id in needed else ())

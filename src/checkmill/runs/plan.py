@@ -10,9 +10,11 @@ from typing import Any
 
 from sqlglot import exp
 
+from checkmill.compute.catalog import OpenSource
 from checkmill.compute.cells import Cell, missing, only_if, present
-from checkmill.compute.executor import ROWS
+from checkmill.compute.executor import ROWS, as_columns, key_columns
 from checkmill.compute.long_texts import LONGEST_IN_ERROR, cut_to
+from checkmill.compute.meanings import comparable
 from checkmill.compute.open_decimals import own_text
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.questions import Answers, Commonest, Distinct, Key, Quantile, Question, Repeated, Repeats
@@ -97,32 +99,76 @@ class Planner:
     def __init__(
         self,
         relation: Relation,
-        key_fields: Sequence[str],
-        sensitive: Sequence[Located],
         primitives: Primitives,
         run: RunFacts,
+        source: OpenSource | None = None,
+        conditions: Sequence[Condition] = (),
+        beside: Callable[[str], "Planner"] | None = None,
     ) -> None:
-        self.relation, self.primitives = relation, primitives
-        self._key_fields, self._sensitive, self._run = key_fields, sensitive, run
+        """The `source` has the rows of the relation that meet the `conditions`. `beside` plans for another source."""
+        self.relation, self.primitives, self._run = relation, primitives, run
+        self.source = source or OpenSource(relation, (), ())
         self._cells: dict[Located, Cell] = {}
-        self.scan = Scan(relation.rows, [column.sql_name for column in relation.columns])
-        self.columns_used: set[str] = set()
-        self.kept: Expr | None = None
-        """True for the source's rows, where the relation has more."""
+        self._beside, self._others = beside, dict[str, Planner]()
+        self.scan = Scan(relation.rows, [column.sql_name for column in (*relation.columns, *relation.hidden)])
+        self._columns_used: set[str] = set()
+        self.kept = all_of([self.condition(each) for each in conditions]) if conditions else None
+        self.rows = self.scan.where(self.kept) if self.kept else self.scan
+        """Those of the source."""
+
+    def beside(self, source_id: str) -> "Planner":
+        assert self._beside
+        if source_id not in self._others:
+            self._others[source_id] = self._beside(source_id)
+        return self._others[source_id]
+
+    def uses(self, values: Sequence[Expr]) -> None:
+        self._columns_used |= self.scan.source_columns(values)
+
+    def all_columns_used(self, source_id: str) -> dict[str, set[str]]:
+        """By source id, the SQL names of those that its questions read. `source_id` is that of its own."""
+        used = {each: set(other._columns_used) for each, other in self._others.items()}
+        return used | {source_id: self._columns_used | used.get(source_id, set())}
+
+    def select(self, outputs: Sequence[Expr], where: Expr | None = None) -> exp.Select:
+        """A query on the source's rows."""
+        self.uses([*outputs, *([where] if where else [])])
+        return self.rows.select(outputs, where)
+
+    def locate_in(self, source_id: str, name: str) -> Located:
+        relation = self.beside(source_id).relation
+        try:
+            return relation.locate(name)
+        except DataError as error:
+            raise DataError(f"in {source_id}, {error}") from None
+
+    def comparable(self, cell: Cell, other: "Planner", its_cell: Cell) -> tuple[Cell, Cell]:
+        return comparable(cell, its_cell, (self.source.is_untyped, other.source.is_untyped))
+
+    def is_in(
+        self, source_id: str, columns: Sequence[str], its_columns: Sequence[str], *, nulls_are_equal: bool = False
+    ) -> Expr:
+        other = self.beside(source_id)
+        pairs = [
+            self.comparable(self.cell(self.relation.locate(name)), other, other.cell(self.locate_in(source_id, its)))
+            for name, its in zip(columns, its_columns, strict=True)
+        ]
+        keys = [its.value for _, its in pairs]
+        rows = other.select(as_columns(keys, key_columns(keys)))
+        return self.scan.is_in([own.value for own, _ in pairs], rows, nulls_are_equal=nulls_are_equal)
 
     def plan(self, entry: RegularMetric, by: Sequence[Expr] = (), keys: Sequence[Expr] = ()) -> PlannedMetric:
         """`keys` are those of the metric's groups. `by` comes before them."""
         seen = self.condition(entry.filter) if entry.filter else None
-        is_sensitive = any(self._is_sensitive(self.relation.locate(name)) for name in entry.columns)
+        is_sensitive = any(self.is_sensitive(self.relation.locate(name)) for name in entry.columns)
         # Otherwise the least value is written into a query, which a server may log.
         least = partial(self._least_in_group, (*by, *keys), seen) if by or keys or is_sensitive else None
         inputs = replace(self.inputs(entry, by), least_in_group=least)
         measure = entry.params.measure(inputs)
         row_data = self._row_data([*self._identifying(entry), *self._columns_of(entry)])
         reads = [*(cell.value for cell in inputs.cells), *row_data.values(), *([seen] if seen else []), *by, *keys]
-        reads += measure.counted
-        self.columns_used |= self.scan.source_columns(reads)
-        self.columns_used |= {self.relation.locate(name).text_column for name in entry.columns} - {""}
+        self.uses([*reads, *measure.counted])
+        self._columns_used |= {self.relation.locate(name).text_column for name in entry.columns} - {""}
         own = suspects(measure, inputs)
         return PlannedMetric(
             entry=entry,
@@ -140,13 +186,13 @@ class Planner:
     @property
     def key_texts(self) -> list[Expr]:
         """The key fields, as every error row shows them."""
-        return [*self._row_data(self._key_fields).values()]
+        return [*self._row_data(self.source.key_fields).values()]
 
     def group_keys(self, entry: RegularMetric) -> dict[str, Expr]:
         """By name, the text of each `groupBy` column. Metrics of one grouping have them in the same order."""
         columns = {name: self.relation.locate(name) for name in entry.group_by}
         for name, column in columns.items():
-            if self._is_sensitive(column):
+            if self.is_sensitive(column):
                 raise DataError(
                     f"the column '{name}' is sensitive, so it cannot be grouped by: groups show their values"
                 )
@@ -172,17 +218,16 @@ class Planner:
         rows = _Rows(self, entry, by)
         return Inputs(cells, entry.columns, entry.is_reversed, self._run, self.primitives, self.scan.share, rows)
 
-    def failing(self, entry: RegularMetric) -> Expr:
-        """For a rule about rows: true for those that fail it, and false for the others.
-
-        A row that its filter cannot decide on is held to the rule.
-        """
-        (fails,) = entry.params.measure(self.inputs(entry)).counted
+    def held(self, entry: RegularMetric) -> Expr | None:
+        """True for the rows that a rule is for, and false for the others. A row that its filter cannot decide on is."""
         if not entry.filter:
-            return self.scan.share(fails)
+            return None
         unread = [] if entry.skip_unreadable else [each.is_unreadable for each in self.undecided([entry.filter])]
-        is_held = any_of([sql("coalesce($seen, false)", seen=self.condition(entry.filter)), *unread])
-        return self.scan.share(all_of([is_held, fails]))
+        return any_of([sql("coalesce($seen, false)", seen=self.condition(entry.filter)), *unread])
+
+    def shown(self, column: Located) -> Expr:
+        """Its text in an error row."""
+        return literal(MASK) if self.is_sensitive(column) else in_error_row(self.cell(column))
 
     def undecided(self, conditions: Sequence[Condition]) -> list[Suspect]:
         """The cells for which the conditions, taken together, have no answer, or one that may be wrong."""
@@ -209,8 +254,8 @@ class Planner:
 
     def _identifying(self, entry: RegularMetric) -> Sequence[str]:
         """Without a key, a failing row would show only the cell at fault, which for a null says nothing."""
-        if self._key_fields or not isinstance(entry.params, FailingRows):
-            return self._key_fields
+        if self.source.key_fields or not isinstance(entry.params, FailingRows):
+            return self.source.key_fields
         names = Counter(self.relation.fold(each.name) for each in self.relation.columns)
         plain = (each for each in self.relation.columns if not each.refusal and each.type.kind not in _BULKY)
         return [each.name for each in plain if names[self.relation.fold(each.name)] == 1][:_SHOWN_WITHOUT_KEY]
@@ -228,17 +273,14 @@ class Planner:
                 self.relation.locate(name)
                 yield name
 
-    def _is_sensitive(self, column: Located) -> bool:
-        return any(column.overlaps(secret) for secret in self._sensitive)
+    def is_sensitive(self, column: Located) -> bool:
+        return any(column.overlaps(secret) for secret in self.source.sensitive)
 
     def _row_data(self, names: Sequence[str]) -> dict[str, Expr]:
         first_names: dict[Located, str] = {}
         for name in names:
             first_names.setdefault(self.relation.locate(name), name)
-        return {
-            name: literal(MASK) if self._is_sensitive(column) else _in_error_row(self.cell(column))
-            for column, name in first_names.items()
-        }
+        return {name: self.shown(column) for column, name in first_names.items()}
 
 
 @dataclass(frozen=True)
@@ -268,6 +310,9 @@ class _Rows:
             for text, number in ((one, other), (other, one)):
                 faults.append(all_of([present(number.number), is_unreadable(text, missing(text.number))]))
         return planner.scan.share(any_of(faults))
+
+    def is_in(self, source_id: str, columns: Sequence[str], its_columns: Sequence[str]) -> Expr:
+        return self.planner.is_in(source_id, columns, its_columns)
 
 
 def reading_for(need: Need, seen: Expr | None) -> Reading:
@@ -307,7 +352,7 @@ def _difference(more: Any, fewer: Any) -> int:
     return _as_count(more) - _as_count(fewer)
 
 
-def _in_error_row(cell: Cell) -> Expr:
+def in_error_row(cell: Cell) -> Expr:
     is_short = cell.type.is_exact or cell.type.is_floating or cell.type.is_temporal
     return sql("coalesce($text, '')", text=cell.text if is_short else cut_to(LONGEST_IN_ERROR, cell.text))
 

@@ -119,7 +119,7 @@ def _unreadable(
     run: RunFacts,
     is_table: bool,
 ) -> Unreadable | None:
-    planner = Planner(relation, (), (), executor.primitives, run)
+    planner = Planner(relation, executor.primitives, run)
     times = _column(planner, own)
     scan = planner.scan.where(all_of([*map(planner.condition, conditions)])) if conditions else planner.scan
     if is_table and (is_unusual := times.is_outside_usual_years()):

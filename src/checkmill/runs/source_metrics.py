@@ -4,38 +4,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from checkmill.compute.catalog import OpenSource
 from checkmill.compute.cells import present
-from checkmill.compute.executor import ROWS, Executor
+from checkmill.compute.executor import ROWS
 from checkmill.compute.long_texts import LONGEST_RANKED, cut_text
 from checkmill.compute.questions import Answers, Distinct, Key, Question, Shown, TooManyGroupsError, WantedRows
-from checkmill.compute.relation import Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.groups import WHOLE, Group
 from checkmill.metrics.definition import Outcome, RunFacts, SecondScan
 from checkmill.metrics.entries import MOST_GROUPS, RegularMetric
 from checkmill.runs.filters import UndecidedRows
+from checkmill.runs.places import Place
 from checkmill.runs.plan import PlannedMetric, Planner, reading_for
 from checkmill.runs.slices import Periods
 from checkmill.runs.unreadable import Suspect, sample_questions
-from checkmill.syntax.expressions import Condition
-from checkmill.syntax.sql import Expr, all_of, any_of, literal
+from checkmill.syntax.sql import Expr, any_of, literal
 from checkmill.wording import listing
-
-
-@dataclass(frozen=True)
-class Place:
-    """Where a source's questions are answered."""
-
-    executor: Executor
-    relation: Relation
-    unfiltered: Relation
-    """Above any filter sources."""
-    conditions: Sequence[Condition]
-    """Those of the filter sources. `relation` has met them, unless it is the unfiltered one."""
-    database: str | None = None
-    """Its name, if this is no engine."""
 
 
 @dataclass
@@ -52,23 +36,16 @@ class Answered:
 class SourceMetrics:
     """Adding a metric plans it, and reads no data."""
 
-    def __init__(
-        self, source_id: str, source: OpenSource, place: Place, run: RunFacts, periods: Periods | None
-    ) -> None:
-        self.source_id, self.source, self.place, self._periods = source_id, source, place, periods
+    def __init__(self, source_id: str, place: Place, run: RunFacts, periods: Periods | None) -> None:
+        self.source_id, self.source, self.place, self._periods = source_id, place.source, place, periods
         self._executor = place.executor
-        planner = self.planner = Planner(
-            place.relation, source.key_fields, source.sensitive, place.executor.primitives, run
-        )
-        self._scan = planner.scan
-        if place.conditions and place.relation is place.unfiltered:
-            planner.kept = all_of([planner.condition(each) for each in place.conditions])
-            self._scan = planner.scan.where(planner.kept)
+        planner = self.planner = place.planner(run)
+        self._scan = planner.rows
         self._by, self._all_dates = self._date_of_row(planner), self._scan
         if periods and self._by and periods.have_gaps(source_id):
             self._scan = self._scan.where(present(*self._by))
         self._dates: list[Key] = [(each,) for each in range(len(periods.dates))] if periods and self._by else [()]
-        unfiltered = Planner(place.unfiltered, (), (), place.executor.primitives, run)
+        unfiltered = place.planner(run, is_unfiltered=True)
         self.undecided = UndecidedRows(place.executor, unfiltered, self._date_of_row(unfiltered))
         self.planned: dict[str, PlannedMetric] = {}
         self._grouped: dict[str, PlannedMetric] = {}

@@ -1,8 +1,8 @@
 """Write a query for a database. Shared values are put back in their places, so that conditions reach its indexes."""
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import count
 
@@ -12,26 +12,34 @@ from checkmill.compute.database.dialect import Dialect
 from checkmill.compute.database.terms import BOOLEAN, Guard, Term
 from checkmill.compute.database.values import Columns, Rows, Scope
 from checkmill.compute.questions import DeclinedError
-from checkmill.syntax.sql import Expr, limited
+from checkmill.syntax.sql import Expr, call, limited, named
+from checkmill.syntax.types import STRING
 
 _ALL_ROWS = 2**63 - 1
 
 
-class Compiler:
-    """For one query. `table` stands for the table's `rows`, whose columns have these quoted `names`."""
+@dataclass(frozen=True)
+class Table:
+    rows: Expr
+    """The query that gives them."""
+    columns: Columns
+    names: Sequence[str]
+    """Of the columns, quoted."""
 
-    def __init__(
-        self,
-        dialect: Dialect,
-        table: Expr,
-        rows: Expr,
-        columns: Columns,
-        names: Sequence[str],
-        alias: Callable[[int], str],
-    ) -> None:
-        self._dialect, self._table, self._table_rows, self._columns, self._names = dialect, table, rows, columns, names
+
+class Compiler:
+    """For one query, in which the `tables` stand by their names."""
+
+    def __init__(self, dialect: Dialect, tables: Mapping[str, Table], alias: Callable[[int], str]) -> None:
+        self._dialect, self._tables = dialect, tables
         self._aliases = map(alias, count())
         self._guards: dict[Guard, None] = {}
+        self.guards_apart: dict[str, dict[Guard, None]] = {}
+        """By table, those of the rows that are joined to others or stacked with them."""
+
+    def whole_rows(self, select: Expr) -> exp.Select:
+        rows, _ = self._from(select)
+        return _select(["*"], rows.source, rows.conditions)
 
     def guards_of(self, select: Expr) -> list[Guard]:
         """Written with no subquery, so that each is SQL on the table's own columns."""
@@ -54,26 +62,83 @@ class Compiler:
         return rows, scope
 
     def _source(self, source: Expr) -> tuple[Rows, Columns]:
-        if source == self._table:
-            return Rows(_derived(self._table_rows), self._names, self._aliases), self._columns
-        if not isinstance(source, exp.Select):
-            raise DeclinedError("it reads more than the table")
+        if isinstance(source, exp.Table):
+            table = self._tables[source.name]
+            return Rows(_derived(table.rows), table.names, self._aliases), table.columns
+        if isinstance(source, exp.Union):
+            return self._stacked(source)
         rows, scope = self._from(source)
         outputs = source.expressions
         if not source.args.get("group") and not source.args.get("limit"):
             if isinstance(outputs[0], exp.Star):
                 shared = {each.alias: _shared(scope, each.this) for each in outputs[1:]}
+                for join in source.args.get("joins") or ():
+                    shared |= self._joined(join, scope)
                 return rows, ChainMap(shared, scope.columns)  # type: ignore[arg-type]
             if all(isinstance(each, exp.Column) for each in outputs):
                 return rows, scope.columns
-        terms = [scope.key(each) for each in self._outputs(source, scope)]
-        aliases = [next(self._aliases) for _ in terms]
-        listed = [f"{term.sql} AS {alias}" for term, alias in zip(terms, aliases, strict=True)]
-        columns = {
-            each.alias_or_name: partial(replace, term, sql=alias, constant=None, indexed="")
-            for each, term, alias in zip(outputs, terms, aliases, strict=True)
+        return self._over(*self._listed(source, rows, scope, self._outputs(source, scope)))
+
+    def _over(self, query: Expr, terms: Mapping[str, Term]) -> tuple[Rows, Columns]:
+        aliases = [each.sql for each in terms.values()]
+        return Rows(_derived(query), aliases, self._aliases), {
+            name: partial(replace, each) for name, each in terms.items()
         }
-        return Rows(_derived(self._assembled(source, rows, scope, listed)), aliases, self._aliases), columns
+
+    def _listed(
+        self, select: Expr, rows: Rows, scope: Scope, terms: Sequence[Term]
+    ) -> tuple[exp.Select, dict[str, Term]]:
+        """As a subquery, and each of its outputs as an outer query has it."""
+        aliases = [next(self._aliases) for _ in terms]
+        listed = [f"{scope.key(term).sql} AS {alias}" for term, alias in zip(terms, aliases, strict=True)]
+        outputs = {
+            each.alias_or_name: replace(term, sql=alias, constant=None, indexed="", narrowing=())
+            for each, term, alias in zip(select.expressions, terms, aliases, strict=True)
+        }
+        return self._assembled(select, rows, scope, listed), outputs
+
+    def _apart(self, select: Expr) -> tuple[exp.Select, dict[str, Term]]:
+        """A query on one table, whose values are to be compared with those of another."""
+        outer, self._guards = self._guards, {}
+        rows, scope = self._from(select)
+        terms = [scope.as_plain(each) for each in self._outputs(select, scope)]
+        query, outputs = self._listed(select, rows, scope, terms)
+        inner = select
+        while not isinstance(inner, exp.Table):
+            inner = inner.args["from_"].this.unnest()
+        guards, self._guards = self._guards, outer
+        own = self.guards_apart.setdefault(inner.name, {})
+        own.update((each, None) for each in guards if not each.is_notice)
+        return query, {name: replace(each, guards=()) for name, each in outputs.items()}
+
+    def _stacked(self, union: Expr) -> tuple[Rows, Columns]:
+        (first, outputs), (second, others) = (self._apart(_sorted(each)) for each in (union.this, union.expression))
+        if any(
+            one.is_instant != other.is_instant for one, other in zip(outputs.values(), others.values(), strict=True)
+        ):
+            raise DeclinedError("it compares timestamps with and without a zone")
+        return self._over(exp.Union(this=first, expression=second, distinct=False), outputs)
+
+    def _joined(self, join: Expr, scope: Scope) -> dict[str, Callable[[], Term]]:
+        """As `Scan.is_in` makes it."""
+        different = join.this.this.copy()
+        different.args["from_"].this.set("this", _sorted(different.args["from_"].this.this))
+        query, outputs = self._apart(different)
+        columns: dict[str, Callable[[], Term]] = {name: partial(replace, each) for name, each in outputs.items()}
+        both = Scope(self._dialect, scope.rows, ChainMap(columns, scope.columns), self._guards)  # type: ignore[arg-type]
+        alias, tests = next(self._aliases), [both.condition(join.args["on"])]
+        for test in join.args["on"].find_all(exp.EQ):
+            is_key = isinstance(test.expression, exp.Column) and test.expression.name in outputs
+            if is_key and outputs[test.expression.name].type == STRING and self._dialect.has("join_key"):
+                own, key = next(self._aliases), outputs[test.expression.name].sql
+                query = _select(["t.*", f"{self._dialect.spell('join_key', key)} AS {own}"], _derived(query), ())
+                query = limited(query, _ALL_ROWS)
+                tests.insert(0, f"{own} = {self._dialect.spell('join_key', both.plain(test.this).sql)}")
+                break
+        rows = exp.Subquery(this=query, alias=exp.TableAlias(this=exp.var(alias)))
+        scope.rows.joins.append(exp.Join(this=rows, side="LEFT", on=exp.var(" AND ".join(tests))))
+        scope.rows.names = [*scope.rows.names, *(each.sql for each in outputs.values())]
+        return columns
 
     def _outputs(self, select: Expr, scope: Scope) -> list[Term]:
         keys = [scope.sortable(each) for each in (select.args.get("group") or exp.Group()).expressions]
@@ -89,15 +154,17 @@ class Compiler:
 
     def _assembled(self, select: Expr, rows: Rows, scope: Scope, outputs: Sequence[str]) -> exp.Select:
         order = [scope.ordered(each) for each in (select.args.get("order") or exp.Order()).expressions]
-        source, conditions, names = rows.source, rows.conditions, list(rows.names)
+        source, joins, conditions, names = rows.source, rows.joins, rows.conditions, list(rows.names)
         last = [*outputs, *rows.keys, *order, *rows.late_conditions]
         for place, layer in enumerate(rows.layers):
             later = " ".join([*last, *(text for each in rows.layers[place + 1 :] for text in each.values())])
             kept = [name for name in names if name in later]
-            inner = _select([*kept, *(f"{text} AS {alias}" for alias, text in layer.items())], source, conditions)
+            inner = _select(
+                [*kept, *(f"{text} AS {alias}" for alias, text in layer.items())], source, conditions, joins
+            )
             inner = limited(inner, _ALL_ROWS) if rows.is_fenced else inner
-            source, conditions, names = _derived(inner), [], [*kept, *layer]
-        query = _select(outputs, source, [*conditions, *rows.late_conditions])
+            source, joins, conditions, names = _derived(inner), [], [], [*kept, *layer]
+        query = _select(outputs, source, [*conditions, *rows.late_conditions], joins)
         if rows.keys:
             query.set("group", exp.Group(expressions=[exp.var(each) for each in rows.keys]))
         if order:
@@ -125,9 +192,16 @@ def _is_regex(node: Expr) -> bool:
     return isinstance(node, exp.RegexpExtract) or (isinstance(node, exp.Anonymous) and node.name == "matches")
 
 
-def _select(outputs: Sequence[str], source: Expr, conditions: Sequence[str]) -> exp.Select:
+def _select(outputs: Sequence[str], source: Expr, conditions: Sequence[str], joins: Sequence[Expr] = ()) -> exp.Select:
     where = exp.Where(this=exp.var(" AND ".join(conditions))) if conditions else None
-    return exp.Select(expressions=[exp.var(each) for each in outputs], from_=exp.From(this=source), where=where)
+    listed = [exp.var(each) for each in outputs]
+    return exp.Select(expressions=listed, from_=exp.From(this=source), joins=list(joins) or None, where=where)
+
+
+def _sorted(select: Expr) -> Expr:
+    """With the guards of values that are grouped."""
+    outputs = [named(call("sorted", each.unalias()), each.alias) for each in select.expressions]
+    return exp.Select(**{**select.args, "expressions": outputs})
 
 
 def _derived(query: Expr) -> Expr:

@@ -1,14 +1,15 @@
 """Answer questions inside a database."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
+from itertools import count
 from typing import Any
 
 from sqlglot import exp
 
 from checkmill.compute.database.columns import StoredColumn
-from checkmill.compute.database.compiler import Compiler
+from checkmill.compute.database.compiler import Compiler, Table
 from checkmill.compute.database.dialect import Dialect, Run
 from checkmill.compute.database.primitives import DatabasePrimitives
 from checkmill.compute.database.terms import DOUBLE, Guard, Term
@@ -27,10 +28,10 @@ from checkmill.compute.questions import (
 from checkmill.compute.relation import Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
-from checkmill.syntax.sql import Expr, call, cast, identifier
+from checkmill.syntax.sql import Expr, call, cast, identifier, select
 from checkmill.wording import counted
 
-_TABLE = exp.Table(this=identifier("table"))
+_NUMBERS = count()
 
 
 class DatabaseExecutor(Executor):
@@ -43,18 +44,32 @@ class DatabaseExecutor(Executor):
         self.primitives = DatabasePrimitives(dialect)
         values = {each.column.sql_name: cache(partial(dialect.column, each)) for each in columns}
         names = [*dict.fromkeys(dialect.quoted(each.name) for each in columns)]
-        stem = "c"
-        while any(each.name.lower().startswith(stem) for each in columns):
-            stem += "_"
-        alias = cache(lambda number: dialect.quoted(f"{stem}{number}"))
-        self._compiler = partial(Compiler, dialect, _TABLE, rows, values, names, alias)
+        self.table = exp.Table(this=identifier(f"table {next(_NUMBERS)}"))
+        self._tables = {self.table.name: Table(rows, values, names)}
+        self._stem = "c"
+        """Of aliases. No column starts so."""
+        while any(each.name.lower().startswith(self._stem) for each in columns):
+            self._stem += "_"
+        self._quoted = cache(dialect.quoted)
         self._noticed: set[Guard] = set()
+        self._found_apart: dict[tuple[str, Guard], int] = {}
+
+    def read_too(self, other: Executor) -> None:
+        assert isinstance(other, DatabaseExecutor)
+        self._tables |= other._tables
+        self._stem = max(self._stem, other._stem)
+
+    def whole_rows(self, query: Expr) -> str:
+        return self._dialect.written(self._compiler().whole_rows(query))
 
     def render(self, query: Expr) -> str:
         return self._dialect.written(self._compiler().query(query)[0], pretty=True)
 
     def fetch(self, query: Expr) -> Sequence[Sequence[Any]]:
-        compiled, outputs = self._compiler().query(query)
+        compiler = self._compiler()
+        compiled, outputs = compiler.query(query)
+        for table, guards in compiler.guards_apart.items():
+            self._count_apart(table, guards)
         rows = self._dialect.fetch(self._run, self._dialect.written(compiled))
         try:
             return [_read(row, outputs) for row in rows]
@@ -81,6 +96,18 @@ class DatabaseExecutor(Executor):
     def aggregate_for(self, question: Quantile, by: Sequence[Expr]) -> Expr | None:
         is_spelt = self._dialect.has("quantile")
         return call("quantile", question.value, cast(repr(float(question.share)), DOUBLE)) if is_spelt else None
+
+    def _compiler(self) -> Compiler:
+        return Compiler(self._dialect, self._tables, lambda number: self._quoted(f"{self._stem}{number}"))
+
+    def _count_apart(self, table: str, guards: Collection[Guard]) -> None:
+        """Those of rows that are joined or stacked, which the common scan cannot count. Raises `DeclinedError`."""
+        if unknown := [each for each in guards if (table, each) not in self._found_apart]:
+            counts = [call("guarded_rows", each.condition) for each in unknown]
+            (found,) = self.fetch(select(counts, exp.Table(this=identifier(table))))
+            self._found_apart.update(((table, each), rows) for each, rows in zip(unknown, found, strict=True))
+        if met := next((each for each in guards if self._found_apart[table, each]), None):
+            raise DeclinedError(met.reason)
 
     def _by_ranks(self, scan: Scan, question: Quantile, by: Sequence[Expr]) -> Mapping[Key, Any] | DataError:
         try:
@@ -125,8 +152,8 @@ def open_database(
 ) -> tuple[Executor, Relation]:
     """`rows` is a query with all the columns of the table. It is written as it is."""
     dialect.prepare(run)
-    relation = Relation(tuple(each.column for each in columns), _TABLE, case_sensitive)
-    return DatabaseExecutor(dialect, run, rows, columns, notify), relation.hiding_texts()
+    executor = DatabaseExecutor(dialect, run, rows, columns, notify)
+    return executor, Relation(tuple(each.column for each in columns), executor.table, case_sensitive).hiding_texts()
 
 
 def _is_unbounded(quantiles: Mapping[Key, float | None] | DataError) -> bool:

@@ -70,6 +70,7 @@ class Rows:
     """Of the source's columns, quoted."""
     aliases: Iterator[str]
     conditions: list[str] = field(default_factory=list)
+    joins: list[Expr] = field(default_factory=list)
     late_conditions: list[str] = field(default_factory=list)
     """Those that test a window, and so stand above the subqueries of `layers`."""
     keys: Sequence[str] = ()
@@ -111,7 +112,7 @@ class Scope:
 
     def plain(self, node: Expr) -> Term:
         """A value that the database can compute with."""
-        return self._as_plain(self.value(node))
+        return self.as_plain(self.value(node))
 
     def condition(self, node: Expr) -> str:
         return self._as_condition(self.term(node))
@@ -143,7 +144,7 @@ class Scope:
     def _as_number(self, flag: Term) -> str:
         return f"CASE WHEN {self._as_condition(flag)} THEN 1 WHEN NOT {self._as_condition(flag)} THEN 0 END"
 
-    def _as_plain(self, term: Term) -> Term:
+    def as_plain(self, term: Term) -> Term:
         name = self._dialect.name
         if term.limit:
             raise DeclinedError(term.limit)
@@ -217,7 +218,7 @@ class Scope:
         return replace(both, narrowing=(*left.narrowing, *right.narrowing)) if isinstance(node, exp.And) else both
 
     def _as_condition(self, term: Term) -> str:
-        term = self._as_plain(term)
+        term = self.as_plain(term)
         return term.sql if term.is_condition or self._dialect.has_booleans else f"({term.sql} = 1)"
 
     def _negation(self, node: Expr) -> Term:
@@ -235,7 +236,7 @@ class Scope:
             return self._prints_as(left, [right.constant])
         if left.stands_for and left.stands_for.is_instant and left.type == LONG and right.constant is not None:
             left, right = left.stands_for, self._constant(EPOCH + timedelta(microseconds=right.constant), TIMESTAMP)
-        left, right = self._as_plain(left), self._as_plain(right)
+        left, right = self.as_plain(left), self.as_plain(right)
         if left.is_instant and not right.is_instant and right.constant is not None:
             right = self._constant(instant_of(right.constant, self._dialect.zone), TIMESTAMP)
         if left.type.is_temporal and (left.type, left.is_instant) != (right.type, right.is_instant):
@@ -247,7 +248,7 @@ class Scope:
         tested, items = self.value(node.this), [self.plain(each) for each in node.expressions]
         if tested.stands_for:
             return self._prints_as(tested, [each.constant for each in items])
-        found = self._in(self._as_plain(tested).sql, [each.sql for each in items])
+        found = self._in(self.as_plain(tested).sql, [each.sql for each in items])
         return replace(found, narrowing=tuple(self._narrowing(tested, "=", [each.constant for each in items])))
 
     def _in(self, tested: str, items: Sequence[str]) -> Term:
@@ -279,7 +280,7 @@ class Scope:
         """Whether a text that is finished here is among these: so whether its value is among theirs."""
         value = text.stands_for
         if not value or text.limit or value.is_instant:
-            return self._as_plain(text)
+            return self.as_plain(text)
         values = [own for each in wanted for own in printed_as(each, value.type)]
         if value.type == BOOLEAN:
             text, stand_ins = replace(text, sql=self._as_number(value)), [str(int(each)) for each in values]
@@ -309,7 +310,7 @@ class Scope:
             branches, default = [*branches, *default.args["ifs"]], default.args.get("default")
         outcomes = [self.value(each) for each in (*(branch.args["true"] for branch in branches), default) if each]
         if len(outcomes) > 1:
-            outcomes = [*map(self._as_plain, outcomes)]
+            outcomes = [*map(self.as_plain, outcomes)]
         whens = [
             f"WHEN {self.condition(each.this)} THEN {then.sql}" for each, then in zip(branches, outcomes, strict=False)
         ]
@@ -328,7 +329,7 @@ class Scope:
             # As a cell of an error row. Which of these count as equal matters little.
             stands_for = None if first.limit else first.stands_for
             return Term(first.sql, STRING, finish=lambda fetched: first.read(fetched) or "", stands_for=stands_for)
-        return self._one_of(values, f"COALESCE({', '.join(self._as_plain(each).sql for each in values)})")
+        return self._one_of(values, f"COALESCE({', '.join(self.as_plain(each).sql for each in values)})")
 
     def _null_if(self, node: Expr) -> Term:
         value = self.plain(node.this)
@@ -356,6 +357,8 @@ class Scope:
         value = self.plain(node.this)
         if value.type == to or (value.type.kind in WHOLE_BITS and to.kind == "decimal" and not to.scale):
             return value
+        if value.type.is_exact and to.kind == "decimal" and to.scale >= max(value.type.scale, 1):
+            return replace(value, type=to)  # only to meet a wider one, which a database does by itself
         if value.type == BOOLEAN and to.kind in WHOLE_BITS:
             return Term(self._as_number(value), to)
         if to == STRING:

@@ -55,6 +55,7 @@ class MySQLDialect(Dialect):
         "not_finite": "'{0}'",
         "hex": "HEX({0})",
         "fingerprint": "CRC32({0})",
+        "join_key": "CRC32({0})",  # MariaDB cannot index long text in a subquery, and would compare all pairs of rows
         "matches": "({0} REGEXP {1})",
         "length": "CHAR_LENGTH({0})",
         "concat": "CONCAT({0}, {1})",

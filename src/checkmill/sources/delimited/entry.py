@@ -82,6 +82,10 @@ class DelimitedSource(TextSource):
             raise ValueError("the columns need names: set header to true, give a schema, or both")
         return header
 
+    @property
+    def is_untyped(self) -> bool:
+        return self.schema_id is None
+
     @model_validator(mode="after")
     def _characters_differ(self) -> Self:
         options = self.read_options

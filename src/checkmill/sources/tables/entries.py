@@ -19,6 +19,7 @@ __all__ = ["DATABASE_CONNECTIONS", "GreenplumSource", "TableSource"]
 
 # Spark's JDBC reader, or H2 behind it, runs the values of these.
 _SQL_OPTIONS = ("dbtable", "query", "preparequery", "sessioninitstatement", "init", "url")
+_SESSION_OPTIONS = ("sessioninitstatement", "querytimeout")
 
 
 class TableSource(Source):
@@ -83,6 +84,25 @@ class TableSource(Source):
 
     def compute_on(self, connection: DatabaseConnection) -> str:
         return self.compute or connection.compute
+
+    def name_in_database(self, context: SourceContext) -> str | None:
+        query = self.table_query(self.connection_in(context))
+        return None if query.where else query.qualified_table
+
+    def statement(self, context: SourceContext) -> str:
+        return self.table_query(self.connection_in(context)).statement()
+
+    def selecting(self, source: Source, query: str) -> Source:
+        """With this one's options for the session, but not those for its columns."""
+        options = tuple(each for each in self.options if each.partition("=")[0].strip().lower() in _SESSION_OPTIONS)
+        return TableSource.model_construct(
+            id=source.id,
+            connection=self.connection,
+            query=query,
+            compute=self.compute,
+            options=(*options, *source.options),
+            sensitive_columns=source.sensitive_columns,
+        )
 
     def table_query(self, connection: DatabaseConnection) -> TableQuery:
         """What to ask the database for."""
