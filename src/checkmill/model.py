@@ -81,13 +81,17 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _explain_refused_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
+        if not isinstance(given, dict) or cls.model_config.get("extra") == "allow":
             return given
         known = {cls.key_of(name): info.annotation for name, info in cls.model_fields.items()}
         return {
-            key: _without_odd_numbers(value, known[key]) if key in known else RefusedKey(refusal(key, list(known)))
+            key: _without_odd_numbers(value, known[key]) if key in known else _refused(key, value, list(known))
             for key, value in given.items()
         }
+
+
+def _refused(key: str, value: object, known: list[str]) -> RefusedKey:
+    return value if isinstance(value, RefusedKey) else RefusedKey(refusal(key, known))
 
 
 def _without_odd_numbers(given: Any, annotation: Any) -> Any:

@@ -167,7 +167,11 @@ def resolve_job(
 ) -> Any:
     """The `jobConfig` section, with its `dateVariables` substituted. Rules are lowered to one."""
     tree = _with_date_variables(document, variables, reference_date, faults)
-    return tree if isinstance(document, Document) else document.lower(occasion or Occasion())
+    if isinstance(document, Document):
+        return tree
+    if faults.messages:
+        raise ConfigError(*faults.messages)
+    return document.lower(occasion or Occasion())
 
 
 def job_from(
@@ -179,7 +183,8 @@ def job_from(
         frames = [each for each in frames if ("source", each) in origins]
     job = build_job(tree, frames, settings, faults)
     if document.unset or not job:
-        raise ConfigError(*document.unset.values(), *dict.fromkeys(faults.messages))
+        messages = faults.messages if isinstance(document, Document) else document.in_order(faults.messages)
+        raise ConfigError(*document.unset.values(), *messages)
     return replace(job, origins=origins)
 
 

@@ -61,6 +61,8 @@ def _located(kind: str | None, text: str, job: Lowered) -> tuple[str, dict[str, 
     text = re.sub(r"\Apostgres(?=[:+])", "postgresql", text)
     url = parse_sqlalchemy_url(text)
     own = for_sqlalchemy(url.drivername).db_type
+    if kind and kind != own and (kind, own) != ("greenplum", "postgres"):
+        raise ValueError(f"this is no URL of {kind}; leave kind out, since the URL tells it")
     if own == "sqlite":
         if url.host or not url.database:
             raise ValueError(
@@ -82,6 +84,8 @@ def _address(kind: str, url: "sa.URL") -> str | None:
         database = query.pop("service_name")
     elif kind not in _SHARED_PARAMETERS or not query.keys() <= set(_SHARED_PARAMETERS[kind].split()):
         return None
+    if kind == "clickhouse" and url.port in (443, 8443):  # which in SQLAlchemy's URL mean TLS
+        query["ssl"] = "true"
     if not re.fullmatch(r"[\w.-]+|[0-9A-Fa-f:.]+", url.host or ""):
         return None
     parameters = "&".join(f"{name}={quote(value)}" for name, value in query.items())

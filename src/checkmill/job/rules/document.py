@@ -1,7 +1,7 @@
 """Read rules, lower them to a job, and tell each fault of that job at the user's own line."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -34,6 +34,7 @@ class RulesDocument:
         self._environment = dict(os.environ)
         self._substitution = Substitution({})
         self._lowered: Lowered | None = None
+        self._lines: dict[str, int] = {}
 
     @classmethod
     def of_file(cls, name: str) -> "RulesDocument":
@@ -62,11 +63,11 @@ class RulesDocument:
             faults.add(path, message)
         rules = faults.validate(RulesFile, self._root.plain(), ())
         if self.unset or faults.messages or not rules:
-            raise ConfigError(*self.unset.values(), *faults.messages)
+            raise ConfigError(*self.unset.values(), *self.in_order(faults.messages))
         job = Lowered(self._root, self._substitution, self._folder)
         lower(rules, self._default_job_id, occasion, job)
         if job.faults:
-            raise ConfigError(*dict.fromkeys(self.fault(path, message) for path, message in job.faults))
+            raise ConfigError(*self.in_order(self.fault(path, message) for path, message in job.faults))
         self._lowered = job
         return job.tree
 
@@ -79,7 +80,14 @@ class RulesDocument:
 
     def fault(self, path: KeyPath, message: str) -> str:
         path = self._lowered.written_at(path) if self._lowered else tuple(step for step in path if step != "[key]")
-        return ": ".join(filter(None, (self._at(self._root.along(path)[-1].line), show_path(path), message)))
+        line = self._root.along(path)[-1].line
+        fault = ": ".join(filter(None, (self._at(line), show_path(path), message)))
+        self._lines[fault] = line or 0
+        return fault
+
+    def in_order(self, faults: Iterable[str]) -> list[str]:
+        """By their lines, and each once: a rule is lowered to several entries, which may share its fault."""
+        return sorted(dict.fromkeys(faults), key=self._lines.__getitem__)
 
     def _at(self, line: int | None) -> str:
         return f"{self.name}, line {line}" if line else self.name

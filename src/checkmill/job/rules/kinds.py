@@ -5,6 +5,7 @@ These models judge shapes. What the values mean is judged by the metrics and che
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -13,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Wit
 from checkmill.job.rules.fields import Ends, Names, OneText, Options, by_column
 from checkmill.metrics.failing_rows import TYPES
 from checkmill.model import DurationField, Id, Model, one_of, parsed_by
+from checkmill.syntax.durations import Duration
 from checkmill.wording import did_you_mean
 
 MEASURES = {
@@ -47,22 +49,24 @@ def _parse_measure(text: str) -> Measure:
     if text.strip().lower() == "rows":
         return Measure("rows")
     found = _OF_A_COLUMN.fullmatch(text)
-    word = found[1] if found else text.strip()
-    if found and (name := next((each for each in MEASURES if each.lower() == word.lower()), None)):
+    if found and (name := next((each for each in MEASURES if each.lower() == found[1].lower()), None)):
         return Measure(name, (found[2] or found[3],))
-    hint = "" if word in MEASURES else did_you_mean(word, ["rows", *MEASURES])
-    raise ValueError(f"a measure is rows, or one of {', '.join(MEASURES)} with a column, as in avg(amount){hint}")
+    raise ValueError(f"a measure is rows, or one of {', '.join(MEASURES)} with a column, as in avg(amount)")
 
 
 def _values(given: object) -> object:
     """A null passes whether it is listed or not."""
-    return (
-        [each for each in given if each is not None]
-        if isinstance(given, list)
-        else [given]
-        if isinstance(given, str)
-        else given
-    )
+    if isinstance(given, str) and "," in given:
+        raise ValueError("expected a list; put the values in brackets, as in [new, paid]")
+    if isinstance(given, list):
+        return [each for each in given if each is not None]
+    return [given] if isinstance(given, str) else given
+
+
+def _an_age(age: Duration) -> Duration:
+    if age.length < timedelta():
+        raise ValueError("an age cannot be negative; remove the minus")
+    return age
 
 
 def _exact_length(given: object) -> object:
@@ -102,6 +106,7 @@ _Measure = Annotated[Measure, parsed_by(_parse_measure), _spelt(rf"rows|({'|'.jo
 _Values = Annotated[
     tuple[str, ...], Field(min_length=1), BeforeValidator(_values, json_schema_input_type=list[str | None] | str)
 ]
+_Age = Annotated[DurationField, AfterValidator(_an_age), _spelt(r"[0-9.]+ *[^0-9 ]+")]
 _Length = Annotated[Ends, BeforeValidator(_exact_length, json_schema_input_type=tuple[int | None, int | None] | int)]
 _Columns = Annotated[
     dict[str, str | None] | str,
@@ -263,9 +268,7 @@ class Fresh(MeasuredRule):
     """The latest value of the column is no older than this, such as 6h."""
 
     name = "fresh"
-    fresh: Annotated[
-        dict[str, Annotated[DurationField, _spelt(r"[-+]?[0-9.]+ *[^0-9 ]+")]], by_column("updated_at: 6h")
-    ]
+    fresh: Annotated[dict[str, _Age], by_column("updated_at: 6h")]
     format: OneText | None = Field(None, description="The pattern of dates in text, such as dd.MM.yyyy.")
     as_of: Annotated[OneText, _choice("reference", "execution")] | None = None
 

@@ -1,6 +1,8 @@
 """The job that rules are lowered to, as it grows. It remembers where each of its parts was written."""
 
+import glob
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +57,11 @@ class Lowered:
         line = self._root.along(path)[-1].line
         return f"on line {line}" if line else f"at {show_path(path)}"
 
+    def plain(self, path: KeyPath) -> Any:
+        """What stands at this place in the rules, or None."""
+        nodes = self._root.along(path)
+        return nodes[-1].plain() if len(nodes) > len(path) else None
+
     def written(self, path: KeyPath) -> str | None:
         """The text at this place in the rules, with its variables unsubstituted."""
         nodes = self._root.along(path)
@@ -73,11 +80,12 @@ class Lowered:
     def url(self, path: KeyPath) -> str:
         return self._substitution.in_url(self.written(path) or "")
 
-    def path(self, given: Any) -> Any:
+    def path(self, given: Any, *, may_be_glob: bool = False) -> Any:
         """One that is relative to the rules file, as seen from the working folder."""
         if not isinstance(given, str) or not given or scheme_of(given):
             return given
-        return os.path.join(self._folder, os.path.expanduser(given))  # noqa: PTH111, PTH118  # a last / must stay
+        folder = glob.escape(self._folder) if may_be_glob and re.search("[*?]", given) else self._folder
+        return os.path.join(folder, os.path.expanduser(given))  # noqa: PTH111, PTH118  # a last / must stay
 
     def _placed(self, value: Any, place: KeyPath, origin: KeyPath | None = None) -> Any:
         if isinstance(value, From):

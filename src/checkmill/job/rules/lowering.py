@@ -39,7 +39,7 @@ def lower(rules: RulesFile, default_job_id: str, occasion: Occasion, job: Lowere
             "jobId": From(rules.job or default_job_id, ("job",)),
             "jobDescription": From(rules.description, ("description",)),
             "jobMetadata": From(rules.metadata, ("metadata",)),
-            "dateVariables": rules.date_variables,
+            "dateVariables": job.plain(("dateVariables",)),
             "schemas": rules.schemas and [_with_schema_file(each, job) for each in rules.schemas],
         }
     )
@@ -48,7 +48,7 @@ def lower(rules: RulesFile, default_job_id: str, occasion: Occasion, job: Lowere
     for name, table in rules.tables.items():
         if table.rules or table.key or table.rejects or table.accepted:
             _TableRules(name, table, tables, occasion, job).lower()
-    if not any(table.rules or table.key for table in rules.tables.values()):
+    if not job.faults and not any(table.rules or table.key for table in rules.tables.values()):
         job.faults.append((("tables",), "no table has rules or a key, so nothing would be checked"))
     job.set({"targets": _with_target_files(rules.targets, job)})
 
@@ -110,7 +110,7 @@ class _TableRules:
             return
         owner = rule.owner or self._table.owner
         metadata = [*(rule.metadata or ()), *([f"owner={owner}"] if owner else [])]
-        check = {"id": rule_id, "description": rule.description, "metadata": own("metadata", metadata or None)}
+        check: dict[str, Any] = {"id": rule_id, "description": rule.description, "metadata": metadata or None}
         if not isinstance(rule, kinds.MeasuredRule):
             check |= {"source": self._source, **part.check_keys, "isCritical": rule.level != "warn"}
             job.add("check", part.check, check, origin)
@@ -124,12 +124,12 @@ class _TableRules:
             "params": From(part.params or None, part.at),
             "filter": job.sql((*at, "where")),
             "groupBy": own("by", rule.by),
-            "maxGroups": own("maxGroups", rule.max_groups),
+            "maxGroups": rule.max_groups,
             "allowEmpty": rule.allow_empty,
             "skipUnreadable": rule.skip_unreadable,
         }
         job.add("metric", f"metrics.regular.{part.metric}", metric, origin)
-        check |= {"metric": rule_id, **part.check_keys, "minRows": own("minRows", rule.min_rows)}
+        check |= {"metric": rule_id, **part.check_keys, "minRows": rule.min_rows}
         if isinstance(rule, kinds.RowRule):
             default = {} if rule.warn or rule.fail else {rule.level or "fail": 0}
             check |= {"warn": own("warn", rule.warn), "fail": own("fail", rule.fail), **default}

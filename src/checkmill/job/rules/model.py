@@ -3,16 +3,20 @@
 import re
 from typing import Annotated, Any, Union
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
 from checkmill.entries.slices import Slice
 from checkmill.job.rules.fields import Names, OneText, Options
 from checkmill.job.rules.kinds import RULES, RowRule, Rule
 from checkmill.job.variables import DateVariable
-from checkmill.model import Id, Model
+from checkmill.model import Id, Model, RefusedKey
 from checkmill.wording import did_you_mean
 
 _LIMITS = ("warn", "fail")
+_STRAYS = {
+    "jobConfig": "this starts a job, and only rules are read from YAML; save a job as .conf or .json",
+    "rules": "they belong to a table; indent them under its name, in tables",
+}
 
 
 def _rule(given: object) -> Rule:
@@ -54,17 +58,37 @@ def _check_name(name: str) -> str:
 
 
 def _from_a_url(given: object) -> object:
+    if not isinstance(given, str | dict):
+        raise ValueError(
+            "expected a URL, as in postgresql://user@host/database, or keys, as in {url: ..., schema: ...}"
+        )
     return {"url": given} if isinstance(given, str) else given
+
+
+def _a_table(given: object) -> object:
+    if given is not None and not isinstance(given, dict):
+        raise ValueError("expected a table, as in {path: orders.csv}; if this is one of its keys, indent it further")
+    return given or {}
+
+
+def _by_name(example: str) -> BeforeValidator:
+    def validate(given: object) -> object:
+        if not isinstance(given, dict):
+            raise ValueError(f"expected a name for each, with no '- ' before it, as in {example}")
+        return given
+
+    return BeforeValidator(validate)
+
+
+def _as_written(shape: Any) -> PlainValidator:
+    """For what goes into the job as it is, and is judged there."""
+    return PlainValidator(lambda given: given, json_schema_input_type=shape)
 
 
 class _WithOtherKeys(Model):
     """The keys that it does not declare belong to the entry that it is lowered to."""
 
-    model_config = Model.model_config | {"extra": "allow"}
-
-    @classmethod
-    def _explain_refused_keys(cls, given: Any) -> Any:  # type: ignore[override]
-        return given
+    model_config = ConfigDict(extra="allow")
 
 
 class Connection(_WithOtherKeys):
@@ -84,8 +108,8 @@ class Table(_WithOtherKeys):
     table: OneText | None = Field(None, description="Its name in the database. The default is its name here.")
     query: OneText | None = None
     where: OneText | None = Field(None, description="The table is only these rows.")
-    slice: Annotated[Any, PlainValidator(lambda given: given, json_schema_input_type=str | Slice)] = Field(
-        None, description="The date column that picks the rows of the reference date."
+    slice: Annotated[Any, _as_written(str | Slice)] = Field(
+        None, description="The date column that picks a run's rows."
     )
     key: Names | None = Field(None, description="Columns that are unique together and never null.")
     key_fields: Names | None = Field(None, description="Columns that identify rows in reports, if not the key.")
@@ -102,6 +126,8 @@ class Table(_WithOtherKeys):
 
 
 _Name = Annotated[str, AfterValidator(_check_name)]
+_Connection = Annotated[Connection, BeforeValidator(_from_a_url, json_schema_input_type=str | Connection)]
+_Table = Annotated[Table, BeforeValidator(_a_table, json_schema_input_type=Table | None)]
 
 
 class RulesFile(Model):
@@ -110,14 +136,13 @@ class RulesFile(Model):
     job: Id | None = Field(None, description="It keys the history. The default is the file's name.")
     description: OneText | None = None
     metadata: Options | None = None
-    connections: (
-        dict[_Name, Annotated[Connection, BeforeValidator(_from_a_url, json_schema_input_type=str | Connection)]] | None
-    ) = None
-    tables: dict[_Name, Annotated[Table, BeforeValidator(lambda given: {} if given is None else given)]] = Field(
-        min_length=1
-    )
+    connections: Annotated[dict[_Name, _Connection], _by_name("warehouse: ${WAREHOUSE_URL}")] | None = None
+    tables: Annotated[dict[_Name, _Table], Field(min_length=1), _by_name("orders: {path: orders.csv}")]
     schemas: tuple[dict[str, Any], ...] | None = Field(None, description="As in a job file.")
-    date_variables: Annotated[Any, PlainValidator(lambda given: given, json_schema_input_type=list[DateVariable])] = (
-        None
-    )
+    date_variables: tuple[DateVariable, ...] | None = None
     targets: dict[str, Any] | None = Field(None, description="As in a job file.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_strays(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return given | {key: RefusedKey(why) for key, why in _STRAYS.items() if key in given}

@@ -17,23 +17,26 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _AS_IN_JSON = re.compile(r"true|false|0|-?[1-9][0-9]{0,14}|-?(?:0|[1-9][0-9]{0,6})\.(?!0000)[0-9]{0,7}[1-9]")
 """What is printed as it is written, when the job is stored or shown."""
 _STANDARD_TAGS = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|seq|map)")
-# Inside { } or [ ], YAML would end a text at a variable's braces. So the parser sees other characters in their place.
-_BRACED = re.compile(r"\$\{([\w.?-]*)\}")
-_DISGUISED = re.compile("\\$\ue000([\\w.?-]*)\ue001")
-_QUOTE = "put the text in single quotes"
+# Inside { } or [ ], YAML would end a text at the braces of ${name} or {{ name }}. So it sees others in their place.
+_BRACED = re.compile(r"\$\{[\w.?:-]*\}|\{\{ *[\w.-]+ *\}\}")
+_DISGUISED = re.compile(_BRACED.pattern.replace("\\{", "\ue000").replace("\\}", "\ue001"))
+_DISGUISE, _REVEAL = str.maketrans("{}", "\ue000\ue001"), str.maketrans("\ue000\ue001", "{}")
 _INDENT = "check the indentation of this line and the one before"
 
 
 def from_yaml(text: str, name: str) -> Node:
     """Messages quote no value, since it may be a password."""
-    text = _BRACED.sub("$\ue000\\1\ue001", text.replace("\r\n", "\n"))
+    text = _BRACED.sub(lambda found: found[0].translate(_DISGUISE), text.replace("\r\n", "\n"))
+    reader = _Reader(text, name)
     try:
-        return _Reader(text, name).document()
+        return reader.document()
     except MarkedYAMLError as error:
         line, message = _explained(error, text.split("\n"))
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         message = f"it has the control character U+{error.character:04X}; remove it"
+    except (AssertionError, ValueError, OverflowError):  # as the library has for a %YAML line, and for a \U escape
+        line, message = reader.line, "it is not YAML 1.2"
     raise ConfigError(f"{name}, line {line}: {message}")
 
 
@@ -42,9 +45,11 @@ class _Reader:
         self._text, self._name = text, name
         self._events: Iterator[Any] = YAML(typ="safe", pure=True).parse(text)
         self._anchors: dict[str, Node] = {}
+        self.line = 1
+        """That of the last value that it read."""
 
     def document(self) -> Node:
-        found = []
+        found: list[Node] = []
         for event in self._events:
             if isinstance(event, events.NodeEvent) and (node := self._node(event, 0)).value is not None:
                 if found:
@@ -57,10 +62,12 @@ class _Reader:
             raise self._fault(event, TOO_DEEP)
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._fault(event, f"YAML takes a * for an alias, and no anchor has this name; {_QUOTE}")
+                raise self._fault(
+                    event, f"YAML takes a * for an alias, and no anchor has this name; {self._quote(event)}"
+                )
             return replace(self._anchors[event.anchor], line=_line(event))
         if event.tag is not None and not _STANDARD_TAGS.fullmatch(str(event.tag)):
-            raise self._fault(event, f"YAML takes a ! for a tag, and rules have none; {_QUOTE}")
+            raise self._fault(event, f"YAML takes a ! for a tag, and rules have none; {self._quote(event)}")
         if isinstance(event, events.ScalarEvent):
             is_plain = not event.style and not str(event.tag).endswith(":str")
             node = Node(None if is_plain and event.value in _NULLS else self._scalar(event, is_plain), _line(event))
@@ -78,11 +85,15 @@ class _Reader:
         own: dict[str, Node] = {}
         for key in self._until_the_end():
             if not isinstance(key, events.ScalarEvent):
-                raise self._fault(key, f"a key must be a name; if this is text that starts with {{, [ or *, {_QUOTE}")
+                raise self._fault(
+                    key, f"a key must be a name; if this is text that starts with {{, [ or *, {self._quote(key)}"
+                )
             name, event = self._scalar(key, is_plain=False), next(self._events)
             if start.flow_style and not self._text[key.end_mark.index : event.end_mark.index].strip():
-                remedy = f"{_QUOTE} if it has a comma or a brace, and write a space after each key's colon"
+                remedy = f"write a space after each colon, or if a text has a comma, {self._quote(key)}"
                 raise self._fault(key, f"an item inside {{ }} is not of the form key: value; {remedy}")
+            if name[:1].isspace() and not key.style:
+                raise self._fault(key, f"it is indented with the character U+{ord(name[0]):04X}; use plain spaces")
             if name in own:
                 remedy = "keep one of the two, or if this starts another rule, put '- ' before it"
                 raise self._fault(key, f"the key '{name}' is repeated from line {own[name].line}; {remedy}")
@@ -100,11 +111,15 @@ class _Reader:
             yield event
 
     def _scalar(self, event: Any, is_plain: bool) -> str:
+        self.line = _line(event)
         try:
-            text = str(scalar_text(_DISGUISED.sub(r"${\1}", event.value)))
+            text = str(scalar_text(_DISGUISED.sub(lambda found: found[0].translate(_REVEAL), event.value)))
         except ValueError as error:
             raise self._fault(event, str(error)) from None
         return Bare(text) if is_plain and _AS_IN_JSON.fullmatch(text) else text
+
+    def _quote(self, event: Any) -> str:
+        return _how_to_quote(self._text[event.start_mark.index - event.start_mark.column :].partition("\n")[0])
 
     def _fault(self, event: Any, message: str) -> ConfigError:
         return ConfigError(f"{self._name}, line {_line(event)}: {message}")
@@ -114,12 +129,20 @@ def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 
+def _how_to_quote(line: str) -> str:
+    if "'" not in line:
+        return "put the whole text in single quotes"
+    if '"' not in line and "\\" not in line:
+        return "put the whole text in double quotes"
+    return "put the whole text in single quotes, and write each ' inside it twice"
+
+
 def _explained(error: Any, lines: list[str]) -> tuple[int, str]:
     """The line that is likeliest to be at fault, and the remedy."""
     context, problem, mark = error.context or "", error.problem or "", error.problem_mark or error.context_mark
     line, start = mark.line + 1, (error.context_mark or mark).line + 1
     text = lines[min(mark.line, len(lines) - 1)]
-    is_first = not text[: mark.column].strip()
+    is_first, quote = not text[: mark.column].strip(), _how_to_quote(text)
     if text[mark.column : mark.column + 1] == "\t" or "tab character" in problem:
         return line, "it has a tab, which YAML does not take; use spaces"
     if "double-quoted" in context:
@@ -127,16 +150,16 @@ def _explained(error: Any, lines: list[str]) -> tuple[int, str]:
     if "quoted scalar" in context:
         return start, "a quote opens here, and is not closed"
     if "flow" in context and is_first and start < line:
-        return start, f"a {{ or [ opens here, and is not closed; if it is part of a text, {_QUOTE}"
+        return start, "a { or [ opens here, and is not closed; close it, or put the text that has it in quotes"
     if "flow" in context:
-        remedy = f"{_QUOTE} if it has any of {{ }} [ ] , # or ': ', and check that each {{ and [ is closed"
+        remedy = f"check that each {{ and [ is closed, and if a text has any of {{ }} [ ] , # or ': ', {quote}"
         return line, f"YAML cannot read it at column {mark.column + 1}; {remedy}"
     if "simple key" in context:
         return start, "expected key: value, with a space after the colon"
     if "mapping values" in problem and ": " not in text[: mark.column]:
         return line, f"a key cannot stand here; {_INDENT}, and that each key has a colon and a space after it"
     if "mapping values" in problem:
-        return line, f"YAML takes the second ': ' for another key; {_QUOTE}, or write keys in braces, as in {{a: b}}"
+        return line, f"YAML takes the second ': ' for another key; {quote}, or put keys in braces, as in {{a: b}}"
     if is_first and ("block" in context or "document start" in problem):
         return line, f"it does not line up with the keys or the items before it; {_INDENT}"
-    return line, f"YAML cannot read it at column {mark.column + 1}; if this is a text, put all of it in single quotes"
+    return line, f"YAML cannot read it at column {mark.column + 1}; if this is a text, {quote}"

@@ -31,7 +31,7 @@ class _ForYaml(GenerateJsonSchema):
         is_narrow = found.get("type") in ("integer", "number", "boolean") or not {"enum", "pattern"}.isdisjoint(found)
         if not is_narrow:
             return found
-        notes = {key: found.pop(key) for key in ("description", "default") if key in found}
+        notes: Schema = {key: found.pop(key) for key in ("description", "default") if key in found}
         return {"anyOf": [found, _VARIABLE], **notes}
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:

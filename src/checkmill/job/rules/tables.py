@@ -22,6 +22,7 @@ KINDS = tuple(dict.fromkeys([*EXTENSIONS, *FILE_SOURCES, "hive", "custom"]))
 _EXTENSION = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|zst|zstd|bz2|xz))?/?\Z", re.IGNORECASE)
 _OWN_KEYS = ("rules", "key", "owner", "where", "kind")
 """Any table takes these. Its other keys are those of its source."""
+_PATHS = ("path", "rejects", "accepted")
 _OF_THE_CHECKED_ROWS = ("keyFields", "allowEmpty", "rejects", "accepted", "description", "metadata")
 _NOT_OF_THE_WHOLE = ("slice", "keyFields", "rejects", "accepted")
 
@@ -110,7 +111,7 @@ class Tables:
         for key in (key for key in given if key not in known):
             job.faults.append(((*at, key), _refusal(key, known, section)))
         entry = {key: value for key, value in given.items() if key in known and key not in _OWN_KEYS}
-        entry |= {key: job.path(entry[key]) for key in ("path", "rejects", "accepted") if key in entry}
+        entry |= {key: job.path(entry[key], may_be_glob=key == "path") for key in _PATHS if key in entry}
         entry.setdefault("keyFields", From(table.key, (*at, "key")))
         if section == "file":
             entry = {"kind": EXTENSIONS.get(kind, kind), **entry, **self._file_defaults(table, kind, entry)}
