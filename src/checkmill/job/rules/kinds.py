@@ -152,6 +152,12 @@ class RowRule(MeasuredRule):
         return self
 
 
+class Key(RowRule):
+    """It is written on the table, and takes no keys."""
+
+    name = "key"
+
+
 class NotNull(RowRule):
     """A row fails if any of the columns is null."""
 

@@ -77,65 +77,56 @@ class _TableRules:
 
     def lower(self) -> None:
         if key := self._table.key:
-            at = ("tables", self._name, "key")
-            part = _Part(at, "repeatedRows", key, {"countNulls": True}, named=())
-            self._add(kinds.RowRule(), "key", part, at)
+            at: KeyPath = ("tables", self._name, "key")
+            self._add(kinds.Key(), _Part(at, "repeatedRows", key, {"countNulls": True}, named=()), at, at)
         for index, rule in enumerate(self._table.rules):
-            rule_at = ("tables", self._name, "rules", index)
-            parts = list(self._parts(rule, rule_at))
+            at = ("tables", self._name, "rules", index)
+            parts = list(self._parts(rule, at))
             if rule.id and len(parts) > 1:
-                self._job.faults.append(
-                    ((*rule_at, "id"), "an id names one check, so give each column a rule of its own")
-                )
+                self._job.faults.append(((*at, "id"), "an id names one check, so give each column a rule of its own"))
                 continue
             for part in parts:
-                self._add(rule, rule.name, part, rule_at if len(parts) == 1 else part.at, rule_at)
+                self._add(rule, part, at, origin=at if len(parts) == 1 else part.at)
 
-    def _add(self, rule: kinds.Rule, name: str, part: _Part, origin: KeyPath, at: KeyPath | None = None) -> None:
-        job, at = self._job, at or origin
-
-        def own(key: str, value: object) -> From:
-            return From(value, (*at, key))
-
-        sql = job.written(part.at) if isinstance(rule, kinds.Holds | kinds.NoRows) else None
-        measure = getattr(rule, name).name if isinstance(rule, kinds.Value | kinds.Usual) else None
-        start = ".".join(filter(None, (self._name, name, measure)))
-        named = part.columns if part.named is None else part.named
-        rule_id = rule.id or default_id(start, named, rule.by or (), sql, job.written((*at, "where")))
+    def _add(self, rule: kinds.Rule, part: _Part, at: KeyPath, origin: KeyPath) -> None:
+        job, rule_id = self._job, rule.id or self._default_id(rule, part, at)
         if earlier := job.entries.get(("check", rule_id)):
-            remedy = "give one of them an id of its own, as in id: my_rule"
-            job.faults.append(
-                (origin, f"its id, {rule_id}, is also that of the rule {job.place_of(earlier)}; {remedy}")
-            )
+            taken = f"its id, {rule_id}, is also that of the rule {job.place_of(earlier)}"
+            job.faults.append((origin, f"{taken}; give one of them an id of its own, as in id: my_rule"))
             return
         owner = rule.owner or self._table.owner
         metadata = [*(rule.metadata or ()), *([f"owner={owner}"] if owner else [])]
-        check: dict[str, Any] = {"id": rule_id, "description": rule.description, "metadata": metadata or None}
-        if not isinstance(rule, kinds.MeasuredRule):
-            check |= {"source": self._source, **part.check_keys, "isCritical": rule.level != "warn"}
-            job.add("check", part.check, check, origin)
-            return
+        if isinstance(rule, kinds.MeasuredRule):
+            self._add_metric(rule_id, rule, part, at, origin)
+            subject = {"metric": rule_id, "minRows": rule.min_rows}
+        else:
+            subject = {"source": self._source}
+        check = {"id": rule_id, **subject, **part.check_keys, **_severity(rule)}
+        job.add("check", part.check, check | {"description": rule.description, "metadata": metadata or None}, origin)
+
+    def _add_metric(self, rule_id: str, rule: kinds.MeasuredRule, part: _Part, at: KeyPath, origin: KeyPath) -> None:
         if part.query:
-            job.add("source", "virtualSources", {"id": rule_id, "kind": "query", **part.query}, origin)
+            self._job.add("source", "virtualSources", {"id": rule_id, "kind": "query", **part.query}, origin)
         metric = {
             "id": rule_id,
             "source": rule_id if part.query else self._source,
             "columns": From(part.columns or None, part.at),
             "params": From(part.params or None, part.at),
-            "filter": job.sql((*at, "where")),
-            "groupBy": own("by", rule.by),
+            "filter": self._job.sql((*at, "where")),
+            "groupBy": From(rule.by, (*at, "by")),
             "maxGroups": rule.max_groups,
             "allowEmpty": rule.allow_empty,
             "skipUnreadable": rule.skip_unreadable,
         }
-        job.add("metric", f"metrics.regular.{part.metric}", metric, origin)
-        check |= {"metric": rule_id, **part.check_keys, "minRows": rule.min_rows}
-        if isinstance(rule, kinds.RowRule):
-            default = {} if rule.warn or rule.fail else {rule.level or "fail": 0}
-            check |= {"warn": own("warn", rule.warn), "fail": own("fail", rule.fail), **default}
-        else:
-            check["isCritical"] = rule.level != "warn"
-        job.add("check", part.check, check, origin)
+        self._job.add("metric", f"metrics.regular.{part.metric}", metric, origin)
+
+    def _default_id(self, rule: kinds.Rule, part: _Part, at: KeyPath) -> str:
+        start = f"{self._name}.{rule.name}"
+        if isinstance(rule, kinds.Value | kinds.Usual):
+            start += f".{getattr(rule, rule.name).name}"
+        sql = self._job.written(part.at) if isinstance(rule, kinds.Holds | kinds.NoRows) else None
+        named = part.columns if part.named is None else part.named
+        return default_id(start, named, rule.by or (), sql, self._job.written((*at, "where")))
 
     def _parts(self, rule: kinds.Rule, rule_at: KeyPath) -> Iterator[_Part]:
         at = (*rule_at, rule.name)
@@ -239,6 +230,12 @@ class _TableRules:
                 "tolerance": From(rule.tolerance, (*at[:-1], "tolerance")),
             }
             yield _Part(at, "differingRows", self._table.key, params, named=[rule.same_as])
+
+
+def _severity(rule: kinds.Rule) -> dict[str, object]:
+    if not isinstance(rule, kinds.RowRule):
+        return {"isCritical": rule.level != "warn"}
+    return {"warn": rule.warn, "fail": rule.fail} if rule.warn or rule.fail else {rule.level or "fail": 0}
 
 
 def _is_temporal(type_name: str) -> bool:

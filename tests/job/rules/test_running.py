@@ -1,0 +1,142 @@
+"""Rules from end to end, with each command that loads them."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import checkmill
+from tests.support.databases import on_databases
+from tests.support.in_process import call  # noqa: F401
+from tests.support.web import Web
+
+DAYS = "id,day,parent,status\n1,2026-01-29,,old\n2,2026-01-30,1,new\n3,2026-01-31,1,new\n4,2026-01-31,5,new\n5,2026-01-31,,old\n"
+TREE = {
+    "slice": "day",
+    "where": "id <> 5",
+    "key": "id",
+    "rules": [{"references": {"parent": "t.id"}}, {"value": "rows", "atLeast": 1}],
+}
+
+
+def values(rules, settings=None, **options):
+    run = checkmill.run(rules, settings or {}, reference_date="2026-01-31", **options)
+    assert run.problems == ()
+    return {metric_id: each.result for metric_id, each in run.metrics.items()}
+
+
+@pytest.mark.parametrize("is_frame", [False, True])
+def test_a_parent_has_the_rows_of_all_dates_that_meet_its_where(project, is_frame):
+    from pyarrow import csv
+
+    project.write("t.csv", DAYS)
+    table, frames = (TREE, {"t": csv.read_csv("t.csv")}) if is_frame else (TREE | {"path": "t.csv"}, {})
+    assert values({"tables": {"t": table}}, sources=frames) == {"t.key": 0, "t.references.parent": 1, "t.value.rows": 2}
+
+
+def test_a_table_that_no_rule_touches_is_not_opened(project):
+    tables = {"orders": {"path": "orders.csv", "key": "id"}, "absent": {"path": "absent.csv"}, "frame": None}
+    assert values({"tables": tables}, sources={"frame": pa.table({"a": [1]})}) == {"orders.key": 0}
+
+
+def test_a_frame_under_a_misspelt_name(project):
+    with pytest.raises(checkmill.ConfigError, match="there is no table 'order'; did you mean 'orders'"):
+        values({"tables": {"orders": {"path": "orders.csv", "key": "id"}}}, sources={"order": pa.table({"id": [1]})})
+
+
+def test_each_measure(project):
+    project.write("t.csv", "n,other\n1,x\n3,x\n3,x\n9,x\n,x\n")
+    expected = {
+        "nulls": 1,
+        "nullShare": 0.2,
+        "distinct": 3,
+        "min": 1,
+        "max": 9,
+        "sum": 16,
+        "avg": 4,
+        "median": 3,
+        "std": 3,
+    }
+    rules = [{"id": name, "value": f"{name}(n)", "atLeast": 0} for name in expected]
+    assert values({"tables": {"t": {"path": "t.csv", "rules": rules}}}) == expected
+
+
+def test_a_glob_in_a_folder_with_brackets_in_its_name(project):
+    Path("[a]").mkdir()
+    project.write("[a]/t.csv", DAYS)
+    project.write("[a]/r.yml", "tables: {t: {path: '*.csv', rules: [notNull: parent]}}")
+    assert values("[a]/r.yml") == {"t.notNull.parent": 2}
+
+
+@on_databases("postgres", "mariadb", "sqlite")
+def test_a_url_and_variables_in_each_databases_sql(project, database):
+    database.sql(
+        "create table t (id int, name varchar(20))", "insert into t values (1, 'O''Hara'), (2, 'O''Hara'), (3, 'x')"
+    )
+    scheme = {"postgres": "postgresql", "mysql": "mysql"}.get(database.kind)
+    own = database.connection
+    url = f"{scheme}://dq:${{password}}@{own['url']}" if scheme else f"sqlite:///{own['url']}"
+    rules = [
+        {"id": "rows", "value": "rows", "atLeast": 1, "where": "name = ${name}"},
+        {"id": "query", "noRows": "select id from {{ t }} where name = '${name}' and id > ${least}"},
+    ]
+    table = {"connection": "db", "where": "name = ${name}", "compute": "database", "rules": rules}
+    variables = {"password": own.get("password", ""), "name": "O'Hara", "least": "1"}
+    given = {"connections": {"db": {"url": url, "schema": own.get("schema")}}, "tables": {"t": table}}
+    assert values(given, {"enablers": {"allowSqlQueries": True}}, variables=variables) == {"rows": 2, "query": 1}
+
+
+def test_a_password_is_not_stored(project):
+    text = "connections: {db: 'postgresql://me:hunter2@127.0.0.1/d'}\ntables: {orders: {path: orders.csv, key: id}}"
+    project.write("rules.yml", text)
+    checkmill.run("rules.yml", "app.conf", migrate=True)
+    ((stored,),) = project.query("select config from job_state")
+    assert ('"username":"me","password":"***"' in stored, "hunter2" in str(project.history())) == (True, False)
+
+
+def test_a_misspelt_column_is_told_with_its_line(project, call):  # noqa: F811
+    project.write("rules.yml", "tables:\n  orders:\n    path: orders.csv\n    rules:\n      - notNull: emial\n")
+    for options in ([], ["--dry-run"]):
+        told = call("run", "rules.yml", *options).stderr
+        assert ("rules.yml, line 5" in told, told.count("did you mean 'email'?")) == (True, 1)
+
+
+def test_backfill_and_backtest(project, call):  # noqa: F811
+    for day in (1, 2, 3):
+        project.write(f"0{day}.csv", f"id,day\n{day},2026-01-0{day}\n9,2026-01-02\n")
+    text = """
+    dateVariables: [{name: dd, format: dd}]
+    tables:
+      t:
+        path: ${dd}.csv
+        rules:
+          - holds: day = ${referenceDate}
+          - {value: sum(id), atMost: 11}
+    """
+    project.write("rules.yml", text)
+    span = ("rules.yml", "-a", "app.conf", "--from", "2026-01-01", "--to", "2026-01-03")
+    call("backfill", *span, "-m")
+    history = "select group_concat(status) from (select * from results_check order by reference_date) group by check_id"
+    assert project.query(history) == [("Failure,Success,Failure",), ("Success,Success,Failure",)]
+    project.edit("rules.yml", "atMost: 11", "atMost: 9")
+    assert "t.value.sum.id is 10; expected at most 9" in call("backtest", *span).stdout
+
+
+def test_a_backfill_needs_rules_that_use_the_date(project, call):  # noqa: F811
+    project.write("rules.yml", "tables: {orders: {path: orders.csv, key: id}}")
+    told = call("backfill", "rules.yml", "--from", "2026-01-01", "--to", "2026-01-03").stderr
+    assert "never uses the reference date" in told and "as in orders/${referenceDate}.csv," in told
+
+
+def test_an_alert_names_the_rule_and_the_outbox_loads_rules(project, call):  # noqa: F811
+    project.edit("app.conf", "appConfig {", "appConfig {\nenablers.allowNotifications: true")
+    with Web().serving() as web:
+        alert = f"{{id: team, url: 'http://{web.address}/', checks: [orders.notNull.email]}}"
+        tables = "tables: {orders: {path: orders.csv, rules: [notNull: email]}}"
+        project.write("rules.yml", f"{tables}\ntargets: {{checkAlerts: {{webhook: [{alert}]}}}}")
+        assert call("run", "rules.yml", "-a", "app.conf", "-m").returncode == 1
+        flushed = call("outbox", "flush", "-j", "rules.yml", "-a", "app.conf")
+    assert (["orders.notNull.email" in str(body) for _, _, body in web.received], flushed.stdout) == (
+        [True],
+        "The outbox is empty.\n",
+    )
