@@ -57,6 +57,7 @@ SLIPS_IN_A_RULE = [
     ("- sameAs: orders", 5, "a table always equals itself"),
     ("- noRows: select * from {{ order }}", 5, "did you mean 'orders'?"),
     ("- noRows: select * from orders", 5, "write a table as {{ orders }}"),
+    ("- {noRows: select from {{ orders }}}", 5, "it is read as Spark SQL: "),
     ("- value: rows", 5, "give atLeast, atMost or both"),
     ("- {value: mean(a), atLeast: 1}", 5, "as in avg(amount)"),
     ("- {value: rows, atLeast: 5%}", 5, "only nullShare is compared with a share"),

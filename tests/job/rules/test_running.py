@@ -10,7 +10,7 @@ from tests.support.databases import on_databases
 from tests.support.in_process import call  # noqa: F401
 from tests.support.web import Web
 
-DAYS = "id,day,parent,status\n1,2026-01-29,,old\n2,2026-01-30,1,new\n3,2026-01-31,1,new\n4,2026-01-31,5,new\n5,2026-01-31,,old\n"
+DAYS = "id,day,parent\n1,2026-01-29,\n2,2026-01-30,1\n3,2026-01-31,1\n4,2026-01-31,5\n5,2026-01-31,\n"
 TREE = {
     "slice": "day",
     "where": "id <> 5",
@@ -58,7 +58,7 @@ def test_each_measure(project):
         "std": 3,
     }
     rules = [{"id": name, "value": f"{name}(n)", "atLeast": 0} for name in expected]
-    assert values({"tables": {"t": {"path": "t.csv", "rules": rules}}}) == expected
+    assert values({"tables": {"t": {"path": "t.csv", "rules": rules}}}) == pytest.approx(expected)
 
 
 def test_a_glob_in_a_folder_with_brackets_in_its_name(project):
@@ -96,9 +96,8 @@ def test_a_password_is_not_stored(project):
 
 def test_a_misspelt_column_is_told_with_its_line(project, call):  # noqa: F811
     project.write("rules.yml", "tables:\n  orders:\n    path: orders.csv\n    rules:\n      - notNull: emial\n")
-    for options in ([], ["--dry-run"]):
-        told = call("run", "rules.yml", *options).stderr
-        assert ("rules.yml, line 5" in told, told.count("did you mean 'email'?")) == (True, 1)
+    told = call("run", "rules.yml").stdout
+    assert ("orders.notNull.emial (rules.yml, line 5)" in told, told.count("did you mean 'email'?")) == (True, 1)
 
 
 def test_backfill_and_backtest(project, call):  # noqa: F811

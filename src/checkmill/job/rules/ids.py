@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 _LONGEST = 128
-_MOST_OF_A_TEXT = 32
+_MOST_OF_A_TEXT = 24
 
 
 def default_id(start: str, names: Sequence[str], by: Sequence[str], sql: str | None, where: str | None) -> str:

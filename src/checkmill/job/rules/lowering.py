@@ -1,20 +1,21 @@
 """Lower valid rules to a job: each rule becomes a metric and a check with one id."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from checkmill.entries.virtual import QuerySource, tables_named
+from checkmill.errors import DataError
 from checkmill.job.rules import kinds
 from checkmill.job.rules.connections import lower_connection
-from checkmill.job.rules.ids import default_id
+from checkmill.job.rules.ids import default_id, derived_id
 from checkmill.job.rules.lowered import From, Lowered
 from checkmill.job.rules.model import RulesFile, Table
 from checkmill.job.rules.tables import Tables
 from checkmill.job.tree import KeyPath, lookup
 from checkmill.job.variables import Occasion
 
-_TABLE_IN_A_QUERY = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
+_NAME_A_COLUMN = "expected table.column, as in customers.id"
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class _Part:
     named: Sequence[str] | None = None
     """What its default id shows, if not the columns."""
     query: Mapping[str, Any] | None = None
-    """The source of its rows, if not the table."""
+    """The keys of a source that gives its failing rows."""
 
 
 def lower(rules: RulesFile, default_job_id: str, occasion: Occasion, job: Lowered) -> None:
@@ -105,13 +106,15 @@ class _TableRules:
         job.add("check", part.check, check | {"description": rule.description, "metadata": metadata or None}, origin)
 
     def _add_metric(self, rule_id: str, rule: kinds.MeasuredRule, part: _Part, at: KeyPath, origin: KeyPath) -> None:
+        params = part.params
         if part.query:
-            self._job.add("source", "virtualSources", {"id": rule_id, "kind": "query", **part.query}, origin)
+            params = {"query": derived_id(rule_id, "query")}
+            self._job.add("source", "virtualSources", {"id": params["query"], "kind": "query", **part.query}, origin)
         metric = {
             "id": rule_id,
-            "source": rule_id if part.query else self._source,
+            "source": self._source,
             "columns": From(part.columns or None, part.at),
-            "params": From(part.params or None, part.at),
+            "params": From(params or None, part.at),
             "filter": self._job.sql((*at, "where")),
             "groupBy": From(rule.by, (*at, "by")),
             "maxGroups": rule.max_groups,
@@ -141,9 +144,8 @@ class _TableRules:
                     yield _Part((*at, column), "unlistedRows", [column], {"values": values})
             case kinds.Between():
                 for column, (low, high) in rule.between.items():
-                    yield _Part(
-                        (*at, column), "outOfRangeRows", [column], {"low": low, "high": high, "format": pattern}
-                    )
+                    params: dict[str, Any] = {"low": low, "high": high, "format": pattern}
+                    yield _Part((*at, column), "outOfRangeRows", [column], params)
             case kinds.Matches():
                 for column, regex in rule.matches.items():
                     yield _Part((*at, column), "mismatchedRows", [column], {"regex": regex})
@@ -188,11 +190,7 @@ class _TableRules:
         for column, text in rule.references.items():
             if not pairs[column]:
                 is_named = "." in text.strip(".") and text not in self._tables
-                why = (
-                    self._tables.lack(text.rpartition(".")[0])
-                    if is_named
-                    else "expected table.column, as in customers.id"
-                )
+                why = self._tables.lack(text.rpartition(".")[0]) if is_named else _NAME_A_COLUMN
                 self._job.faults.append(((*at, column), why))
         found = [each for each in pairs.values() if each]
         if len(parents := {name for name, _ in found}) > 1:
@@ -202,7 +200,7 @@ class _TableRules:
             yield _Part(at, "orphanRows", list(pairs), params)
 
     def _no_rows(self, at: KeyPath) -> Iterator[_Part]:
-        names = list(dict.fromkeys(_TABLE_IN_A_QUERY.findall(self._job.written(at) or "")))
+        names = tables_named(self._job.written(at) or "")
         if unknown := [name for name in names if name not in self._tables]:
             self._job.faults += [(at, self._tables.lack(name)) for name in unknown]
             return
@@ -210,11 +208,19 @@ class _TableRules:
             self._job.faults.append((at, f"the query names no table; write a table as {{{{ {self._name} }}}}"))
             return
         connections = {self._tables.connection_of(name) for name in names}
-        text = self._job.sql(at, is_spark=len(connections) > 1 or None in connections).value or ""
+        is_spark = len(connections) > 1 or None in connections
+        if not (text := self._job.sql(at, is_spark=is_spark).value):
+            return
+        written = QuerySource.model_construct(id="", kind="", parent_sources=tuple(names), query=text)
+        try:
+            if is_spark:
+                written.in_spark_sql()  # which a run would do only when it has opened the tables
+        except DataError as error:
+            self._job.faults.append((at, str(error)))
         sources = {name: self._tables.source(name) for name in names}
-        text = _TABLE_IN_A_QUERY.sub(lambda found: f"{{{{ {sources.get(found[1], found[1])} }}}}", text)
+        text = written.filled({name: f"{{{{ {source} }}}}" for name, source in sources.items()})
         query = {"parentSources": From(list(sources.values()), at), "query": From(text, at)}
-        yield _Part(at, "returnedRows", params={"of": self._source}, query=query)
+        yield _Part(at, "returnedRows", query=query)
 
     def _same_as(self, rule: kinds.SameAs, at: KeyPath) -> Iterator[_Part]:
         if rule.same_as not in self._tables:

@@ -110,7 +110,7 @@ class Substitution:
 
 def _unsure(value: str, around: str, *, is_spark: bool, has_odd_quoting: bool) -> Iterator[str]:
     """Marks that name a table, or that could end the quotes in some database."""
-    marks = ["{{"]
+    marks = ["{{", "}}"]
     if not is_spark:
         marks += "\\'\"`$\n" if has_odd_quoting else "\\"
     elif around.startswith(("r", "R")):
