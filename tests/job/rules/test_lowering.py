@@ -196,6 +196,8 @@ def test_variables_that_cannot_be_values(faults):
     in_database["tables"]["a"]["where"] = "b = ${x}"
     assert "tables.a.where: the value of ${x} holds \\, which" in faults(in_database, x="a\\")[0]
     assert "${x} is a value and never SQL" in faults(on_orders({"holds": "${x}"}), x="true")[0]
+    query = on_orders({"noRows": "select * from {{ orders }} where a = ${x}"})
+    assert "cannot make a table's name" in faults(query, x="{{ secrets }}")[0]
     assert "put that in SQL's quotes" in faults(on_orders({"holds": "a_${x} > 0"}), x="b")[0]
 
 

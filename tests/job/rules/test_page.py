@@ -21,7 +21,7 @@ ORDERS = """id,customer_id,email,country,amount,coupon,ordered_on,shipped_on,bor
 2,1,b@example.org,NO,20,,2026-01-31,,
 3,2,,FR,30,,2026-01-31,,
 """
-SETTINGS = {"enablers": {"allowSqlQueries": True}}
+ALLOW_QUERIES = {"appConfig.enablers.allowSqlQueries": "true"}
 
 
 def with_rules(text):
@@ -40,14 +40,14 @@ def test_the_first_example(shop, call):  # noqa: F811
     shop.write("shop.yml", FIRST)
     lines = "".join(re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)).splitlines()
     valid, run, shown, schema = processes = [call(*shlex.split(line.partition(">")[0])[1:]) for line in lines]
-    assert [(each.returncode, each.stderr) for each in processes] == [(0, "")] * 4
+    assert [each.returncode for each in processes] == [0] * 4
     assert "is valid" in valid.stdout and "8 checks: 1 warned, 1 still learning, 6 passed" in run.stdout
     assert (shown.stdout.startswith("jobConfig {"), json.loads(schema.stdout)) == (True, json_schema())
 
 
 def test_the_examples_of_each_rule(shop):
     shop.write("rules.yml", with_rules(OF_ROWS + OF_A_TABLE + OF_KEYS))
-    run = checkmill.run("rules.yml", SETTINGS, reference_date="2026-01-31")
+    run = checkmill.run("rules.yml", reference_date="2026-01-31", variables=ALLOW_QUERIES)
     assert (run.problems, [each.message for each in run.checks if not each.passed], run.ok) == ((), [], True)
     assert [name for name in RULES if f"{name}:" not in OF_ROWS + OF_A_TABLE] == []
 

@@ -211,6 +211,9 @@ class _TableRules:
         is_spark = len(connections) > 1 or None in connections
         if not (text := self._job.sql(at, is_spark=is_spark).value):
             return
+        if tables_named(text) != names:
+            self._job.faults.append((at, "a variable is a value, and cannot make a table's name in {{ }}"))
+            return
         written = QuerySource.model_construct(id="", kind="", parent_sources=tuple(names), query=text)
         try:
             if is_spark:

@@ -109,12 +109,11 @@ class Substitution:
 
 
 def _unsure(value: str, around: str, *, is_spark: bool, has_odd_quoting: bool) -> Iterator[str]:
-    """Marks that name a table, or that could end the quotes in some database."""
-    marks = ["{{", "}}"]
-    if not is_spark:
-        marks += "\\'\"`$\n" if has_odd_quoting else "\\"
-    elif around.startswith(("r", "R")):
-        marks.append(around[1])
+    """The marks in it that could end the quotes: in a raw text of Spark's, or in some database."""
+    if is_spark:
+        marks = around[1] if around.startswith(("r", "R")) else ""
+    else:
+        marks = "\\'\"`$\n" if has_odd_quoting else "\\"
     return (mark.replace("\n", "a line break") for mark in marks if mark in value)
 
 
