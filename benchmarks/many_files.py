@@ -1,5 +1,6 @@
 """Show that 20 small rules files in one command take at most 3 times as long as one, with their results saved."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -37,8 +38,10 @@ def write_project(folder):
 
 
 def seconds(folder, path, says):
+    # Compiling the sources at each start, which an installation does not do, would flatter the ratio.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "compiled")}
     started = time.perf_counter()
-    done = subprocess.run([COMMAND, "run", path], cwd=folder, capture_output=True, text=True, check=True)
+    done = subprocess.run([COMMAND, "run", path], cwd=folder, env=env, capture_output=True, text=True, check=True)
     taken = time.perf_counter() - started
     assert says in done.stdout and "Results are saved" in done.stdout, done.stdout
     return taken
@@ -48,7 +51,7 @@ def main():
     with tempfile.TemporaryDirectory() as root:
         folder = Path(root)
         write_project(folder)
-        seconds(folder, "checks", f"{FILES} jobs")  # creates the storage, which would flatter the single file
+        seconds(folder, "checks", f"{FILES} jobs")  # creates the storage, and compiles
         # In turns, so that both feel the same load on the machine.
         pairs = [
             (seconds(folder, "checks/orders_00.yml", "6 checks"), seconds(folder, "checks", f"{6 * FILES} checks"))
