@@ -128,6 +128,13 @@ def test_the_exit_code_is_the_worst(call, other, code):  # noqa: F811
     assert call("run", "checks").returncode == (code or 1)
 
 
+def test_the_rules_that_one_fault_stops_are_told_together(call):  # noqa: F811
+    rules("checks/a.yml", PASSES, FAILS, "columns: unchanged", path="gone.csv")
+    title, cause, *_ = call("run", "checks").stdout.splitlines()[2:]
+    assert title == "ERROR  t.columns.unchanged, t.notNull.id, t.notNull.email"
+    assert cause.strip().startswith("They could not be judged, since source 't' cannot be read: there is no file")
+
+
 def test_an_unexpected_error_ends_only_its_own_job(call, monkeypatch):  # noqa: F811
     def judge_run(setup, *arguments, sound=runner.judge_run):
         return {"b": sound}[setup.job.id](setup, *arguments)
@@ -185,6 +192,36 @@ def test_check_picks_the_jobs_that_have_it_and_reads_only_what_it_needs(project,
     ids = [each["data"].get("checkId") or each["data"].get("metricId") for each in json.loads(process.stdout)]
     assert {*ids} == {"rows", "emails", "email_share", "has_email", "emails_valid", None}
     assert (process.returncode, "Nothing was saved or sent." in process.stderr, files()) == (1, True, before)
+
+
+def test_each_rule_gives_alone_what_it_gives_among_the_others(project, call):  # noqa: F811
+    """The parent's own rule looks at one folder, which must not hide the other from the rules that refer to it."""
+    for number in (1, 2):
+        write(f"people/part={number}/rows.csv", f"id\n{number}\n")
+    project.edit("app.conf", "enablers.", "enablers.allowSqlQueries: true, enablers.")
+    write(
+        "a.yml",
+        """
+        tables:
+          people: {path: people, kind: delimited, rules: [{id: own, notNull: id, where: part = 1}]}
+          copy: {path: orders.csv}
+          orders:
+            path: orders.csv
+            key: [id]
+            rules:
+              - {id: parent, references: {id: people.id}}
+              - {id: same, sameAs: copy}
+              - {id: query, noRows: "select * from {{ copy }} where id > 1"}
+        """,
+    )
+
+    def results(*options):
+        records = json.loads(call("run", "a.yml", "-a", "app.conf", "-m", "--json", "-", *options).stdout)
+        return {each["data"]["metricId"]: each["data"]["result"] for each in records if "result" in each["data"]}
+
+    expected = {"own": 0, "orders.key": 0, "parent": 1, "same": 0, "query": 2}
+    assert results() == expected
+    assert [results("--check", each) for each in expected] == [dict([each]) for each in expected.items()]
 
 
 def test_no_save_reads_the_history_and_leaves_no_trace(project, call):  # noqa: F811

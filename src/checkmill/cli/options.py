@@ -26,7 +26,7 @@ _LEVELS = {
 
 Paths = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[PATH]...", help="Rules files, job files and folders of them. Each is a job of its own."),
+    typer.Argument(metavar="PATH", help="Rules files, job files and folders of them. Each is a job of its own."),
 ]
 JobFiles = Annotated[
     list[str] | None,

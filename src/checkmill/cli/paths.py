@@ -106,7 +106,9 @@ def _outline(name: str) -> _Outline:
         statements = Parser(include).parse(name, screened(_text_of(name) or "", name))
     id_files = [os.path.realpath(each.file) for each in statements if each.path == ("jobConfig", "jobId")]
     includes.discard(os.path.realpath(name))
-    return _Outline({each.path[0] for each in statements}, includes if statements else set(), (id_files or [None])[-1])
+    return _Outline(
+        {each.path[0] for each in statements}, includes if statements else set(), next(reversed(id_files), None)
+    )
 
 
 def _text_of(name: str) -> str | None:

@@ -39,7 +39,7 @@ class Summary:
         state = _BY_GRAVEST_CHECK.get(gravest(run.checks), "passed") if run.complete else _INCOMPLETE
         failed = listing((check.check_id for check in report.failed), _MOST_CHECKS)
         name = run.job_id if state == "passed" else report.job.name
-        self._jobs[state].append((name, failed if run.complete else run.problems[0]))
+        self._jobs[state].append((name, failed if run.complete else f"it is incomplete: {failed or run.problems[0]}"))
         self._checks += run.checks
         self._unsaved += [] if run.saved else [run.job_id]
         self._dates.add(report.date)

@@ -10,7 +10,7 @@ from checkmill.cli.console import styled
 from checkmill.cli.jobs import LoadedJob
 from checkmill.cli.samples import Samples, aligned
 from checkmill.cli.verdicts import Verdict, gravest, tally_of
-from checkmill.results import Delivery, MetricResult, RunResult, Status
+from checkmill.results import CheckResult, Delivery, MetricResult, RunResult, Status
 from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
@@ -55,14 +55,29 @@ class Report:
         return styled(printable(text), "bold", self._stream)
 
     def _failures(self) -> Iterator[list[str]]:
-        samples, stream = self._samples, self._stream
+        """Rules that one fault keeps from being judged, as a missing file does, are told together."""
+        records = self.run.metric_records if self._origins else ()
+        causes = dict.fromkeys(each.additional_result or "" for each in records if not each.computed)
+        alike: dict[tuple[Verdict, str, str], list[CheckResult]] = {}
         for check in self.failed:
-            note = self._origins.get(("check", check.check_id)) or "critical" * check.is_critical
-            title = styled(check.check_id, "bold", stream) + (f" ({printable(note)})" if note else "")
-            title += " (could not be judged)" if check.is_warning and check.status is Status.ERROR else ""
-            title += f": {printable(check.description)}" if check.description else ""
-            details = [samples.message(check), *samples.group_lines(check, _MOST_GROUPS), *samples.lines(check)]
-            yield [f"{Verdict.of(check).label(stream)}  {title}", *(_INDENT + line for line in details)]
+            own = (each for each in causes if check.status is Status.ERROR and each and each in check.message)
+            cause = max(own, key=len, default="")
+            alike.setdefault((Verdict.of(check), cause, "" if cause else check.check_id), []).append(check)
+        for (verdict, cause, _), checks in alike.items():
+            if cause:
+                sentence = f"{'They' if checks[1:] else 'It'} could not be judged, since {printable(cause)}"
+                details = [sentence if cause.endswith((".", "?")) else f"{sentence}."]
+            else:
+                (check,), samples = checks, self._samples
+                details = [samples.message(check), *samples.group_lines(check, _MOST_GROUPS), *samples.lines(check)]
+            title = self._heading(listing(each.check_id for each in checks)) if checks[1:] else self._title(checks[0])
+            yield [f"{verdict.label(self._stream)}  {title}", *(_INDENT + line for line in details)]
+
+    def _title(self, check: CheckResult) -> str:
+        note = self._origins.get(("check", check.check_id)) or "critical" * check.is_critical
+        title = self._heading(check.check_id) + (f" ({printable(note)})" if note else "")
+        title += " (could not be judged)" if check.is_warning and check.status is Status.ERROR else ""
+        return title + (f": {printable(check.description)}" if check.description else "")
 
     def _passes(self, verdict: Verdict) -> Iterator[str]:
         passed = [check for check in self.run.checks if Verdict.of(check) is verdict]

@@ -57,7 +57,8 @@ def only_checks(job: Job, check_ids: Collection[str]) -> Job:
     """The job with only these checks, of either kind, and only the metrics and sources that they rest on."""
     job = needed_by(job, [check for check in job.checks if check.id in check_ids])
     job = replace(job, load_checks=[check for check in job.load_checks if check.id in check_ids])
-    needed = {each.source for each in job.regular_metrics} | {each.source for each in job.load_checks}
+    needed = {each for metric in job.regular_metrics for each in metric.sources}
+    needed.update(check.source for check in job.load_checks)
     for source in reversed(job.sources):
         if isinstance(source, VirtualSource) and source.id in needed:
             needed.update(source.parent_sources)
@@ -88,9 +89,9 @@ def beneath(job: Job, metric_ids: Sequence[str]) -> Collection[str]:
 
 def sources_of(job: Job, metric_ids: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """For each of these metrics, the sources of the regular metrics that it is or rests on."""
-    sources = {metric.id: metric.source for metric in job.regular_metrics}
+    sources = {metric.id: metric.sources for metric in job.regular_metrics}
     return {
-        metric_id: tuple(dict.fromkeys(sources[each] for each in beneath(job, [metric_id]) if each in sources))
+        metric_id: tuple(dict.fromkeys(one for each in beneath(job, [metric_id]) for one in sources.get(each, ())))
         for metric_id in metric_ids
     }
 
@@ -100,7 +101,7 @@ def measurable(job: Job) -> Job:
     present = {source.id for source in job.sources}
     return replace(
         job,
-        regular_metrics=[each for each in job.regular_metrics if each.source in present],
+        regular_metrics=[each for each in job.regular_metrics if present.issuperset(each.sources)],
         load_checks=[each for each in job.load_checks if each.source in present],
     )
 
@@ -110,6 +111,8 @@ def source_contexts(job: Job) -> dict[str, SourceContext]:
     filters: dict[str, list[tuple[Condition, ...]]] = {source.id: [] for source in job.sources}
     for metric in job.regular_metrics:
         filters[metric.source].append((metric.filter,) if metric.filter else ())
+        for other in metric.params.other_sources:
+            filters[other].append(())
     contexts = {}
     for source in reversed(job.sources):
         own = tuple(dict.fromkeys(filters[source.id]))

@@ -69,7 +69,8 @@ class WindowedStream:
 def windowed_streams(job: Job) -> list[WindowedStream]:
     """A stream that only feeds virtual streams with windows of their own has none itself."""
     sources = {each.id: each for each in job.sources}
-    used = {*(each.source for each in job.regular_metrics), *(each.source for each in job.load_checks)}
+    used = {each for metric in job.regular_metrics for each in metric.sources}
+    used |= {each.source for each in job.load_checks}
     used |= {each.id for each in job.sources if isinstance(each, VirtualSource) and each.save}
     fed: set[str] = set()
     streams = []
