@@ -37,6 +37,13 @@ class Format:
     phrase: str
     text: str = ""
 
+    @property
+    def type(self) -> str | None:
+        """Its name in the rule `type`, if it has one."""
+        if self.kind == "date":
+            return "date" if self.text in _DAYS else "timestamp"
+        return {"a number": "number", "an email address": "email", "a UUID": "uuid"}.get(self.phrase)
+
     def matching(self, column: str) -> Metric:
         if self.kind == "number":
             return metric("castedNumber", column)

@@ -1,7 +1,9 @@
 """Ask an engine about one source, through small jobs of ordinary metrics."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from checkmill.compute.catalog import Catalog
@@ -9,6 +11,7 @@ from checkmill.compute.relation import Relation
 from checkmill.errors import DataError
 from checkmill.job.loading import Setup
 from checkmill.results import MetricResult, RunResult
+from checkmill.runs.one_pass import OnePass
 from checkmill.runs.runner import Progress, evaluate
 
 SOURCE_ID = "data"
@@ -30,10 +33,12 @@ class Subject:
     partitions: frozenset[str] = frozenset()
     """The columns that come from the names of folders."""
     notes: Sequence[str] = ()
+    parents: Sequence[Tree] = ()
+    """The sources that it refers to, which are of the same family."""
 
     @property
     def job(self) -> Tree:
-        sources = {self.family: [{"id": SOURCE_ID, **self.entry}]}
+        sources = {self.family: [{"id": SOURCE_ID, **self.entry}, *self.parents]}
         return {"jobId": "suggest", "connections": self.connections, "schemas": self.schemas, "sources": sources}
 
 
@@ -73,14 +78,24 @@ class Probe:
         return self._catalog[SOURCE_ID].relation
 
     def measure(self, subject: Subject, asked: Sequence[Metric]) -> Answers:
-        ids = {f"m{number}": each for number, each in enumerate(dict.fromkeys(asked))}
-        regular: dict[str, list[Tree]] = {}
-        for metric_id, each in ids.items():
-            regular.setdefault(each.kind, []).append(each.entry(metric_id) | {"skipUnreadable": True})
-        answers = Answers({each: [] for each in asked})
-        for record in self.run(subject.job | {"metrics": {"regular": regular}}).metric_records:
-            answers[ids[record.metric_id]].append(record)
-        return answers
+        return _answers(asked, self.run(_asking(subject, asked)))
+
+    def measure_days(self, subject: Subject, asked: Sequence[Metric], days: Sequence[date]) -> list[Answers]:
+        """Of a subject with a slice. Raises `NotInOnePassError` if the days cannot be measured together."""
+        setup = self._load(_asking(subject, asked))
+        starts = (datetime.combine(day, time(), setup.reference_date.tzinfo) for day in days)
+        try:
+            one_pass = OnePass(self._catalog, [replace(setup, reference_date=each) for each in starts], 0, False)
+            return [_answers(asked, result) for result in one_pass.results(None)]
+        finally:
+            self._catalog.end_snapshots()
+
+    def latest_day(self, subject: Subject, column: str, **params: Any) -> tuple[date | None, date]:
+        """The last in the column, leaving out the future; and today. `params` are those of `freshness`."""
+        asked = metric("freshness", column, asOf="execution", **params)
+        result = self.run(_asking(subject, [asked]))
+        age, now = _answers([asked], result).number(asked), result.execution_date
+        return None if math.isnan(age) else (now - timedelta(seconds=age)).date(), now.date()
 
     def run(self, job: Mapping[str, Any]) -> RunResult:
         """Raises `DataError` if the source cannot be read."""
@@ -92,3 +107,21 @@ class Probe:
     def forget(self) -> None:
         """The source will be read again, and give its warnings again."""
         self._catalog.open((), {}, {})
+
+
+def _by_id(asked: Sequence[Metric]) -> dict[str, Metric]:
+    return {f"m{number}": each for number, each in enumerate(dict.fromkeys(asked))}
+
+
+def _asking(subject: Subject, asked: Sequence[Metric]) -> Tree:
+    regular: dict[str, list[Tree]] = {}
+    for metric_id, each in _by_id(asked).items():
+        regular.setdefault(each.kind, []).append(each.entry(metric_id) | {"skipUnreadable": True})
+    return subject.job | {"metrics": {"regular": regular}}
+
+
+def _answers(asked: Sequence[Metric], result: RunResult) -> Answers:
+    answers, by_id = Answers({each: [] for each in asked}), _by_id(asked)
+    for record in result.metric_records:
+        answers[by_id[record.metric_id]].append(record)
+    return answers

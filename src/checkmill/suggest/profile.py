@@ -10,6 +10,7 @@ from checkmill.errors import DataError
 from checkmill.suggest.formats import Format, likely_formats
 from checkmill.suggest.privacy import is_personal, words_of
 from checkmill.suggest.probe import ROWS, Probe, Subject, metric
+from checkmill.suggest.spreads import Spread, find_spreads
 from checkmill.syntax.types import STRING, Column, ColumnType
 
 MOST_CATEGORIES = 50
@@ -31,8 +32,7 @@ class Profile:
     bad_values: int = 0
     rival: Format | None = None
     """Another date format that fits as well."""
-    numbers: tuple[float, float, float] | None = None
-    """The least, the median and the greatest."""
+    spread: Spread | None = None
 
     @property
     def is_number(self) -> bool:
@@ -79,8 +79,8 @@ def profile(subject: Subject, relation: Relation, probe: Probe) -> tuple[int, li
     probe.progress("Counting the values of each column")
     answers = probe.measure(subject, [ROWS, *nulls, *tops.values()])
     rows = answers.number(ROWS)
-    if not rows > 0:
-        raise DataError(answers[ROWS][0].additional_result or "the source has no rows to learn from")
+    if math.isnan(rows):
+        raise DataError(answers[ROWS][0].additional_result or "its rows cannot be counted")
     measured = []
     for each, asked in zip(columns, nulls, strict=True):
         if not math.isnan(answers.number(asked)):
@@ -91,7 +91,9 @@ def profile(subject: Subject, relation: Relation, probe: Probe) -> tuple[int, li
         else:
             left_out.append((each.name, answers[asked][0].additional_result or "it cannot be read"))
     _find_formats(subject, [each for each in measured if each.type == STRING and each.commonest], probe)
-    _find_ranges(subject, [each for each in measured if each.is_number and each.present], probe)
+    spreads = find_spreads(subject, [each.name for each in measured if each.is_number and each.present], probe)
+    for each in measured:
+        each.spread = spreads.get(each.name)
     return int(rows), measured, [f"The column '{name}' has no check: {why}" for name, why in dict.fromkeys(left_out)]
 
 
@@ -126,13 +128,3 @@ def _find_formats(subject: Subject, columns: Sequence[Profile], probe: Probe) ->
             column.bad_values = column.present - int(counts[best])
             rivals = (each for each in alike if counts[each] == counts[best] and each.text[:1] != best.text[:1])
             column.rival = next(rivals, None) if best.kind == "date" else None
-
-
-def _find_ranges(subject: Subject, columns: Sequence[Profile], probe: Probe) -> None:
-    asked = [[metric(kind, each.name) for kind in ("minNumber", "medianValue", "maxNumber")] for each in columns]
-    probe.progress("Finding ranges")
-    answers = probe.measure(subject, [each for own in asked for each in own])
-    for column, own in zip(columns, asked, strict=True):
-        least, median, greatest = map(answers.number, own)
-        if all(abs(each) < 1e300 for each in (least, median, greatest)):
-            column.numbers = least, median, greatest

@@ -10,6 +10,7 @@ from datetime import datetime
 from pathlib import PurePosixPath
 
 from checkmill.errors import ConfigError, DataError
+from checkmill.filesystems import scheme_of
 from checkmill.job.documents import Document
 from checkmill.job.faults import Faults
 from checkmill.job.loading import resolve_job
@@ -26,6 +27,7 @@ _log = logging.getLogger(__name__)
 
 KINDS = ("delimited", "json", "parquet", "orc", "avro")
 
+_FILE_SCHEMES = ("file", "s3", "s3a", "hdfs", "viewfs", "gs", "abfs", "abfss", "http", "https")
 _MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro"}
 _SUFFIXES = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet", ".orc": "orc"}
 _SUFFIXES |= {".avro": "avro", ".csv": "delimited", ".tsv": "delimited"}
@@ -48,6 +50,23 @@ def table_subject(
         raise ConfigError(f"{document.name}: there is no jobConfig.connections section")
     entry = {"connection": connection, "table": table}
     return _with_options(Subject(table, "table", entry, connections=connections, connection_files=files), *options)
+
+
+def is_database_url(text: str) -> bool:
+    return bool(re.match(r"\w[\w+]*://", text)) and scheme_of(text) not in _FILE_SCHEMES
+
+
+def with_full_scheme(url: str) -> str:
+    """SQLAlchemy does not know the scheme `postgres`, which many hosts give out."""
+    return re.sub(r"\Apostgres(?=[:+])", "postgresql", url)
+
+
+def url_subject(url: str, connection: str, options: Sequence[str]) -> Subject:
+    """Its table is yet to be named."""
+    connections = {"sqlalchemy": [{"id": connection, "url": with_full_scheme(url)}]}
+    return _with_options(
+        Subject("", "table", {"connection": connection, "table": "any"}, connections=connections), *options
+    )
 
 
 def file_subject(path: str, kind: str | None, header: bool | None, options: Sequence[str], probe: Probe) -> Subject:
@@ -86,7 +105,8 @@ def _kind_of(file: FoundFile) -> str:
     if start.startswith(b"ORC") and not start[3:16].decode("latin-1").isprintable():
         return "orc"
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"SQLite format")):
-        raise DataError(f"{file.name} is an archive, a workbook or a database; save its table as CSV, or use --table")
+        remedy = "save its table as CSV, or give --rules and a URL such as sqlite:///shop.db"
+        raise DataError(f"{file.name} is an archive, a workbook or a database; {remedy}")
     return "json" if re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]', start) else "delimited"
 
 
