@@ -111,6 +111,7 @@ def test_declared_constraints_become_rules(database, suggest, monkeypatch):
     told = suggest(url_of(database), "-o", "checks", "--connection", "db")
     assert ("Set " in told, sorted(os.listdir("checks"))) == (False, ["order_lines.yml", "returns.yml"])  # noqa: PTH208
     assert rules_in("checks/returns.yml") == [
+        "job: db_returns",
         "connections: {db: '${WAREHOUSE}'}",
         "tables:",
         """order_lines: {connection: db, table: '"Order Lines"'}""",
@@ -153,7 +154,7 @@ def test_a_schema_is_chosen_and_what_cannot_be_read_stops_nothing_else(database,
     assert re.search(r"warning: The rule references of id in \S+ is left out: .*permission denied", process.stderr)
     written = rules_in("checks/visible.yml")
     assert (written[0], [each for each in written if "hidden" in each or "unique" in each]) == (
-        f"job: {schema}_visible",
+        f"job: postgres_{schema}_visible",
         [],
     )
     assert sum("references" in each for each in written) == 2
@@ -194,7 +195,7 @@ def test_rows_that_fail_today_give_limits(project, suggest):
             iif(n < 40, null, 1), iif(n < 160, 1, null), iif(n < 9, 1, null) from numbers""",
     )
     suggest("sqlite:///shop.db", "-o", "checks")
-    assert rules_in("checks/sales.yml")[8:] == [
+    assert rules_in("checks/sales.yml")[9:] == [
         "- unique: code",
         "- notNull: shop_id",
         "- {notNull: code, warn: 2%, fail: 5%}",

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 _RARE = 0.001
 _MOST_IN_AN_ID = 3
-_ORDINARY_DAYS = 0.98
+_ORDINARY_DAYS, _DAYS_WITHOUT_OUTLIERS = 0.98, 0.9
 """The share of past days on which a rule must not even warn."""
 _ROOM = 1.5
 _LEAST_FAIL, _MOST_ALLOWED = 0.05, 0.95
@@ -129,7 +129,8 @@ def _limits(rule: Rule, seen: int, rows: int, daily: Sequence[float], subject: S
     """It warns of an unusual day, and fails on one that is worse than any so far. Empty if neither can be told."""
     worst = max(daily, default=seen / rows)
     if daily:
-        warn = _with_room(sorted(daily)[int(_ORDINARY_DAYS * len(daily))], _ROOM)
+        ordinary = _DAYS_WITHOUT_OUTLIERS if rule.is_guess else _ORDINARY_DAYS
+        warn = _with_room(sorted(daily)[int(ordinary * len(daily))], _ROOM)
     elif subject.family == "file":  # the next one may have none of these rows
         warn = allowed_share(seen, rows, has_slack=rule.has_slack)
     else:

@@ -75,8 +75,8 @@ def draft_for_table(
         entry=subject.entry | {"table": database.spelt(table)},
         parents=[{"id": ids[each], "connection": connection, "table": database.spelt(each)} for each in ids],
     )
-    # The job's name keys its history, and another schema may have a table of this name.
-    head: Tree = {"job": f"{slug(table.schema, 'schema')}_{name}"} if table.schema else {}
+    # The job's name keys its history, and another database or schema may have a table of this name.
+    head: Tree = {"job": "_".join([*(slug(each, "db")[:30] for each in (connection, table.schema) if each), name])}
     write = portable.connection if subject.connection_files else portable.url
     head["connections"] = {connection: write(database.connection)}
     references = [Reference(key, names[key.parent], ids[key.parent]) for key in declared.foreign_keys]
