@@ -108,7 +108,7 @@ class DuckDBEngine:
         from checkmill.compute.duckdb.saving import hold
 
         with self._scratch() as workspace:
-            yield hold(workspace, relation, self.executor.fetch)
+            yield within_deadline(hold)(workspace, relation, self.executor.fetch)
 
     @within_deadline
     def write_file(self, relation: Relation, file: RowFile) -> int:

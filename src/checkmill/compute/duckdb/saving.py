@@ -54,18 +54,14 @@ def hold(workspace: Workspace, relation: Relation, run: Callable[[Expr], object]
         value = column(each.sql_name)
         # Parquet has no negative interval, and cuts the others to milliseconds.
         outputs.append(named(as_type(value, each.type) if "INTERVAL" in native else value, each.sql_name))
-    run(_copying(select(outputs, relation.rows), spool))
+    with workspace.session.streaming():
+        run(_copying(select(outputs, relation.rows), spool))
     return replace(relation, rows=rows_in(spool))
 
 
 def write_file(workspace: Workspace, relation: Relation, file: RowFile) -> int:
-    with _writing():
-        # Otherwise a column is declared as required on the days when it has no null.
-        workspace.session.run_script("set disabled_optimizers = 'statistics_propagation'")
-        try:
-            spool = _spooled(workspace, relation, file)
-        finally:
-            workspace.session.run_script("reset disabled_optimizers")
+    with _writing(), workspace.session.streaming():
+        spool = _spooled(workspace, relation, file)
         (content,) = [spool] if file.kind == "parquet" else _converted(workspace, spool, relation.columns, file, 1)
         raise_if_cancelled()
         open_folder(file.folder).put(file.name, content)
@@ -105,7 +101,7 @@ def _converted(
     workspace: Workspace, spool: Path, columns: Sequence[Column], output: FileOutput, parts: int
 ) -> list[Path]:
     write, paths = _writer(output, columns), [workspace.new_path() for _ in range(parts)]
-    with parquet.ParquetFile(spool) as file:
+    with parquet.ParquetFile(spool, pre_buffer=False) as file:
         for path, batches in zip(paths, _shares(file, parts), strict=True):
             write(path, file.schema_arrow, batches)
     return paths

@@ -1,7 +1,8 @@
 """One run's private DuckDB database and scratch folder."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import tzinfo
 from typing import Any, Literal, TypeVar
 
@@ -55,6 +56,19 @@ class Session:
 
     def fetch_arrow(self, query: Expr) -> Any:
         return self._run(query, lambda answer: answer.to_arrow_table())
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        """For copying any number of rows in order and in flat memory. Threads would queue up rows for each other.
+
+        Without statistics, a file's column is not declared as required on the days when it has no null.
+        """
+        ((threads,),) = self.fetch(sql("select current_setting('threads')"))
+        self.run_script("set threads = 1; set disabled_optimizers = 'statistics_propagation'")
+        try:
+            yield
+        finally:
+            self.run_script(f"set threads = {threads:d}; reset disabled_optimizers")
 
     def drop(self, kind: Literal["table", "view"], table: exp.Table) -> None:
         self.run_script(f"drop {kind} if exists {self.render(table)}")
