@@ -1,8 +1,8 @@
-"""Data quality checks from a job file. The names in `__all__` are the whole public API."""
+"""Data quality checks from rules or a job file. The names in `__all__` are the whole public API."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from checkmill.api import run
+    from checkmill.api import check, run
     from checkmill.errors import CheckmillError, ChecksFailedError, ConfigError, StorageError
     from checkmill.results import CheckResult, Delivery, ErrorRow, MetricResult, RunResult, Status
     from checkmill.version import __version__
@@ -32,5 +32,6 @@ __all__ = [
     "Status",
     "StorageError",
     "__version__",
+    "check",
     "run",
 ]

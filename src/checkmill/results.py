@@ -12,10 +12,10 @@ from functools import cached_property
 from json.encoder import encode_basestring as _quoted
 from typing import Any
 
-from checkmill.errors import ChecksFailedError
+from checkmill.errors import CheckmillError, ChecksFailedError, ConfigError
 from checkmill.groups import WHOLE, Group, SeriesKey
 from checkmill.history import MetricKind
-from checkmill.wording import counted, show_age, show_number
+from checkmill.wording import counted, did_you_mean, listing, show_age, show_number
 
 _MOST_GROUPS_SHOWN = 200
 
@@ -211,6 +211,16 @@ class Finding:
     """The first few."""
 
 
+@dataclass(frozen=True)
+class KeptRows:
+    """All the failing rows of one rule."""
+
+    table: Any
+    """In Arrow. The rules of a source share one."""
+    are_own: Any = None
+    """A boolean for each row of the table. None if all are."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class JobState:
     job: Mapping[str, Any]
@@ -248,6 +258,10 @@ class RunResult:
     deliveries: tuple[Delivery, ...] = ()
     source_ids: tuple[str, ...] = ()
     job_state: JobState = field(compare=False)
+    kept_rows: Mapping[str, KeptRows] = field(default_factory=dict, compare=False)
+    """By metric id, from `checkmill.check`."""
+    most_error_rows: int = field(default=0, compare=False)
+    """The `errorDumpSize`, where it is known."""
 
     @cached_property
     def metrics(self) -> Mapping[str, MetricResult]:
@@ -268,6 +282,51 @@ class RunResult:
         if not self.ok:
             failed = [f"{check.check_id}: {check.message}" for check in self.checks if not check.passed]
             raise ChecksFailedError("\n- ".join([self._headline(), *self.problems, *failed]))
+
+    def failing_rows(self, rule_id: str) -> Any:
+        """All the rows that fail a rule, whatever its limits, as an Arrow table. Sensitive columns are masked.
+
+        After `checkmill.check` they have every column, in its own type. After `checkmill.run`, and for `sameAs`,
+        they are the error rows, whose cells are text.
+
+        Raises:
+            ConfigError: No rule, check or metric has this id.
+            CheckmillError: The rule could not be computed, is not about rows, or has more rows than were kept.
+        """
+        import pyarrow as pa
+
+        checks = {each.check_id: each for each in self.checks}
+        check, metric = checks.get(rule_id), self.metrics.get(rule_id)
+        if not check and not metric:
+            known = [*dict.fromkeys([*checks, *self.metrics])]
+            hint = did_you_mean(rule_id, known) or f"; the ids are {listing(known)}"
+            raise ConfigError(f"there is no rule '{rule_id}'{hint}")
+        if check:
+            metric = self.metrics.get(check.base_metric or "") if check.check_name == "WITHIN_LIMITS" else None
+        if metric and (kept := self.kept_rows.get(metric.metric_id)):
+            return kept.table if kept.are_own is None else kept.table.filter(kept.are_own)
+        if metric and metric.error_count:
+            rows = self._error_rows(metric)
+            names = dict.fromkeys(name for row in rows for name in row)
+            return pa.table({name: pa.array([row.get(name) for row in rows], pa.string()) for name in names})
+        if check and not check.passed:
+            why = "could not be judged" if check.status is Status.ERROR else "is not a rule about rows"
+            raise CheckmillError(f"'{rule_id}' {why}, so it has no failing rows to give. {check.message}")
+        if metric and not metric.computed:
+            raise CheckmillError(f"'{rule_id}' could not be computed: {metric.additional_result}")
+        return pa.table({})
+
+    def _error_rows(self, metric: MetricResult) -> list[Mapping[str, str]]:
+        rows = [each.row_data for each in self.errors if each.metric_id == metric.metric_id]
+        # A repeated key is one error row, and several failing rows.
+        has_all_keys = metric.metric_name == "DIFFERING_ROWS" and 0 < len(rows) < self.most_error_rows
+        if len(rows) != metric.error_count and not has_all_keys:
+            raise CheckmillError(
+                f"'{metric.metric_id}' has {counted(metric.error_count or 0, 'failing row')}, and this result holds "
+                f"only {len(rows):,}, in its errors; checkmill.check and a table's rejects give all the rows of a "
+                "rule about rows"
+            )
+        return rows
 
     def __repr__(self) -> str:
         return f"<RunResult {self._headline()}>"

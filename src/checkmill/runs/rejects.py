@@ -93,7 +93,7 @@ def _write(setup: Setup, catalog: Catalog, source_id: str, files: Mapping[str, R
 
 def _marked(relation: Relation, failing: Failing) -> Relation:
     """With one more column, the last, which has the ids of the rules that the row fails, joined by commas."""
-    sql_name = _unused("_ids", [each.sql_name for each in relation.columns])
+    sql_name = unused_name("_ids", [each.sql_name for each in relation.columns])
     ids = [sql("case when $fails then $id end", fails=fails, id=own) for own, fails in failing.fails.items()]
     joined = call("concat_ws", ",", *ids) if ids else literal("")
     rows = failing.scan.select([*(column(each.sql_name) for each in relation.columns), named(joined, sql_name)])
@@ -110,11 +110,11 @@ def _with_one_failed_rules(marked: Relation) -> Relation:
     *own, ids = marked.columns
     for place, each in enumerate(own):
         if each.name.lower() == FAILED_RULES:
-            own[place] = replace(each, name=_unused(each.name, [one.name for one in own]), identifier=each.sql_name)
+            own[place] = replace(each, name=unused_name(each.name, [one.name for one in own]), identifier=each.sql_name)
     return replace(marked, columns=(*own, ids))
 
 
-def _unused(stem: str, taken: list[str]) -> str:
+def unused_name(stem: str, taken: list[str]) -> str:
     folded = {each.lower() for each in taken}
     return next(name for number in count(1) if (name := f"{stem}_{number}").lower() not in folded)
 

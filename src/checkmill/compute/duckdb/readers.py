@@ -24,6 +24,6 @@ class QueryReader:
 def open_frame(workspace: Workspace, frame: object) -> Reader:
     from checkmill.compute.frames import ArrowFrame
 
-    arrow = ArrowFrame(frame)
+    arrow = frame if isinstance(frame, ArrowFrame) else ArrowFrame(frame)
     columns, rows = describe(workspace.session, workspace.register(arrow), arrow.names)
     return QueryReader(tuple(replace(each, refusal=arrow.refusals.get(n, "")) for n, each in enumerate(columns)), rows)

@@ -52,10 +52,10 @@ class Session:
         return write_sql(statement, "duckdb", pretty=pretty, unsupported_level=ErrorLevel.RAISE)
 
     def fetch(self, statement: Expr) -> list[tuple[Any, ...]]:
-        return self._run(statement, lambda answer: answer.fetchall())
+        return self._run(statement, lambda text: self.connection.execute(text).fetchall())
 
     def fetch_arrow(self, query: Expr) -> Any:
-        return self._run(query, lambda answer: answer.to_arrow_table())
+        return self._run(query, lambda text: self.connection.sql(text).to_arrow_table())
 
     @contextmanager
     def streaming(self) -> Iterator[None]:
@@ -83,9 +83,9 @@ class Session:
         self.connection.close()
         self._scratch.close()
 
-    def _run(self, statement: Expr, take: Callable[[duckdb.DuckDBPyConnection], _T]) -> _T:
+    def _run(self, statement: Expr, execute: Callable[[str], _T]) -> _T:
         text = self.render(statement)
         log_query(_log, text, "duckdb")
-        rows = self._worker.run(lambda: take(self.connection.execute(text)))
+        rows = self._worker.run(lambda: execute(text))
         with translated_errors(terse=self.has_sensitive_columns):
             return rows.result()

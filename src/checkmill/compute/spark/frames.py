@@ -22,7 +22,7 @@ def open_frame(workspace: Workspace, frame: Any) -> Reader:
     if not is_spark_frame(frame):
         from checkmill.compute.frames import ArrowFrame
 
-        given = ArrowFrame(frame)
+        given = frame if isinstance(frame, ArrowFrame) else ArrowFrame(frame)
         reader = workspace.reader(_upload(workspace, given))
         columns = tuple(replace(each, refusal=given.refusals.get(n, "")) for n, each in enumerate(reader.columns))
         return replace(
