@@ -93,6 +93,7 @@ class DatedJob:
         """The regular metrics and the sources and connections that the job rests on, as they read on this date."""
         job, faults = self._setup.job, Faults(self._document)
         sources = {each.source for each in job.regular_metrics} | {each.source for each in job.load_checks}
+        sources.update(other for each in job.regular_metrics for other in each.params.other_sources)
         for source in reversed(job.sources):
             if isinstance(source, VirtualSource) and source.id in sources:
                 sources.update(source.parent_sources)

@@ -125,6 +125,10 @@ def test_a_backfill_needs_rules_that_use_the_date(project, call):  # noqa: F811
     project.write("rules.yml", "tables: {orders: {path: orders.csv, key: id}}")
     told = call("backfill", "rules.yml", "--from", "2026-01-01", "--to", "2026-01-03").stderr
     assert "never uses the reference date" in told and "as in orders/${referenceDate}.csv," in told
+    project.write("2026-01-01.csv", "id\n1\n")
+    project.edit("rules.yml", "id}}", "id, rules: [references: {id: day.id}]}, day: {path: ${referenceDate}.csv}}")
+    call("backfill", "rules.yml", "-a", "app.conf", "-m", "--from", "2026-01-01", "--to", "2026-01-01")
+    assert project.query("select result from results_metric_regular where metric_id = 'orders.references.id'") == [(2,)]
 
 
 def test_an_alert_names_the_rule_and_the_outbox_loads_rules(project, call):  # noqa: F811

@@ -20,6 +20,11 @@ from checkmill.job.variables import Occasion
 _EXAMPLE = "tables: {orders: {path: orders.csv, rules: [notNull: id]}}"
 
 
+def _needs_a_value(path: KeyPath) -> bool:
+    """Leaving out a key of a table, a rule or a connection could lose a check or a mask in silence."""
+    return path[0] in ("tables", "connections") and len(path) in (3, 5) and path[2:] != ("rules",)
+
+
 class RulesDocument:
     def __init__(self, root: Node, name: str, default_job_id: str, folder: str = "") -> None:
         """Paths are relative to `folder`."""
@@ -62,6 +67,8 @@ class RulesDocument:
         for path, message in self._substitution.faults:
             faults.add(path, message)
         rules = faults.validate(RulesFile, self._root.plain(), ())
+        for path in filter(_needs_a_value, self._root.blanks()) if rules else ():
+            faults.add(path, "it has no value; give one, in quotes if it starts with # or a comma, or remove the key")
         if self.unset or faults.messages or not rules:
             raise ConfigError(*self.unset.values(), *self.in_order(faults.messages))
         job = Lowered(self._root, self._substitution, self._folder)

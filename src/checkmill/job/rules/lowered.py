@@ -65,8 +65,8 @@ class Lowered:
     def written(self, path: KeyPath) -> str | None:
         """The text at this place in the rules, with its variables unsubstituted."""
         nodes = self._root.along(path)
-        text = nodes[-1].written or nodes[-1].value
-        return text if len(nodes) > len(path) and isinstance(text, str) else None
+        text = nodes[-1].value
+        return nodes[-1].written or text if len(nodes) > len(path) and isinstance(text, str) else None
 
     def sql(self, path: KeyPath, *, is_spark: bool = True) -> From:
         """The SQL at this place in the rules, if there is any."""

@@ -18,7 +18,7 @@ class Node:
     line: int | None = None
     """That of its key, if it has one."""
     written: str | None = None
-    """The text before its variables were substituted, if it has any."""
+    """The text before its variables were substituted, if it has any. Of a null, how it is spelt in a file."""
     size: int = field(init=False)
     """With every alias spelt out, as is `depth`."""
     depth: int = field(init=False)
@@ -54,6 +54,13 @@ class Node:
         if isinstance(self.value, dict):
             return {key: each.plain() for key, each in self.value.items()}
         return [each.plain() for each in self.value] if isinstance(self.value, list) else self.value
+
+    def blanks(self, path: KeyPath = ()) -> Iterator[KeyPath]:
+        """The keys after which nothing is written, not even null."""
+        if self.value is None and self.written == "":
+            yield path
+        for step, each in self.children.items():
+            yield from each.blanks((*path, step))
 
     def texts(self) -> Iterator[str]:
         """Its keys and values, at any depth."""

@@ -70,7 +70,10 @@ class _Reader:
             raise self._fault(event, f"YAML takes a ! for a tag, and rules have none; {self._quote(event)}")
         if isinstance(event, events.ScalarEvent):
             is_plain = not event.style and not str(event.tag).endswith(":str")
-            node = Node(None if is_plain and event.value in _NULLS else self._scalar(event, is_plain), _line(event))
+            is_null = is_plain and event.value in _NULLS
+            node = (
+                Node(None, _line(event), event.value) if is_null else Node(self._scalar(event, is_plain), _line(event))
+            )
         elif isinstance(event, events.SequenceStartEvent):
             node = Node([self._node(each, depth + 1) for each in self._until_the_end()], _line(event))
         else:
@@ -145,6 +148,8 @@ def _explained(error: Any, lines: list[str]) -> tuple[int, str]:
     is_first, quote = not text[: mark.column].strip(), _how_to_quote(text)
     if text[mark.column : mark.column + 1] == "\t" or "tab character" in problem:
         return line, "it has a tab, which YAML does not take; use spaces"
+    if odd := [each for each in (start, line - 1, line) if ":\xa0" in "".join(lines[each - 1 : each])]:
+        return odd[0], "it has a no-break space after a colon; use a plain space"
     if "double-quoted" in context:
         return line, "in double quotes, YAML takes a backslash for an escape; use single quotes"
     if "quoted scalar" in context:
