@@ -66,7 +66,9 @@ def runs_inside(dialect, name, kind):
     if "high" in definition.model_fields:
         params["high"] = "2026-01-31" if name == "outOfRangeRows" and kind in ("date", "timestamp") else "1"
     params = definition.model_validate(params, context=Scope({"source": {"t": "table"}}))
-    entry = RegularMetric.model_construct(id="m", columns=("a", "b")[: definition.fewest_columns], params=params)
+    entry = RegularMetric.model_construct(
+        id="m", source="t", columns=("a", "b")[: definition.fewest_columns], params=params
+    )
     run = RunFacts(now, now, True, None)
     try:
         SourceMetrics("t", place, run, None).add(entry)

@@ -102,7 +102,8 @@ class Conditions:
         cell = self._cell(left)
         if (constant := _constant(right)) is None:
             other = self._cell(right)
-            is_alike = cell.type == other.type and cell.type.kind in ("string", "date")
+            # A database that has NaN takes it for the greatest number, as Spark does.
+            is_alike = cell.type == other.type and cell.type.kind in ("string", "date", "timestamp", "double")
             if is_alike or (cell.type.is_exact and other.type.is_exact):
                 return compare(cell.value, sign, other.value)
         elif cell.type.is_exact and isinstance(constant, Decimal):

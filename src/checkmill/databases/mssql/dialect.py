@@ -53,7 +53,7 @@ class MSSQLDialect(PortableDialect):
         """Each subquery is written alone, or SQLGlot would add an alias to outputs that have one in their text."""
 
         def as_text(each: Expr) -> Expr:
-            if isinstance(each, exp.Subquery) and isinstance(each.this, exp.Select):
+            if isinstance(each, exp.Subquery) and isinstance(each.this, exp.Select | exp.Union):
                 return exp.Subquery(this=exp.var(self.written(each.this, pretty=pretty)), alias=each.args["alias"])
             return each
 
