@@ -14,6 +14,7 @@ from checkmill.checks.columns import column_changes
 from checkmill.errors import StorageError
 from checkmill.history import columns_in, columns_text
 from checkmill.storage.sql.store import SQLStore
+from tests.support.databases import on_databases
 from tests.support.in_process import call  # noqa: F401
 
 TABLE = pa.table(
@@ -126,6 +127,22 @@ def test_a_file_whose_rows_cannot_be_read_is_not_what_the_next_run_expects(proje
         project.write("orders.csv", text)
         verdicts.append(checkmill.run("job.conf", reference_date=f"2026-01-0{day}").checks[0])
     assert [(each.status, each.is_learning) for each in verdicts[1:]] == [("Error", False), ("Success", False)]
+
+
+@on_databases("postgres", "mariadb", "sqlite")
+def test_the_columns_of_a_table(project, database):
+    types = {"id": "integer", "price": "decimal(10, 2)", "name": "text", "day": "date"}
+    job = JOB | {
+        "connections": database.connections,
+        "sources": {"table": [{"id": "t", "connection": "db", "table": "t"}]},
+        "loadChecks": JOB["loadChecks"] | {"hasColumns": [{"id": "has", "source": "t", "types": types, "only": True}]},
+    }
+    database.sql("create table t (id int, price decimal(10, 2), name varchar(9), day date)")
+    assert checkmill.run(job, reference_date="2026-01-01").ok
+    database.sql("drop table t", "create table t (id int, price decimal(12, 2), name varchar(20), note text)")
+    same, has = checkmill.run(job, reference_date="2026-01-02").checks
+    changes = "added note (string); removed day (date); retyped price from decimal(10, 2) to decimal(12, 2)."
+    assert (same.message.endswith(changes), has.status) == (True, "Failure")
 
 
 def test_without_a_history_it_never_passes(project, monkeypatch):
