@@ -77,7 +77,7 @@ def test_an_unexpected_error_is_told_without_its_words(job, told, call, monkeypa
     ],
 )
 def test_the_api_alerts_and_raises(job, told, monkeypatch, step, error, words):
-    def fail(*_):
+    def fail(*_, **options):
         raise error
 
     monkeypatch.setattr(runner, step, fail)
