@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
@@ -176,6 +177,15 @@ def test_a_connection_of_a_job_file_gives_variables(database, project, call, mon
     for key in ("url", "username", "password"):
         monkeypatch.setenv(f"DB_{key.upper()}", database.connection[key])
     assert verdicts("a.yml") == {}
+
+
+@on_databases("postgres")
+def test_any_dialect_of_sqlalchemy_is_asked_for_its_keys(database, suggest, monkeypatch):
+    sa.dialects.registry.register("other", "sqlalchemy.dialects.postgresql.psycopg", "dialect")
+    database.sql("create table t (id int primary key, boss int references t)", "insert into t values (1, 1)")
+    monkeypatch.setenv("OTHER", url := url_of(database).replace("postgresql", "other"))
+    suggest(url, "-o", "t.yml")
+    assert ({"key: [id]", "- references: {boss: t.id}"} <= {*rules_in("t.yml")}, verdicts("t.yml")) == (True, {})
 
 
 def test_a_column_may_refer_to_two_tables(project, suggest):
@@ -347,6 +357,7 @@ def test_an_outlier_is_named_and_stays_outside_the_range_of_a_job_too(project, c
     [
         ([*range(10, 40)] * 9 + [-999] * 3, "[0, 54]"),
         ([*range(10, 40)] * 9 + [1e12, -1e12], "[0, 54]"),
+        ([5] * 500 + [99999], "[0, 10]"),
         ([0] * 990 + [5, 9] * 5, "[0, 18]"),
         ([round(1000 / rank) for rank in range(1, 1000)], "[0, 2000]"),
     ],

@@ -5,6 +5,7 @@ import ssl
 import sys
 from importlib.util import find_spec
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import httpx
 import pytest
@@ -14,6 +15,7 @@ from checkmill.errors import DataError
 from tests.sources.test_table_vendors import EXPECTED, QUERIES, ZONE
 from tests.support import clickhouse, portable
 from tests.support.clickhouse import CUT, PASSWORD
+from tests.support.in_process import call  # noqa: F401
 from tests.support.servers import free_port, require, running
 from tests.support.tables import contents, job_of, results, run_job, wire_to
 from tests.support.tls import behind_tls
@@ -196,3 +198,16 @@ def test_no_rows_and_overflow_give_what_duckdb_does(server):
         for each in ("database", "local")
     )
     assert (portable.differences(inside, local), inside["sumNumber_d_0", None][0]) == ({}, "1.8e+38")
+
+
+def test_rules_are_drafted_for_its_tables_whose_primary_key_is_only_an_order(server, project, call, monkeypatch):  # noqa: F811
+    server.sql(
+        "create database drafts",
+        "create table drafts.Events (n Int32) engine MergeTree primary key n as select number % 5 from numbers(50)",
+        "create view drafts.recent as select 1",
+    )
+    monkeypatch.setenv("URL", url := f"clickhouse://dq:{quote(PASSWORD)}@{server.address}/drafts")
+    assert call("suggest", "--rules", url, "-o", "checks").stdout.count("Wrote") == 1
+    text = (project.path / "checks/events.yml").read_text()
+    assert ("table: Events" in text, "key:" in text, "between: {n" in text.replace("'", "")) == (True, False, True)
+    assert call("run", "checks", "--fail-on", "all").returncode == 0

@@ -12,7 +12,7 @@ import typer
 
 from checkmill.cli.console import ExitCode, complain, say
 from checkmill.cli.files import write_output
-from checkmill.errors import ConfigError, DataError
+from checkmill.errors import CheckmillError, ConfigError
 from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Drafts:
             probe.progress = lambda step, start=start: tell(start + step)  # type: ignore[misc]
             try:
                 self._write(place, draft_for_table(subject, database, table, names[table], self._portable, probe))
-            except (DataError, ConfigError) as error:
+            except CheckmillError as error:
                 self._failures.append(f"the table {table} has no file: {error}")
 
     def finish(self) -> None:

@@ -119,11 +119,11 @@ def _range(column: Profile) -> Range | None:
     calendar = _CALENDAR.get("".join(words_of(column.name)))
     if calendar and calendar[0] <= least and greatest <= calendar[1]:
         lower, upper = map(Decimal, calendar)
-    elif least == greatest or _only_grows(column, least, greatest):
+    elif (least == greatest and not column.spread.outliers) or _only_grows(column, least, greatest):
         return None
     else:
         # As far again from the middle as the extremes are: a long tail gets much room, and a short one little.
-        some = (greatest - least) / 4
+        some = (greatest - least) / 4 or abs(median)
         low, high = least - max(median - least, some), greatest + max(greatest - median, some)
         if least >= 0:
             low, high = max(low, 0), min(high, 1) if greatest <= 1 else high

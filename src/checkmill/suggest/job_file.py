@@ -24,8 +24,8 @@ def job_file(found: Findings, probe: Probe) -> str:
         raise DataError("the source has no rows to learn from")
     checks = sorted(checks_for(found, probe), key=lambda check: _TOPICS.index(check.topic))
     probe.progress("Trying the job")
-    trial = {"metrics": {"regular": _metrics(checks)}, "checks": {"expression": _entries(checks, False)}}
-    if unfit := [check.check_id for check in probe.run(found.subject.job | trial).checks if not check.passed]:
+    trial: Tree = {"metrics": {"regular": _metrics(checks)}, "checks": {"expression": _entries(checks, False)}}
+    if unfit := [check.check_id for check in probe.run(found.subject, trial).checks if not check.passed]:
         _log.warning("These checks did not pass on the data, and are left out: %s", listing(unfit))
     return _text(found, [check for check in checks if check.id not in unfit])
 

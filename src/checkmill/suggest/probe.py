@@ -1,7 +1,7 @@
 """Ask an engine about one source, through small jobs of ordinary metrics."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -35,10 +35,12 @@ class Subject:
     notes: Sequence[str] = ()
     parents: Sequence[Tree] = ()
     """The sources that it refers to, which are of the same family."""
+    id: str = SOURCE_ID
+    """By which warnings name it."""
 
     @property
     def job(self) -> Tree:
-        sources = {self.family: [{"id": SOURCE_ID, **self.entry}, *self.parents]}
+        sources = {self.family: [{"id": self.id, **self.entry}, *self.parents]}
         return {"jobId": "suggest", "connections": self.connections, "schemas": self.schemas, "sources": sources}
 
 
@@ -49,9 +51,9 @@ class Metric:
     params: tuple[tuple[str, Any], ...] = ()
     reversed: bool = False
 
-    def entry(self, metric_id: str) -> Tree:
+    def entry(self, metric_id: str, source: str = SOURCE_ID) -> Tree:
         optional = {"columns": self.columns, "params": dict(self.params), "reversed": self.reversed}
-        return {"id": metric_id, "source": SOURCE_ID, **{key: value for key, value in optional.items() if value}}
+        return {"id": metric_id, "source": source, **{key: value for key, value in optional.items() if value}}
 
 
 def metric(kind: str, *columns: str, reversed: bool = False, **params: Any) -> Metric:
@@ -74,15 +76,15 @@ class Probe:
         self._catalog, self._load, self.progress = catalog, load, progress
 
     def open(self, subject: Subject) -> Relation:
-        self.run(subject.job)
-        return self._catalog[SOURCE_ID].relation
+        self.run(subject, {})
+        return self._catalog[subject.id].relation
 
     def measure(self, subject: Subject, asked: Sequence[Metric]) -> Answers:
-        return _answers(asked, self.run(_asking(subject, asked)))
+        return _answers(asked, self.run(subject, _asking(subject, asked)))
 
     def measure_days(self, subject: Subject, asked: Sequence[Metric], days: Sequence[date]) -> list[Answers]:
         """Of a subject with a slice. Raises `NotInOnePassError` if the days cannot be measured together."""
-        setup = self._load(_asking(subject, asked))
+        setup = self._load(subject.job | _asking(subject, asked))
         starts = (datetime.combine(day, time(), setup.reference_date.tzinfo) for day in days)
         try:
             one_pass = OnePass(self._catalog, [replace(setup, reference_date=each) for each in starts], 0, False)
@@ -93,14 +95,14 @@ class Probe:
     def latest_day(self, subject: Subject, column: str, **params: Any) -> tuple[date | None, date]:
         """The last in the column, leaving out the future; and today. `params` are those of `freshness`."""
         asked = metric("freshness", column, asOf="execution", **params)
-        result = self.run(_asking(subject, [asked]))
+        result = self.run(subject, _asking(subject, [asked]))
         age, now = _answers([asked], result).number(asked), result.execution_date
         return None if math.isnan(age) else (now - timedelta(seconds=age)).date(), now.date()
 
-    def run(self, job: Mapping[str, Any]) -> RunResult:
-        """Raises `DataError` if the source cannot be read."""
-        result = evaluate(self._load(dict(job)), self._catalog, {}, None, 0, lambda _: None)
-        if cause := self._catalog.causes.get(SOURCE_ID):
+    def run(self, subject: Subject, more: Tree) -> RunResult:
+        """`more` has the other sections of the job. Raises `DataError` if the source cannot be read."""
+        result = evaluate(self._load(subject.job | more), self._catalog, {}, None, 0, lambda _: None)
+        if cause := self._catalog.causes.get(subject.id):
             raise DataError(f"the source cannot be read: {cause}")
         return result
 
@@ -116,8 +118,8 @@ def _by_id(asked: Sequence[Metric]) -> dict[str, Metric]:
 def _asking(subject: Subject, asked: Sequence[Metric]) -> Tree:
     regular: dict[str, list[Tree]] = {}
     for metric_id, each in _by_id(asked).items():
-        regular.setdefault(each.kind, []).append(each.entry(metric_id) | {"skipUnreadable": True})
-    return subject.job | {"metrics": {"regular": regular}}
+        regular.setdefault(each.kind, []).append(each.entry(metric_id, subject.id) | {"skipUnreadable": True})
+    return {"metrics": {"regular": regular}}
 
 
 def _answers(asked: Sequence[Metric], result: RunResult) -> Answers:

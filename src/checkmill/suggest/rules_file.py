@@ -68,9 +68,10 @@ def draft_for_table(
     def entry_of(own: TableName) -> Tree:
         return {"connection": connection} | ({"table": spelt} if (spelt := database.spelt(own)) != names[own] else {})
 
-    ids = {key.parent: f"parent_{names[key.parent]}" for key in declared.foreign_keys}
+    ids = {key.parent: f"{names[key.parent]}.parent" for key in declared.foreign_keys}
     subject = replace(
         subject,
+        id=name,
         name=str(table),
         entry=subject.entry | {"table": database.spelt(table)},
         parents=[{"id": ids[each], "connection": connection, "table": database.spelt(each)} for each in ids],

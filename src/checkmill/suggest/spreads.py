@@ -39,7 +39,7 @@ def find_spreads(subject: Subject, names: Sequence[str], probe: Probe) -> dict[s
         median = answers.number(medians[name])
         low, high = ([answers.number(each) for each in tail] for tail in own)
         if all(abs(each) < 1e300 for each in (median, *low, *high)):
-            width = (high[0] - low[0]) / 2
+            width = (high[0] - low[0]) / 2 or abs(median)
             least, greatest = _before_gap(low, median, width), _before_gap(high, median, width)
             outliers = tuple(each for each in (low[-1], high[-1]) if not least <= each <= greatest)
             spreads[name] = Spread(least, median, greatest, outliers)
@@ -60,7 +60,7 @@ def _tails(name: str, count: int) -> tuple[list[Metric], list[Metric]]:
 
 
 def _before_gap(tail: Sequence[float], median: float, width: float) -> float:
-    """A column that is nearly always one number has no width, and its other numbers are not outliers for that."""
+    """A column that is nearly always 0 has no width, and its other numbers are not outliers for that."""
     for inner, outer in pairwise(tail):
         reach, distance = max(abs(inner - median), width), abs(outer - median)
         if distance > _GAP * reach and (width or reach > _ROUNDING * distance):
