@@ -28,7 +28,7 @@ def suggest(
     ] = None,
     rules: Annotated[bool, typer.Option("--rules", help="Draft rules files, and not a job file.")] = False,
     output: Annotated[
-        str, typer.Option("-o", "--output", metavar="PATH", help="A folder or a file to write. Default: print it.")
+        str, typer.Option("-o", "--output", metavar="PATH", help="A folder or a file to write; - prints it.")
     ] = "-",
     force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
     schema: Annotated[
