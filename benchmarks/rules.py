@@ -57,9 +57,7 @@ ANTI_JOIN = (
 def race(title, folder, by_hand, rules, runs):
     """Whether the rule, whose id is `rule`, was quick enough."""
     Path(folder, "rules.yml").write_text(json.dumps(rules))
-    Path(folder, "app.conf").write_text(
-        f'appConfig {{engine.memoryLimit: "{MEMORY_LIMIT}", enablers.checkFailureTolerance: all}}'
-    )
+    Path(folder, "app.conf").write_text(f'appConfig.engine.memoryLimit: "{MEMORY_LIMIT}"')
     run = [sys.executable, "-m", "checkmill", "run", "rules.yml", "-a", "app.conf", "--json", "out.json"]
     expected = int(subprocess.run(by_hand, cwd=folder, check=True, stdout=subprocess.PIPE).stdout.split()[-1])
     turns = [[timed(each, folder) for each in (by_hand, run)] for _ in range(runs + 1)][1:]
@@ -82,7 +80,7 @@ def same_as(key, rows, runs):
         db.execute(f"copy (from ({EXPORT.format(key=KEYS[key])}) order by hash(n, 3)) to '{folder}/export.parquet'")
         db.execute("drop table ledger")
         tables = {name: {"path": f"{name}.parquet"} for name in ("ledger", "export")}
-        tables["ledger"] |= {"key": ["id"], "rules": [{"id": "rule", "sameAs": "export"}]}
+        tables["ledger"] |= {"key": ["id"], "rules": [{"id": "rule", "sameAs": "export", "level": "warn"}]}
         return race(f"sameAs, {key} key", folder, [sys.executable, "-c", FULL_JOIN], {"tables": tables}, runs)
 
 
@@ -91,7 +89,7 @@ def references(rows, runs):
         run_statements(lambda: connect_to_postgres(port), [each.format(rows=rows) for each in TABLES])
         url = f"postgresql://dq:{quote(AWKWARD_PASSWORD, safe='')}@127.0.0.1:{port}/postgres"
         tables = {name: {"connection": "db", "compute": "database"} for name in ("orders", "customers")}
-        tables["orders"]["rules"] = [{"id": "rule", "references": {"customer_id": "customers.id"}}]
+        tables["orders"]["rules"] = [{"id": "rule", "references": {"customer_id": "customers.id"}, "warn": 0}]
         by_hand = [postgres_program("psql"), "-XAt", url, "-c", ANTI_JOIN]
         return race("references", folder, by_hand, {"connections": {"db": url}, "tables": tables}, runs)
 

@@ -17,6 +17,7 @@ from checkmill.compute.questions import (
     Cells,
     Commonest,
     Distinct,
+    Found,
     Key,
     Quantile,
     Question,
@@ -151,6 +152,8 @@ class Executor(ABC):
     def _query(self, scan: Scan, question: Question, by: Sequence[Expr]) -> Expr:
         if isinstance(question, Distinct):
             return self._distinct_query(scan, question, by)
+        if isinstance(question, Found):
+            return self._scanning(scan.where(question.rows), [ROWS], by)
         if isinstance(question, Repeated):
             return _repeated_query(scan, question.of, by)
         if isinstance(question, Commonest):
@@ -161,7 +164,7 @@ class Executor(ABC):
     def _answer_alone(self, scan: Scan, question: Question, by: Sequence[Expr]) -> dict[Key, Any]:
         if isinstance(question, Distinct):
             return self._distinct(scan, question, by)
-        if isinstance(question, Repeated):
+        if isinstance(question, Repeated | Found):
             return {tuple(key): count for *key, count in self.fetch(self._query(scan, question, by))}
         rows: dict[Key, list[Sequence[Any]]] = {}
         for row in self.fetch(self._query(scan, question, by)):

@@ -1,7 +1,7 @@
 """What an executor can be asked of a source's rows. Metrics that need the same value ask equal questions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from checkmill.errors import DataError
@@ -44,6 +44,15 @@ class Repeated:
 
 
 @dataclass(frozen=True)
+class Found:
+    """The number of rows where a condition is true that takes a join. One query may count them and fetch the first."""
+
+    rows: Expr
+    texts: tuple[Expr, ...] = field(compare=False)
+    """What will be wanted of each."""
+
+
+@dataclass(frozen=True)
 class Commonest:
     """The most frequent values that are not null, as (label, count) pairs. Ties go by value."""
 
@@ -67,7 +76,7 @@ class Shown:
     value: Expr
 
 
-Question = Expr | Distinct | Repeated | Commonest | Quantile | Shown
+Question = Expr | Distinct | Repeated | Found | Commonest | Quantile | Shown
 """An `Expr` is a call of an aggregate function."""
 
 Key = tuple[Any, ...]

@@ -29,8 +29,8 @@ class Scan:
             self._add(self._new_name(value), value, [value])
         return column(self._names[value])
 
-    def is_in(self, values: Sequence[Expr], rows: exp.Select, *, nulls_are_equal: bool = False) -> Expr:
-        """Whether a query, which has an output for each of the values, has a row that equals them. Never null.
+    def is_absent(self, values: Sequence[Expr], rows: exp.Select, *, nulls_are_equal: bool = False) -> Expr:
+        """Whether a query, which has an output for each of the values, has no row that equals them. Never null.
 
         It is a join, which a database can hash and spill, where a subquery for each row might be run for each.
         """
@@ -48,7 +48,7 @@ class Scan:
                 this=grouped(select(listed, rows), outputs), alias=exp.TableAlias(this=identifier(name))
             )
             self._add(name, exp.Join(this=different, side="LEFT", on=all_of(on)), values)
-        return sql("$found is not null", found=column(self._names[asked]))
+        return sql("$found is null", found=column(self._names[asked]))
 
     def where(self, condition: Expr) -> "Scan":
         """Over only some of the rows. The two go on sharing their values."""

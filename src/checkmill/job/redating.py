@@ -92,8 +92,8 @@ class DatedJob:
     def _what_is_measured(self, date: datetime) -> list[dict[str, Any]]:
         """The regular metrics and the sources and connections that the job rests on, as they read on this date."""
         job, faults = self._setup.job, Faults(self._document)
-        sources = {each.source for each in job.regular_metrics} | {each.source for each in job.load_checks}
-        sources.update(other for each in job.regular_metrics for other in each.params.other_sources)
+        sources = {one for each in job.regular_metrics for one in each.sources}
+        sources.update(each.source for each in job.load_checks)
         for source in reversed(job.sources):
             if isinstance(source, VirtualSource) and source.id in sources:
                 sources.update(source.parent_sources)

@@ -9,7 +9,7 @@ from checkmill.compute.cells import present
 from checkmill.metrics.definition import Definition, Fault, Inputs, Measure, count_rows, metric, subject
 from checkmill.metrics.failing_rows import FailingRows
 from checkmill.model import Exact, SourceRef, Text
-from checkmill.syntax.sql import all_of, negation
+from checkmill.syntax.sql import all_of
 from checkmill.wording import listing
 
 
@@ -34,10 +34,10 @@ class OrphanRows(FailingRows):
 
     def fault(self, inputs: Inputs) -> Fault:
         names = self.parent_columns or inputs.names
-        is_found = inputs.rows.is_in(self.parent, inputs.names, names)
-        fails = all_of([*(present(cell.value) for cell in inputs.cells), negation(is_found)])
+        is_absent = inputs.rows.is_absent(self.parent, inputs.names, names)
+        fails = all_of([*(present(cell.value) for cell in inputs.cells), is_absent])
         wanted = f"{self.parent}.{names[0]}" if len(names) == 1 else f"{self.parent} ({listing(names)})"
-        return Fault(inputs.share(fails), f"{subject(inputs.names, 'the combination of')} to be in {wanted}")
+        return Fault(fails, f"{subject(inputs.names, 'the combination of')} to be in {wanted}", takes_a_join=True)
 
 
 class FoundApart(Definition):

@@ -48,8 +48,8 @@ class Rows(Protocol):
     def breaking(self, condition: Condition) -> Expr:
         """True where the condition is false, or lacks an answer for a cell that it cannot read. Never null."""
 
-    def is_in(self, source_id: str, columns: Sequence[str], its_columns: Sequence[str]) -> Expr:
-        """Whether that source has a row with the same meaning in its columns, none of which is null. Never null."""
+    def is_absent(self, source_id: str, columns: Sequence[str], its_columns: Sequence[str]) -> Expr:
+        """Whether that source has no row with the same meaning in its columns, where nulls differ. Never null."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +134,7 @@ class Fault:
     """The message of an error row, after "Expected"."""
     counted_by: tuple[Need, ...] = ()
     """Their answers add up to the number of these rows, if that is quicker than testing each."""
+    takes_a_join: bool = False
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,8 @@ class Reads:
 
 @dataclass(frozen=True)
 class Measure:
-    needs: Sequence[Need]
+    needs: Sequence[Need | Fault]
+    """A fault asks for the number of its rows."""
     finish: Callable[..., Outcome | SecondScan]
     """Takes the answer to each need."""
     in_error: Fault | None = None

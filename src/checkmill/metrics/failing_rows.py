@@ -63,8 +63,7 @@ class FailingRows(Definition):
     def measure(self, inputs: Inputs) -> Measure:
         fault = self.fault(inputs)
         assert isinstance(fault.rows, Expr)
-        needs = fault.counted_by or [Count(fault.rows)]
-        return Measure(needs, lambda *counts: sum(counts), in_error=fault, too_high=fault, counted=[fault.rows])
+        return Measure([fault], int, in_error=fault, too_high=fault, counted=[fault.rows])
 
 
 class CellRule(FailingRows):

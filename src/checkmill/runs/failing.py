@@ -10,7 +10,7 @@ from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.failing_rows import FailingRows
 from checkmill.runs.places import on_engine
 from checkmill.runs.slices import refuse_search_for_nulls
-from checkmill.syntax.sql import Expr, all_of, literal
+from checkmill.syntax.sql import Expr, all_of, literal, negation
 
 
 def rules_about_rows(job: Job, source_id: str) -> list[RegularMetric]:
@@ -48,4 +48,6 @@ class Failing:
         names = self._planner.source.key_fields
         if not (names and all(map(returned.has, names))):
             names = tuple(each.name for each in returned.columns if own.has(each.name))
-        return self._planner.is_in(query_id, names, names, nulls_are_equal=True) if names else literal(False)
+        if not names:
+            return literal(False)
+        return negation(self._planner.is_absent(query_id, names, names, nulls_are_equal=True))

@@ -13,6 +13,7 @@ from checkmill.compute.tracebacks import log_failure
 from checkmill.deadline import TimeLimitError
 from checkmill.entries.slices import Span
 from checkmill.errors import DataError
+from checkmill.job.model import Job
 from checkmill.metrics.across_sources import FoundApart
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
@@ -63,10 +64,9 @@ class Measuring:
     With `periods`, the sources hold the rows of several dates, and one pass measures them all.
     """
 
-    def __init__(
-        self, catalog: Catalog, entries: Sequence[RegularMetric], run: RunFacts, periods: Periods | None = None
-    ) -> None:
-        self._catalog, self._entries, self._run, self._periods = catalog, entries, run, periods
+    def __init__(self, catalog: Catalog, job: Job, run: RunFacts, periods: Periods | None = None) -> None:
+        entries = self._entries = job.regular_metrics
+        self._catalog, self._job, self._run, self._periods = catalog, job, run, periods
         self._in_database: dict[str, SourceMetrics | DeclinedError] = {}
         """It has every source that is, or is computed from, a table."""
         self._local: dict[str, SourceMetrics] = {}
@@ -142,7 +142,8 @@ class Measuring:
     def for_other_dates(self, periods: Periods) -> "Measuring":
         """After `ask`, for slices that overlap its own. What is the same on every date is not measured again."""
         dated = {each for source in self._sources() if source.differs_by_date for each in source.planned}
-        other = Measuring(self._catalog, [each for each in self._entries if each.id in dated], self._run, periods)
+        job = replace(self._job, regular_metrics=[each for each in self._entries if each.id in dated])
+        other = Measuring(self._catalog, job, self._run, periods)
         other._entries, other._lost, other._times = self._entries, self._lost, self._times
         other._causes = self._causes
         other._conversions = {each: own for each, own in self._conversions.items() if each not in dated}
@@ -303,7 +304,9 @@ class Measuring:
         log_failure(_log, f"Metric '{entry.id}'", error)
         self._causes[entry.id] = str(error)
         if not isinstance(error, TimeLimitError):  # which the run tells once
-            self.problems.append(f"Metric '{entry.id}' on source '{entry.source}' failed: {error}")
+            origin = self._job.origins.get(("metric", entry.id))
+            subject = f"{origin}: the rule {entry.id}" if origin else f"Metric '{entry.id}' on source '{entry.source}'"
+            self.problems.append(f"{subject} {'cannot be checked' if origin else 'failed'}: {error}")
 
     def _for_each_metric(self, source: SourceMetrics, step: Callable[[SourceMetrics, RegularMetric], None]) -> None:
         for entry in [each.entry for each in source.planned.values()]:

@@ -62,7 +62,7 @@ class OnePass:
             if earlier:
                 measuring = earlier.for_other_dates(periods)
             else:
-                measuring = earlier = Measuring(catalog, first.job.regular_metrics, first.facts, periods)
+                measuring = earlier = Measuring(catalog, first.job, first.facts, periods)
             self._ask(measuring)
             self._periods.update((place, (measuring, period)) for period, place in enumerate(places))
         self.holds_snapshot = self._fetches_rows and any(

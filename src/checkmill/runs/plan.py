@@ -17,7 +17,7 @@ from checkmill.compute.long_texts import LONGEST_IN_ERROR, cut_to
 from checkmill.compute.meanings import comparable
 from checkmill.compute.open_decimals import own_text
 from checkmill.compute.primitives import Primitives
-from checkmill.compute.questions import Answers, Commonest, Distinct, Key, Quantile, Question, Repeated, Repeats
+from checkmill.compute.questions import Answers, Commonest, Distinct, Found, Key, Quantile, Question, Repeated, Repeats
 from checkmill.compute.relation import Located, Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
@@ -145,7 +145,7 @@ class Planner:
     def comparable(self, cell: Cell, other: "Planner", its_cell: Cell) -> tuple[Cell, Cell]:
         return comparable(cell, its_cell, (self.source.is_untyped, other.source.is_untyped))
 
-    def is_in(
+    def is_absent(
         self, source_id: str, columns: Sequence[str], its_columns: Sequence[str], *, nulls_are_equal: bool = False
     ) -> Expr:
         other = self.beside(source_id)
@@ -155,7 +155,7 @@ class Planner:
         ]
         keys = [its.value for _, its in pairs]
         rows = other.select(as_columns(keys, key_columns(keys)))
-        return self.scan.is_in([own.value for own, _ in pairs], rows, nulls_are_equal=nulls_are_equal)
+        return self.scan.is_absent([own.value for own, _ in pairs], rows, nulls_are_equal=nulls_are_equal)
 
     def plan(self, entry: RegularMetric, by: Sequence[Expr] = (), keys: Sequence[Expr] = ()) -> PlannedMetric:
         """`keys` are those of the metric's groups. `by` comes before them."""
@@ -174,7 +174,10 @@ class Planner:
             entry=entry,
             by=(*by, *keys),
             measure=measure,
-            readings=[reading_for(need, seen) for need in measure.needs],
+            readings=[
+                _planned(need, seen, row_data).count if isinstance(need, Fault) else reading_for(need, seen)
+                for need in measure.needs
+            ],
             in_error=_planned(measure.in_error, seen, row_data) if measure.in_error else None,
             is_sensitive=is_sensitive,
             seen=seen,
@@ -311,8 +314,8 @@ class _Rows:
                 faults.append(all_of([present(number.number), is_unreadable(text, missing(text.number))]))
         return planner.scan.share(any_of(faults))
 
-    def is_in(self, source_id: str, columns: Sequence[str], its_columns: Sequence[str]) -> Expr:
-        return self.planner.is_in(source_id, columns, its_columns)
+    def is_absent(self, source_id: str, columns: Sequence[str], its_columns: Sequence[str]) -> Expr:
+        return self.planner.is_absent(source_id, columns, its_columns)
 
 
 def reading_for(need: Need, seen: Expr | None) -> Reading:
@@ -364,8 +367,14 @@ def _planned(fault: Fault, seen: Expr | None, row_data: dict[str, Expr]) -> Plan
         count = Reading((*counting(rows.of.where, seen).questions, distinct), _difference)
         return PlannedFault(Repeats(distinct), count, row_data, fault.expectation)
     bare = _inside_holds(rows) or rows  # so that the engine can filter as it reads
-    count = _added([reading_for(each, seen) for each in fault.counted_by]) if fault.counted_by else counting(rows, seen)
-    return PlannedFault(all_of([seen, bare]) if seen else bare, count, row_data, fault.expectation)
+    among_seen = all_of([seen, bare]) if seen else bare
+    if fault.takes_a_join:
+        count = Reading((Found(among_seen, tuple(row_data.values())),), _as_count)
+    elif fault.counted_by:
+        count = _added([reading_for(each, seen) for each in fault.counted_by])
+    else:
+        count = counting(rows, seen)
+    return PlannedFault(among_seen, count, row_data, fault.expectation)
 
 
 def _added(counts: Sequence[Reading]) -> Reading:

@@ -187,7 +187,7 @@ def _after_reading(setup: Setup, found: Sequence[CheckResult], catalog: Catalog)
 
 
 def plan_metrics(setup: Setup, catalog: Catalog) -> Measuring:
-    return Measuring(catalog, measurable(setup.job).regular_metrics, setup.facts)
+    return Measuring(catalog, measurable(setup.job), setup.facts)
 
 
 def judge_run(

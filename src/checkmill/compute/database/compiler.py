@@ -8,11 +8,12 @@ from itertools import count
 
 from sqlglot import exp
 
+from checkmill.compute.cells import missing
 from checkmill.compute.database.dialect import Dialect
-from checkmill.compute.database.terms import BOOLEAN, Guard, Term
+from checkmill.compute.database.terms import BOOLEAN, VOID, Guard, Term
 from checkmill.compute.database.values import Columns, Rows, Scope
 from checkmill.compute.questions import DeclinedError
-from checkmill.syntax.sql import Expr, call, limited, named
+from checkmill.syntax.sql import Expr, call, column, limited, named
 from checkmill.syntax.types import STRING
 
 _ALL_ROWS = 2**63 - 1
@@ -52,28 +53,31 @@ class Compiler:
         outputs = self._outputs(select, scope)
         return self._assembled(select, rows, scope, [each.sql for each in outputs]), outputs
 
-    def _from(self, select: Expr) -> tuple[Rows, Scope]:
-        rows, columns = self._source(select.args["from_"].this.unnest())
+    def _from(self, select: Expr, required: Sequence[Expr] = ()) -> tuple[Rows, Scope]:
+        """`required` are conditions that an outer query puts on these rows."""
+        where = select.args.get("where")
+        required = [*required, *_conjuncts(where.this)] if where else required
+        rows, columns = self._source(select.args["from_"].this.unnest(), required)
         scope = Scope(self._dialect, rows, columns, self._guards)
-        if where := select.args.get("where"):
+        if where:
             for each in scope.search(where.this):
                 tests_window = any(alias in each for layer in rows.layers for alias in layer)
                 (rows.late_conditions if tests_window else rows.conditions).append(each)
         return rows, scope
 
-    def _source(self, source: Expr) -> tuple[Rows, Columns]:
+    def _source(self, source: Expr, required: Sequence[Expr]) -> tuple[Rows, Columns]:
         if isinstance(source, exp.Table):
             table = self._tables[source.name]
             return Rows(_derived(table.rows), table.names, self._aliases), table.columns
         if isinstance(source, exp.Union):
             return self._stacked(source)
-        rows, scope = self._from(source)
         outputs = source.expressions
+        rows, scope = self._from(source, required if isinstance(outputs[0], exp.Star) else ())
         if not source.args.get("group") and not source.args.get("limit"):
             if isinstance(outputs[0], exp.Star):
                 shared = {each.alias: _shared(scope, each.this) for each in outputs[1:]}
                 for join in source.args.get("joins") or ():
-                    shared |= self._joined(join, scope)
+                    shared |= self._joined(join, scope, missing(column(join.this.alias)) in required)
                 return rows, ChainMap(shared, scope.columns)  # type: ignore[arg-type]
             if all(isinstance(each, exp.Column) for each in outputs):
                 return rows, scope.columns
@@ -81,9 +85,7 @@ class Compiler:
 
     def _over(self, query: Expr, terms: Mapping[str, Term]) -> tuple[Rows, Columns]:
         aliases = [each.sql for each in terms.values()]
-        return Rows(_derived(query), aliases, self._aliases), {
-            name: partial(replace, each) for name, each in terms.items()
-        }
+        return Rows(_derived(query), aliases, self._aliases), _as_columns(terms)
 
     def _listed(
         self, select: Expr, rows: Rows, scope: Scope, terms: Sequence[Term]
@@ -119,24 +121,29 @@ class Compiler:
             raise DeclinedError("it compares timestamps with and without a zone")
         return self._over(exp.Union(this=first, expression=second, distinct=False), outputs)
 
-    def _joined(self, join: Expr, scope: Scope) -> dict[str, Callable[[], Term]]:
-        """As `Scan.is_in` makes it."""
-        different = join.this.this.copy()
+    def _joined(self, join: Expr, scope: Scope, keeps_unmatched_only: bool) -> dict[str, Callable[[], Term]]:
+        """For a join of `Scan.is_absent`. As an anti join, it need not first find the different rows."""
+        dialect, different = self._dialect, join.this.this.copy()
         different.args["from_"].this.set("this", _sorted(different.args["from_"].this.this))
+        if is_anti := keeps_unmatched_only and dialect.has("not_exists"):
+            different.set("group", None)
         query, outputs = self._apart(different)
-        columns: dict[str, Callable[[], Term]] = {name: partial(replace, each) for name, each in outputs.items()}
-        both = Scope(self._dialect, scope.rows, ChainMap(columns, scope.columns), self._guards)  # type: ignore[arg-type]
-        alias, tests = next(self._aliases), [both.condition(join.args["on"])]
-        for test in join.args["on"].find_all(exp.EQ):
-            is_key = isinstance(test.expression, exp.Column) and test.expression.name in outputs
-            if is_key and outputs[test.expression.name].type == STRING and self._dialect.has("join_key"):
-                own, key = next(self._aliases), outputs[test.expression.name].sql
-                query = _select(["t.*", f"{self._dialect.spell('join_key', key)} AS {own}"], _derived(query), ())
-                query = limited(query, _ALL_ROWS)
-                tests.insert(0, f"{own} = {self._dialect.spell('join_key', both.plain(test.this).sql)}")
-                break
+        columns = _as_columns(outputs)
+        both = Scope(dialect, scope.rows, ChainMap(columns, scope.columns), self._guards)  # type: ignore[arg-type]
+        alias, on = next(self._aliases), both.condition(join.args["on"])
+        if is_anti:
+            scope.rows.conditions.append(dialect.spell("not_exists", dialect.written(query), alias, on))
+            return _as_columns({join.this.alias: Term("NULL", VOID)})
+        texts = [each for each in _conjuncts(join.args["on"]) if outputs[each.expression.name].type == STRING]
+        if texts and dialect.has("join_key"):
+            own, its = (dialect.spell("join_key", both.plain(each).sql) for each in texts[0].iter_expressions())
+            key = next(self._aliases)
+            query, on = (
+                limited(_select(["t.*", f"{its} AS {key}"], _derived(query), ()), _ALL_ROWS),
+                f"{key} = {own} AND {on}",
+            )
         rows = exp.Subquery(this=query, alias=exp.TableAlias(this=exp.var(alias)))
-        scope.rows.joins.append(exp.Join(this=rows, side="LEFT", on=exp.var(" AND ".join(tests))))
+        scope.rows.joins.append(exp.Join(this=rows, side="LEFT", on=exp.var(on)))
         scope.rows.names = [*scope.rows.names, *(each.sql for each in outputs.values())]
         return columns
 
@@ -172,6 +179,19 @@ class Compiler:
         if limit := select.args.get("limit"):
             query.set("limit", limit.copy())
         return query
+
+
+def _as_columns(terms: Mapping[str, Term]) -> dict[str, Callable[[], Term]]:
+    return {name: partial(replace, each) for name, each in terms.items()}
+
+
+def _conjuncts(condition: Expr) -> list[Expr]:
+    condition = condition.unnest()
+    return (
+        [one for each in condition.iter_expressions() for one in _conjuncts(each)]
+        if isinstance(condition, exp.And)
+        else [condition]
+    )
 
 
 def _shared(scope: Scope, value: Expr) -> Callable[[], Term]:

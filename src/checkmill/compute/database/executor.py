@@ -1,7 +1,7 @@
 """Answer questions inside a database."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import count
 from typing import Any
@@ -13,22 +13,26 @@ from checkmill.compute.database.compiler import Compiler, Table
 from checkmill.compute.database.dialect import Dialect, Run
 from checkmill.compute.database.primitives import DatabasePrimitives
 from checkmill.compute.database.terms import DOUBLE, Guard, Term
-from checkmill.compute.executor import Executor
+from checkmill.compute.executor import ROWS, Executor
 from checkmill.compute.questions import (
     Answers,
+    Cells,
     Commonest,
     DeclinedError,
     Distinct,
+    Found,
     Key,
     Quantile,
     Question,
     Repeated,
     Shown,
+    WantedRows,
 )
 from checkmill.compute.relation import Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
-from checkmill.syntax.sql import Expr, call, cast, identifier, select
+from checkmill.settings import MOST_ERROR_ROWS
+from checkmill.syntax.sql import Expr, call, cast, identifier, limited, over, select
 from checkmill.wording import counted
 
 _NUMBERS = count()
@@ -52,6 +56,8 @@ class DatabaseExecutor(Executor):
             self._stem += "_"
         self._quoted = cache(dialect.quoted)
         self._noticed: set[Guard] = set()
+        self._fetched: dict[tuple[Scan, object, tuple[Expr, ...]], list[Cells]] = {}
+        """The first rows of each `Found`."""
         self._found_apart: dict[tuple[str, Guard], int] = {}
 
     def read_too(self, other: Executor) -> None:
@@ -97,6 +103,29 @@ class DatabaseExecutor(Executor):
         is_spelt = self._dialect.has("quantile")
         return call("quantile", question.value, cast(repr(float(question.share)), DOUBLE)) if is_spelt else None
 
+    def _query(self, scan: Scan, question: Question, by: Sequence[Expr]) -> Expr:
+        if by or not isinstance(question, Found):
+            return super()._query(scan, question, by)
+        rows = scan.select([*question.texts, over(ROWS, ())], question.rows)
+        # Without an order, PostgreSQL would plan for the first rows alone, though the count takes all.
+        return limited(rows.order_by(over(ROWS, ()), copy=False), MOST_ERROR_ROWS)
+
+    def _answer_alone(self, scan: Scan, question: Question, by: Sequence[Expr]) -> dict[Key, Any]:
+        if by or not isinstance(question, Found):
+            return super()._answer_alone(scan, question, by)
+        rows = self.fetch(self._query(scan, question, by))
+        self._fetched[scan, question.rows, question.texts] = [tuple(row[:-1]) for row in rows]
+        return {(): rows[0][-1]} if rows else {}
+
+    def _row_batches(self, wanted: Sequence[WantedRows], most_read: int) -> Iterator[list[WantedRows]]:
+        fetched = {rows for _, rows, _ in self._fetched}
+        yield from ([each] for each in wanted if each.rows in fetched)
+        yield from super()._row_batches([each for each in wanted if each.rows not in fetched], most_read)
+
+    def _first_rows(self, scan: Scan, wanted: WantedRows, most_read: int, limit: int) -> list[Cells]:
+        fetched = self._fetched.get((scan, wanted.rows, tuple(wanted.texts)))
+        return fetched or super()._first_rows(scan, wanted, most_read, limit)
+
     def _compiler(self) -> Compiler:
         return Compiler(self._dialect, self._tables, lambda number: self._quoted(f"{self._stem}{number}"))
 
@@ -120,6 +149,8 @@ class DatabaseExecutor(Executor):
             question = question.of
         if isinstance(question, Distinct):
             values, ordered = [question.where], [*question.values]
+        elif isinstance(question, Found):
+            values, ordered = [question.rows], []
         elif isinstance(question, Commonest):
             values, ordered = [question.label], [question.value]
         else:

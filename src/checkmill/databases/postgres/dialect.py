@@ -35,6 +35,7 @@ class PostgresDialect(Dialect):
     spellings: ClassVar[Mapping[str, str | None]] = {
         **SHARED_SPELLINGS,
         "count_if": "COUNT(*) FILTER (WHERE {0})",
+        "not_exists": "(NOT EXISTS (SELECT 1 FROM ({0}) AS {1} WHERE {2}))",
         "sum_of_wholes": "SUM({0})",
         "variance": "VAR_POP({0})",
         "covariance": "COVAR_POP({0}, {1})",
