@@ -27,7 +27,7 @@ from checkmill.compute.statements import Statement, statement_of
 from checkmill.compute.tracebacks import log_failure
 from checkmill.entries.output import FileOutput
 from checkmill.entries.schemas import HiveSchema
-from checkmill.entries.slices import Span
+from checkmill.entries.slices import Slice, Span
 from checkmill.entries.sources import ALL_ROWS, Source, SourceContext
 from checkmill.entries.virtual import (
     AggregateSource,
@@ -54,6 +54,8 @@ class OpenSource:
     timestamps: Timestamps = field(default_factory=dict)
     is_untyped: bool = False
     """Whether its text may stand for anything, as that of a CSV file with no schema does."""
+    slice: Slice | None = None
+    """Its own, or else that of a source that it is computed from."""
 
 
 class Catalog:
@@ -382,9 +384,15 @@ class Catalog:
             # Going on could show the very column whose name is misspelt.
             raise DataError(f"it lacks these of its sensitiveColumns: {', '.join(absent)}")
         sensitive = tuple(relation.locate(name) for name in source.sensitive_columns)
-        is_untyped = source.id not in frames and getattr(source, "is_untyped", False)
-        is_untyped |= any(self[each].is_untyped for each in self.parents(source.id))
-        return OpenSource(relation, self._key_fields(source, relation), inherited + sensitive, timestamps, is_untyped)
+        above = [self[each] for each in self.parents(source.id)]
+        return OpenSource(
+            relation,
+            self._key_fields(source, relation),
+            inherited + sensitive,
+            timestamps,
+            is_untyped=(source.is_untyped and source.id not in frames) or any(each.is_untyped for each in above),
+            slice=source.slice or next((each.slice for each in above if each.slice), None),
+        )
 
     def _open_own_sql(self, source: QuerySource) -> Relation:
         context, parents = self._contexts[source.id], [self._sources[each] for each in source.parent_sources]

@@ -110,6 +110,11 @@ class Source(Entry):
         return {key: path for key, path in (("rejects", self.rejects), ("accepted", self.accepted)) if path}
 
     @property
+    def is_untyped(self) -> bool:
+        """Whether all of its columns are text, whatever they stand for."""
+        return False
+
+    @property
     def needs_spark(self) -> bool:
         return set(self.readers) == {"spark"}
 

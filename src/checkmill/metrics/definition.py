@@ -13,6 +13,7 @@ from sqlglot import exp
 from checkmill.compute.cells import Cell, present
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.questions import Aggregate, Commonest, Distinct, Quantile, Repeated, Repeats
+from checkmill.entries.slices import Slice
 from checkmill.model import Model
 from checkmill.stored_dates import EPOCH
 from checkmill.syntax.dates import DatePattern
@@ -41,6 +42,10 @@ class Rows(Protocol):
     @property
     def group_keys(self) -> Sequence[Expr]:
         """Those of its `groupBy`."""
+
+    @property
+    def slice(self) -> Slice | None:
+        """That of its source, or of the nearest one that it is computed from."""
 
     def occurrences(self, values: Sequence[Expr]) -> Expr:
         """How many of the rows that the metric sees, in the row's group, have its values."""
@@ -95,7 +100,8 @@ class Age:
     microseconds: int
     """Since 1970."""
     as_of: str
-    """`reference` or `execution`."""
+    """`reference`, `execution` or `slice`."""
+    slice: Slice | None = None
 
     def seconds(self, run: RunFacts) -> float:
         return ((self._now(run) - EPOCH) // timedelta(microseconds=1) - self.microseconds) / 1e6
@@ -109,6 +115,8 @@ class Age:
         return moment.replace(tzinfo=None).isoformat(" ", "seconds").removesuffix(" 00:00:00")
 
     def _now(self, run: RunFacts) -> datetime:
+        if self.as_of == "slice" and self.slice:
+            return min(run.execution_date, self.slice.on(run.reference_date).end.astimezone(run.reference_date.tzinfo))
         return run.reference_date if self.as_of == "reference" else run.execution_date
 
 

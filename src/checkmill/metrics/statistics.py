@@ -227,10 +227,11 @@ class CoMoment(Covariance):
 
 @metric("freshness")
 class Freshness(OneColumn):
-    """Seconds from the latest date or timestamp to the `reference` or `execution` date. Text is read as
-    ISO 8601, or in `dateFormat`. Values more than a day after the execution date are left out, as rows in error."""
+    """Seconds from the latest date or timestamp to the `reference` or `execution` date, or to the end of the
+    source's `slice` if that is before the execution date. Text is read as ISO 8601, or in `dateFormat`.
+    Values more than a day after the execution date are left out, as rows in error."""
 
-    as_of: Annotated[str, one_of("reference", "execution")] = "reference"
+    as_of: Annotated[str, one_of("reference", "execution", "slice")] = "reference"
     date_format: PatternField | None = None
 
     def measure(self, inputs: Inputs) -> Measure:
@@ -248,7 +249,7 @@ class Freshness(OneColumn):
             needs=[
                 Aggregate(lambda value: inputs.primitives.epoch_microseconds(sql("max($value)", value=value)), usable)
             ],
-            finish=lambda latest: None if latest is None else Age(int(latest), self.as_of),
+            finish=lambda latest: None if latest is None else Age(int(latest), self.as_of, inputs.rows.slice),
             in_error=skipped,
             too_high=skipped,
             reads=Reads([moment], pattern),

@@ -20,6 +20,7 @@ from checkmill.compute.primitives import Primitives
 from checkmill.compute.questions import Answers, Commonest, Distinct, Found, Key, Quantile, Question, Repeated, Repeats
 from checkmill.compute.relation import Located, Relation
 from checkmill.compute.scan import Scan
+from checkmill.entries.slices import Slice
 from checkmill.errors import DataError
 from checkmill.metrics.definition import Count, Fault, Inputs, Measure, Need, RunFacts
 from checkmill.metrics.entries import RegularMetric
@@ -297,6 +298,10 @@ class _Rows:
     @property
     def group_keys(self) -> list[Expr]:
         return [*self.planner.group_keys(self.entry).values()]
+
+    @property
+    def slice(self) -> Slice | None:
+        return self.planner.source.slice
 
     def occurrences(self, values: Sequence[Expr]) -> Expr:
         planner = self.planner

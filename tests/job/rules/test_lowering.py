@@ -1,12 +1,15 @@
 """What rules are lowered to."""
 
 import re
+from datetime import datetime
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import checkmill
 from checkmill.job.loading import load, show_job
 from checkmill.job.rules.ids import default_id
 from checkmill.job.rules.variables import Substitution
@@ -218,3 +221,12 @@ def test_the_job_that_is_shown_is_a_job_file(loaded, project):
     setup = loaded(on_orders(*rules, where="a > 0", slice={"column": "day", "offset": "-1d"}))
     project.write("shown.conf", show_job(setup))
     assert load("shown.conf", None, None, {}).job.config == setup.job.config
+
+
+@pytest.mark.parametrize(("hour", "status"), [(12, "Failure"), (19, "Success")])
+def test_a_feed_that_stopped_early_in_its_slice_is_not_fresh(hour, status):
+    frame = pa.table({"at": [datetime(2026, 1, 31, hour), datetime(2026, 2, 1, 23)]})
+    rules = {"job": "j", "tables": {"t": {"slice": "at", "rules": [{"fresh": {"at": "6h"}}]}}}
+    assert (
+        checkmill.run(rules, {}, reference_date=datetime(2026, 1, 31), sources={"t": frame}).checks[0].status == status
+    )

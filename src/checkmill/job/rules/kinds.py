@@ -276,7 +276,7 @@ class Fresh(MeasuredRule):
     name = "fresh"
     fresh: Annotated[dict[str, _Age], by_column("updated_at: 6h")]
     format: OneText | None = Field(None, description="The pattern of dates in text, such as dd.MM.yyyy.")
-    as_of: Annotated[OneText, _choice("reference", "execution")] | None = None
+    as_of: Annotated[OneText, _choice("reference", "execution", "slice")] | None = None
 
 
 class Columns(Rule):

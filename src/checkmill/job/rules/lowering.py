@@ -172,7 +172,8 @@ class _TableRules:
                 keys = rule.model_dump(include={"sensitivity", "direction", "season", "min_history"}, by_alias=True)
                 yield _Part(at, rule.usual.metric, rule.usual.columns, {}, "checks.trend.anomaly", keys)
             case kinds.Fresh():
-                as_of = rule.as_of or ("reference" if self._occasion.has_date else "execution")
+                by_date = "slice" if self._table.slice else "reference" if self._occasion.has_date else "execution"
+                as_of = rule.as_of or by_date
                 params = {"asOf": From(as_of, (*rule_at, "asOf")), "dateFormat": pattern}
                 for column, age in rule.fresh.items():
                     seconds = age.length.total_seconds()

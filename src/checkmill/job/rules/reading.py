@@ -86,6 +86,7 @@ class _Reader:
 
     def _mapping(self, start: Any, depth: int) -> dict[str, Node]:
         own: dict[str, Node] = {}
+        merges = False
         for key in self._until_the_end():
             if not isinstance(key, events.ScalarEvent):
                 raise self._fault(
@@ -101,8 +102,10 @@ class _Reader:
                 remedy = "keep one of the two, or if this starts another rule, put '- ' before it"
                 raise self._fault(key, f"the key '{name}' is repeated from line {own[name].line}; {remedy}")
             own[name] = replace(self._node(event, depth + 1), line=_line(key))
-        if not (merged := own.pop("<<", None)):
+            merges |= name == "<<" and not key.style
+        if not merges:
             return own
+        merged = own.pop("<<")
         for each in merged.value if isinstance(merged.value, list) else [merged]:
             if not isinstance(each.value, dict):
                 raise ConfigError(f"{self._name}, line {merged.line}: << takes the alias of an object, as in <<: *name")
