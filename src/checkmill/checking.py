@@ -91,7 +91,8 @@ def _of_frames(job: Job, frames: Mapping[str, object]) -> Job:
     for source in job.sources:
         if isinstance(source, FilterSource) and source.parent_sources[0] in tables:
             tables[source.id] = tables[source.parent_sources[0]]
-    sources = {each.id: each.source for each in (*job.regular_metrics, *job.load_checks)}
+    sources = {each.id: each.source for each in job.regular_metrics}
+    sources |= {each.id: each.source for each in job.load_checks}
     ids = [rule_id for rule_id, source_id in sources.items() if source_id in tables]
     if (name := next(iter(frames))) not in {tables[sources[each]] for each in ids}:
         raise ConfigError(f"the table '{name}' has no rules and no key, so nothing of the frame would be checked")

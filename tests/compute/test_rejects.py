@@ -17,6 +17,8 @@ from pyarrow import orc, parquet
 import checkmill
 from checkmill.filesystems import open_folder
 from tests.support.databases import on_databases
+from tests.support.servers import require
+from tests.support.spark import POSTGRES_JAR
 
 BOTH = {"rejects": "bad.parquet", "accepted": "good.parquet"}
 HAS_ID = {"nullRows": [{"id": "has_id", "columns": ["id"]}]}
@@ -244,19 +246,24 @@ def test_the_slice_of_a_table(database, compute):
     assert read("good.parquet") == [{"id": 2, "note": "b", "day": date(2026, 1, 31)}]
 
 
-@on_databases("postgres")
-def test_the_values_of_postgres(database):
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_the_values_of_postgres(database, engine_settings):
+    require(engine_settings["engine"]["name"] != "spark" or POSTGRES_JAR.exists(), "PostgreSQL's JDBC driver")
     database.sql(
         "create table t (id int, open numeric, fixed numeric(5, 2), clock timestamp, at timestamptz, doc jsonb)",
         """insert into t select id, -1.5, 1.5, '2026-01-31 10:00', '2026-01-31 10:00Z', '{"a": 1}'
         from (values (1), (null)) as ids(id)""",
     )
     source = {"id": "t", "connection": "db", "table": "t", "rejects": "bad.csv", "accepted": "good.parquet"}
-    assert checkmill.run(job_of(HAS_ID, connections=database.connections, sources={"table": [source]}), {}).ok
-    clock = datetime(2026, 1, 31, 10)
+    assert checkmill.run(
+        job_of(HAS_ID, connections=database.connections, sources={"table": [source]}), engine_settings
+    ).ok
+    zone = "Z" if engine_settings["engine"]["name"] == "spark" else ""  # JDBC has only instants
+    clock = datetime.fromisoformat(f"2026-01-31T10:00{zone}")
     row = [1, Decimal("-1.5"), Decimal("1.5"), clock, clock.replace(tzinfo=UTC), '{"a": 1}']
     assert [[*each.values()] for each in read("good.parquet")] == [row]
-    texts = ["", "-1.5", "1.50", "2026-01-31T10:00:00.000000", "2026-01-31T10:00:00.000000Z", '{"a": 1}', "has_id"]
+    at = "2026-01-31T10:00:00.000000"
+    texts = ["", "-1.5", "1.50", at + zone, at + "Z", '{"a": 1}', "has_id"]
     assert cells("bad.csv")[1:] == [texts]
 
 
@@ -289,6 +296,19 @@ def test_a_failure_leaves_neither_file_nor_an_earlier_one(table, keys, cause):
     told = f"The rows of 't' were not written to bad.parquet and {keys['accepted']}: {cause}"
     assert any(each.startswith(told) for each in result.problems)
     assert files() == (["t.parquet"] if table else [])
+
+
+def test_timestamps_that_the_engine_cannot_tell_apart_are_not_split():
+    frame = pa.table({"at": pa.array([1, 2], pa.timestamp("ns"))})
+    job = on_file({"repeatedRows": [{"id": "once", "columns": ["at"]}]}, **BOTH)
+    problem = checkmill.run(job, {}, sources={"t": frame}).problems[0]
+    assert ("good.parquet: timestamps in 'at' differ only in nanoseconds" in problem, files()) == (True, [])
+
+
+def test_a_run_out_of_time_leaves_no_earlier_file():
+    split(IDS)
+    result = checkmill.run(on_file(HAS_ID, **BOTH), {"engine": {"timeout": "1ms"}})
+    assert (result.timed_out, files()) == (True, ["t.parquet"])
 
 
 def test_a_folder_in_the_way_is_a_problem_and_is_left_alone(engine_settings):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -83,7 +83,7 @@ class RowFile(FileOutput):
     """One file at exactly its path, whose values keep their types as far as its format has them."""
 
     @classmethod
-    def at(cls, path: str) -> Self:
+    def at(cls, path: str) -> "RowFile":
         extension = extension_of(path)
         delimiter, kind = "\t" if extension == "tsv" else ",", FILE_KINDS[extension]
         return cls.model_construct(kind=kind, path=path, delimiter=delimiter, escape='"', header=kind == "delimited")

@@ -9,7 +9,7 @@ from itertools import count
 from sqlglot import exp
 
 from checkmill.compute.catalog import Catalog
-from checkmill.compute.nanoseconds import behind, has_lost_digits
+from checkmill.compute.nanoseconds import behind, has_lost_digits, refuse_twins
 from checkmill.compute.open_decimals import own_text
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.relation import Located, Relation
@@ -71,8 +71,11 @@ def _write(setup: Setup, catalog: Catalog, source_id: str, files: Mapping[str, R
     for each in source.relation.columns:
         if each.refusal:  # it would be written as nulls
             raise DataError(f"the column '{each.name}' cannot be read: {each.refusal}")
-    failing = Failing(catalog, source_id, rules_about_rows(setup.job, source_id), setup.facts)
+    rules = rules_about_rows(setup.job, source_id)
+    failing = Failing(catalog, source_id, rules, setup.facts)
     failing.load()
+    compared = (name for each in rules if each.params.compares_cells for name in each.columns)
+    refuse_twins(engine, behind(source.timestamps, (source.relation.locate(name).path[0] for name in compared)))
     for stored in behind(source.timestamps, source.timestamps):
         if has_lost_digits(engine, stored):
             _log.warning("Source '%s': '%s' is written without its nanoseconds", source_id, stored.column.name)

@@ -138,9 +138,11 @@ def connect_server(spark):
 def test_the_command_over_spark_connect_needs_no_java(project, connect_server):
     project.write("remote.conf", REMOTE)
     project.edit("job.conf", "path: orders.csv", f'path: "{project.path}/orders.csv", persist: memory_only')
+    project.edit("job.conf", "header: true", "header: true, accepted: out/good.csv")
     records = project.records("-a", "remote.conf", env={"SPARK_SERVER": connect_server, "JAVA_HOME": "/nowhere"})
     assert [each["result"] for each in records["regularMetricResult"]] == [3, 1]
     assert [each["rowData"]["id"] for each in records["metricError"]] == ["2", "3"]
+    assert [each.read_text() for each in project.path.glob("out/*")] == [(project.path / "orders.csv").read_text()]
 
 
 @on_shared_spark

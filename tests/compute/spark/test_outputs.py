@@ -87,3 +87,11 @@ def test_a_save_that_fails_leaves_no_run_folder(spark, cluster, tmp_path):
         (problem,) = checkmill.run(job, {}, sources={"t": pa.table({"n": [1]})}, engine="spark").problems
     assert "cannot be saved" in problem
     assert list((tmp_path / "mounted/out").iterdir()) == []
+
+
+def test_rejects_are_one_file_on_the_default_file_system(cluster, tmp_path):
+    rules = {"tables": {"t": {"key": ["n"], "rejects": "/data/100% out/bad.csv"}}}
+    for numbers in ([1, 1], [2, None]):
+        assert checkmill.run(rules, {}, sources={"t": pa.table({"n": numbers})}, engine="spark").problems == ()
+    written = [each for each in (tmp_path / "mounted/100% out").iterdir() if each.suffix != ".crc"]
+    assert [(each.name, each.read_text()) for each in written] == [("bad.csv", "n,failed_rules\n,t.key\n")]

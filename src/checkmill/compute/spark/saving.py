@@ -3,6 +3,7 @@
 import posixpath
 import re
 from contextlib import suppress
+from pathlib import Path
 from uuid import uuid4
 
 from checkmill.compute.relation import Relation
@@ -11,7 +12,7 @@ from checkmill.compute.spark.connectors import connector, files_below, format_na
 from checkmill.compute.spark.session import Frame, Session
 from checkmill.entries.output import FileOutput, RowFile
 from checkmill.errors import DataError
-from checkmill.filesystems import FolderError
+from checkmill.filesystems import FolderError, scheme_of
 from checkmill.filesystems.hadoop import output_folder
 from checkmill.secrets import masked_text
 from checkmill.syntax.sql import Expr, cast, column, named, select
@@ -37,11 +38,13 @@ def save(session: Session, relation: Relation, output: FileOutput) -> None:
 def write_file(session: Session, relation: Relation, file: RowFile) -> int:
     """Spark writes only folders. So one task writes a hidden one beside the file, and its part is renamed."""
     rows, parent, draft = _frame(session, relation, file), session.resolve(file.folder), f".{uuid4().hex}.tmp"
+    # Over Spark Connect a path with no scheme is the client's, which the server would look for among its own.
+    for_spark = f"file:{Path(parent).absolute()}" if session.is_remote and not scheme_of(parent) else parent
     folder, usual = output_folder(parent, session.settings), session.spark.conf.get(_TIMESTAMPS)
     session.spark.conf.set(_TIMESTAMPS, "TIMESTAMP_MICROS")  # INT96 does not say that it is an instant
     try:
         count = int(rows.count())
-        _write(session, rows.coalesce(1), file, posixpath.join(parent, draft))
+        _write(session, rows.coalesce(1), file, posixpath.join(for_spark, draft))
         parts = [name for name in folder.files(draft) if name.startswith("part-")]
         if len(parts) != 1 or not folder.rename(f"{draft}/{parts[0]}", file.name):
             raise DataError("what Spark wrote is not found here; choose a place that this process and Spark share")
