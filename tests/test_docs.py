@@ -107,9 +107,9 @@ def test_the_examples_of_the_job_reference_metrics_and_trends(project):
     )
     for day in ("2026-02-28", "2026-03-01"):
         run = checkmill.run(["job.conf", "more.conf"], reference_date=day)
-    expected = {"plausible_amounts": 1, "no_email_share": 2 / 3, "usual_rows": 3}
+    expected = {"plausible_amounts": 1, "too_large": 1, "no_email_share": 2 / 3, "usual_rows": 3}
     assert {name: run.metrics[name].result for name in expected} == expected
-    assert (run.ok, len(run.checks), run.job_state.config["jobConfig"]["jobDescription"]) == (True, 1, "2026/02/28")
+    assert (run.ok, len(run.checks), run.job_state.config["jobConfig"]["jobDescription"]) == (True, 2, "2026/02/28")
 
 
 def test_the_metric_that_the_architecture_follows(project, shell):
