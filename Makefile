@@ -10,7 +10,7 @@ unexport PYTHONDONTWRITEBYTECODE # uv compiles nothing, so each module is compil
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/flights/unpack.py
-	cd examples/flights && ../../$(BIN)/checkmill backfill -a application.conf -j job.conf -m --from 2013-01-01 --to 2013-12-31
+	cd examples/flights && ../../$(BIN)/checkmill backfill flights.yml -a application.conf -m --from 2013-01-01 --to 2013-12-31
 	cd examples/flights && ../../$(BIN)/checkmill report -a application.conf --show-rows -o report.html
 
 test: .venv/dev-ready

@@ -47,13 +47,14 @@ def test_storage_migrate_prepares_the_store(project):
 
 def test_the_flights_example_finds_the_blizzard(tmp_path):
     project = Project(tmp_path)
-    for name in ("job.conf", "application.conf", "unpack.py"):
+    for name in ("flights.yml", "application.conf", "unpack.py"):
         shutil.copy(EXAMPLES / "flights" / name, tmp_path)
     subprocess.run([sys.executable, tmp_path / "unpack.py"], check=True)
-    process = project.call("run", "-a", "application.conf", "-j", "job.conf", "-d", "2013-02-08", "-m")
-    assert "no_departure is 472, flights is 930" in process.stdout
+    process = project.call("run", "flights.yml", "-a", "application.conf", "-d", "2013-02-08", "-m")
+    assert (process.returncode, "472 of 930 rows (50.8%) fail" in process.stdout) == (1, True)
     stored = dict(project.query("select metric_id, result from results_metric_regular"))
-    assert (stored["flights"], stored["no_departure"]) == (930, 472)
+    expected = {"flights.usual.rows": 930, "flights.notNull.dep_time": 472, "flights.references.carrier": 0}
+    assert {name: stored[name] for name in expected} == expected
     assert project.query("select count(*), sum(result) from results_metric_group") == [(15, 930)]
 
 
