@@ -1,4 +1,4 @@
-"""Install Checkmill as a user would, and run its starter project.
+"""Install Checkmill as a user would, and run its starter projects: the rules, and the job file.
 
 The wheel gets the lowest versions of its dependencies that pyproject.toml allows, and the git URL the highest.
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 UV = (sys.executable, "-m", "uv", "--quiet")
+STARTERS = {("--rules", "rules"): "rules/.checkmill/results.db", ("job",): "job/results.db"}
 
 
 def run(*command, **options):
@@ -26,11 +27,12 @@ def check(requirement, folder, resolution):
     run(sys.executable, "-m", "pip", *python, "install", "--quiet", "--no-compile", "--no-deps", requirement)
     run(*UV, "pip", "check", *python)
     options = {"cwd": folder, "env": os.environ | {"PATH": f"{environment / 'bin'}{os.pathsep}{os.environ['PATH']}"}}
-    printed = run("checkmill", "init", "starter", **options).splitlines()[-1]
-    report = run("sh", "-c", printed, **options)
-    if "Results are saved" not in report or not (folder / "starter/results.db").exists():
-        sys.exit(f"The starter project did not run:\n{report}")
-    print(f"Installed from {requirement}, with the {resolution} versions, and ran: {printed.strip()}")
+    for arguments, storage in STARTERS.items():
+        printed = run("checkmill", "init", *arguments, **options).splitlines()[-1]
+        report = run("sh", "-c", printed, **options)
+        if "Results are saved" not in report or not (folder / storage).exists():
+            sys.exit(f"The starter project did not run:\n{report}")
+        print(f"Installed from {requirement}, with the {resolution} versions, and ran: {printed.strip()}")
 
 
 with tempfile.TemporaryDirectory() as scratch:
