@@ -16,11 +16,12 @@ from xml.etree import ElementTree
 import pyarrow as pa
 import pytest
 import yaml
-from pyarrow import feather
+from pyarrow import feather, parquet
 
 import checkmill
 from tests.support.in_process import call  # noqa: F401
-from tests.support.web import Web
+from tests.support.mail import PASSWORD, MailServer
+from tests.support.web import TOKEN, Mattermost, Web
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -32,33 +33,70 @@ def examples(page, language):
 
 @pytest.fixture
 def shell(call, monkeypatch):  # noqa: F811
-    """Run lines that must succeed, and give what they print. CI itself installs the package and makes the targets."""
+    """Run lines that must end in `code`, and give what they print. CI itself installs the package and runs make."""
 
-    def run_line(line):
-        command, _, output = line.partition(" > ")
-        program, *arguments = shlex.split(command, comments=True)
+    def run_line(line, code):
+        program, *arguments = shlex.split(line.replace("$PWD", str(Path.cwd())), comments=True)
         if program == "cd":
             monkeypatch.chdir(*arguments)
+        elif program == "export":
+            monkeypatch.setenv(*arguments[0].split("=", 1))
+        elif program == "python":
+            subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
         elif program == "make":
             assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
         elif program == "pip":
-            extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-            assert set(re.findall(r"[\[,](\w+)", line)) <= extras.keys()
+            assert arguments == ["install", "."]
         else:
             process = call(*arguments)
-            assert (program, process.returncode) == ("checkmill", 0), process.stderr
-            if not output:
-                return process.stdout
-            Path(output).write_text(process.stdout)
+            assert (program, process.returncode) == ("checkmill", code), process.stdout + process.stderr
+            return process.stdout
         return ""
 
-    return lambda script: "".join(map(run_line, script.splitlines()))
+    return lambda script, code=0: "".join(run_line(line, code) for line in script.splitlines())
+
+
+@pytest.fixture
+def console(shell):
+    """Run a block's command as on a terminal. It must print the block's lines, where `...` stands for any others."""
+
+    def compare(block, code):
+        session, _, echoed = block.partition("$ echo $?\n")
+        command, *shown = session.splitlines()
+        printed = shell(command.removeprefix("$ ").replace(" run ", " run --show-rows "), code)
+        pattern = "".join(r"(.*\n)*" if line == "..." else re.escape(line) + "\n" for line in shown)
+        assert re.fullmatch(pattern, printed), printed
+        assert echoed in ("", f"{code}\n")
+
+    return compare
+
+
+def save(block):
+    """Write a block to the file that its first line names."""
+    path = Path(block.partition("\n")[0].removeprefix("# "))
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(block)
 
 
 @pytest.fixture
 def starter(project, shell):
     shell("checkmill init checks\ncd checks")
     project.path /= "checks"
+    return project
+
+
+@pytest.fixture
+def shop(project, shell):
+    """The folder that getting started leaves."""
+    shell(f"checkmill init --rules my-checks\ncd my-checks\npython {shlex.quote(str(ROOT / 'examples/shop.py'))}")
+    project.path /= "my-checks"
+    return project
+
+
+@pytest.fixture
+def scheduled(project, shell):
+    shell("checkmill init --rules checks")
+    project.write("application.conf", 'appConfig.storage {dbType: "sqlite", url: "results.db"}')
     return project
 
 
@@ -71,25 +109,146 @@ def test_the_readme_commands_work(shell):
     assert "Wrote" in shell("".join(examples("README.md", "sh")))
 
 
-def test_the_readme_job_prints_what_the_readme_shows(starter, call):  # noqa: F811
-    starter.write("job.conf", examples("README.md", "hocon")[0])
-    command, _, shown = examples("README.md", "console")[0].partition("\n")
-    process = call(*command.split()[2:], "--show-rows")
-    assert (process.returncode, shown in process.stdout) == (1, True)
+def test_the_readme_rules_print_what_the_readme_shows(shop, console):
+    save(*examples("README.md", "yaml"))
+    console(*examples("README.md", "console"), 1)
 
 
-def test_getting_started(shell, capsys):
-    first, own, history = map(shell, examples("docs/getting-started.md", "sh"))
-    assert ("1 warned, 5 passed" in first, "is valid" in own, "FAIL" in own) == (True, True, False)
-    assert "emails_present" in history and "emails_present" in Path("report.html").read_text(encoding="utf-8")
-    (python,), (path,) = (examples("docs/getting-started.md", language) for language in ("python", "hocon"))
-    exec(python)
-    assert capsys.readouterr().out == "10.0 False\n"
+def test_the_extras_that_the_pages_name_exist():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    named = ",".join(re.findall(r'(?:checkmill|"\.)\[([\w,]+)\]', text))
+    assert set(named.split(",")) <= extras.keys()
 
-    Path("landing").mkdir()
-    Path("orders.csv").rename("landing/orders-2026-01-31.csv")
-    Path("job.conf").write_text(Path("job.conf").read_text().replace('path: "orders.csv"', path.strip()))
-    assert "5 passed" in shell("checkmill run -a application.conf -j job.conf -d 2026-01-31")
+
+def test_getting_started(project, shell, console, monkeypatch):
+    page = "docs/getting-started.md"
+    install, draft, make_shop, look = examples(page, "sh")
+    first, one_day, backfill, alerted = examples(page, "console")
+    rules, targets = examples(page, "yaml")
+    Path("examples").symlink_to(ROOT / "examples")
+    shell(install)
+    project.path /= "my-checks"
+    console(first, 0)
+    project.edit("orders.yml", "- {notNull: email, warn: 5%, fail: 30%}", "- notNull: email")
+    assert "FAIL   orders.notNull.email (orders.yml, line 14)" in shell("checkmill run orders.yml", 1)
+    assert "is valid" in shell(draft)
+
+    shell(make_shop)
+    save(rules)
+    console(one_day, 1)
+    console(backfill, 0)
+    assert "orders.usual.rows.by.country" in shell(look)
+    assert "orders.usual.rows.by.country" in Path("report.html").read_text(encoding="utf-8")
+
+    save(rules + targets)
+    with Web().serving() as hook:
+        monkeypatch.setenv("WEBHOOK_URL", f"http://{hook.address}/")
+        console(alerted, 1)
+    ((_, _, alert),) = hook.received
+    assert "country=FR is 0" in str(alert)
+
+
+def test_concepts(shop, shell, console):
+    save(*examples("docs/concepts.md", "yaml"))
+    console(*examples("docs/concepts.md", "console"), 0)
+    assert "orders.notNull.amount" in shell("checkmill validate daily.yml --show-job")
+    assert "ERROR  orders.notNull.amount" in shell("checkmill run daily.yml -d 2026-02-01", 1)
+
+
+def recipe(heading, language):
+    sections = (ROOT / "docs/recipes.md").read_text(encoding="utf-8").split("\n## ")
+    (section,) = (each for each in sections if each.startswith(heading))
+    (block,) = re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
+    return block
+
+
+def test_the_recipe_for_a_foreign_key(shop, shell):
+    save(recipe("Check a foreign key", "yaml"))
+    assert re.search(r"1 of 3,068 rows fails(.|\n)* 999\n", shell("checkmill run keys.yml --show-rows", 1))
+
+
+def test_the_recipe_for_a_copy(shop, shell):
+    save(recipe("Reconcile a copy", "yaml"))
+    shutil.copy("shop.db", "replica.db")
+    shop.query("update orders set amount = amount + 0.001", "replica.db")
+    shell("checkmill run copy.yml")
+    shop.query("update orders set amount = amount + 0.01 where id = 1", "replica.db")
+    shop.query("update orders set id = 9000 where id = 2", "replica.db")
+    assert re.search(r"FAIL   orders.sameAs.*\n +3 of ", shell("checkmill run copy.yml", 1))
+
+
+def test_the_recipe_for_a_quarantine(shop, shell):
+    save(recipe("Quarantine", "yaml"))
+    shell("checkmill run landing.yml")
+    assert [line[:4] for line in Path("out/rejects.csv").read_text().splitlines()[1:]] == ["1003", "1008"]
+    assert parquet.read_table("out/accepted.parquet").num_rows == 8
+    shop.edit("orders.csv", "buyer2@example.com", "")
+    shell("checkmill run landing.yml", 1)
+
+
+def test_the_recipe_for_volume(shop, shell):
+    save(recipe("Watch daily volume", "yaml"))
+    assert re.findall(r"FAIL +([\d-]+)", shell(recipe("Watch daily volume", "sh"))) == ["2026-01-29"]
+
+
+def test_the_recipe_for_freshness(shop, shell):
+    save(recipe("Check that data is fresh", "yaml"))
+    shop.query("delete from orders where country = 'NO' and ordered_on > '2026-01-20'", "shop.db")
+    shell("checkmill run fresh.yml -d 2026-02-02")
+    assert "It is 3 days" in shell("checkmill run fresh.yml -d 2026-02-03", 1)
+    shop.edit("fresh.yml", "fresh: {ordered_on: 2d}", "{fresh: {ordered_on: 2d}, by: country}")
+    assert "1 of 3 groups: country=NO" in shell("checkmill run fresh.yml -d 2026-02-02", 1)
+
+
+def test_the_recipe_for_a_schema(shop, shell):
+    save(recipe("Notice a change", "yaml"))
+    shell("checkmill run schema.yml -d 2026-01-01")
+    shop.query("alter table orders add coupon text", "shop.db")
+    assert re.search("WARN .*\n.*coupon", shell("checkmill run schema.yml -d 2026-01-02"))
+    shop.query("alter table orders drop amount", "shop.db")
+    assert re.search("FAIL .*\n.*amount", shell("checkmill run schema.yml -d 2026-01-03", 1))
+
+
+@pytest.fixture
+def folder(shop, shell):
+    save(recipe("Run a folder", "yaml"))
+    assert "2 passed" in shell(recipe("Run a folder", "sh"))
+
+
+def test_the_recipes_for_a_gate_and_an_old_date(folder, shell, console):
+    console(recipe("Stop a pipeline", "console"), 1)
+    report = ElementTree.parse("reports/checks.xml").getroot()
+    assert (report.get("tests"), report.get("failures")) == ("2", "1")
+    console(recipe("Look into an old date", "console"), 1)
+    assert "orders.notNull.amount" in shell("checkmill history orders")
+
+
+def test_the_recipe_for_a_frame(shop):
+    names = {}
+    exec(recipe("Check a pandas frame", "python"), names)
+    assert list(names["bad_rows"]["order_id"]) == [1003, 1008]
+    names["test_orders"]()
+    names["orders"].loc[0, "amount"] = -1
+    with pytest.raises(checkmill.ChecksFailedError, match="1 of 10 rows"):
+        names["test_orders"]()
+
+
+@pytest.mark.filterwarnings("ignore:Requiring AUTH")
+def test_the_recipe_for_alerts(folder, shell, monkeypatch):
+    save(recipe("Alert by email", "hocon"))
+    save(recipe("Run a folder", "yaml") + recipe("Alert by email", "yaml"))
+    command = recipe("Alert by email", "sh")
+    with MailServer().serving(password=PASSWORD) as server, Mattermost().serving() as chat:
+        chat.teams["data"].add("data-quality")
+        mail = {"SMTP_HOST": "127.0.0.1", "SMTP_PORT": str(server.port), "SMTP_PASSWORD": PASSWORD}
+        for name, value in {**mail, "MATTERMOST_URL": f"http://{chat.address}", "MATTERMOST_TOKEN": TOKEN}.items():
+            monkeypatch.setenv(name, value)
+        shell(command * 2, 1)
+        assert (len(server.mails), len(chat.posts)) == (1, 1)
+        shell(command.replace("01-17", "01-18"))
+    assert ["orders.notNull.amount" in mail.text for mail in server.mails] == [True]
+    assert [post["to"] for post in chat.posts] == ["#data/data-quality"] * 2
 
 
 def test_the_examples_of_the_job_reference_metrics_and_trends(project):
@@ -151,28 +310,27 @@ class NoRetryError(Exception):
     pass
 
 
-def test_the_airflow_task(starter, monkeypatch):
+def test_the_airflow_task(scheduled, monkeypatch):
     """Airflow's decorators are replaced by ones that only collect the task."""
     tasks = []
     sdk = SimpleNamespace(dag=lambda **_: lambda body: body, task=lambda **_: lambda body: lambda: tasks.append(body))
     monkeypatch.setitem(sys.modules, "airflow.sdk", sdk)
     monkeypatch.setitem(sys.modules, "airflow.sdk.exceptions", SimpleNamespace(AirflowFailException=NoRetryError))
-    monkeypatch.chdir(starter.path.parent)
     Path("dag.py").write_text(*examples("docs/scheduling.md", "python"))
     runpy.run_path("dag.py")
     (task,) = tasks
 
     task(ds="2026-01-31")
-    assert starter.query("select date(reference_date / 1000, 'unixepoch') from job_state") == [("2026-01-31",)]
-    starter.edit("orders.csv", "1002", "1001")
-    with pytest.raises(NoRetryError, match="repeated_ids is 1"):
+    assert scheduled.query("select date(reference_date / 1000, 'unixepoch') from job_state") == [("2026-01-31",)]
+    scheduled.edit("checks/orders.csv", "1002", "1001")
+    with pytest.raises(NoRetryError, match=r"orders\.key: 2 of 10 rows"):
         task(ds="2026-02-01")
-    (starter.path / "orders.csv").unlink()
+    (scheduled.path / "checks/orders.csv").unlink()
     with pytest.raises(checkmill.ChecksFailedError, match="incomplete"):
         task(ds="2026-02-02")
 
 
-def test_the_commands_of_the_ci_files(starter):
+def test_the_commands_of_the_ci_files(scheduled):
     def run_script(lines, **variables):
         shutil.rmtree("reports", ignore_errors=True)
         (script,) = (line for line in lines if line and not line.startswith("pip install"))
@@ -184,18 +342,18 @@ def test_the_commands_of_the_ci_files(starter):
         return report.find(".//property").get("value")[:10], report.getroot().get("failures")
 
     github, gitlab = map(yaml.safe_load, examples("docs/scheduling.md", "yaml"))
-    starter.edit("application.conf", 'url: "results.db"', 'url: "results.db", password: ${DQ_PASSWORD}')
+    scheduled.edit("application.conf", 'url: "results.db"', 'url: "results.db", password: ${DQ_PASSWORD}')
     assert run_script(gitlab["validate"]["script"]) == 0
 
     steps = github["jobs"]["checks"]["steps"]
     assert run_script([step.get("run") for step in steps], DAY="2026-01-30", DQ_PASSWORD="x") == 0
     assert reported(Path(steps[-1]["with"]["path"], "checks.xml")) == ("2026-01-30", "1")
 
-    starter.edit("orders.csv", "1002", "1001")
+    scheduled.edit("checks/orders.csv", "1002", "1001")
     job = gitlab["checks"]
     assert run_script(job["script"], CI_PIPELINE_CREATED_AT="2026-01-31T06:30:00Z", DQ_PASSWORD="x") == 1
     assert reported(job["artifacts"]["reports"]["junit"]) == ("2026-01-31", "2")
-    assert "ids_unique" in Path(*job["artifacts"]["paths"]).read_text(encoding="utf-8")
+    assert "orders.key" in Path(*job["artifacts"]["paths"]).read_text(encoding="utf-8")
 
 
 def test_a_metric_a_format_a_channel_and_a_backend_each_take_one_place(project):

@@ -5,7 +5,7 @@ from tests.test_docs import examples
 
 
 def test_the_guide_runs_as_written(project, call, monkeypatch):
-    names = ("application.conf", "daily.conf", "strict.conf", "alerts.conf")
+    names = ("first.conf", "application.conf", "daily.conf", "strict.conf", "alerts.conf")
     for name, text in zip(names, examples("docs/guide.md", "hocon"), strict=True):
         project.write(name, text)
     (project.path / "orders").mkdir()
@@ -13,6 +13,10 @@ def test_the_guide_runs_as_written(project, call, monkeypatch):
         rows = 20 if day == 20 else 50 if day % 7 in (3, 4) else 98 + day % 5
         lines = (f"{day}{number:03},{('new', 'paid')[number % 2]},{number % 9}.5\n" for number in range(rows))
         project.write(f"orders/2026-01-{day:02}.csv", "order_id,status,amount\n" + "".join(lines))
+
+    project.write("orders.csv", "order_id,email\n1,a@example.com\n2,\n")
+    first = call("run", "first.conf")
+    assert (first.returncode, "no_email is 1; expected exactly 0." in first.stdout) == (1, True)
 
     printed = {}
     with Web().serving() as hook:
