@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 
 import checkmill
@@ -117,3 +118,17 @@ def test_a_check_that_returns_to_an_alert_starts_afresh(job, web):
         job.alert("webhook", url=f"http://{web.address}/", notify="onChange", checks=checks)
         job.run(day)
     assert [body[0]["referenceDate"] for _, _, body in web.received] == ["2026-01-01", "2026-01-03"]
+
+
+@pytest.mark.parametrize("by", [None, "shop"])
+def test_a_warning_that_turns_critical_is_told_each_time(job, mail, by):
+    job.config = {"tables": {"t": {"rules": [{"id": "emails", "notNull": "email", "warn": 0, "fail": 1, "by": by}]}}}
+    job.alert("email", recipients=["a@example.com"], notify="onChange")
+    for day, nulls in enumerate([1, 1, 2, 2, 1, 2], 1):
+        job.run(day, table=pa.table({"shop": ["a"] * 3, "email": [None] * nulls + ["x"] * (3 - nulls)}))
+    assert [(each["subject"][-2:], "(critical)" in each["subject"]) for each in mail.mails] == [
+        ("01", False),
+        ("03", True),
+        ("06", True),
+    ]
+    assert ("New: shop=a" if by else "New: it is no longer only a warning.") in mail.mails[1].text

@@ -52,6 +52,8 @@ class AlertState:
     """Of the last message about this failure that somebody received."""
     queued: tuple[str, ...] = ()
     """Ids of messages about this failure that nobody has received. They may be waiting, dead or dropped."""
+    is_warning: bool = False
+    """The failure was only a warning when it was last seen."""
     groups: tuple[tuple[str, "AlertState"], ...] = ()
     """The check's failing groups. Most have the same state as many others, so each state comes once, after the keys
     of its groups with spaces between them."""
@@ -76,14 +78,15 @@ class AlertState:
 
     def to_json(self) -> dict[str, Any]:
         data = _to_json(self)
-        groups = [[keys, state.to_json()] for keys, state in data.pop("groups")]
-        return data | {"groups": groups} if groups else data
+        data["groups"] = [[keys, state.to_json()] for keys, state in self.groups]
+        return {key: value for key, value in data.items() if value or key not in ("groups", "is_warning")}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(
             **_dates(data, "as_of", "failing_since", "alerted_on"),
             queued=tuple(data.get("queued", ())),
+            is_warning=data.get("is_warning", False),
             groups=tuple((keys, cls.from_json(state)) for keys, state in data.get("groups", ())),
         )
 

@@ -69,6 +69,8 @@ class News:
     """Those that were failing, and of which this run says nothing."""
     is_judged_again: bool = False
     """The check was failing as a whole, as when its source is broken, and now only some of its groups are."""
+    was_warning: bool = False
+    """It was only a warning before this run, and is no longer one."""
 
 
 @dataclass
@@ -144,7 +146,7 @@ class _Following:
     rules: Rules | None
 
     def follow(self, check: CheckResult, groups: Sequence[CheckResult], state: AlertState) -> None:
-        decision, has_ended = self.decision, False
+        decision, has_ended, was_warning = self.decision, False, False
         group_news, group_states, unjudged = self._follow_groups(groups, state.by_group())
         since = state.failing_since
         if check.passed and check.is_idle:
@@ -153,12 +155,13 @@ class _Following:
             has_ended = bool(self.rules) and self._tells_the_end(state, check)
             since, state = since if has_ended and check.passed else None, AlertState(as_of=self.date)
         else:
+            was_warning = state.is_warning and not check.is_warning
+            state = self._failing(state, check.is_warning)
             decision.is_due |= self._is_due(state)
             decision.failing_checks.add(check.check_id)
-            state = self._failing(state)
             since = state.failing_since
         decision.states[check.check_id] = state.with_groups(group_states)
-        news = News(check, since, False, group_news, len(groups), unjudged, has_ended and not check.passed)
+        news = News(check, since, False, group_news, len(groups), unjudged, has_ended and not check.passed, was_warning)
         decision.is_due |= has_ended
         if not check.passed:
             decision.failing.append(news)
@@ -182,13 +185,14 @@ class _Following:
                     news.append(News(group, state.failing_since))
                     self.decision.is_due = True
                 continue
-            self.decision.is_due |= is_due(state or fresh)
+            now = failing(state or fresh, group.is_warning)
+            self.decision.is_due |= is_due(now)
             if not state and (room := room - 1) < 0:
                 news.append(News(group, is_new=True))
                 continue
-            kept[key] = state = failing(state or fresh)
-            is_new = not self.before.told_on(state) if self.rules else state.failing_since == self.date
-            news.append(News(group, state.failing_since, is_new))
+            kept[key] = now
+            is_new = not self.before.told_on(now) if self.rules else now.failing_since == self.date
+            news.append(News(group, now.failing_since, is_new))
         if kept:
             self.decision.failing_groups[groups[0].check_id] = set(kept)
         recent = (each for each in known.items() if self.date - each[1].as_of <= _KEPT_UNJUDGED)
@@ -204,8 +208,11 @@ class _Following:
         has_failed = key in known and (not self.rules or self.before.told_on(known[key]))
         return key if has_failed or group.status is Status.FAILURE else key + _ONLY_ERRORS
 
-    def _failing(self, state: AlertState) -> AlertState:
-        return replace(state, as_of=self.date, failing_since=state.failing_since or self.date)
+    def _failing(self, state: AlertState, is_warning: bool) -> AlertState:
+        """Who was told of a warning has not been told of the failure that it becomes."""
+        if state.is_warning and not is_warning:
+            state = replace(state, alerted_on=None, queued=())
+        return replace(state, as_of=self.date, failing_since=state.failing_since or self.date, is_warning=is_warning)
 
     def _is_due(self, state: AlertState) -> bool:
         """Whether a failure with this state is to be told now."""

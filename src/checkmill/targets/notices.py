@@ -201,6 +201,8 @@ def _shown(news: News, run: RunResult, dates: DateTimeOptions, most_groups: int)
         since = f"It had been failing since {date}." if check.passed else f"Failing since {date}."
         if news.since == run.reference_date and not check.passed:
             since = f"New: failing since {date}."
+        if news.was_warning:
+            since = f"New: it is no longer only a warning. Failing since {date}."
     labels = ("Warning, could not be judged", "Warning") if check.is_warning else ("Could not be judged", "Failed")
     failed = sum(not group.check.passed for group in news.groups)
     # The check's own message would name some of the groups again.
