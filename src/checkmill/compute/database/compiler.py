@@ -136,7 +136,8 @@ class Compiler:
             return _as_columns({join.this.alias: Term("NULL", VOID)})
         texts = [each for each in _conjuncts(join.args["on"]) if outputs[each.expression.name].type == STRING]
         if texts and dialect.has("join_key"):
-            own, its = (dialect.spell("join_key", both.plain(each).sql) for each in texts[0].iter_expressions())
+            sides = zip(*(each.iter_expressions() for each in texts), strict=True)
+            own, its = (" + ".join(dialect.spell("join_key", both.plain(one).sql) for one in each) for each in sides)
             key = next(self._aliases)
             query, on = (
                 limited(_select(["t.*", f"{its} AS {key}"], _derived(query), ()), _ALL_ROWS),
