@@ -1,6 +1,6 @@
 """Foreign keys, reconciliations and queries, as rules."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import duckdb
@@ -123,11 +123,73 @@ def test_a_change_in_any_type_is_found(tmp_path, name, kind):
         (pa.array([Decimal(0)], pa.decimal128(38, 0)), pa.array([Decimal(-1)], pa.decimal128(38, 0))),
         (pa.array([Decimal(10**30)], pa.decimal128(38, 0)), pa.array([Decimal("0.5")], pa.decimal128(38, 20))),
         ([[1, 2]], [[2, 1]]),
+        ([["a, b"]], [["a", "b"]]),
+        ([["a", None]], [["a", "null"]]),
+        ([[""], ["a"]], [[], ["a"]]),
+        ([{"a": 1, "b": 2}], [{"b": 1, "a": 2}]),
+        ([["a", "b"]], ['{"a,b"}']),
+        ([["a", None]], ['{a,"NULL"}']),
+        ([[1, 2]], ["1,2"]),
+        ([b"ab"], [r"\x6163"]),
+        ([time(1, 2, 30)], ["01:02:3"]),
     ],
 )
 def test_what_only_looks_alike_differs(own, other):
     ids = range(len(own))
     assert compared({"id": ids, "v": own}, {"id": ids, "v": other}).metrics["same"].result == 1
+
+
+ALIKE = {
+    "by_postgres": (["a", "b c", 'd,"e', "", None], r'{a,"b c","d,\"e","",NULL}'),
+    "by_duckdb": (["b c", "it's", None], r"[b c, 'it\'s', NULL]"),
+    "by_python": (["a", "it's", 'd,"e', None], """['a', "it's", 'd,"e', None]"""),
+    "by_numpy": ([1.0, 1e21], "[1.e+00 1.e+21]"),
+    "days": ([date(2026, 1, 31)], '["2026-01-31"]'),
+    "wider": ([1, 2], [1.0, 2.0]),
+    "in_any_order": ({"a": 1, "b": ["x"]}, {"B": ["x"], "a": Decimal("1.00")}),
+    "bytes": (b"\x00\xffA", r"\x00ff41"),
+    "time_in_database": (datetime(1970, 1, 1, 1, 2, 3, 500000), "01:02:03.5"),
+}
+
+
+def test_what_is_only_written_otherwise_is_equal(engine_settings):
+    own, other = ({"id": [1, 2]} | {name: [pair[side], None] for name, pair in ALIKE.items()} for side in (0, 1))
+    own["map"] = pa.array([[("b", 1), ("a", 2)], []], pa.map_(pa.string(), pa.int64()))
+    other["map"] = pa.array([[("a", 2), ("b", 1)], []], own["map"].type)
+    result = compared(own, other, engine_settings)
+    assert (result.problems, rows(result, "same")) == ((), [])
+
+
+def test_arrays_that_print_alike_are_not_repeated():
+    cells = [["a, b"], ["a", "b"], [None], ["null"], [], [""], [""]]
+    result = run({"t": {"rules": [{"id": "u", "unique": "v"}]}}, {"t": pa.table({"n": range(7), "v": cells})})
+    assert [each[0] for each in rows(result, "u")] == ["5", "6"]
+
+
+def test_a_parquet_file_with_json_and_times_equals_its_csv(tmp_path):
+    table = duckdb.sql("""select 1 as id, '{"a":  1}'::json as j, time '01:02:03.5' as t""")
+    table.write_parquet(str(tmp_path / "a.parquet"))
+    (tmp_path / "a.csv").write_text('id,j,t\n1,"{""a"":  1}",01:02:03.500000\n')
+    result = compared(tmp_path / "a.parquet", tmp_path / "a.csv")
+    assert (result.problems, result.ok) == ((), True)
+
+
+@pytest.mark.parametrize("start", [datetime(2026, 11, 1, 4, tzinfo=UTC), datetime(2026, 3, 8, 1)])
+def test_hours_keep_apart_where_the_clocks_change(start):
+    hours = [start + timedelta(hours=n) for n in range(4)]
+    texts, settings = [each.isoformat() for each in hours], {"dateTimeOptions": {"timeZone": "America/New_York"}}
+    result = compared({"id": hours, "v": hours}, {"id": texts, "v": [texts[n] for n in (0, 2, 1, 3)]}, settings)
+    assert check(result, "same").message == "2 of 4 rows fail (2 changed: v in 2); none may."
+
+
+def test_nanoseconds_that_differ_across_tables_prove_nothing():
+    def table(*nanoseconds):
+        return pa.table({"id": range(len(nanoseconds)), "v": pa.array(nanoseconds, pa.timestamp("ns"))})
+
+    orphans = run({"t": {"rules": [{"references": {"v": "p.v"}}]}, "p": {}}, {"t": table(1), "p": table(2)})
+    for result in (compared(table(1), table(2)), orphans):
+        assert "differ only in nanoseconds" in result.problems[0]
+    assert compared(table(1, 2), table(1, 2)).ok
 
 
 def test_a_null_that_moved_to_another_column_is_found(engine_settings):
@@ -207,12 +269,14 @@ ORDERS = pa.table(
 )
 
 
+def connections_of(database):
+    return {"db": {key: value for key, value in database.connection.items() if key != "id"} | {"kind": database.kind}}
+
+
 def in_database(database, *rules, **table):
     store(database, "orders", ORDERS)
-    kind, (entry,) = next(iter(database.connections.items()))
-    connections = {"db": {key: value for key, value in entry.items() if key != "id"} | {"kind": kind}}
     tables = {"orders": {"connection": "db", "rules": list(rules), **table}}
-    return run(tables, settings=ALLOWED, connections=connections)
+    return run(tables, settings=ALLOWED, connections=connections_of(database))
 
 
 @on_databases("postgres", "mariadb", "sqlite")
@@ -240,11 +304,89 @@ def test_a_query_is_the_databases_own_sql_and_cannot_write(database):
 @on_databases("postgres")
 @pytest.mark.parametrize(
     ("outputs", "shown"),
-    [("*", ["1", "2026-01-30", "-1", "***"]), ("card as id", ["***"]), ("id, o::text", ["1", "***"])],
+    [
+        ("*", ["1", "2026-01-30", "-1", "***"]),
+        ("card as id", ["***"]),
+        ("id, o::text", ["1", "***"]),
+        ("id, length(card)", ["1", "***"]),
+        ("o::text as amount", ["***"]),
+        ("(json_each_text(json_build_object('a', card))).*, id", ["***"] * 3),
+    ],
 )
 def test_a_query_shows_nothing_that_may_be_sensitive(database, outputs, shown):
     rule = {"id": "q", "noRows": f"select {outputs} from {{{{ orders }}}} o where id = 1"}
     assert rows(in_database(database, rule, sensitiveColumns=["card"]), "q") == [shown]
+
+
+@on_databases("postgres")
+def test_nor_what_it_names_by_its_place(database):
+    rule = {"id": "q", "noRows": "select id from {{ orders }} o (n, d, a, id) where n = 1"}
+    assert rows(in_database(database, rule, sensitiveColumns=["card"]), "q") == [["***"]]
+
+
+@on_databases("postgres", "mariadb", "sqlite")
+def test_a_query_on_a_slice_may_start_with_a_with_and_end_with_a_comment(database):
+    query = "/* refunds */ WITH low as (select * from {{ orders }} where amount < -2) select id from low; -- few"
+    result = in_database(database, {"id": "q", "noRows": query}, slice="day")
+    assert (result.problems, rows(result, "q")) == ((), [["3"]])
+
+
+@on_databases("postgres")
+def test_a_query_may_select_a_name_twice(database):
+    query = "select a.id, b.id from {{ orders }} a join {{ orders }} b on a.amount = 4 and b.amount = -1"
+    result = in_database(database, {"id": "q", "noRows": query})
+    assert [dict(each.row_data) for each in result.errors] == [{"id": "4", "id_": "1"}]
+
+
+@on_databases("postgres")
+def test_a_table_equals_its_copy_in_postgres_and_in_a_file(database, tmp_path):
+    database.sql(
+        "create table t (id char(3), tags text[], data bytea, at time, doc jsonb, span interval, u uuid)",
+        """insert into t values ('a', '{"b, c",NULL}', '\\x00ff', '01:02:03.5', '{"a": [1]}', '1 year 2 hours',
+        gen_random_uuid())""",
+        "create table u as select id, '{b,c,NULL}'::text[] as tags from t",
+    )
+    with database.connect() as connection, connection.cursor().copy("copy t to stdout csv header") as copy:
+        (tmp_path / "t.csv").write_bytes(b"".join(copy))
+    rules = [{"id": "file", "sameAs": "file"}, {"id": "u", "sameAs": "u", "ignore": ["data", "at", "doc", "span", "u"]}]
+    tables = {
+        "t": {"connection": "db", "key": "id", "rules": rules},
+        "u": {"connection": "db", "compute": "database"},
+        "file": {"path": str(tmp_path / "t.csv")},
+    }
+
+    result = run(tables, connections=connections_of(database))
+
+    assert (result.problems, check(result, "file").status) == ((), "Success")
+    assert rows(result, "u") == [["a", 'tags: ["b, c",null] → ["b","c",null]']]
+
+
+@pytest.mark.parametrize(
+    ("rule", "other"),
+    [
+        ({"noRows": "select id from {{ other }} where amount > 100"}, {}),
+        ({"noRows": "select id from {{ other }} o group by id having sum(o.amount) > 100"}, {}),
+        ({"sameAs": "other"}, {"where": "amount < 100"}),
+        ({"sameAs": "other"}, {"slice": "day"}),
+    ],
+)
+def test_a_row_that_is_left_out_for_unreadable_text_might_have_failed(rule, other):
+    table = pa.table({"id": [1, 2], "amount": ["1", "1,200"], "day": ["2026-01-31", "31.01.2026"]})
+
+    def checked(**more):
+        tables = {"t": {"key": "id", "rules": [{"id": "r", **rule, **more}]}, "other": other}
+        return check(run(tables, {"t": table[:1], "other": table}, ALLOWED), "r")
+
+    assert checked().status == "Error"
+    assert checked().message.endswith("set skipUnreadable: true on the rule.")
+    assert checked(skipUnreadable=True).status == "Success"
+
+
+def test_a_hint_names_the_key_of_a_rule(caplog):
+    rules = [{"id": "fresh", "fresh": {"day": "1d"}}, {"type": {"day": "date"}}]
+    result = run({"t": {"rules": rules}}, {"t": pa.table({"day": ["31.01.2026"]})})
+    assert "; set format to " in check(result, "fresh").message
+    assert "; set format to " in caplog.text
 
 
 def test_a_query_on_an_empty_table_proves_nothing():

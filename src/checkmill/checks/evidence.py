@@ -11,7 +11,6 @@ from checkmill.metrics.entries import RegularMetric
 from checkmill.results import CheckResult, MetricResult, Seen, Status, Unreadable
 from checkmill.wording import show_number
 
-IF_IN_ORDER = "If that is in order, set allowEmpty: true on the metric or its source."
 _MOST_COMBINED = 8
 _MOST_NAMED = 3
 
@@ -30,8 +29,17 @@ class Gap:
 class EvidenceRules:
     """They can turn a `Success` into an `Error`, and change no other status."""
 
-    def __init__(self, metrics: Sequence[RegularMetric], may_be_empty: set[str], records: Iterable[MetricResult]):
-        """`records` are all of the run's, of the whole sources and of the groups."""
+    def __init__(
+        self,
+        metrics: Sequence[RegularMetric],
+        may_be_empty: set[str],
+        records: Iterable[MetricResult],
+        *,
+        are_rules: bool,
+    ):
+        """`records` are all of the run's, of the whole sources and of the groups. `are_rules` is for the remedies."""
+        self._owner, source = ("rule", "table") if are_rules else ("metric", "source")
+        self.if_in_order = f"If that is in order, set allowEmpty: true on the {self._owner} or its {source}."
         self._entries, self._may_be_empty = {entry.id: entry for entry in metrics}, may_be_empty
         self._explained: set[str] = set()
         self._apply = any(
@@ -47,13 +55,13 @@ class EvidenceRules:
             cause = f"{empty}.{self._causes(unreadable)}"
             if not result.passed:
                 return replace(result, message=f"{result.message} {cause}")
-            return unproven(result, f"{cause} {IF_IN_ORDER}")
+            return unproven(result, f"{cause} {self.if_in_order}")
         if not unreadable:
             return result
         if not result.passed:
             return replace(result, message=result.message + self._causes(unreadable))
         if reason := _why_it_could_fail(check, evidence, unreadable):
-            remedy = "Mend the cells, or set skipUnreadable: true on the metric."
+            remedy = f"Mend the cells, or set skipUnreadable: true on the {self._owner}."
             return unproven(result, f"{reason}.{self._causes(unreadable)} {remedy}")
         return result
 

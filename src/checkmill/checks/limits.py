@@ -81,7 +81,8 @@ class WithinLimits(MetricCheck):
             failing = value_of(record)
             limits = self._limits(record)
         except UndefinedError as undefined:
-            return self._verdict(evidence, None, f"The failing rows cannot be counted, since {undefined}")
+            cause = undefined if record.computed else record.additional_result
+            return self._verdict(evidence, None, f"The failing rows cannot be counted, since {cause}")
         broken = [each for each in limits if failing > each[1]]
         limit, most, is_critical = broken[0] if broken else min(limits, key=lambda each: each[1])
         allowed = f"at most {limit} may" if limit.amount else "none may"

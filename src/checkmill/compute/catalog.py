@@ -19,7 +19,7 @@ from checkmill.compute.nanoseconds import (
     refuse_twins,
 )
 from checkmill.compute.open_decimals import with_inherited_text
-from checkmill.compute.own_sql import DatabaseTable, possible_secrets, table_names
+from checkmill.compute.own_sql import DatabaseTable, possible_secrets, statement_for, with_distinct_names
 from checkmill.compute.protocol import Engine
 from checkmill.compute.relation import Located, Relation
 from checkmill.compute.slices import likeliest_type, no_rows, pruning, slice_column, sliced, unreadable_in_table
@@ -352,7 +352,7 @@ class Catalog:
         elif isinstance(source, QuerySource):
             relation = self._relations[source.id] = self._open_own_sql(source)
             secrets = [(self[each].relation, self[each].sensitive) for each in source.parent_sources]
-            inherited = tuple(possible_secrets(source.query, relation.hiding_texts(), secrets))
+            inherited = tuple(possible_secrets(source, relation.hiding_texts(), secrets))
         elif isinstance(source, VirtualSource):
             parents = [self[parent] for parent in source.parent_sources]
             # These keep every column of their parents, and so can keep the hidden ones.
@@ -397,13 +397,15 @@ class Catalog:
     def _open_own_sql(self, source: QuerySource) -> Relation:
         context, parents = self._contexts[source.id], [self._sources[each] for each in source.parent_sources]
         tables = [each for each in parents if isinstance(each, DatabaseTable)]
-        names, definitions = table_names(
-            [(each, self[each.id].relation, self.spans.get(each.id)) for each in tables], context
+        query = statement_for(
+            source, [(each, self[each.id].relation, self.spans.get(each.id)) for each in tables], context
         )
-        query = source.filled(names)
-        # The line break ends a comment on the query's last line.
-        query = f"WITH {', '.join(definitions)} SELECT * FROM ({query}\n) q" if definitions else query
-        return self.engine.open_source(tables[0].selecting(source, query), context)
+        relation = self.engine.open_source(tables[0].selecting(source, query), context)
+        names = [each.name for each in relation.hiding_texts().columns]
+        if len(set(names)) == len(names):
+            return relation
+        self.engine.release(relation)
+        return self.engine.open_source(tables[0].selecting(source, with_distinct_names(query, names)), context)
 
     def _prune_by_type(self, source: Source, span: Span) -> None:
         """Open it again, if its slice's column is not of the type that it was pruned for."""

@@ -45,6 +45,11 @@ class Cell:
             return self.share(self.own_text)
         return self.value if self.type == STRING else self.share(self.primitives.text(self.value, self.type))
 
+    @cached_property
+    def identity(self) -> Expr:
+        """A plain value that is equal only for equal cells."""
+        return self.share(self.primitives.nested_text(self.value, self.type)) if self.type.children else self.value
+
     @property
     def number_type(self) -> ColumnType:
         return self.type if self.type.is_exact else _INTEGER if self.type.kind == "boolean" else DOUBLE

@@ -1,15 +1,17 @@
 """Compare the cells of two columns by what they mean, whatever types hold them."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import tzinfo
 from decimal import Decimal
 from functools import partial
 
 from checkmill.compute.cells import DOUBLE, Cell, compare, only_if
+from checkmill.compute.nested_texts import items_text
 from checkmill.syntax.dates import EXPORTED_TIMESTAMP
 from checkmill.syntax.numbers import PADDING
 from checkmill.syntax.regex import parse_regex
-from checkmill.syntax.sql import Expr, all_of, any_of, cast, extracted, sql
+from checkmill.syntax.sql import Expr, all_of, any_of, call, cast, extracted, sql
 from checkmill.syntax.types import STRING, WHOLE_BITS, ColumnType
 
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
@@ -20,6 +22,19 @@ _PLAIN_PLACES, _FINEST = 6, 38
 _FINE_DECIMAL = ColumnType("decimal", 38, _FINEST)
 _PLAIN_WHOLE = "-?(0|[1-9][0-9]*)"
 _FLOATING = rf"{_PLAIN_WHOLE}(\.[0-9]*)?([eE][+-]?[0-9]+)?|-?\.[0-9]+|(?i:nan|[+-]?inf(inity)?)"
+_TIME_OF_DAY = "[0-9]{2}:[0-9]{2}:[0-9]{2}"
+_CLOCK_TIME = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_TIME_OF_DAY}(\.[0-9]{{1,6}})?"
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of two columns that are compared."""
+
+    cell: Cell
+    is_untyped: bool
+    """Whether its source has nothing but text, as a CSV file does."""
+    is_padded: bool
+    """Whether its database fills it up with spaces, which its cells lack here, and which an export has."""
 
 
 def is_spelt(cell: Cell, regex: str) -> Expr:
@@ -38,17 +53,22 @@ def truth(cell: Cell) -> Expr:
     return cell.share(sql("case when $yes then true when $no then false end", yes=is_true, no=is_false))
 
 
-def comparable(one: Cell, other: Cell, untyped: tuple[bool, bool]) -> tuple[Cell, Cell]:
-    """Two cells of one type, which are equal where these mean the same, and null only where these are.
-
-    `untyped` says of each whether its source has nothing but text, as a CSV file does.
-    """
-    cells = one, other
+def comparable(first: Side, second: Side, zone: tzinfo | None) -> tuple[Cell, Cell]:
+    """Two cells of one type, which are equal where these mean the same, and null only where these are."""
+    one, other = cells = _prepared(first, second), _prepared(second, first)
+    if one.type.children and other.type.children:
+        return _both(cells, STRING, lambda cell: cell.identity)
     if one.type == other.type == STRING:
+        if "other" in (first.cell.type.kind, second.cell.type.kind):
+            return _both(cells, STRING, _time_of_day)
+        untyped = first.is_untyped, second.is_untyped
         read = _without_empty_fraction if all(untyped) else _null_if_empty if any(untyped) else lambda cell: cell.value
         return _both(cells, STRING, read)
     if STRING in (one.type, other.type):
-        return _both(cells, STRING, partial(_as_text, of=other.type if one.type == STRING else one.type))
+        of = other.type if one.type == STRING else one.type
+        if of == _TIMESTAMP and zone and zone.utcoffset(None) is None:
+            return _both(cells, STRING, _time_where_clocks_change)
+        return _both(cells, STRING, partial(_as_text, of=of))
     if not (common := _common_type(one.type, other.type)):
         are_exact = one.type.is_exact and other.type.is_exact
         return _both(cells, STRING, partial(_exact_text, scale=_FINEST) if are_exact else lambda cell: cell.text)
@@ -57,7 +77,7 @@ def comparable(one: Cell, other: Cell, untyped: tuple[bool, bool]) -> tuple[Cell
 
 def are_alike(one: Cell, other: Cell) -> Expr:
     """For two texts that have no type: whether they spell one number, boolean or time. Never null."""
-    readings = [partial(_as_text, of=each) for each in (_FINE_DECIMAL, _BOOLEAN, _TIMESTAMP)]
+    readings = [partial(_as_text, of=each) for each in (_FINE_DECIMAL, _BOOLEAN)] + [_moment]
     return sql("coalesce($same, false)", same=any_of([compare(read(one), "=", read(other)) for read in readings]))
 
 
@@ -74,6 +94,16 @@ def are_within(one: Cell, other: Cell, tolerance: Decimal) -> Expr:
         near = compare(gap, "<=", cast(repr(float(tolerance)), DOUBLE))
         near = all_of([near, compare(sql("abs($a)", a=one.double), "<", 2**50)]) if one.type == STRING else near
     return sql("coalesce($near, false)", near=near)
+
+
+def _prepared(side: Side, beside: Side) -> Cell:
+    """A type that jobs have no name for, such as a time of day or an interval, goes by its text."""
+    cell = side.cell
+    if cell.type.kind == "other":
+        return Cell(cell.text, STRING, cell.primitives, cell.share)
+    if cell.type == STRING and beside.is_padded and not side.is_padded:
+        return replace(cell, value=cell.share(sql("trim(trailing ' ' from $text)", text=cell.value)))
+    return cell
 
 
 def _both(cells: tuple[Cell, Cell], common: ColumnType, read: Callable[[Cell], Expr]) -> tuple[Cell, Cell]:
@@ -118,7 +148,13 @@ def _as_text(cell: Cell, of: ColumnType) -> Expr:
     elif of == _BOOLEAN:
         value = truth(cell)
     elif of == _TIMESTAMP:
-        value = cell.moment(EXPORTED_TIMESTAMP)
+        value = _moment(cell)
+    elif of.kind == "binary" and is_text:  # as PostgreSQL exports it
+        digits = only_if(is_spelt(cell, r"\\x([0-9a-f]{2})*"), sql("substring($text, 3)", text=value))
+        printed = cell.primitives.text(cell.share(call("unhex", digits)), of)
+        return sql("nullif(coalesce($printed, $text), '')", printed=printed, text=value)
+    elif of.kind == "array" and not (item := of.children[0].type).children:
+        return items_text(cell, item, partial(_as_text, of=item))
     elif of.kind == "date" and is_text:
         return _where_spelt(cell, AT_MIDNIGHT, sql("substring($text, 1, 10)", text=value))
     else:
@@ -127,12 +163,41 @@ def _as_text(cell: Cell, of: ColumnType) -> Expr:
     return sql("coalesce($printed, $text)", printed=printed, text=cell.value) if is_text else printed
 
 
+def _moment(cell: Cell) -> Expr:
+    """A database's time of day is read as a timestamp on 1970-01-01, and so is text for one."""
+    if cell.type == STRING:
+        dated = "case when substring($text, 3, 1) = ':' then '1970-01-01 ' || $text else $text end"
+        cell = replace(cell, value=cell.share(sql(dated, text=cell.value)))
+    return cell.moment(EXPORTED_TIMESTAMP)
+
+
+def _time_where_clocks_change(cell: Cell) -> Expr:
+    """One of the two hours that print alike gets a mark, and an hour that the clocks skip stays as it is written."""
+    primitives, moment = cell.primitives, cell.share(_moment(cell))
+    printed = cell.share(primitives.text(moment, _TIMESTAMP))
+    is_usual = compare(primitives.epoch_microseconds(moment), "=", primitives.epoch_microseconds(printed))
+    marked = sql("case when $is_usual then $text else $text || ' (repeated hour)' end", is_usual=is_usual, text=printed)
+    if cell.type != STRING:
+        return marked
+    on_the_clock = only_if(is_spelt(cell, _CLOCK_TIME), cast(cell.value, _TIMESTAMP, or_null=True))
+    written = primitives.text(cell.share(on_the_clock), _TIMESTAMP)
+    return sql("coalesce($written, $marked, $text)", written=written, marked=marked, text=cell.value)
+
+
+def _time_of_day(cell: Cell) -> Expr:
+    """Other text stays as it is."""
+    return _where_spelt(cell, rf"{_TIME_OF_DAY}\.[0-9]*", _without_last_zeros(cell))
+
+
+def _without_last_zeros(cell: Cell) -> Expr:
+    return sql("trim(trailing '.' from trim(trailing '0' from $text))", text=cell.text)
+
+
 def _exact_text(cell: Cell, scale: int) -> Expr:
     """With no zeros at the end of its fraction. `007` stays as it is, and so is not 7."""
     if cell.type.kind in WHOLE_BITS and scale <= _PLAIN_PLACES:
         return cell.text
-    bare = sql("trim(trailing '.' from trim(trailing '0' from $text))", text=cell.text)
-    plain = _where_spelt(cell, rf"{_PLAIN_WHOLE}\.[0-9]*", bare)
+    plain = _where_spelt(cell, rf"{_PLAIN_WHOLE}\.[0-9]*", _without_last_zeros(cell))
     if scale <= _PLAIN_PLACES:
         return plain
     # Some writers give such small numbers an exponent, and others do not.

@@ -18,6 +18,8 @@ MOMENT, DIGITS = "moment", "digits"
 
 _ANY_DIGITS = 'select 1 from $rows where "digits" <> 0 limit 1'
 _ANY_TWINS = 'select 1 from $rows group by "moment" having min("digits") <> max("digits") limit 1'
+_ANY_CHANGED = """select 1 from (select *, 1 as side from $one union all select *, -1 as side from $other)
+    group by "moment" having sum(side) = 0 and sum(side * "digits") <> 0 limit 1"""
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 
 
@@ -80,22 +82,40 @@ def has_lost_digits(engine: Engine, stored: Stored) -> bool:
 
 def refuse_twins(engine: Engine, compared: Set[Stored]) -> None:
     """Raises `DataError` if two of these columns' timestamps differ only in nanoseconds. Their sources are loaded."""
-    if not any(has_lost_digits(engine, each) for each in compared):
+    if any(has_lost_digits(engine, each) for each in compared) and engine.executor.fetch(
+        sql(_ANY_TWINS, rows=_exact_rows(engine, compared))
+    ):
+        raise _taken_for_equal(compared)
+
+
+def refuse_changed_digits(engine: Engine, one: Set[Stored], other: Set[Stored]) -> None:
+    """As `refuse_twins`, for columns that should be the same. So twins that both have are no fault."""
+    if not any(has_lost_digits(engine, each) for each in {*one, *other}):
         return
-    exact = {each: engine.nanoseconds(each.relation, each.column) for each in compared}
+    own, others = _exact_rows(engine, one), _exact_rows(engine, other)
+    if own and others and engine.executor.fetch(sql(_ANY_CHANGED, one=own, other=others)):
+        raise _taken_for_equal({*one, *other})
+
+
+def _exact_rows(engine: Engine, columns: Set[Stored]) -> Expr | None:
+    """The microseconds and the digits of all their timestamps."""
     together: Expr | None = None
-    for each, rows in exact.items():
+    for each in columns:
+        rows = engine.nanoseconds(each.relation, each.column)
         if rows is None and not each.column.type.children:
             rows = with_digits(column(each.column.sql_name), literal(0), each.relation.rows)
         if rows is not None:
             rows = with_digits(engine.executor.primitives.epoch_microseconds(column(MOMENT)), column(DIGITS), rows)
             together = exp.Union(this=together, expression=rows, distinct=False) if together else rows
-    if engine.executor.fetch(sql(_ANY_TWINS, rows=exp.Subquery(this=together))):
-        names = listing(sorted({f"'{each.column.name}'" for each in exact}))
-        raise DataError(
-            f"timestamps in {names} differ only in nanoseconds, and would be taken for equal, since engines hold "
-            "microseconds; supply them as text or as numbers, in a schema or, for a table, with customSchema"
-        )
+    return together and exp.Subquery(this=together)
+
+
+def _taken_for_equal(columns: Set[Stored]) -> DataError:
+    names = listing(sorted({f"'{each.column.name}'" for each in columns}))
+    return DataError(
+        f"timestamps in {names} differ only in nanoseconds, and would be taken for equal, since engines hold "
+        "microseconds; supply them as text or as numbers, in a schema or, for a table, with customSchema"
+    )
 
 
 def with_digits(moment: Expr, digits: Expr, rows: Expr) -> Expr:

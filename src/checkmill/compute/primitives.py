@@ -21,6 +21,9 @@ class Primitives(Protocol):
     def text(self, value: Expr, column_type: ColumnType) -> Expr:
         """The value as Spark prints it."""
 
+    def nested_text(self, value: Expr, column_type: ColumnType) -> Expr:
+        """For an array, struct or map: a text that no other value has."""
+
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         """Whether the regex matches all of the text, or anywhere in it."""
 

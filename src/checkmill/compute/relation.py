@@ -32,6 +32,7 @@ class Located:
     has_open_scale: bool = False
     text_column: str = ""
     """The SQL name of a hidden column that has its text."""
+    is_padded: bool = False
 
     @property
     def value(self) -> Expr:
@@ -82,7 +83,7 @@ class Relation:
     def located(self, whole: Column) -> Located:
         """One of its columns, or a field of one."""
         text = next((each.sql_name for each in self.hidden if each.text_of == whole.sql_name), "")
-        return Located((whole.sql_name,), whole.type, whole.refusal, whole.has_open_scale, text)
+        return Located((whole.sql_name,), whole.type, whole.refusal, whole.has_open_scale, text, whole.is_padded)
 
     def has(self, name: str) -> bool:
         return self._search(self.columns, name) is not None

@@ -28,6 +28,7 @@ _JOIN_TYPES = {
 }
 
 _TABLE = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
+_END = re.compile(r";\s*--[^\n'\"`]*\Z")
 
 _Outputs = tuple[Annotated[Expression, parsed_by(parse_output)], ...]
 
@@ -127,7 +128,7 @@ class QuerySource(VirtualSource):
                 raise ValueError(f"'{name}' is not one of the parentSources: {listing(parents)}")
         if "\0" in query:
             raise ValueError("a query cannot hold a NUL character")
-        return query.rstrip("; \t\r\n")
+        return _END.sub("", query.rstrip("; \t\r\n"))
 
     def filled(self, names: Mapping[str, str]) -> str:
         return _TABLE.sub(lambda found: names[found[1]], self.query)

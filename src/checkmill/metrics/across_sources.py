@@ -1,5 +1,6 @@
 """Metrics of the rows that fail when a source is set beside another."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import ClassVar
 
@@ -32,8 +33,11 @@ class OrphanRows(FailingRows):
         if self.parent_columns and len(self.parent_columns) != len(columns):
             raise ValueError(f"parentColumns needs one for each of the {len(columns)} columns")
 
+    def in_parent(self, columns: Sequence[str]) -> Sequence[str]:
+        return self.parent_columns or columns
+
     def fault(self, inputs: Inputs) -> Fault:
-        names = self.parent_columns or inputs.names
+        names = self.in_parent(inputs.names)
         is_absent = inputs.rows.is_absent(self.parent, inputs.names, names)
         fails = all_of([*(present(cell.value) for cell in inputs.cells), is_absent])
         wanted = f"{self.parent}.{names[0]}" if len(names) == 1 else f"{self.parent} ({listing(names)})"

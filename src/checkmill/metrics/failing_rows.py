@@ -108,7 +108,7 @@ class RepeatedRows(FailingRows):
     count_nulls: bool = False
 
     def fault(self, inputs: Inputs) -> Fault:
-        values = tuple(cell.text if cell.type.children else cell.value for cell in inputs.cells)
+        values = tuple(cell.identity for cell in inputs.cells)
         is_whole = all_of([present(each) for each in values])
         repeats = all_of([is_whole, compare(inputs.rows.occurrences(values), ">", 1)])
         counted_by: list[Need] = [Repeated(Distinct((*values, *inputs.rows.group_keys), is_whole))]

@@ -7,7 +7,8 @@ from checkmill.checks.blame import Blamed
 from checkmill.compute.catalog import Catalog
 from checkmill.compute.executor import ROWS
 from checkmill.compute.long_texts import LONGEST_RANKED, cut_text
-from checkmill.compute.questions import Key, Shown, TooManyGroupsError, WantedRows
+from checkmill.compute.nanoseconds import refuse_changed_digits
+from checkmill.compute.questions import DeclinedError, Key, Shown, TooManyGroupsError, WantedRows
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.groups import WHOLE, Group
@@ -18,7 +19,8 @@ from checkmill.results import ErrorRow, Finding, MetricResult, Status
 from checkmill.runs.differences import Differences
 from checkmill.runs.findings import in_groups
 from checkmill.runs.places import Place
-from checkmill.runs.plan import Planner, Reading
+from checkmill.runs.plan import Planner
+from checkmill.runs.readings import Reading
 from checkmill.syntax.sql import Expr, literal
 
 _MOST_SHOWN = 50
@@ -32,7 +34,15 @@ class _Returned:
     details: Sequence[Expr] = ()
 
     def __init__(self, entry: RegularMetric, planner: Planner) -> None:
-        relation, keys = planner.relation, planner.group_keys(entry)
+        relation = planner.relation
+        try:
+            keys, self.held = planner.group_keys(entry), planner.held(entry)
+        except DataError as error:
+            if isinstance(error, DeclinedError):
+                raise
+            raise DataError(
+                f"its condition and its groups apply to the rows of the query too, and in those {error}"
+            ) from None
         self._keys = [keys[name] for name in entry.group_by]
         # Two of a query's columns may share a name.
         shown = [each for each in relation.columns if not each.refusal][:_MOST_SHOWN]
@@ -75,7 +85,8 @@ class RowsApart:
             self._relation = self._rows.relation(skips_equal_hashes=not place.database)
             self._scan = Scan(self._relation.rows, ())
         else:
-            self._rows, held = _Returned(entry, planner), planner.held(entry)
+            self._rows = _Returned(entry, planner)
+            held = self._rows.held
             self._scan = planner.rows.where(held) if held else planner.rows
             planner.uses([*self._rows.texts(self._scan), *self._rows.group_keys(self._scan), *([held] if held else [])])
         self._counts: dict[Group, list[int]] = {}
@@ -97,6 +108,8 @@ class RowsApart:
         """Its sources are loaded."""
         entry, executor = self.entry, self.place.executor
         if isinstance(self._rows, Differences) and not self.place.database:
+            for own, others in self._rows.timestamps:
+                refuse_changed_digits(catalog.engine, own, others)
             self._scan = Scan(catalog.keep(self._relation).rows, ())
         shown = [Shown(each) for each in self._rows.texts(self._scan)] if self.place.database else []
         try:

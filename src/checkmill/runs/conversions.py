@@ -10,10 +10,11 @@ from checkmill.compute.catalog import Catalog
 from checkmill.compute.cells import missing
 from checkmill.compute.executor import Executor
 from checkmill.compute.relation import Relation
-from checkmill.compute.statements import aliases_of, extras_of
+from checkmill.compute.statements import Statement, aliases_of, extras_of
 from checkmill.metrics.definition import Measure, RunFacts
 from checkmill.results import Unreadable
-from checkmill.runs.plan import Planner, counting
+from checkmill.runs.plan import Planner
+from checkmill.runs.readings import counting
 from checkmill.runs.text_reads import TextRead, text_reads
 from checkmill.runs.unreadable import Suspect, UnreadCells, is_unreadable, sample_in, sample_questions
 from checkmill.syntax.dates import ISO_TIMESTAMP
@@ -75,16 +76,27 @@ def filters_behind(catalog: Catalog, source_id: str) -> list[Conversion]:
     if not (found := catalog.statement(source_id)):
         return []
     statement, parents = found
-    names = {each.lower() for each in statement.tables[: len(parents)]}
-    names -= {each.alias.lower() for each in statement.tree.find_all(exp.CTE)}
     conversions = [each for parent_id in parents for each in filters_behind(catalog, parent_id)]
-    for table in statement.tree.find_all(exp.Table):
-        if (query := table.parent_select) and _is_whole(table) and table.name.lower() in names:
-            parent_id = parents[statement.place_of(table.name)]
-            parent = catalog[parent_id].relation
-            conditions = _conditions_on(table, _terms(query), parent)
-            conversions += [Conversion(parent_id, each, conditions, True) for each in text_reads(conditions, parent)]
+    for table, query, parent_id in _parents_in(statement, parents):
+        parent = catalog[parent_id].relation
+        conditions = _conditions_on(table, _terms(query), parent)
+        conversions += [Conversion(parent_id, each, conditions, True) for each in text_reads(conditions, parent)]
     return _through(statement.tree, conversions)
+
+
+def sums_in(catalog: Catalog, source_id: str) -> list[Conversion]:
+    """The text that a query adds up or averages, wherever it does so: in a `having`, for one."""
+    if not (found := catalog.statement(source_id)):
+        return []
+    conversions = []
+    for table, query, parent_id in _parents_in(*found):
+        parent = catalog[parent_id].relation
+        conditions = _conditions_on(table, _terms(query), parent)
+        for total in query.find_all(exp.Anonymous):
+            if total.parent_select is query and _OF_NUMBERS.fullmatch(total.name) and all(map(_is_plain, total.walk())):
+                reads = _reads(_unqualified(total, table, parent), parent)
+                conversions += [Conversion(parent_id, each, conditions, is_row_for_row=False) for each in reads]
+    return conversions
 
 
 def lost_cells(executor: Executor, relation: Relation, conversion: Conversion, run: RunFacts) -> Unreadable | None:
@@ -110,6 +122,15 @@ def unread_after(measure: Measure, lost: Sequence[tuple[Conversion, Unreadable]]
     is_bounded = measure.counted and all(each.is_row_for_row and not each.read.is_compared_as_text for each, _ in lost)
     more = sum(cells.cells * (len(measure.counted) if each.in_filter else 1) for each, cells in lost)
     return UnreadCells([cells for _, cells in lost], more if is_bounded else None)
+
+
+def _parents_in(statement: Statement, parents: Sequence[str]) -> Iterator[tuple[exp.Table, exp.Select, str]]:
+    """Each place that names a parent, with the query that selects from it, and the parent's id."""
+    names = {each.lower() for each in statement.tables[: len(parents)]}
+    names -= {each.alias.lower() for each in statement.tree.find_all(exp.CTE)}
+    for table in statement.tree.find_all(exp.Table):
+        if (query := table.parent_select) and _is_whole(table) and table.name.lower() in names:
+            yield table, query, parents[statement.place_of(table.name)]
 
 
 def _through(query: Expr, conversions: Sequence[Conversion]) -> list[Conversion]:

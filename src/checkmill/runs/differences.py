@@ -8,6 +8,7 @@ from sqlglot import exp
 from checkmill.compute.cells import Cell, compare, missing, only_if, present
 from checkmill.compute.executor import ROWS, as_columns, numbered_columns
 from checkmill.compute.meanings import are_alike, are_within
+from checkmill.compute.nanoseconds import Stored, behind
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.relation import Relation
 from checkmill.compute.scan import Scan
@@ -62,6 +63,7 @@ class _Pair:
     """Whether a tolerance applies."""
     is_untyped: bool
     """Whether neither source says what its text stands for."""
+    timestamps: tuple[set[Stored], set[Stored]]
 
 
 class Differences:
@@ -86,6 +88,11 @@ class Differences:
         self.kinds = {kind.format(entry.params.other): count for kind, count in _KINDS.items()}
         """What is wrong with the failing rows, and the aggregate that counts each kind."""
         self.details = [sql("count_if($changed = 1)", changed=each) for each in self._changed]
+
+    @property
+    def timestamps(self) -> list[tuple[set[Stored], set[Stored]]]:
+        """Where those of each column come from, in the two sources."""
+        return [each.timestamps for each in (*self._keys, *self._values) if all(each.timestamps)]
 
     def relation(self, *, skips_equal_hashes: bool) -> Relation:
         """An engine, whose hashes have 64 bits, first finds the few keys that are worth comparing."""
@@ -160,7 +167,7 @@ class Differences:
         located = own.relation.locate(name), own.locate_in(self._params.other, name)
         cells = [side.cell(each) for side, each in zip(self._sides, located, strict=True)]
         is_untyped = own.source.is_untyped and other.source.is_untyped and cells[0].type == cells[1].type == STRING
-        pair = cells if is_untyped and not is_key else own.comparable(cells[0], other, cells[1])
+        pair = cells if is_untyped and not is_key else own.comparable(located[0], other, located[1])
         return _Pair(
             name,
             pair[0],
@@ -168,6 +175,10 @@ class Differences:
             is_sensitive=own.is_sensitive(located[0]) or other.is_sensitive(located[1]),
             has_numbers=is_untyped or any(each.type.is_exact or each.type.is_floating for each in cells),
             is_untyped=is_untyped,
+            timestamps=(
+                behind(own.source.timestamps, located[0].path[:1]),
+                behind(other.source.timestamps, located[1].path[:1]),
+            ),
         )
 
     def _compared(self) -> list[str]:

@@ -7,7 +7,8 @@ from checkmill.compute.executor import Executor
 from checkmill.compute.questions import Answers, Key, Question
 from checkmill.errors import DataError
 from checkmill.metrics.entries import RegularMetric
-from checkmill.runs.plan import Planner, Reading, counting
+from checkmill.runs.plan import Planner
+from checkmill.runs.readings import Reading, counting
 from checkmill.runs.text_reads import text_reads
 from checkmill.runs.unreadable import (
     Suspect,

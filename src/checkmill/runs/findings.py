@@ -14,7 +14,8 @@ from checkmill.metrics.definition import Fault, subject
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.failing_rows import FailingRows
 from checkmill.results import ErrorRow, Finding, Status
-from checkmill.runs.plan import PlannedFault, PlannedMetric
+from checkmill.runs.plan import PlannedMetric
+from checkmill.runs.readings import PlannedFault
 from checkmill.runs.source_metrics import SourceMetrics
 from checkmill.syntax.sql import Expr, all_of, any_of, literal
 from checkmill.wording import counted

@@ -12,7 +12,6 @@ from typing import Any
 from checkmill.checks.base import Evidence, MetricCheck, TrendCheck
 from checkmill.checks.blame import Blamed, blames
 from checkmill.checks.evidence import (
-    IF_IN_ORDER,
     EvidenceRules,
     Gap,
     gap_that_blocks,
@@ -126,7 +125,8 @@ class _Judging:
         self._groups = GroupValues(job, run.values, self._metrics, run.past)
         self._whole = Evidence(self._metrics, [each for each in self._records if each.rank], run.past)
         self._may_be_empty = may_be_empty(job.regular_metrics, job.sources, run.allow_empty)
-        self._rules = EvidenceRules(job.regular_metrics, self._may_be_empty, (own[0] for own in run.values.values()))
+        records = (own[0] for own in run.values.values())
+        self._rules = EvidenceRules(job.regular_metrics, self._may_be_empty, records, are_rules=bool(job.origins))
         self.checks = [cases for check in job.checks if (cases := self._cases_of(check))]
 
     def finish(self, results: Mapping[MetricCheck, Iterator[CheckResult]]) -> Judged:
@@ -249,7 +249,7 @@ class _Judging:
             found = found if without_rows else "No group has rows for all of the metrics"
         if all(each.metric_id in self._may_be_empty for each in measured):
             return self._without_groups(check, True, f"{found}, which allowEmpty permits")
-        cause_or_remedy = self._rules.unreadable_cells(check, self._whole) or f" {IF_IN_ORDER}"
+        cause_or_remedy = self._rules.unreadable_cells(check, self._whole) or f" {self._rules.if_in_order}"
         return self._without_groups(check, None, f"{found}.{cause_or_remedy}")
 
     def _without_groups(self, check: MetricCheck, passed: bool | None, message: str) -> _Cases:

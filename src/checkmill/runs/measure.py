@@ -14,12 +14,13 @@ from checkmill.deadline import TimeLimitError
 from checkmill.entries.slices import Span
 from checkmill.errors import DataError
 from checkmill.job.model import Job
-from checkmill.metrics.across_sources import FoundApart
+from checkmill.metrics.across_sources import FoundApart, OrphanRows
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
+from checkmill.metrics.failing_rows import FailingRows
 from checkmill.results import ErrorRow, Finding, MetricResult, Unreadable
 from checkmill.runs.apart import RowsApart, read_by
-from checkmill.runs.conversions import Conversion, conversions_behind, filters_behind, lost_cells, unread_after
+from checkmill.runs.conversions import Conversion, conversions_behind, filters_behind, lost_cells, sums_in, unread_after
 from checkmill.runs.findings import RowsAtFault
 from checkmill.runs.places import in_database, on_engine, tables_behind
 from checkmill.runs.plan import PlannedMetric
@@ -166,7 +167,7 @@ class Measuring:
             date = source.key_of(period)
             of_all = source_rows(source, date)
             for metric_id, answered in source.wholes.items():
-                own = records_of(source, metric_id, date, of_all, run)
+                own = records_of(source, metric_id, date, of_all, run, self._format_key(answered.metric.entry))
                 for unread in self._unread(answered.metric, run):
                     own = [each if each.group else with_unread(each, unread) for each in own]
                 if metric_id not in self._causes:
@@ -211,6 +212,7 @@ class Measuring:
             progress(f"Finding the failing rows of {entry.id}")
             try:
                 rows.ask(self._catalog)
+                self._count_unread_apart(rows)
             except DataError as error:
                 del self._apart[entry.id]
                 if self._may_fetch(entry, error):
@@ -232,11 +234,17 @@ class Measuring:
         lost = ((each, self._lost_cells(each, span and span.slice.on(run.reference_date))) for each, span in spans)
         if found := [(each, cells) for each, cells in lost if cells]:
             yield unread_after(metric.measure, found)
-        for source_id in () if entry.skip_unreadable else self._sliced_behind(entry.source):
+        for source_id in self._slices_read(entry):
             if cells := self._times[source_id]:
                 is_row_for_row = source_id in self._catalog.spans_above(entry.source)
                 in_each_row = len(metric.measure.counted) if is_row_for_row else 0
                 yield UnreadCells([cells], cells.cells * in_each_row or None)
+
+    def _format_key(self, entry: RegularMetric) -> str:
+        """The key by which its author would give the pattern of its dates."""
+        if ("metric", entry.id) in self._job.origins:
+            return "format"
+        return "params.format" if isinstance(entry.params, FailingRows) else "params.dateFormat"
 
     def _sources(self) -> list[SourceMetrics]:
         sources = (*self._in_database.values(), *self._local.values())
@@ -321,7 +329,11 @@ class Measuring:
         compared = compared_in(entry.filter.tree, relation) if entry.filter else set()
         names = (*entry.group_by, *(entry.columns if entry.params.compares_cells else ()))
         compared |= {each.path[0] for each in map(relation.locate, names) if each.type.holds("timestamp")}
-        refuse_twins(self._catalog.engine, behind(source.source.timestamps, compared))
+        timestamps = behind(source.source.timestamps, compared)
+        if timestamps and isinstance(entry.params, OrphanRows):
+            parent, names_there = self._catalog[entry.params.parent], entry.params.in_parent(entry.columns)
+            timestamps |= behind(parent.timestamps, [parent.relation.locate(each).path[0] for each in names_there])
+        refuse_twins(self._catalog.engine, timestamps)
 
     def _count_lost_cells(self, source: SourceMetrics, entry: RegularMetric) -> None:
         """A metric's filter may leave out the very rows that lost a cell, so such a metric's columns are let be."""
@@ -338,6 +350,24 @@ class Measuring:
         spans = {each: self._span_of(entry, each) for each in conversions}
         self._conversions[entry.id] = {each: span for each, span in spans.items() if self._lost_cells(each, span)}
 
+    def _count_unread_apart(self, rows: RowsApart) -> None:
+        """Text that the other source's filter or the query could not read may have hidden a failing row."""
+        entry, catalog = rows.entry, self._catalog
+        if not rows.place.database:
+            (other,) = entry.params.other_sources
+            lost = (
+                each
+                for each in (*filters_behind(catalog, other), *sums_in(catalog, other))
+                if self._lost_cells(each, None)
+            )
+            self._conversions.setdefault(entry.id, {}).update(dict.fromkeys(lost))
+
+    def _slices_read(self, entry: RegularMetric) -> list[str]:
+        """The sources whose rows it lacks, if their slice cannot read the date."""
+        sources = entry.sources if isinstance(entry.params, FoundApart) else [entry.source]
+        found = (each for source_id in sources for each in self._sliced_behind(source_id))
+        return [] if entry.skip_unreadable else [*dict.fromkeys(found)]
+
     def _sliced_behind(self, source_id: str) -> list[str]:
         """The source and those that it is computed from, if they have a slice."""
         if not self._catalog.spans:
@@ -346,7 +376,7 @@ class Measuring:
         return [*dict.fromkeys(above), *([source_id] if source_id in self._catalog.spans else [])]
 
     def _count_unreadable_times(self, source: SourceMetrics, entry: RegularMetric) -> None:
-        for source_id in () if entry.skip_unreadable else self._sliced_behind(entry.source):
+        for source_id in self._slices_read(entry):
             if source_id not in self._times:
                 self._times[source_id] = unreadable_times(self._catalog, source_id, self._run)
 

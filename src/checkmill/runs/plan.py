@@ -5,26 +5,25 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
-from typing import Any
 
 from sqlglot import exp
 
 from checkmill.compute.catalog import OpenSource
-from checkmill.compute.cells import Cell, missing, only_if, present
+from checkmill.compute.cells import Cell, missing, present
 from checkmill.compute.executor import ROWS, as_columns, key_columns
 from checkmill.compute.long_texts import LONGEST_IN_ERROR, cut_to
-from checkmill.compute.meanings import comparable
+from checkmill.compute.meanings import Side, comparable
 from checkmill.compute.open_decimals import own_text
 from checkmill.compute.primitives import Primitives
-from checkmill.compute.questions import Answers, Commonest, Distinct, Found, Key, Quantile, Question, Repeated, Repeats
+from checkmill.compute.questions import Distinct, Question, Repeats
 from checkmill.compute.relation import Located, Relation
 from checkmill.compute.scan import Scan
 from checkmill.entries.slices import Slice
 from checkmill.errors import DataError
-from checkmill.metrics.definition import Count, Fault, Inputs, Measure, Need, RunFacts
+from checkmill.metrics.definition import Fault, Inputs, Measure, RunFacts
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.failing_rows import FailingRows
+from checkmill.runs.readings import PlannedFault, Reading, counting, plan_fault, reading_for, where_seen
 from checkmill.runs.text_reads import ordered_texts, text_reads
 from checkmill.runs.unreadable import Suspect, could_be_counted, is_unreadable, suspects
 from checkmill.secrets import MASK
@@ -34,38 +33,6 @@ from checkmill.syntax.sql import Expr, all_of, any_of, literal, over, sql
 
 _SHOWN_WITHOUT_KEY = 5
 _BULKY = ("array", "map", "struct", "binary", "other", "void")
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How the answers to some questions give what a metric needs."""
-
-    questions: tuple[Question, ...]
-    combine: Callable[..., Any] = lambda answer: answer
-    """It is given None for a group that has nothing to answer from."""
-
-    def over(self, answers: Answers, keys: Sequence[Key]) -> list[Any]:
-        """In each of these groups. Raises the failure of any of its questions."""
-        columns = []
-        for question in self.questions:
-            if isinstance(own := answers[question], DataError):
-                raise own
-            columns.append([own.get(key) for key in keys])
-        return list(map(self.combine, *columns))
-
-    def of(self, answers: Answers, key: Key) -> Any:
-        return self.over(answers, [key])[0]
-
-
-@dataclass(frozen=True)
-class PlannedFault:
-    """Some of the rows that a metric sees."""
-
-    rows: Expr | Repeats
-    count: Reading
-    row_data: dict[str, Expr]
-    """The text of each cell of an error row, which is empty for a null."""
-    expectation: str
 
 
 @dataclass(frozen=True)
@@ -143,15 +110,15 @@ class Planner:
         except DataError as error:
             raise DataError(f"in {source_id}, {error}") from None
 
-    def comparable(self, cell: Cell, other: "Planner", its_cell: Cell) -> tuple[Cell, Cell]:
-        return comparable(cell, its_cell, (self.source.is_untyped, other.source.is_untyped))
+    def comparable(self, column: Located, other: "Planner", its_column: Located) -> tuple[Cell, Cell]:
+        return comparable(self._side(column), other._side(its_column), self._run.reference_date.tzinfo)
 
     def is_absent(
         self, source_id: str, columns: Sequence[str], its_columns: Sequence[str], *, nulls_are_equal: bool = False
     ) -> Expr:
         other = self.beside(source_id)
         pairs = [
-            self.comparable(self.cell(self.relation.locate(name)), other, other.cell(self.locate_in(source_id, its)))
+            self.comparable(self.relation.locate(name), other, self.locate_in(source_id, its))
             for name, its in zip(columns, its_columns, strict=True)
         ]
         keys = [its.value for _, its in pairs]
@@ -176,10 +143,10 @@ class Planner:
             by=(*by, *keys),
             measure=measure,
             readings=[
-                _planned(need, seen, row_data).count if isinstance(need, Fault) else reading_for(need, seen)
+                plan_fault(need, seen, row_data).count if isinstance(need, Fault) else reading_for(need, seen)
                 for need in measure.needs
             ],
-            in_error=_planned(measure.in_error, seen, row_data) if measure.in_error else None,
+            in_error=plan_fault(measure.in_error, seen, row_data) if measure.in_error else None,
             is_sensitive=is_sensitive,
             seen=seen,
             rows=counting(seen),
@@ -213,7 +180,7 @@ class Planner:
         names = self._columns_of(entry) or tuple(self._named_in(entry.filter) if entry.filter else ())
         if keys and isinstance(fault.rows, Repeats):
             fault = replace(fault, rows=Repeats(Distinct((*fault.rows.of.values, *keys), fault.rows.of.where)))
-        return _planned(
+        return plan_fault(
             fault, metric.seen, self._row_data([*self._identifying(entry), *(entry.group_by if keys else ()), *names])
         )
 
@@ -256,6 +223,9 @@ class Planner:
             self._cells[column] = Cell(column.value, column.type, self.primitives, self.scan.share, text)
         return self._cells[column]
 
+    def _side(self, column: Located) -> Side:
+        return Side(self.cell(column), self.source.is_untyped, column.is_padded)
+
     def _identifying(self, entry: RegularMetric) -> Sequence[str]:
         """Without a key, a failing row would show only the cell at fault, which for a null says nothing."""
         if self.source.key_fields or not isinstance(entry.params, FailingRows):
@@ -268,7 +238,7 @@ class Planner:
         return (*entry.columns, *(name for each in entry.params.conditions for name in self._named_in(each)))
 
     def _least_in_group(self, by: Sequence[Expr], seen: Expr | None, value: Expr) -> Expr:
-        return self.scan.share(over(sql("min($value)", value=_where(seen, value)), by))
+        return self.scan.share(over(sql("min($value)", value=where_seen(seen, value)), by))
 
     def _named_in(self, condition: Condition) -> Iterator[str]:
         for each in condition.tree.find_all(exp.Column, bfs=False):
@@ -323,86 +293,10 @@ class _Rows:
         return self.planner.is_absent(source_id, columns, its_columns)
 
 
-def reading_for(need: Need, seen: Expr | None) -> Reading:
-    """Of the rows where `seen` is true."""
-    if isinstance(need, Count):
-        return counting(need.condition, seen)
-    if isinstance(need, Distinct):
-        return Reading((_among(need, seen),), _as_count)
-    if isinstance(need, Repeated):
-        return Reading((Repeated(_among(need.of, seen)),), _as_count)
-    value = _where(seen, need.value)
-    if isinstance(need, Commonest):
-        return Reading((replace(need, value=value),), lambda ranks: ranks or ())
-    if isinstance(need, Quantile):
-        return Reading((replace(need, value=value),))
-    decode = need.decode
-    return Reading((need.call(value),), lambda answer: decode(answer) if decode and answer is not None else answer)
-
-
-def counting(condition: Expr | None, seen: Expr | None = None) -> Reading:
-    """Counting a bare condition is several times faster than with `coalesce`, and gives its opposite by subtraction."""
-
-    def rows_where(*conditions: Expr | None) -> Expr:
-        given = [each for each in conditions if each and each != exp.true()]
-        return sql("count_if($condition)", condition=all_of(given)) if given else ROWS
-
-    if isinstance(condition, exp.Not) and (met := _inside_holds(condition.this)):
-        return Reading((rows_where(seen), rows_where(seen, met)), _difference)
-    return Reading((rows_where(seen, (condition and _inside_holds(condition)) or condition),), _as_count)
-
-
-def _as_count(answer: Any) -> int:
-    return int(answer or 0)
-
-
-def _difference(more: Any, fewer: Any) -> int:
-    return _as_count(more) - _as_count(fewer)
-
-
 def in_error_row(cell: Cell) -> Expr:
     is_short = cell.type.is_exact or cell.type.is_floating or cell.type.is_temporal
     return sql("coalesce($text, '')", text=cell.text if is_short else cut_to(LONGEST_IN_ERROR, cell.text))
 
 
-def _planned(fault: Fault, seen: Expr | None, row_data: dict[str, Expr]) -> PlannedFault:
-    rows = fault.rows
-    if isinstance(rows, Repeats):
-        distinct = _among(rows.of, seen)
-        count = Reading((*counting(rows.of.where, seen).questions, distinct), _difference)
-        return PlannedFault(Repeats(distinct), count, row_data, fault.expectation)
-    bare = _inside_holds(rows) or rows  # so that the engine can filter as it reads
-    among_seen = all_of([seen, bare]) if seen else bare
-    if fault.takes_a_join:
-        count = Reading((Found(among_seen, tuple(row_data.values())),), _as_count)
-    elif fault.counted_by:
-        count = _added([reading_for(each, seen) for each in fault.counted_by])
-    else:
-        count = counting(rows, seen)
-    return PlannedFault(among_seen, count, row_data, fault.expectation)
-
-
-def _added(counts: Sequence[Reading]) -> Reading:
-    def combine(*answers: Any) -> int:
-        rest = iter(answers)
-        return sum(each.combine(*islice(rest, len(each.questions))) for each in counts)
-
-    return Reading(tuple(question for each in counts for question in each.questions), combine)
-
-
-def _among(distinct: Distinct, seen: Expr | None) -> Distinct:
-    return replace(distinct, where=all_of([seen, distinct.where])) if seen else distinct
-
-
 def _within(suspect: Suspect, seen: Expr | None) -> Suspect:
     return replace(suspect, is_unreadable=all_of([seen, suspect.is_unreadable])) if seen else suspect
-
-
-def _where(seen: Expr | None, value: Expr) -> Expr:
-    return only_if(seen, value) if seen else value
-
-
-def _inside_holds(condition: Expr) -> Expr | None:
-    """What `Inputs.holds` was given, if it made this condition."""
-    is_holds = isinstance(condition, exp.Coalesce) and condition.expressions == [exp.false()]
-    return condition.this if is_holds else None

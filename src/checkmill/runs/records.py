@@ -11,7 +11,7 @@ from checkmill.errors import DataError
 from checkmill.metrics.definition import Age, Number, Outcome, RunFacts
 from checkmill.metrics.entries import RegularMetric
 from checkmill.results import MetricResult, Seen, Unreadable
-from checkmill.runs.plan import Reading
+from checkmill.runs.readings import Reading
 from checkmill.runs.source_metrics import Answered, SourceMetrics
 from checkmill.runs.unreadable import Suspect, sample_in, with_unread
 from checkmill.secrets import MASK
@@ -36,13 +36,15 @@ def source_rows(source: SourceMetrics, date: Key) -> int | None:
 
 
 def records_of(
-    source: SourceMetrics, metric_id: str, date: Key, of_all: int | None, run: RunFacts
+    source: SourceMetrics, metric_id: str, date: Key, of_all: int | None, run: RunFacts, format_key: str
 ) -> list[MetricResult]:
     """The whole source's, one for each rank of a `topN`, and then each group's. `of_all` is its `source_rows`."""
     whole = source.wholes[metric_id]
     metric, named = whole.metric, source.worth_naming(whole, date)
     unreadable = {
-        each: each.found(cells, sample_in(source.samples, source.sample_questions(each), date) if each in named else ())
+        each: each.found(
+            cells, sample_in(source.samples, source.sample_questions(each), date) if each in named else (), format_key
+        )
         for each, reading in metric.unreadable.items()
         if (cells := reading.of(whole.answers, date))
     }

@@ -22,7 +22,8 @@ from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.failing_rows import NullRows
 from checkmill.results import Unreadable
-from checkmill.runs.plan import Planner, counting
+from checkmill.runs.plan import Planner
+from checkmill.runs.readings import counting
 from checkmill.runs.unreadable import Suspect, is_unreadable, sample_in, sample_questions
 from checkmill.syntax.expressions import Condition
 from checkmill.syntax.sql import Expr, all_of, negation
@@ -133,8 +134,8 @@ def _unreadable(
     suspect = Suspect(own.column, times.cell.text, is_no_date, times.pattern)
     questions = sample_questions(suspect, scan, executor.primitives)
     sample = sample_in(executor.answer(scan, questions), questions, ())
-    found = suspect.found(cells, sample)
-    spelling = found.spelling and found.spelling.replace("params.dateFormat", "slice.dateFormat")
+    found = suspect.found(cells, sample, "slice.dateFormat")
+    spelling = found.spelling
     if not spelling and any(each != each.strip() for each in sample):
         spelling = "they have white space around them, which trim() in a select source removes"
     wanted = found.wanted if own.date_format else "a date in ISO 8601, such as 2026-01-31"

@@ -15,7 +15,8 @@ from checkmill.metrics.definition import Outcome, RunFacts, SecondScan
 from checkmill.metrics.entries import MOST_GROUPS, RegularMetric
 from checkmill.runs.filters import UndecidedRows
 from checkmill.runs.places import Place
-from checkmill.runs.plan import PlannedMetric, Planner, reading_for
+from checkmill.runs.plan import PlannedMetric, Planner
+from checkmill.runs.readings import reading_for
 from checkmill.runs.slices import Periods
 from checkmill.runs.unreadable import Suspect, sample_questions
 from checkmill.syntax.sql import Expr, any_of, literal

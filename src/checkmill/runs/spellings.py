@@ -44,13 +44,14 @@ def number_spelling(sample: Sequence[str]) -> str | None:
     return _commonest(list(map(kind, sample)))
 
 
-def date_spelling(sample: Sequence[str], pattern: DatePattern, column: str, *, in_filter: bool) -> str | None:
+def date_spelling(sample: Sequence[str], pattern: DatePattern, column: str, key: str | None) -> str | None:
+    """`key` sets the pattern. A condition has none."""
     written = column if re.fullmatch(r"[\w.]+", column) else f"`{column}`"
     kinds = [_gap(text) for text in sample]
     dates = [text for text, kind in zip(sample, kinds, strict=True) if not kind]
     if found := other_date_spelling(dates, pattern):
-        patterns = [f'to_timestamp({written}, "{each}")' if in_filter else f'"{each}"' for each in found.patterns]
-        remedy = f"{'use' if in_filter else 'set params.dateFormat to'} {' or '.join(patterns)}"
+        patterns = [f'"{each}"' if key else f'to_timestamp({written}, "{each}")' for each in found.patterns]
+        remedy = f"{f'set {key} to' if key else 'use'} {' or '.join(patterns)}"
         return f"they seem to be written {found.order}; {remedy}"
     return _commonest([kind or _count_of_time(text, written) for text, kind in zip(sample, kinds, strict=True)])
 

@@ -30,12 +30,13 @@ class Suspect:
     """Set for dates."""
     in_filter: bool = False
 
-    def found(self, cells: int, sample: Sequence[str]) -> Unreadable:
+    def found(self, cells: int, sample: Sequence[str], format_key: str | None = None) -> Unreadable:
+        """`format_key` is the key that sets the pattern, for a column that no condition reads."""
         if self.pattern is None:
             wanted, spelling = "a number", number_spelling(sample)
         else:
             wanted = "a date" if self.in_filter else f"a date in the pattern {self.pattern.text}"
-            spelling = date_spelling(sample, self.pattern, self.column, in_filter=self.in_filter)
+            spelling = date_spelling(sample, self.pattern, self.column, format_key)
         return Unreadable(column=self.column, cells=cells, wanted=wanted, spelling=spelling, in_filter=self.in_filter)
 
 

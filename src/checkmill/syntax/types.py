@@ -55,6 +55,8 @@ class Column:
     """Why the engine cannot read the column's values faithfully, if so."""
     has_open_scale: bool = False
     """Whether it is a decimal whose owner declared no scale."""
+    is_padded: bool = False
+    """Whether it is text that its database fills up with spaces, which were taken off."""
     text_of: str | None = None
     """If set, users do not see this column. It has the text of the one with that SQL name, as its owner prints it."""
 

@@ -186,6 +186,9 @@ class Dialect:
         kind = stored.declared or stored.column.type
         return replace(value, limit=f"{self.name} cannot compare the {kind} column '{stored.name}' as Spark does")
 
+    def nested_text(self, value: Term) -> Term:
+        raise DeclinedError(f"{self.name} cannot compare values of the type {value.type} as Spark does")
+
     def retyped(self, stored: StoredColumn) -> DeclinedError:
         return DeclinedError(f"customSchema converts the column '{stored.name}' after it is fetched")
 

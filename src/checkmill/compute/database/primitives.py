@@ -37,6 +37,9 @@ class DatabasePrimitives:
     def text(self, value: Expr, column_type: ColumnType) -> Expr:
         return call("text", value)
 
+    def nested_text(self, value: Expr, column_type: ColumnType) -> Expr:
+        return call("nested_text", value)
+
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         if not self._dialect.has("matches"):
             raise self._dialect.lacks("matches")

@@ -434,6 +434,8 @@ class Scope:
         match name:
             case "text":
                 return dialect.text(self.value(first))
+            case "nested_text":
+                return dialect.nested_text(self.value(first))
             case "matches":
                 return self._spelt(name, BOOLEAN, self.plain(first).sql, dialect.regex(others[0].name))
             case "epoch_microseconds":

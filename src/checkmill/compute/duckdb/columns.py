@@ -47,6 +47,8 @@ def describe(session: Session, rows: Expr, names: Sequence[str]) -> tuple[tuple[
         columns.append(Column(name, _column_type(native), sql_name))
         if native.id in _CONVERTED:
             replaced.append(named(cast(column(sql_name), _CONVERTED[native.id]), sql_name))
+        elif str(native) == "JSON":  # which would take any text that it meets for JSON too
+            replaced.append(named(cast(column(sql_name), STRING), sql_name))
     return tuple(columns), select([exp.Star(replace=replaced)], rows) if replaced else rows
 
 

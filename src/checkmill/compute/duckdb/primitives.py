@@ -9,6 +9,7 @@ from sqlglot import exp
 from checkmill.compute.dates import DateReader
 from checkmill.compute.duckdb.regexes import Regexes
 from checkmill.compute.duckdb.session import Session
+from checkmill.compute.nested_texts import as_json
 from checkmill.compute.questions import Aggregate
 from checkmill.compute.relation import Relation
 from checkmill.syntax.dates import DatePattern
@@ -58,7 +59,10 @@ class DuckDBPrimitives:
             return sql("cast(cast($value as timestamp) as text)", value=value)
         if kind == "binary":
             return call("coalesce", call("try", call("decode", value)), cast(value, STRING))
-        return self._nested_text(value, column_type) if column_type.children else cast(value, STRING)
+        return self._printed(value, column_type) if column_type.children else cast(value, STRING)
+
+    def nested_text(self, value: Expr, column_type: ColumnType) -> Expr:
+        return as_json(self, value, column_type)
 
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         return self._regexes.matches(text, regex, whole=whole)
@@ -102,7 +106,7 @@ class DuckDBPrimitives:
 
         return translate_condition(condition, relation, self)
 
-    def _nested_text(self, value: Expr, column_type: ColumnType) -> Expr:
+    def _printed(self, value: Expr, column_type: ColumnType) -> Expr:
         def inner(item: Expr, item_type: ColumnType) -> Expr:
             return call("coalesce", self.text(item, item_type), "null")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from sqlglot import exp
 
 from checkmill.compute.dates import DateReader
+from checkmill.compute.nested_texts import as_json
 from checkmill.compute.questions import Aggregate
 from checkmill.compute.relation import Relation
 from checkmill.compute.spark.comparisons import as_written, rewritten
@@ -30,6 +31,9 @@ class SparkPrimitives:
 
     def text(self, value: Expr, column_type: ColumnType) -> Expr:
         return cast(value, STRING)
+
+    def nested_text(self, value: Expr, column_type: ColumnType) -> Expr:
+        return as_json(self, value, column_type)
 
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         if not whole:

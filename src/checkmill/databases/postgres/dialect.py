@@ -126,10 +126,14 @@ class PostgresDialect(Dialect):
         return replace(value, is_instant=stored.is_instant)
 
     def text(self, value: Term) -> Term:
-        items = [each.type.kind for each in value.type.children]
-        if items and items[0] in ("string", *WHOLE_BITS) and self._is_unicode:
+        if self._has_plain_items(value):
             return Term(_text(f"('[' || ARRAY_TO_STRING({value.sql}, ', ', 'null') || ']')"), STRING)
         return super().text(value)
+
+    def nested_text(self, value: Term) -> Term:
+        if self._has_plain_items(value):
+            return Term(_text(f"CAST(TO_JSON({value.sql}) AS text)"), STRING)
+        return super().nested_text(value)
 
     def has(self, operation: str) -> bool:
         return super().has(operation) and (self._is_unicode or operation != "cut")
@@ -147,6 +151,10 @@ class PostgresDialect(Dialect):
         if any(int(each) > _MOST_REPEATS for each in re.findall(r"(?<=[{,])[0-9]+", own)):
             raise DeclinedError(f"PostgreSQL repeats a part of a regex at most {_MOST_REPEATS} times")
         return self.string(own)
+
+    def _has_plain_items(self, value: Term) -> bool:
+        """Whether it is an array of values that PostgreSQL prints as Spark does."""
+        return self._is_unicode and any(each.type.kind in ("string", *WHOLE_BITS) for each in value.type.children)
 
 
 DIALECT = PostgresDialect

@@ -30,7 +30,9 @@ LOCAL = "its compute is local"
 def by_column(columns: Sequence[Column], table: OpenTable) -> dict[Column, SourceColumn]:
     """`columns` are the table's own, as an engine names them. A decimal with no scale gets a hidden one, its text."""
     fields = {
-        replace(each, has_open_scale=field.has_open_scale): field
+        replace(
+            each, has_open_scale=field.has_open_scale, is_padded=field.is_padded or field.declared == "bpchar"
+        ): field
         for each, field in zip(columns, table.fields, strict=True)
     }
     texts = {text_column(each): field.as_text() for each, field in fields.items() if field.text and each.has_open_scale}
