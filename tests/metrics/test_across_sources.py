@@ -166,6 +166,17 @@ def test_arrays_that_print_alike_are_not_repeated():
     assert [each[0] for each in rows(result, "u")] == ["5", "6"]
 
 
+@on_databases("mariadb")
+def test_mariadb_looks_a_parent_up_by_all_its_texts(database, caplog):
+    """By the first alone, it would compare all the rows that share it."""
+    store(database, "t", pa.table({"a": ["x", "x"], "b": ["x", "y"]}))
+    tables = {"t": {"connection": "db", "compute": "database", "rules": [{"references": {"a": "t.b", "b": "t.a"}}]}}
+    with caplog.at_level("DEBUG", "checkmill"):
+        result = run(tables, connections=connections_of(database))
+    assert rows(result, "t.references.a-b") == [["x", "y"]]
+    assert "+ CRC32(" in caplog.text
+
+
 def test_a_parquet_file_with_json_and_times_equals_its_csv(tmp_path):
     table = duckdb.sql("""select 1 as id, '{"a":  1}'::json as j, time '01:02:03.5' as t""")
     table.write_parquet(str(tmp_path / "a.parquet"))

@@ -1,7 +1,7 @@
 """A job's sources, opened on an engine. One that cannot be read leaves the others usable."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -22,6 +22,7 @@ from checkmill.compute.open_decimals import with_inherited_text
 from checkmill.compute.own_sql import DatabaseTable, possible_secrets, statement_for, with_distinct_names
 from checkmill.compute.protocol import Engine
 from checkmill.compute.relation import Located, Relation
+from checkmill.compute.sensitive import inherited_secrets, secrets_of_frame, sensitive_in
 from checkmill.compute.slices import likeliest_type, no_rows, pruning, slice_column, sliced, unreadable_in_table
 from checkmill.compute.statements import Statement, statement_of
 from checkmill.compute.tracebacks import log_failure
@@ -348,7 +349,7 @@ class Catalog:
         span, whole = source.slice and source.slice.over(dates), _for_its_slice(source)
         if source.id in frames:
             relation = self._relations[source.id] = self.engine.open_frame(whole, frames[source.id])
-            inherited = self._masks_of_frame(source.id, relation)
+            inherited = secrets_of_frame(source.id, relation, self._sources)
         elif isinstance(source, QuerySource):
             relation = self._relations[source.id] = self._open_own_sql(source)
             secrets = [(self[each].relation, self[each].sensitive) for each in source.parent_sources]
@@ -364,7 +365,7 @@ class Catalog:
             relation = self._relations[source.id] = self.engine.open_virtual(_for_its_slice(source), relations)
             lineage = self._lineages[source.id] = trace(source, relations, relation)
             relation = self._relations[source.id] = with_inherited_text(relation, lineage, relations)
-            inherited = tuple(inherited_secrets(relation, lineage, parents))
+            inherited = tuple(inherited_secrets(relation, lineage, [each.sensitive for each in parents]))
             timestamps = inherited_timestamps(relation, lineage, [each.timestamps for each in parents])
         else:
             if source.id not in self._relations:
@@ -425,29 +426,8 @@ class Catalog:
         columns = self.engine.declared_columns(schema)
         rows = exp.Table(**{key: table.args[key].copy() for key in ("this", "db", "catalog") if table.args.get(key)})
         relation = Relation(columns, rows, parent.case_sensitive)
-        sensitive = [relation.locate(each) for each in self._sensitive_in(name) if relation.has(each)]
+        sensitive = [relation.locate(each) for each in sensitive_in(name, self._sources) if relation.has(each)]
         return OpenSource(relation, (), tuple(sensitive))
-
-    def _sensitive_in(self, hive_table: str) -> list[str]:
-        """What the job says of any table of that name, since a database can be written in several ways."""
-        own = hive_table.rpartition(".")[2].lower()
-        tables = ((getattr(each, "table", None) or "", each) for each in self._sources.values())
-        return [
-            name for table, each in tables if table.rpartition(".")[2].lower() == own for name in each.sensitive_columns
-        ]
-
-    def _masks_of_frame(self, source_id: str, frame: Relation) -> tuple[Located, ...]:
-        """A frame in place of a virtual source has no lineage. If a secret may have been renamed, all is masked."""
-        ancestors = [(source_id, False)]
-        for each, is_renamed in ancestors:
-            is_renamed |= not isinstance(self._sources[each], FilterSource | JoinSource)
-            ancestors += [pair for parent in self._parents(each) if (pair := (parent, is_renamed)) not in ancestors]
-        virtual = [source for each, _ in ancestors if isinstance(source := self._sources[each], VirtualSource)]
-        reads_secrets = any(self._sensitive_in(name) for each in virtual for name in each.hive_tables)
-        if reads_secrets or any(is_renamed and self._sources[each].sensitive_columns for each, is_renamed in ancestors):
-            return tuple(Located((each.sql_name,), each.type) for each in frame.columns)
-        names = [name for each, _ in ancestors for name in self._sources[each].sensitive_columns]
-        return tuple(frame.locate(name) for name in names if frame.has(name))
 
     def _key_fields(self, source: Source, relation: Relation) -> tuple[str, ...]:
         found = []
@@ -481,15 +461,3 @@ def _apart(save: FileOutput, job_id: str, source_id: str, dates: Sequence[str], 
         folder = output.path.rpartition("/")[2]
         _log.warning("Source '%s' is saved in %s, since '%s' has the folder of its name", source_id, folder, first)
     return output
-
-
-def inherited_secrets(relation: Relation, lineage: Lineage, parents: Sequence[OpenSource]) -> Iterable[Located]:
-    secrets = [(place, each) for place, parent in enumerate(parents) for each in parent.sensitive]
-    for column in relation.columns:
-        name = column.sql_name
-        for place, secret in secrets:
-            read = [replace(secret, path=path) for parent, path in lineage.parts.get(name, ()) if parent == place]
-            if lineage.copies.get(name) == (place, secret.path[0]):
-                yield replace(secret, path=(name, *secret.path[1:]))
-            elif any(map(secret.overlaps, read)):
-                yield Located((name,), column.type)

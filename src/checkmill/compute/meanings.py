@@ -11,7 +11,7 @@ from checkmill.compute.nested_texts import items_text
 from checkmill.syntax.dates import EXPORTED_TIMESTAMP
 from checkmill.syntax.numbers import PADDING
 from checkmill.syntax.regex import parse_regex
-from checkmill.syntax.sql import Expr, all_of, any_of, call, cast, extracted, sql
+from checkmill.syntax.sql import Expr, all_of, any_of, call, cast, extracted, negation, sql
 from checkmill.syntax.types import STRING, WHOLE_BITS, ColumnType
 
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
@@ -172,16 +172,15 @@ def _moment(cell: Cell) -> Expr:
 
 
 def _time_where_clocks_change(cell: Cell) -> Expr:
-    """One of the two hours that print alike gets a mark, and an hour that the clocks skip stays as it is written."""
+    """One of the two hours that print alike gets a mark. One that the clocks skip fares alike on both sides."""
     primitives, moment = cell.primitives, cell.share(_moment(cell))
     printed = cell.share(primitives.text(moment, _TIMESTAMP))
-    is_usual = compare(primitives.epoch_microseconds(moment), "=", primitives.epoch_microseconds(printed))
-    marked = sql("case when $is_usual then $text else $text || ' (repeated hour)' end", is_usual=is_usual, text=printed)
-    if cell.type != STRING:
-        return marked
-    on_the_clock = only_if(is_spelt(cell, _CLOCK_TIME), cast(cell.value, _TIMESTAMP, or_null=True))
+    is_repeated = negation(compare(primitives.epoch_microseconds(moment), "=", primitives.epoch_microseconds(printed)))
+    marked = only_if(is_repeated, sql("$text || ' (repeated hour)'", text=printed))
+    on_the_clock = only_if(is_spelt(cell, _CLOCK_TIME), cast(cell.text, _TIMESTAMP, or_null=True))
     written = primitives.text(cell.share(on_the_clock), _TIMESTAMP)
-    return sql("coalesce($written, $marked, $text)", written=written, marked=marked, text=cell.value)
+    choices = [written, marked, printed, cell.text] if cell.type == STRING else [marked, written, printed]
+    return sql("coalesce($first, $others)", first=choices[0], others=choices[1:])
 
 
 def _time_of_day(cell: Cell) -> Expr:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from checkmill.compute.catalog import OpenSource, inherited_secrets
 from checkmill.compute.duckdb.staging import (
     Workspace,
     cut_to_microseconds,
@@ -14,6 +13,7 @@ from checkmill.compute.duckdb.staging import (
 )
 from checkmill.compute.lineage import trace
 from checkmill.compute.relation import Located, Relation
+from checkmill.compute.sensitive import inherited_secrets
 from checkmill.entries.sources import Source
 from checkmill.entries.streams import SelectStream, Stream, VirtualStream
 from checkmill.entries.virtual import VirtualSource
@@ -118,13 +118,13 @@ def _derived(
         added = (Expression(f"`{name}`", column(name)) for name in passing)
         stream = stream.model_copy(update={"expr": (*stream.expr, *added)})
     result = virtual_rows(workspace, stream, parent)
-    lineage, above = trace(stream, [parent], result), OpenSource(parent, (), tuple(secrets))
+    lineage = trace(stream, [parent], result)
     passed = {each.name: each.sql_name for each in result.columns if each.name in passing}
     whole = {name: passed[uncut[origin]] for name, (_, origin) in lineage.copies.items() if origin in uncut}
     columns = tuple(each for each in result.columns if each.name not in passing)
     outputs = [named(column(whole.get(each.sql_name, each.sql_name)), each.sql_name) for each in columns]
     rows = select([*outputs, named(column(passed[ORIGIN]), ORIGIN)], result.rows)
-    return Batch(columns, rows), list(inherited_secrets(replace(result, columns=columns), lineage, [above]))
+    return Batch(columns, rows), list(inherited_secrets(replace(result, columns=columns), lineage, [secrets]))
 
 
 def _name_of(secret: Located, relation: Relation) -> str:

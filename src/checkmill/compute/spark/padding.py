@@ -18,6 +18,10 @@ def without_padding(frame: Frame) -> Frame:
     return project(frame.toDF(*(each.alias for each in outputs)), outputs).toDF(*frame.columns)
 
 
+def padded_names(frame: Frame) -> set[str]:
+    return {each.name for each in frame.schema.fields if _is_padded(each.metadata)}
+
+
 def _is_padded(notes: dict[str, str]) -> bool:
     """By Spark's own note of the type, or from Spark 4 on by the driver's name for it."""
     declared = (notes.get(key, "") for key in ("__CHAR_VARCHAR_TYPE_STRING", "jdbcClientType"))

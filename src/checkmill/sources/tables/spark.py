@@ -16,7 +16,7 @@ from checkmill.compute.spark.columns import as_type, with_identifiers
 from checkmill.compute.spark.connectors import connector
 from checkmill.compute.spark.dialect import render
 from checkmill.compute.spark.nanoseconds import from_text
-from checkmill.compute.spark.padding import without_padding
+from checkmill.compute.spark.padding import padded_names, without_padding
 from checkmill.compute.spark.session import Frame
 from checkmill.compute.spark.workspace import Reader, Workspace, project
 from checkmill.databases.columns import SourceColumn, column_type
@@ -160,7 +160,10 @@ class _JdbcTable:
             return self._workspace.reader(without_padding(rows), is_volatile=True)
 
         reader = reading(frame)
-        columns = [replace(each, has_open_scale=each.name in open_names) for each in plain]
+        padded = padded_names(frame)
+        columns = [
+            replace(each, has_open_scale=each.name in open_names, is_padded=each.name in padded) for each in plain
+        ]
 
         def read(wanted: Sequence[Column]) -> Frame:
             try:
