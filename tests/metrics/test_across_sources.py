@@ -9,6 +9,7 @@ import pytest
 from pyarrow import csv, parquet
 
 import checkmill
+from checkmill.databases.mysql.dialect import MySQLDialect
 from tests.support.databases import on_databases
 from tests.support.in_database import store
 
@@ -167,14 +168,17 @@ def test_arrays_that_print_alike_are_not_repeated():
 
 
 @on_databases("mariadb")
-def test_mariadb_looks_a_parent_up_by_all_its_texts(database, caplog):
+def test_mariadb_looks_a_parent_up_by_all_its_texts(database, monkeypatch):
     """By the first alone, it would compare all the rows that share it."""
     store(database, "t", pa.table({"a": ["x", "x"], "b": ["x", "y"]}))
     tables = {"t": {"connection": "db", "compute": "database", "rules": [{"references": {"a": "t.b", "b": "t.a"}}]}}
-    with caplog.at_level("DEBUG", "checkmill"):
-        result = run(tables, connections=connections_of(database))
+    sent, fetch = [], MySQLDialect.fetch
+    monkeypatch.setattr(MySQLDialect, "fetch", lambda *given: sent.append(given[-1]) or fetch(*given))
+
+    result = run(tables, connections=connections_of(database))
+
     assert rows(result, "t.references.a-b") == [["x", "y"]]
-    assert "+ CRC32(" in caplog.text
+    assert any("+ CRC32(" in each for each in sent)
 
 
 def test_a_parquet_file_with_json_and_times_equals_its_csv(tmp_path):
