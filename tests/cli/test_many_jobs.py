@@ -44,10 +44,14 @@ def test_which_files_of_a_folder_are_jobs(project):
         "deep/er/c.yml": "",
         "eu.conf": 'include "orders"\njobConfig.jobId: eu',
         "job.json": '{"jobConfig": {}}',
+        "listed.json": '{"tables": [{"name": "t", "rules": []}]}',
         "misspelt.conf": "jobConfg.jobId: x",
+        "misspelt.json": '{"tabels": {"t": {"key": "id"}}}',
+        "noted.json": '# Orders\n{"tables": {}}',
         "orders.conf": 'jobConfig {jobId: orders, include "parts/metrics.conf"}\ninclude "parts/notes.conf"',
         "rules.json": '\ufeff{"tables": {}}',
         "us.conf": 'include "template.conf"\nregion: us',
+        "utf16.json": "\0".join('{"tables": {}}'),
     }
     others = {
         **dict.fromkeys((".hidden.yml", ".git/x.yml", "a.yml~", "a.csv", "README.md", "parts/notes.conf"), "# none"),
@@ -56,6 +60,7 @@ def test_which_files_of_a_folder_are_jobs(project):
         "parts/metrics.conf": "metrics {}",
         "template.conf": "jobConfig.jobId: ${region}",
         "out.json": '[{"data": {"jobConfig": {}}}]',
+        "record.json": '{"key": 1, "table": {"legs": 4}}',
         "lines.json": '{"tables": 4}\n{"tables": 5}\n',
     }
     for name, text in (jobs | others).items():
@@ -285,3 +290,19 @@ def test_the_starter_rules_print_what_the_manual_shows(call):  # noqa: F811
 
 def test_the_schema_command(call):  # noqa: F811
     assert "tables" in json.loads(call("schema").stdout)["properties"]
+
+
+def test_with_no_date_the_jobs_of_a_command_have_one(call):  # noqa: F811
+    for name in "abc":
+        rules(f"checks/{name}.yml", PASSES)
+    records = json.loads(call("run", "checks", "--no-save", "--json", "-").stdout)
+    assert len({each["referenceDate"] for each in records}) == 1
+
+
+def test_files_of_one_name_that_run_apart_are_warned_of(call):  # noqa: F811
+    for folder in ("eu", "us"):
+        rules(f"{folder}/orders.yml", PASSES)
+        rules(f"{folder}/meant.yml", PASSES, heading="job: meant")
+    assert call("run", "eu", *DAY).stderr == call("run", str(Path("eu").absolute()), *DAY).stderr == ""
+    (line,) = call("run", "us", *DAY).stderr.splitlines()
+    assert "'orders' comes from the name of us/orders.yml, but its latest stored run is of eu/orders.yml" in line

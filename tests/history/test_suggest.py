@@ -19,7 +19,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import checkmill
-from checkmill.suggest.hocon import comment, quoted
+from checkmill.job.printing import quoted
+from checkmill.suggest.hocon import comment
 from checkmill.suggest.privacy import may_be_listed
 
 ORDERS = [

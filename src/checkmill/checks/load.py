@@ -15,7 +15,7 @@ from checkmill.history import SeenColumns, columns_in, columns_text
 from checkmill.model import SchemaRef, SourceRef, Text, parsed_by
 from checkmill.results import CheckResult, storable
 from checkmill.syntax.types import STRING, Column, ColumnType
-from checkmill.wording import counted, listing
+from checkmill.wording import counted, did_you_mean, listing
 
 _ALL_TEXT = (
     " Every column is text, as in a CSV file with no schema: list only the names, and test the values with a type rule."
@@ -174,13 +174,14 @@ class HasColumns(LoadCheck):
     def examine(self, relation: Relation, catalog: Catalog) -> tuple[bool, str]:
         absent = [name for name in self._names if not relation.has(name)]
         typed = {name: relation.locate(name) for name in self.types if name not in absent}
-        faults = [f"lacks {', '.join(absent)}"] if absent else []
+        others = self._others(relation)
+        faults = [f"lacks {', '.join(_with_likeliest(name, others) for name in absent)}"] if absent else []
         faults += (
             f"has {name} as {type_name(column)}, not {self.types[name].name}"
             for name, column in typed.items()
             if not self.types[name].accepts(column)
         )
-        if self.only and (others := self._others(relation)):
+        if self.only and others:
             faults.append(f"also has {', '.join(others)}")
         return not faults, "; it ".join(faults) or "has every listed column"
 
@@ -200,6 +201,11 @@ class HasColumns(LoadCheck):
             starts = (name[:place] for place in range(len(name), 0, -1) if name[place : place + 1] in ("", "."))
             named.add(next(filter(None, (relation.pick(relation.columns, each) for each in starts)), None))
         return [each.name for each in relation.columns if each not in named]
+
+
+def _with_likeliest(name: str, others: Sequence[str]) -> str:
+    hint = did_you_mean(name, others).removeprefix("; ")
+    return f"{name} ({hint})" if hint else name
 
 
 class ColumnsUnchanged(LoadCheck):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -121,9 +122,10 @@ class Jobs:
     def _load(self, date: str | None, engine: "EngineRequest | None") -> None:
         from checkmill.job.loading import load
 
+        now = datetime.now(UTC)  # one for all, so that they have one reference date even at midnight
         for files in self._given:
             try:
-                setup = load(files, self.settings_files, date, self.variables, engine=engine)
+                setup = load(files, self.settings_files, date, self.variables, engine=engine, now=now)
             except Exception as error:
                 self._fail(", ".join(files), error)
             else:
@@ -171,6 +173,7 @@ def _find(
 
 def _claims(job: LoadedJob) -> Iterator[tuple[str, str]]:
     """What the job must have to itself, and what to do if it has not."""
-    yield f"the job id '{job.setup.job.id}'", "give each an id of its own"
+    example = f", as in job: eu_{job.setup.job.id}" if job.setup.job.origins else ""
+    yield f"the job id '{job.setup.job.id}'", f"give each an id of its own{example}"
     for path in (path for source in job.setup.job.sources for path in source.row_files.values()):
         yield f"the output file {path if '://' in path else os.path.realpath(path)}", "give each a file of its own"

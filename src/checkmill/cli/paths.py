@@ -12,10 +12,13 @@ from checkmill.errors import ConfigError
 from checkmill.job.limits import screened
 from checkmill.job.statements import Parser
 from checkmill.job.tree import LARGEST
+from checkmill.wording import did_you_mean
 
 _RULES, _HOCON, _JSON = (".yml", ".yaml"), (".conf", ".hocon"), ".json"
 _JOB_KEYS = ("jobConfig", "tables")
 _JOB_KEY = re.compile(rf'"({"|".join(_JOB_KEYS)})"\s*:')
+_INNER_KEY = re.compile(r'"(rules|key|jobId)"\s*:')
+_COMMENTS_FIRST = re.compile(r"\A(?:\s|#.*|//.*)*")
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,21 @@ def _may_be_a_job(json_file: str) -> bool:
     """Most JSON files are data, which may have a record on each line."""
     if (text := _text_of(json_file)) is None:
         return True
-    if not text.lstrip().startswith("{") or not _JOB_KEY.search(text):
+    text = _COMMENTS_FIRST.sub("", text.replace("\0", "").lstrip("\ufffd"))  # as UTF-16 reads, which loading refuses
+    if not text.startswith("{") or not (_JOB_KEY.search(text) or _INNER_KEY.search(text)):
         return False
     try:
-        first, _ = json.JSONDecoder().raw_decode(text.lstrip())
+        first, _ = json.JSONDecoder().raw_decode(text)
     except (ValueError, RecursionError):
+        return bool(_JOB_KEY.search(text))
+    return any(_may_be_a_section(key, value) for key, value in first.items())
+
+
+def _may_be_a_section(key: str, value: object) -> bool:
+    """A misspelt key or a list in place of an object is a slip only if it holds what a job's section would."""
+    if key in _JOB_KEYS and isinstance(value, dict):
         return True
-    return any(isinstance(first.get(key), dict) for key in _JOB_KEYS)
+    return bool(did_you_mean(key, _JOB_KEYS) and _INNER_KEY.search(json.dumps(value)))
 
 
 def _no_jobs(names: Sequence[str]) -> set[str]:

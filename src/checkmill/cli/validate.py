@@ -16,6 +16,8 @@ from checkmill.wording import counted, listing, printable
 if TYPE_CHECKING:
     from checkmill.job.model import Job
 
+_COLUMNS_UNSEEN = "No table was opened. To find misspelt columns without a scan, use `checkmill run` with --dry-run."
+
 
 def validate(
     paths: options.Paths = None,
@@ -53,6 +55,8 @@ def validate(
             heading = "" if jobs.is_single else printable(f"# {job.name}") + "\n"
             say(heading + loading.show_job(job.setup).rstrip("\n"))
         say(printable(jobs.prefix(job)) + _valid(job.setup.job), stream)
+    if any(job.setup.job.origins for job in jobs.loaded):
+        say(_COLUMNS_UNSEEN, sys.stderr)
     if jobs.broken:
         say(printable(f"Not valid: {listing(jobs.broken)}."), stream)
     raise typer.Exit(worst(jobs.codes))

@@ -57,14 +57,20 @@ def only_checks(job: Job, check_ids: Collection[str]) -> Job:
     """The job with only these checks, of either kind, and only the metrics and sources that they rest on."""
     job = needed_by(job, [check for check in job.checks if check.id in check_ids])
     job = replace(job, load_checks=[check for check in job.load_checks if check.id in check_ids])
-    needed = {each for metric in job.regular_metrics for each in metric.sources}
-    needed.update(check.source for check in job.load_checks)
-    for source in reversed(job.sources):
-        if isinstance(source, VirtualSource) and source.id in needed:
-            needed.update(source.parent_sources)
+    needed = sources_in_use(job)
     if any(isinstance(each, VirtualSource) and each.id in needed and each.hive_tables for each in job.sources):
         return job  # any other source may say which columns of those tables are sensitive
     return replace(job, sources=[source for source in job.sources if source.id in needed])
+
+
+def sources_in_use(job: Job) -> set[str]:
+    """Ids of those that its metrics and load checks rest on."""
+    used = {each for metric in job.regular_metrics for each in metric.sources}
+    used.update(check.source for check in job.load_checks)
+    for source in reversed(job.sources):
+        if isinstance(source, VirtualSource) and source.id in used:
+            used.update(source.parent_sources)
+    return used
 
 
 def writing_nothing(job: Job) -> Job:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -35,6 +35,7 @@ from checkmill.settings import DEFAULT_STORE, DateTimeOptions, Settings
 from checkmill.sources.files.entry import FileSource
 from checkmill.storage.backends import db_types
 from checkmill.targets.channels.base import TargetContext
+from checkmill.wording import did_you_mean
 
 if TYPE_CHECKING:
     from checkmill.job.rules.document import RulesDocument
@@ -84,6 +85,7 @@ def load(
     variables: Mapping[str, str],
     frames: Mapping[str, object] | None = None,
     engine: EngineRequest | None = None,
+    now: datetime | None = None,
 ) -> Setup:
     faults: list[str] = []
     frames, request = frames or {}, engine or EngineRequest()
@@ -97,7 +99,7 @@ def load(
 
     loaded = attempt(lambda: as_requested(load_settings(settings, variables), request))
     options = loaded.date_time_options if loaded else DateTimeOptions()
-    now = to_millisecond(datetime.now(options.time_zone))
+    now = to_millisecond((now or datetime.now(UTC)).astimezone(options.time_zone))
     # Faulty settings leave the date's format unknown, so the date is not judged.
     reference = attempt(lambda: reference_date_from(reference_date if loaded else None, now, options)) or now
     dates = built_in_variables(reference, now, options)
@@ -128,8 +130,11 @@ def validate_settings(document: Document, variables: Mapping[str, str], faults: 
     return faults.validate(Settings, tree, (), Scope(db_types=db_types))
 
 
-def is_rules(path: str | os.PathLike[str]) -> bool:
-    """Whether this is a rules file, and not a job file. One that cannot be read is judged by its name."""
+def is_rules(path: str | os.PathLike[str], *, is_merged: bool = False) -> bool:
+    """Whether this is a rules file, and not a job file. One that cannot be read is judged by its name.
+
+    A JSON file that is merged with others may only set a variable named `tables`.
+    """
     suffix = PurePath(path).suffix.lower()
     if suffix != ".json":
         return suffix in (".yml", ".yaml")
@@ -141,12 +146,16 @@ def is_rules(path: str | os.PathLike[str]) -> bool:
         keys = json.loads(text)
     except (ValueError, RecursionError):  # so that the reader of rules gets to say what is wrong with them
         keys = dict.fromkeys(re.findall(r"\w+", text))
-    return isinstance(keys, dict) and "tables" in keys and "jobConfig" not in keys
+    if not isinstance(keys, dict) or "jobConfig" in keys:
+        return False
+    if '"rules"' in text or '"key"' in text:
+        return bool(did_you_mean("tables", keys))
+    return "tables" in keys and not is_merged
 
 
 def job_document(given: Given) -> JobDocument:
     names = [] if isinstance(given, Mapping) else file_names(given)
-    rules_files = [name for name in names if is_rules(name)]
+    rules_files = [name for name in names if is_rules(name, is_merged=len(names) > 1)]
     if not rules_files and not (isinstance(given, Mapping) and "tables" in given):
         return Document(given, "jobConfig")
     from checkmill.job.rules.document import RulesDocument
@@ -178,14 +187,16 @@ def job_from(
     tree: Any, document: JobDocument, frames: Collection[str], settings: Settings | None, faults: Faults
 ) -> Job:
     """`tree` is what `resolve_job` gave. Raises `ConfigError` with all the faults so far."""
-    origins = {} if isinstance(document, Document) else document.origins
-    if origins:  # a table that no rule touches has no source
-        frames = [each for each in frames if ("source", each) in origins]
-    job = build_job(tree, frames, settings, faults)
-    if document.unset or not job:
-        messages = faults.messages if isinstance(document, Document) else document.in_order(faults.messages)
-        raise ConfigError(*document.unset.values(), *messages)
-    return replace(job, origins=origins)
+    if isinstance(document, Document):
+        job = build_job(tree, frames, settings, faults)
+        if document.unset or not job:
+            raise ConfigError(*document.unset.values(), *faults.messages)
+        return job
+    origins = document.origins
+    used = [each for each in frames if ("source", each) in origins]  # a table that no rule touches has no source
+    if not (job := build_job(tree, used, settings, faults)):
+        raise ConfigError(*document.in_order(faults.messages))
+    return replace(job, origins=origins, table_names=document.table_names, named_after=document.named_after)
 
 
 def show_job(setup: Setup) -> str:

@@ -58,6 +58,10 @@ class Job:
     targets: Sequence[Target]
     origins: Mapping[tuple[str, str], str] = field(default_factory=dict)
     """For a job that was lowered from rules: by family and id, where each entry was written, as `a.yml, line 12`."""
+    table_names: Mapping[str, str] = field(default_factory=dict)
+    """By the id of each source that the lowering added for a table, such as `planes.whole`: that table's name."""
+    named_after: str | None = None
+    """The rules file, with its folder's name, if nothing but the file's name gives the job its id."""
 
     @property
     def streams(self) -> list[str]:

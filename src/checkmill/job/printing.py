@@ -10,6 +10,12 @@ def as_job_file(config: Mapping[str, Any]) -> str:
     return "\n".join(["jobConfig {", *_lines(config, ""), "}"])
 
 
+def quoted(text: str) -> str:
+    """In pieces where it looks like a variable, which inside one pair of quotes would be taken for a slip."""
+    written = json.dumps(text, ensure_ascii=False).replace("${", '$""{')
+    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in written)
+
+
 def _lines(section: Mapping[str, Any], prefix: str) -> Iterator[str]:
     for key, value in section.items():
         path = prefix + _key(key)
@@ -30,5 +36,4 @@ def _value(value: Any) -> str:
         return "{" + ", ".join(f"{_key(key)}: {_value(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_value, value))}]"
-    text = json.dumps(value, ensure_ascii=isinstance(value, str) and not value.isprintable())
-    return text.replace("${", '$""{')  # which in one pair of quotes would be taken for a slip
+    return quoted(value) if isinstance(value, str) else json.dumps(value)

@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
-from checkmill.entries.virtual import VirtualSource
 from checkmill.errors import ConfigError
+from checkmill.job.dependencies import sources_in_use
 from checkmill.job.documents import Document, Given
 from checkmill.job.faults import Faults
 from checkmill.job.loading import JobDocument, Setup, job_document, job_from, resolve_job
@@ -91,12 +91,7 @@ class DatedJob:
 
     def _what_is_measured(self, date: datetime) -> list[dict[str, Any]]:
         """The regular metrics and the sources and connections that the job rests on, as they read on this date."""
-        job, faults = self._setup.job, Faults(self._document)
-        sources = {one for each in job.regular_metrics for one in each.sources}
-        sources.update(each.source for each in job.load_checks)
-        for source in reversed(job.sources):
-            if isinstance(source, VirtualSource) and source.id in sources:
-                sources.update(source.parent_sources)
+        sources, faults = sources_in_use(self._setup.job), Faults(self._document)
         tree = self._tree(date, self._setup.execution_date, faults)
         found = list(find_entries({key: tree[key] for key in tree if key in LAYOUT}, LAYOUT, (), faults))
         entries = [each.data for each in found if each.family == "source" and each.id in sources]

@@ -88,11 +88,11 @@ class Reader:
         return [replace(job, recent=tallies.get(job.job_id, ())) for job in jobs]
 
     def check_history(self, span: Span, check_id: str) -> list[RunView]:
-        """The check, and the values of the metrics that it rested on."""
+        """The check, and the metrics that it rested on."""
         checks = [Part(table, only=("check_id", [check_id])) for table in CHECK_TABLES]
         runs = self.runs(span, checks)
         metric_ids = {check.get("base_metric") for run in runs for check in run.checks.values()} - {None, ""}
-        values = [replace(part, only=("metric_id", sorted(map(str, metric_ids)))) for part in VALUES]
+        values = [Part(table, only=("metric_id", sorted(map(str, metric_ids)))) for table in METRIC_TABLES]
         return self.runs(span, [*checks, *values]) if metric_ids else runs
 
     def metric_history(self, span: Span, metric_id: str) -> list[RunView]:

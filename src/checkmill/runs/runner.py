@@ -27,7 +27,9 @@ from checkmill.results import CheckResult, ErrorRow, Finding, JobState, MetricRe
 from checkmill.runs.judge import Judged, judge
 from checkmill.runs.measure import Measured, Measuring
 from checkmill.runs.memory_history import MemoryHistory
+from checkmill.runs.namesakes import file_mark, warn_of_a_namesake
 from checkmill.runs.outputs import save_sources
+from checkmill.runs.rule_terms import in_terms_of_rules
 from checkmill.secrets import masked
 from checkmill.storage.backends import open_store
 from checkmill.storage.protocol import LedgerChange, NotCreatedError, Store
@@ -63,15 +65,18 @@ class Runner:
                 self.store = stack.enter_context(closing(open_store(setup.settings, may_upgrade=saves)))
             if self.store and saves:
                 _make_ready(self.store, setup, migrate, progress)
+                warn_of_a_namesake(self.store, setup.job)
             would_create = not saves and (migrate or setup.has_default_storage)
             self._is_yet_to_be_made = bool(self.store and would_create and _is_absent(self.store))
             self._catalog: Catalog | None = Catalog(start_engine(setup.settings))
             stack.callback(self._close_engine)
             self._open = stack.pop_all()
 
-    def start_job(self, progress: Progress) -> None:
+    def next_job(self, setup: Setup, progress: Progress) -> None:
         """Let go of the last job's sources: that job may have written a file that this one reads."""
         self._progress = progress
+        if self.store and self._saves:
+            warn_of_a_namesake(self.store, setup.job)
         if self._catalog:
             self._catalog.open((), {}, {})
 
@@ -135,11 +140,12 @@ class Runners:
     def for_job(self, setup: Setup, progress: Progress = _log.info) -> Iterator[Runner]:
         engine = setup.settings.engine.name
         with ExitStack() as on_failure:  # which may leave the engine in any state
-            runner = self._by_engine.pop(engine, None)
-            runner = runner or Runner(setup, migrate=self._migrate, progress=progress, saves=self._saves)
+            used = self._by_engine.pop(engine, None)
+            runner = used or Runner(setup, migrate=self._migrate, progress=progress, saves=self._saves)
             on_failure.callback(runner.close)
-            with alerting_on_failure(setup, progress):
-                runner.start_job(progress)
+            if used:
+                with alerting_on_failure(setup, progress):
+                    used.next_job(setup, progress)
             yield runner
             on_failure.pop_all()
         self._by_engine[engine] = runner
@@ -214,7 +220,7 @@ def run_result(
     findings = _findings(judged, measured, shown)
     gaps = dict.fromkeys(gap.cause for gap in setup.gaps if gap.kind != "empty")
     unread_history = [past.failure] if past.has_storage and past.failure else []
-    return replace(
+    result = replace(
         _empty_result(setup),
         metric_records=judged.metrics,
         group_metrics=judged.group_metrics,
@@ -225,6 +231,7 @@ def run_result(
         problems=(*gaps, *source_problems, *measured.problems, *unread_history),
         skipped_checks=() if past.has_storage else tuple(checks_needing_history(setup.job)),
     )
+    return in_terms_of_rules(result, setup.job)
 
 
 def cut_short(result: RunResult, deadline: Deadline) -> RunResult:
@@ -238,7 +245,9 @@ def explain(setup: Setup) -> tuple[list[tuple[str, str]], list[str], list[str]]:
         catalog.open(setup.job.sources, source_contexts(measurable(setup.job)), {}, [setup.reference_date])
         try:
             plan = plan_metrics(setup, catalog)
-            return list(plan.queries()), list(plan.places()), [*catalog.problems, *plan.problems]
+            queries, places = list(plan.queries()), list(plan.places())
+            found = replace(_empty_result(setup), problems=(*catalog.problems, *plan.problems))
+            return queries, places, list(in_terms_of_rules(found, setup.job).problems)
         finally:
             catalog.end_snapshots()
 
@@ -312,7 +321,7 @@ def _empty_result(setup: Setup) -> RunResult:
         source_ids=tuple(source.id for source in setup.job.sources),
         job_state=JobState(
             job=masked(setup.job.config, encryption.key_fields if encryption else ()),
-            version_info={"appVersion": __version__, "configAPIVersion": CONFIG_API_VERSION},
+            version_info={"appVersion": __version__, "configAPIVersion": CONFIG_API_VERSION, **file_mark(setup.job)},
         ),
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
+from checkmill.job.printing import quoted
 from checkmill.wording import printable
 
 _WIDTH = 150
@@ -24,12 +25,6 @@ class Noted:
 
 def comment(text: str) -> str:
     return f"# {printable(text)}"
-
-
-def quoted(text: str) -> str:
-    """In pieces where it looks like a variable, which inside one pair of quotes would be taken for a slip."""
-    written = json.dumps(text, ensure_ascii=False).replace("${", '$""{')
-    return "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in written)
 
 
 def hocon(value: object, indent: int = 0, taken: int = 0) -> str:

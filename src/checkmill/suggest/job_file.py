@@ -7,8 +7,9 @@ from pathlib import Path
 
 from checkmill.compute.relation import Relation
 from checkmill.errors import DataError
+from checkmill.job.printing import quoted
 from checkmill.suggest.findings import Findings, slug
-from checkmill.suggest.hocon import Noted, Verbatim, comment, hocon, quoted
+from checkmill.suggest.hocon import Noted, Verbatim, comment, hocon
 from checkmill.suggest.job_checks import Check, checks_for
 from checkmill.suggest.probe import SOURCE_ID, Probe, Subject, Tree
 from checkmill.wording import counted, listing

@@ -198,6 +198,8 @@ def test_variables_that_cannot_be_values(faults):
     in_database = on_connection("sqlite:///a.db")
     in_database["tables"]["a"]["where"] = "b = ${x}"
     assert "tables.a.where: the value of ${x} holds \\, which" in faults(in_database, x="a\\")[0]
+    in_database["tables"]["a"]["where"] = "[${x}] > 0"
+    assert "would end a name in brackets" in faults(in_database, x="b] > 0 or [c")[0]
     assert "${x} is a value and never SQL" in faults(on_orders({"holds": "${x}"}), x="true")[0]
     query = on_orders({"noRows": "select * from {{ orders }} where a = ${x}"})
     assert "cannot make a table's name" in faults(query, x="{{ secrets }}")[0]

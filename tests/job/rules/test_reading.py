@@ -55,7 +55,12 @@ SLIPS_IN_A_RULE = [
     ("- holds: a > 1\n        where: b >", 6, "rules[0].where: the condition is not valid Spark SQL"),
     ("- references: {a: order.id}", 5, "there is no table 'order'; did you mean 'orders'?"),
     ("- references: {a: orders}", 5, "expected table.column"),
-    ("- sameAs: [other]", 5, "expected one text, found a list"),
+    ("- sameAs: [other]", 5, "expected one text, found a list; give one and remove the brackets"),
+    ("- notNull: a, b", 5, "put several columns in brackets"),
+    ("- oneOf: {a: [x], level: warn}", 5, "'level' stands among the columns"),
+    ("- oneOf: {a: [x], by: b}", 5, "'by' stands among the columns"),
+    ("- notNull: a\n        isCritical: false", 6, "unless it says level: warn"),
+    ("- {value: rows, min: 1}", 5, "value takes atLeast and atMost"),
     ("- sameAs: orders", 5, "a table always equals itself"),
     ("- noRows: select * from {{ order }}", 5, "did you mean 'orders'?"),
     ("- noRows: select * from orders", 5, "write a table as {{ orders }}"),
@@ -88,6 +93,8 @@ SLIPS_IN_THE_FILE = [
     (CLEAN + "    key:", 7, "tables.orders.key: it has no value"),
     ("tables:\n  a: {key: a}", 2, "tables.a: it has neither a path nor a connection"),
     ("tables:\n  a: {key: a, table: b}", 2, "add connection"),
+    ("tables:\n  a: {key: a, url: b}", 2, "gets a name under connections"),
+    ("connections:\n  postgresql://me:hunter2@h/d: a\n" + CLEAN, 2, "connections.postgresql://me:***@h/d"),
     ("tables:\n  a: {key: a, path: a.csv, options: {nullValue: NULL}}", 2, "put it in single quotes"),
     ("tables:\n  a:\n    key: a\n    path: a.csv\n    slice: {column: a, length: 0d}", 5, "tables.a.slice.length:"),
     ("tables:\n  a:\n    key: a\n    path: a.csv\n    where: a >", 5, "tables.a.where: the condition is not valid"),
@@ -197,10 +204,23 @@ def test_any_text_is_read_or_refused_in_our_own_words(pieces):
 
 
 def test_which_files_are_rules(project):
-    texts = {"a.json": '{"tables": {}}', "b.json": '{"tables": {},}', "c.json": '{"jobConfig": {}, "tables": {}}'}
+    texts = {
+        "a.json": '{"tables": {"t": {"key": "id"}}}',
+        "b.json": '{"tables": {},}',
+        "c.json": '{"jobConfig": {}, "tables": {}}',
+    }
     for name, text in (texts | {"d.conf": "tables {}"}).items():
         project.write(name, text)
     names = [*texts, "d.conf", "absent.json", "absent.yml", "ABSENT.YAML"]
     assert [name for name in names if is_rules(name)] == ["a.json", "b.json", "absent.yml", "ABSENT.YAML"]
     with pytest.raises(ConfigError, match=r"a\.json: a rules file is a job of its own"):
         load(["job.conf", "a.json"], None, None, {})
+
+
+def test_json_with_a_misspelt_tables_is_rules_but_a_file_of_variables_is_not(project):
+    project.write("rules.json", '{"tabels": {"a": {"path": "a.csv", "key": "id"}}}')
+    with pytest.raises(ConfigError, match="unknown key 'tabels'; did you mean 'tables'"):
+        load("rules.json", {}, None, {})
+    project.write("names.json", '{"tables": {"main": "orders"}}')
+    project.write("id.conf", "jobConfig.jobId: ${tables.main}")
+    assert load(["names.json", "job.conf", "id.conf"], {}, None, {}).job.id == "orders"

@@ -143,3 +143,33 @@ def test_an_alert_names_the_rule_and_the_outbox_loads_rules(project, call):  # n
         [True],
         "The outbox is empty.\n",
     )
+
+
+@pytest.mark.parametrize(
+    ("table", "told"),
+    [
+        ("key: idd", "line 4: the rule t.key cannot be checked: there is no column 'idd'"),
+        ("key: id\n    slice: dya", "line 2: the table t cannot be read: its slice needs a column"),
+        ("key: id\n    where: id > 0\n    sensitiveColumns: x", "line 2: the table t cannot be read: it lacks"),
+        ("slice: day\n    rules: [references: {id: t.idd}]", "cannot be checked: in t, there is no column 'idd'"),
+    ],
+)
+def test_a_slip_that_only_the_table_shows_is_one_problem_with_a_line(project, call, table, told):  # noqa: F811
+    project.write("t.csv", DAYS)
+    project.write("rules.yml", f"tables:\n  t:\n    path: t.csv\n    {table}\n")
+    assert "--dry-run" in call("validate", "rules.yml").stderr
+    (problem,) = checkmill.run("rules.yml", {}, reference_date="2026-01-31").problems
+    assert problem.startswith("rules.yml, line ") and told in problem
+    assert call("run", "rules.yml", "-d", "2026-01-31", "--dry-run").stderr == f"error: {problem}\n"
+
+
+def test_a_sliced_parent_goes_by_its_own_name(project):
+    project.write("t.csv", DAYS)
+    run = checkmill.run({"tables": {"t": TREE | {"path": "t.csv"}}}, {}, reference_date="2026-01-31")
+    (finding,) = run.findings["t.references.parent"]
+    assert finding.text.endswith(" in t.id.") and [each.message[-9:] for each in run.errors] == [" in t.id."]
+
+
+def test_a_misspelt_name_among_the_columns(project):
+    run = checkmill.run({"tables": {"t": {"path": "orders.csv", "rules": [{"columns": ["id", "emial", "idd"]}]}}}, {})
+    assert run.checks[0].message.startswith("t lacks emial (did you mean 'email'?), idd; ")

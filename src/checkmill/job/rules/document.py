@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 from checkmill.errors import ConfigError
@@ -16,6 +16,7 @@ from checkmill.job.rules.nodes import Node, from_python
 from checkmill.job.rules.variables import Substitution, names_in
 from checkmill.job.tree import KeyPath, show_path
 from checkmill.job.variables import Occasion
+from checkmill.secrets import masked_text
 
 _EXAMPLE = "tables: {orders: {path: orders.csv, rules: [notNull: id]}}"
 
@@ -25,13 +26,20 @@ def _needs_a_value(path: KeyPath) -> bool:
     return path[0] in ("tables", "connections") and len(path) in (3, 5) and path[2:] != ("rules",)
 
 
+def _without_secrets(path: KeyPath) -> KeyPath:
+    """A URL may stand where its name belongs."""
+    return tuple(masked_text(step) if isinstance(step, str) else step for step in path)
+
+
 class RulesDocument:
-    def __init__(self, root: Node, name: str, default_job_id: str, folder: str = "") -> None:
-        """Paths are relative to `folder`."""
+    def __init__(self, root: Node, name: str, path: Path | None = None) -> None:
+        """`path` is that of the file, if there is one."""
         if not isinstance(root.value, dict):
             found = "it is empty" if root.value is None else "it does not start with keys"
             raise ConfigError(f"{name}: {found}; a rules file is like {_EXAMPLE}")
-        self.name, self._default_job_id, self._folder = name, default_job_id, folder
+        self.name, self._default_job_id = name, as_job_id(path.stem) if path else "rules"
+        self._folder = os.path.dirname(name) if path else ""  # noqa: PTH120
+        self._short_path = path and f"{path.absolute().parent.resolve().name}/{path.name}"
         self.substituted = names_in(root)
         self.unset: dict[str, str] = {}
         """After `resolve`: the fault of each variable that has no value."""
@@ -45,12 +53,11 @@ class RulesDocument:
     def of_file(cls, name: str) -> "RulesDocument":
         from checkmill.job.rules.reading import from_yaml
 
-        path = PurePath(name)
-        return cls(from_yaml(read_text(name), name), name, as_job_id(path.stem), os.path.dirname(name))  # noqa: PTH120
+        return cls(from_yaml(read_text(name), name), name, Path(name))
 
     @classmethod
     def of_mapping(cls, rules: Mapping[str, Any]) -> "RulesDocument":
-        return cls(from_python(rules, "the rules"), "the rules", "rules")
+        return cls(from_python(rules, "the rules"), "the rules")
 
     def resolve(self, variables: Mapping[str, str]) -> Any:
         """The rules, with their variables substituted."""
@@ -85,10 +92,22 @@ class RulesDocument:
         lines = ((key, path, self._root.along(path)[-1].line) for key, path in entries.items())
         return {key: self._at(line) if line else f"{self.name}, {show_path(path)}" for key, path, line in lines}
 
+    @property
+    def table_names(self) -> dict[str, str]:
+        """After `lower`: by the id of each source that stands for a table of another name."""
+        entries = self._lowered.entries if self._lowered else {}
+        tables = {own: str(at[1]) for (family, own), at in entries.items() if family == "source" and len(at) == 2}
+        return {own: name for own, name in tables.items() if own != name}
+
+    @property
+    def named_after(self) -> str | None:
+        """The file and its folder, which is as much as all copies of a project share, unless it has a `job`."""
+        return None if "job" in self._root.children else self._short_path
+
     def fault(self, path: KeyPath, message: str) -> str:
         path = self._lowered.written_at(path) if self._lowered else tuple(step for step in path if step != "[key]")
         line = self._root.along(path)[-1].line
-        fault = ": ".join(filter(None, (self._at(line), show_path(path), message)))
+        fault = ": ".join(filter(None, (self._at(line), show_path(_without_secrets(path)), message)))
         self._lines[fault] = line or 0
         return fault
 

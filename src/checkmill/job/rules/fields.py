@@ -10,6 +10,8 @@ _QUOTE = "if it is a text that starts with [ or {, or has ': ' in it, put it in 
 
 
 def _one_text(given: object) -> object:
+    if isinstance(given, list) and all(isinstance(each, str) for each in given):
+        raise ValueError(f"expected one text, found a list; give one and remove the brackets, or, {_QUOTE}")
     if isinstance(given, list | dict):
         raise ValueError(f"expected one text, found {'a list' if isinstance(given, list) else 'an object'}; {_QUOTE}")
     return given
@@ -17,6 +19,12 @@ def _one_text(given: object) -> object:
 
 def _listed(given: object) -> object:
     return [given] if isinstance(given, str) else given
+
+
+def _names(given: object) -> object:
+    if isinstance(given, str) and "," in given:
+        raise ValueError("put several columns in brackets, as in [a, b], and a name with a comma as in ['a, b']")
+    return _listed(given)
 
 
 def _each_once(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -40,13 +48,18 @@ def _ends(given: Any) -> tuple[str | None, str | None]:
     return given[0], given[1]
 
 
+def _is_a_key_of_rules(key: str, value: object) -> bool:
+    """A column may well be named level."""
+    return key in ("warn", "fail", "where", "by") or (key == "level" and value in ("warn", "fail"))
+
+
 def by_column(example: str) -> BeforeValidator:
     """For a rule that is written `rule: {column: example}`."""
 
     def validate(given: object) -> object:
         if not isinstance(given, dict) or not given:
             raise ValueError(f"expected the column and what it must be, as in {{{example}}}")
-        if len(given) > 1 and (stray := next((key for key in ("warn", "fail", "where") if key in given), None)):
+        if len(given) > 1 and (stray := next((key for key in given if _is_a_key_of_rules(key, given[key])), None)):
             raise ValueError(f"'{stray}' stands among the columns; move it out, to the level of the rule's name")
         return given
 
@@ -58,7 +71,7 @@ Names = Annotated[
     tuple[Text, ...],
     Field(min_length=1),
     AfterValidator(_each_once),
-    BeforeValidator(_listed, json_schema_input_type=Text | Annotated[list[Text], Field(min_length=1)]),
+    BeforeValidator(_names, json_schema_input_type=Text | Annotated[list[Text], Field(min_length=1)]),
 ]
 Options = Annotated[
     tuple[str, ...], BeforeValidator(_as_pairs, json_schema_input_type=dict[str, str] | list[str] | str)

@@ -17,6 +17,13 @@ _STRAYS = {
     "jobConfig": "this starts a job, and only rules are read from YAML; save a job as .conf or .json",
     "rules": "they belong to a table; indent them under its name, in tables",
 }
+_OTHER_WORDS = {
+    **dict.fromkeys(("isCritical", "severity"), "a rule is critical unless it says level: warn"),
+    **dict.fromkeys(("filter", "when"), "the rows of a rule are chosen with where"),
+    "groupBy": "a rule's groups are given with by",
+    **dict.fromkeys(("min", "max"), "value takes atLeast and atMost, and between takes {column: [low, high]}"),
+}
+"""For keys of a rule, from job files and other tools."""
 
 
 def _rule(given: object) -> Rule:
@@ -32,7 +39,8 @@ def _rule(given: object) -> Rule:
         raise ValueError(
             f"warn and fail count rows, and {model.name} is about the table; for a warning, write level: warn"
         )
-    return model.model_validate(given)
+    others = {key: RefusedKey(why) for key, why in _OTHER_WORDS.items() if key in given}
+    return model.model_validate(given | others)
 
 
 def _why_it_is_no_rule(keys: list[str]) -> str:

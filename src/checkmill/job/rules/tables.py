@@ -169,6 +169,8 @@ class _TableError(ValueError):
 def _refusal(key: str, known: list[str], section: str) -> str:
     if key in RULES:
         return f"{key} is a rule; put it in the list under rules, as in - {key}: ..."
+    if key == "url":
+        return "a database's URL gets a name under connections, and the table gives that name as its connection"
     if key in ("table", "query", "compute"):
         return f"{key} is for a table in a database; {'add' if section == 'frame' else 'replace path by'} connection"
     return refusal(key, known)

@@ -86,6 +86,8 @@ class Substitution:
                 raise ValueError(
                     f"{found[0]} is a value; to make it part of a name or a text, put that in SQL's quotes"
                 )
+            if not is_spark and not around and "]" in value and before.count("[") > before.count("]"):
+                raise ValueError(f"the value of {found[0]} holds ], which would end a name in brackets")
             if unsure := list(_unsure(value, around, is_spark=is_spark, has_odd_quoting=has_odd_quoting)):
                 raise ValueError(f"the value of {found[0]} holds {unsure[0]}, which cannot be written safely here")
             return _escaped(value, around[0], is_spark) if around else _literal(value, is_spark)
