@@ -380,6 +380,17 @@ class Replay:
     """None if no check of this id was stored on that date."""
     groups: Sequence["Replay"] = ()
     """Of a grouped check: one for each group that is judged."""
+    was_critical: bool | None = None
+
+    @property
+    def changes_level(self) -> bool:
+        """Whether it fails as it did, but is critical in only one of the two."""
+        is_alike = self.was_critical in (None, self.check.is_critical)
+        return self.failed_as_stored and self.check.status is self.stored_status and not is_alike
+
+    @property
+    def changes(self) -> bool:
+        return self.stored_status not in (None, self.check.status) or self.changes_level
 
     @property
     def failed_as_stored(self) -> bool:

@@ -31,6 +31,7 @@ _log = logging.getLogger(__name__)
 
 _ShowDate = Callable[[datetime], str]
 _MOST_GROUPS = 20
+_OTHER_LEVEL = {True: ", critical", False: ", not critical"}
 _NOW = {Verdict.WARNED: "WARN", Verdict.LEARNING: "Learning", Verdict.NEW_LEVEL: "New level"}
 
 
@@ -121,6 +122,9 @@ def _replayed(
     for check_id, metrics in test.lacking.items():
         lacks = listing(f"{metric_id} on {counted(count, 'date')}" for metric_id, count in metrics.items())
         _log.warning("%s is not replayed where its metrics are not stored (%s); backfill them", check_id, lacks)
+    for rule_id, count in test.edited.items():
+        edited = f"{rule_id} was edited after it was measured on {counted(count, 'date')}"
+        _log.warning("%s, and only its warn and fail limits are replayed; backfill to try the rest", edited)
     title = f"Job {job.id}, {counted(len(days), 'stored run')} from {show(days[0])} to {show(days[-1])}"
     by_check: dict[str, list[Replay]] = {check_id: [] for check_id in check_ids}
     for replay in replays:
@@ -150,15 +154,18 @@ def _check_lines(check_id: str, replays: Sequence[Replay], show: _ShowDate, stre
     if not replays:
         yield f"{name}: not replayed, since no run has stored what it needs."
         return
-    would = "warn" if replays[-1].check.is_warning else "fail"
+    failing = [each.check for each in replays if not each.check.passed]
+    warnings = sum(each.is_warning for each in failing)
+    would = "warn" if all(each.is_warning for each in failing or [replays[-1].check]) else "fail"
+    of_them = f", on {warnings:,} of them only as a warning" if 0 < warnings < len(failing) else ""
     learning = sum(each.check.is_learning for each in replays)
     unjudged = f", and is still learning on {learning:,}" if learning else ""
-    yield f"{name}: would {would} on {_failures(replays)}{unjudged}; stored: {_stored_failures(replays)}."
+    yield f"{name}: would {would} on {_failures(replays)}{of_them}{unjudged}; stored: {_stored_failures(replays)}."
     rows = [
         (
             show(each.reference_date),
             _NOW.get(Verdict.of(each.check), each.check.status),
-            each.stored_status or "-",
+            f"{each.stored_status or '-'}{_OTHER_LEVEL[bool(each.was_critical)] * each.changes_level}",
             each.check.message,
         )
         for each in replays
@@ -184,9 +191,9 @@ def _stored_failures(replays: Sequence[Replay]) -> str:
 
 
 def _differing(replays: Sequence[Replay]) -> tuple[int, int]:
-    """How many statuses would change, of how many that are stored."""
+    """How many results would change, of how many that are stored."""
     compared = [each for each in replays if each.stored_status]
-    return sum(each.check.status is not each.stored_status for each in compared), len(compared)
+    return sum(each.changes for each in compared), len(compared)
 
 
 def _outcome(replays: Sequence[Replay], is_out_of_order: bool) -> Iterator[str]:

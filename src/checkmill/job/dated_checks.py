@@ -24,7 +24,7 @@ def is_judged_alike_on_all_dates(given: Given, variables: Mapping[str, str], job
         tree = document.resolve({**variables, **dict.fromkeys(names, value)})
         tree = tree if isinstance(document, Document) else document.lower(Occasion())
         found = find_entries({key: tree[key] for key in tree if key in LAYOUT}, LAYOUT, (), Faults(document))
-        return [(each.kind, _judged_by(each)) for each in found]
+        return [(each.kind, _judged_by(each, of_rules=bool(job.origins))) for each in found]
 
     try:
         return judged_with("1") == judged_with("2")
@@ -32,9 +32,10 @@ def is_judged_alike_on_all_dates(given: Given, variables: Mapping[str, str], job
         return False
 
 
-def _judged_by(entry: Found) -> Mapping[str, Any]:
+def _judged_by(entry: Found, *, of_rules: bool) -> Mapping[str, Any]:
+    """A rule's `params` count, since a backtest compares them with the stored ones."""
     if entry.model is RegularMetric:
-        return {key: value for key, value in entry.data.items() if key not in _OF_MEASURING}
+        return {k: each for k, each in entry.data.items() if k not in _OF_MEASURING or (of_rules and k == "params")}
     if entry.family in ("metric", "check"):
         return entry.data
     return {key: entry.data.get(key) for key in ("id", "allowEmpty")}

@@ -48,6 +48,8 @@ class Backtest:
         self.runs = store.runs(job_id)
         self.lacking: defaultdict[str, Counter[str]] = defaultdict(Counter)
         """By check id: on how many dates each regular metric beneath it was missing."""
+        self.edited: Counter[str] = Counter()
+        """By the id of a rule: on how many dates it counted other rows than it would now."""
         self._last_job: tuple[Job, Job] | None = None
 
     def replay(self, dates: Sequence[datetime]) -> Iterator[tuple[datetime, list[Replay]]]:
@@ -58,6 +60,7 @@ class Backtest:
         for stored in stored_dates(self._store, self._job_id, dates, self._job):
             for each, judged in self._judge_in_order(stored, pasts):
                 self._note_lacking(each, judged)
+                self.edited.update(each.edited_rules)
                 yield each.date, list(_replays(each, judged))
 
     def _job(self, date: datetime) -> Job:
@@ -198,8 +201,9 @@ def _replays(stored: StoredDate, judged: Judged) -> Iterator[Replay]:
     values = judged.base_values()
 
     def replay(result: CheckResult, groups: Sequence[Replay] = ()) -> Replay:
-        status = stored.status_of(result.check_id, result.group)
-        return Replay(stored.date, result, values.get((result.check_id, result.group), math.nan), status, groups)
+        key = result.check_id, result.group
+        value = values.get(key, math.nan)
+        return Replay(stored.date, result, value, stored.status_of(*key), groups, stored.was_critical(*key))
 
     of_groups: dict[str, list[Replay]] = {}
     for result in judged.group_checks:

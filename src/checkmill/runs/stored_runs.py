@@ -14,6 +14,7 @@ from checkmill.groups import WHOLE, Group
 from checkmill.job.dependencies import beneath, column_checks, sources_of
 from checkmill.job.model import Job
 from checkmill.metrics.entries import RegularMetric
+from checkmill.metrics.failing_rows import FailingRows
 from checkmill.metrics.groupings import spelt
 from checkmill.results import CheckResult, MetricResult, Seen, Status, Values, by_series, compact_json, storable
 from checkmill.runs.memory_history import only_these
@@ -38,6 +39,7 @@ from checkmill.wording import upper_snake
 
 _MOST_RUNS_READ = 1000
 _MOST_ROWS_READ = 400_000
+_VERDICT = ("status", "is_critical")
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,15 @@ class StoredDate:
     """By check id and group."""
     load_checks: Sequence[CheckResult]
     """What its `columnsUnchanged` checks found in their sources, as yet uncompared."""
+    edited_rules: Sequence[str]
+    """Ids of those whose failing rows were counted with other columns, values or ranges than they have now."""
 
     def status_of(self, check_id: str, group: Group) -> Status | None:
         row = self.verdicts.get((check_id, group))
         return Status(row["status"]) if row else None
+
+    def was_critical(self, check_id: str, group: Group) -> bool | None:
+        return self.verdicts.get((check_id, group), {}).get("is_critical")
 
     @property
     def thresholds(self) -> dict[str, float | None]:
@@ -92,9 +99,10 @@ def stored_dates(
 def _read(store: Store, span: Span, jobs: Sequence[Job]) -> Sequence[ResultSet]:
     regular = {each.id for job in jobs for each in job.regular_metrics}
     derived = {each for job in jobs for each in job.inputs}
+    measured = ("result", "source_id", *(("column_names", "params") if jobs[0].origins else ()))
     parts = [
-        Part(REGULAR_METRICS, ("result", "source_id"), only_these("metric_id", regular)),
-        Part(CHECKS, ("status", "message", "source_id", "compared_threshold")),
+        Part(REGULAR_METRICS, measured, only_these("metric_id", regular)),
+        Part(CHECKS, (*_VERDICT, "message", "source_id", "compared_threshold")),
     ]
     if derived:
         parts += [
@@ -109,14 +117,14 @@ def _read(store: Store, span: Span, jobs: Sequence[Job]) -> Sequence[ResultSet]:
         ]
     if watching := {each for job in jobs for each in column_checks(job)}:
         parts.append(
-            Part(LOAD_CHECKS, ("check_name", "expected", "status", "message"), only_these("check_id", watching))
+            Part(LOAD_CHECKS, (*_VERDICT, "check_name", "expected", "message"), only_these("check_id", watching))
         )
     if jobs[0].streams:
         parts.append(Part(JOB_STATE, ("config",)))
     found = store.excerpts(span, parts, with_seen=True)
     if any(each.metrics_seen is None for each in found):  # what they saw has to be told from other rows
         parts = [each for each in parts if each.table not in (REGULAR_METRICS, JOB_STATE)]
-        parts += [Part(REGULAR_METRICS, ("result", "source_id")), Part(JOB_STATE, ("config",))]
+        parts += [Part(REGULAR_METRICS, measured), Part(JOB_STATE, ("config",))]
         return store.excerpts(span, parts, with_seen=True)
     return found
 
@@ -150,7 +158,17 @@ def _as_measured(stored: ResultSet, date: datetime, job: Job) -> StoredDate:
         skipped = {str(each["id"]) for each in _entries_then(stored, "checks")} - {each for each, _ in verdicts}
         job = replace(job, checks=[each for each in job.checks if each.id not in skipped]) if skipped else job
     gaps = list(_gaps(stored)) if job.streams else ()
-    return StoredDate(date, job, by_series(records), changed, gaps, verdicts, list(_columns_found(stored, job)))
+    load_checks, edited = list(_columns_found(stored, job)), list(_edited_rules(job, regular))
+    return StoredDate(date, job, by_series(records), changed, gaps, verdicts, load_checks, edited)
+
+
+def _edited_rules(job: Job, regular: Mapping[str, Sequence[Row]]) -> Iterator[str]:
+    """A rule keeps its id through such an edit."""
+    for entry in (each for each in job.regular_metrics if job.origins and isinstance(each.params, FailingRows)):
+        now = sorted(entry.columns), entry.params.model_dump(mode="json", by_alias=True, exclude_none=True)
+        for row in regular.get(entry.id, ()):
+            if (sorted(json.loads(row["column_names"] or "[]")), json.loads(row["params"] or "{}")) != now:
+                yield entry.id
 
 
 def _columns_found(stored: ResultSet, job: Job) -> Iterator[CheckResult]:

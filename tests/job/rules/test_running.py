@@ -173,3 +173,31 @@ def test_a_sliced_parent_goes_by_its_own_name(project):
 def test_a_misspelt_name_among_the_columns(project):
     run = checkmill.run({"tables": {"t": {"path": "orders.csv", "rules": [{"columns": ["id", "emial", "idd"]}]}}}, {})
     assert run.checks[0].message.startswith("t lacks emial (did you mean 'email'?), idd; ")
+
+
+def test_a_backtest_tells_warnings_from_critical_failures(project, call):  # noqa: F811
+    project.write("t.csv", "day,a\n" + "".join(f"2026-01-0{day},\n" for day in (1, 1, 1, 2, 2, 3)))
+    project.write("rules.yml", "tables: {t: {path: t.csv, slice: day, rules: [{notNull: a, warn: 0, fail: 2}]}}")
+    call("backfill", "rules.yml", "--from", "2026-01-01", "--to", "2026-01-03")
+    project.edit("rules.yml", "fail: 2", "fail: 1")
+    told = call("backtest", "rules.yml").stdout
+    assert "would fail on 3 of 3 dates, on 1 of them only as a warning; " in told
+    assert (told.count("Failure, not critical"), "1 of 3 stored results would change" in told) == (1, True)
+
+
+def test_the_page_of_a_rule_says_what_it_asks(project, call):  # noqa: F811
+    project.write("rules.yml", "tables: {t: {path: orders.csv, rules: [{id: mine, holds: email is not null}]}}")
+    call("run", "rules.yml")
+    call("report", "-o", "pages.html")
+    page = Path("pages.html").read_text().partition("<small>Check</small> mine")[2].partition("Latest results")[0]
+    assert "<dt>condition</dt><dd>email is not null</dd>" in page
+
+
+def test_a_backtest_warns_of_an_edit_that_it_cannot_try(project, call):  # noqa: F811
+    project.write("t.csv", DAYS)
+    rules = "between: {id: [0, 9]}, oneOf: {id: [1, 2]}, holds: day = ${referenceDate}"
+    project.write("rules.yml", f"tables: {{t: {{path: t.csv, slice: day, key: id, rules: [{rules}]}}}}")
+    call("backfill", "rules.yml", "--from", "2026-01-29", "--to", "2026-01-30")
+    project.edit("rules.yml", "[0, 9]", "[0, 1]")
+    (line,) = call("backtest", "rules.yml").stderr.splitlines()
+    assert "t.between.id was edited after it was measured on 2 dates" in line

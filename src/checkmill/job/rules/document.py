@@ -39,7 +39,7 @@ class RulesDocument:
             raise ConfigError(f"{name}: {found}; a rules file is like {_EXAMPLE}")
         self.name, self._default_job_id = name, as_job_id(path.stem) if path else "rules"
         self._folder = os.path.dirname(name) if path else ""  # noqa: PTH120
-        self._short_path = path and f"{path.absolute().parent.resolve().name}/{path.name}"
+        self._short_path = f"{path.absolute().parent.resolve().name}/{path.name}" if path else None
         self.substituted = names_in(root)
         self.unset: dict[str, str] = {}
         """After `resolve`: the fault of each variable that has no value."""
