@@ -116,7 +116,7 @@ class Catalog:
                 self._opened[source.id] = self._open(source, frames, dates)
             except DataError as error:
                 self._fail(source.id, error)
-        for source_id in self._to_save():
+        for source_id in (each.id for each in sources if each.is_written and each.id not in self._failures):
             self.require(source_id, {each.sql_name for each in self[source_id].relation.columns})
 
     def end_snapshots(self) -> None:

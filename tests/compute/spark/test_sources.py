@@ -147,6 +147,26 @@ def test_a_query_reads_a_hive_table_that_is_no_parent(people):
 
 
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_timestamp_with_no_zone_is_in_the_jobs_zone_and_not_the_jvms(spark, database, monkeypatch):
+    require(POSTGRES_JAR.exists(), "PostgreSQL's JDBC driver")
+    database.sql(
+        "create table t as select timestamp '2026-01-31 23:30' as clock, timestamptz '2026-01-31 12:00Z' as at"
+    )
+    source = {"id": "t", "connection": "db", "table": "t", "compute": "local", "slice": {"column": "clock"}}
+    top = [{"id": each, "source": "t", "columns": [each]} for each in ("clock", "at")]
+    job = {"jobId": "j", "connections": database.connections, "sources": {"table": [source]}}
+    job["metrics"] = {"regular": {"topN": top}}
+
+    def run():
+        settings = {"dateTimeOptions": {"timeZone": "Pacific/Kiritimati"}, "engine": {"name": "spark"}}
+        return checkmill.run(job, settings, reference_date="2026-01-31")
+
+    assert [each.additional_result for each in run().metrics.values()] == ["2026-01-31 23:30:00", "2026-02-01 02:00:00"]
+    monkeypatch.setattr("checkmill.sources.tables.spark._KEEPS_INSTANTS", "9")
+    assert "set the option preferTimestampNTZ to true if it has none" in run().problems[0]
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
 def test_postgres_over_jdbc(read, database):
     require(POSTGRES_JAR.exists(), "PostgreSQL's JDBC driver")
     database.sql('create table "Order Lines" as select n, n / 2.0::float8 as half from generate_series(1, 4) n')

@@ -1,7 +1,7 @@
 """Tables and queries on Spark: its JDBC reader fetches rows, and Python's driver asks the database."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta, tzinfo
 from functools import cached_property
@@ -33,9 +33,11 @@ from checkmill.sources.tables.in_database import LOCAL, by_column, declined, off
 from checkmill.sources.tables.table import OpenTable
 from checkmill.syntax.sql import Expr, column, literal, named, sql
 from checkmill.syntax.types import Column, ColumnType
+from checkmill.syntax.zones import parse_zone
 
 _NO_DECIMALS = "('NaN', 'Infinity', '-Infinity')"
 _LOCK_SECONDS = 60
+_AS_CLOCK_TIMES, _KEEPS_INSTANTS = "preferTimestampNTZ", "4"
 _NO_SHARED_SNAPSHOT = "Spark's reader could not see the same snapshot of {}; compute: database needs no reader"
 _SAME_ROWS = re.compile(
     "partitionColumn|(lower|upper)Bound|numPartitions|isolationLevel|pushDown.*|driver", re.IGNORECASE
@@ -166,6 +168,7 @@ class _JdbcTable:
         ]
 
         def read(wanted: Sequence[Column]) -> Frame:
+            self._refuse_other_zone(wanted)
             try:
                 return (reading() if self._direct.joining() else reader).read(wanted)
             except Exception as error:
@@ -183,7 +186,30 @@ class _JdbcTable:
         session = self._workspace.session
         options = _options(self._source, self._connection, session.settings.date_time_options.time_zone)
         session.hide(options)
-        return options
+        # Without it, a time with no zone is read in the JVM's.
+        return options if self._must_guess_zones(options) else {_AS_CLOCK_TIMES: "true"} | options
+
+    def _must_guess_zones(self, options: Mapping[str, str]) -> bool:
+        """Before Spark 4, the option also strips the zone from the instants of PostgreSQL and MySQL."""
+        is_affected = self._connection.database.quoting in ("postgres", "mysql")
+        is_said = _AS_CLOCK_TIMES.lower() in map(str.lower, options)
+        return is_affected and not is_said and self._workspace.session.spark.version < _KEEPS_INSTANTS
+
+    def _refuse_other_zone(self, wanted: Sequence[Column]) -> None:
+        session = self._workspace.session
+        if not (times := [each for each in wanted if each.type.kind == "timestamp"]):
+            return
+        if not self._must_guess_zones(self._options):
+            return
+        ((name,),) = session.spark.sql(
+            "select java_method('java.lang.System', 'getProperty', 'user.timezone')"
+        ).collect()
+        zones = parse_zone(name or "UTC"), session.settings.date_time_options.time_zone
+        if any(len({each.utcoffset(datetime(2026, month, 1)) for each in zones}) > 1 for month in (1, 7)):
+            raise DataError(
+                f"Spark 3 would read '{times[0].name}' in the JVM's zone, {name}, if it has none of its own; "
+                f"set the option {_AS_CLOCK_TIMES} to true if it has none, and to false if it has one"
+            )
 
     def _load(self, outputs: Sequence[str] = (), **more: str) -> Frame:
         connection, query, options = self._connection, self._query, self._options
@@ -202,7 +228,8 @@ class _JdbcTable:
         matching = [each for each in columns if span and fold(each.name) == fold(span.column) and not each.identifier]
         if not span or not matching or not (bounds := span.bounds(matching[0].type)):
             return None
-        low, high = _literal(bounds[0], -1), _literal(bounds[1], 1)
+        own = self._fields[matching[0].name].dataType.typeName()
+        low, high = _literal(bounds[0], -1, own), _literal(bounds[1], 1, own)
         return sql("$cell >= $low and $cell < $high", cell=column(matching[0].name), low=low, high=high)
 
     def _text(self, of: Column) -> str:
@@ -225,10 +252,10 @@ def _no_scratch() -> Path:
     raise DataError("its rows would have to be fetched to learn their types")
 
 
-def _literal(bound: Bound, outwards: int) -> Expr:
+def _literal(bound: Bound, outwards: int, type_name: str) -> Expr:
     """Spark writes a timestamp in the JVM's zone, which need not be the session's, so it is given room."""
     if isinstance(bound, datetime):
-        return as_type(literal(str(bound.date() + timedelta(days=2 * outwards))), ColumnType("timestamp"))
+        return as_type(literal(str(bound.date() + timedelta(days=2 * outwards))), ColumnType(type_name))
     return as_type(literal(str(bound)), ColumnType("date")) if isinstance(bound, date) else literal(bound)
 
 
