@@ -212,6 +212,15 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class WrittenFile:
+    """A source's `rejects` or `accepted`."""
+
+    path: str
+    rows: int
+    is_rejects: bool
+
+
+@dataclass(frozen=True)
 class KeptRows:
     """All the failing rows of one rule."""
 
@@ -256,6 +265,7 @@ class RunResult:
     """Whether `engine.timeout` cut its measuring short."""
     saved: bool = False
     deliveries: tuple[Delivery, ...] = ()
+    files: tuple[WrittenFile, ...] = ()
     source_ids: tuple[str, ...] = ()
     job_state: JobState = field(compare=False)
     kept_rows: Mapping[str, KeptRows] = field(default_factory=dict, compare=False)

@@ -14,7 +14,7 @@ def test_the_files(project, call):  # noqa: F811
     project.write("orders.yml", *examples(PAGE, "yaml"))
     command, _, shown = examples(PAGE, "console")[0].partition("\n")
     process = call(*command.split()[2:])
-    assert (process.returncode, shown in process.stderr) == (1, True)
+    assert (process.returncode, shown.removeprefix("...\n").removesuffix("...\n") in process.stdout) == (1, True)
     assert Path("out/rejects.csv").read_text() == rejects
     assert parquet.read_table("out/accepted.parquet")["email"].to_pylist() == ["ann@example.org", "eve@example.org"]
 

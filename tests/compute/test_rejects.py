@@ -2,7 +2,6 @@
 
 import csv
 import json
-import logging
 import random
 from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
@@ -16,6 +15,7 @@ from pyarrow import orc, parquet
 
 import checkmill
 from checkmill.filesystems import open_folder
+from checkmill.results import WrittenFile
 from tests.support.databases import on_databases
 from tests.support.servers import require
 from tests.support.spark import POSTGRES_JAR
@@ -154,7 +154,7 @@ def test_types_that_spark_lacks():
 
 def test_the_loss_of_nanoseconds_is_told(caplog):
     split(pa.table({"id": [1], "fine": pa.array([1], pa.timestamp("ns")), "at": pa.array([1000], pa.timestamp("ns"))}))
-    assert caplog.messages[:-1] == ["Source 't': 'fine' is written without its nanoseconds"]
+    assert caplog.messages == ["Source 't': 'fine' is written without its nanoseconds"]
 
 
 @pytest.mark.parametrize(("extension", "delimiter"), [("csv", ","), ("tsv", "\t")])
@@ -275,10 +275,8 @@ def test_files_on_s3(s3_url):
     assert (folder.files(), folder.read("moved.csv")) == (["moved.csv"], b"id,failed_rules\n,has_id\n")
 
 
-def test_the_run_says_what_it_wrote(caplog):
-    split(IDS)
-    told = "Source 't': wrote 1 rejected row to bad.parquet and 2 accepted rows to good.parquet"
-    assert [(each.levelno, each.message) for each in caplog.records] == [(logging.WARNING, told)]
+def test_the_run_says_what_it_wrote():
+    assert split(IDS).files == (WrittenFile("bad.parquet", 1, True), WrittenFile("good.parquet", 2, False))
 
 
 @pytest.mark.parametrize(

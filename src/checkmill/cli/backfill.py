@@ -76,7 +76,7 @@ def backfill(
         with runners.for_job(job.setup) as runner:
             attempts = Backfill(
                 runner,
-                dated[job.name].on,
+                dated[job.name].for_backfill,
                 deliver=targets,
                 skip_existing=skip_existing,
                 replace_complete=given.replace,

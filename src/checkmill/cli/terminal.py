@@ -48,7 +48,7 @@ class Report:
     def in_short(self) -> str:
         """Among other jobs: only what is news, if anything is."""
         levels, deliveries = self._passes(Verdict.NEW_LEVEL), delivery_lines(self.run.deliveries)
-        news = _joined(*self._failures(), levels, deliveries)
+        news = _joined(*self._failures(), levels, [*_file_lines(self.run), *deliveries])
         return news and f"{self._heading(f'Job {self.run.job_id} ({self.job.name})')}\n\n{news}"
 
     def _heading(self, text: str) -> str:
@@ -94,8 +94,16 @@ class Report:
         yield styled(tally + ("" if run.complete else " The run is incomplete."), style, self._stream)
         if self.has_hidden_rows:
             yield SHOW_ROWS
+        yield from _file_lines(run)
         yield storage_line(self.job.setup.settings, saves=saves, saved=run.saved)
         yield from delivery_lines(run.deliveries)
+
+
+def _file_lines(run: RunResult) -> Iterator[str]:
+    for file in run.files:
+        yield printable(
+            f"Wrote {counted(file.rows, 'rejected row' if file.is_rejects else 'accepted row')} to {file.path}."
+        )
 
 
 def _joined(*sections: Iterable[str]) -> str:

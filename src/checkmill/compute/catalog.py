@@ -41,6 +41,7 @@ from checkmill.entries.virtual import (
 from checkmill.errors import DataError
 from checkmill.syntax.expressions import AGGREGATE, WINDOW, Condition, is_by_chance, kind_of
 from checkmill.syntax.types import Column, ColumnType
+from checkmill.wording import did_you_mean
 
 _log = logging.getLogger(__name__)
 
@@ -383,7 +384,8 @@ class Catalog:
         relation = relation.hiding_texts()
         if absent := [name for name in source.sensitive_columns if not relation.has(name)]:
             # Going on could show the very column whose name is misspelt.
-            raise DataError(f"it lacks these of its sensitiveColumns: {', '.join(absent)}")
+            hint = did_you_mean(absent[0], [each.name for each in relation.columns])
+            raise DataError(f"it lacks these of its sensitiveColumns: {', '.join(absent)}{hint}")
         sensitive = tuple(relation.locate(name) for name in source.sensitive_columns)
         above = [self[each] for each in self.parents(source.id)]
         return OpenSource(

@@ -1,8 +1,10 @@
 """One job on many reference dates."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
@@ -13,15 +15,19 @@ from checkmill.job.documents import Document, Given
 from checkmill.job.faults import Faults
 from checkmill.job.loading import JobDocument, Setup, job_document, job_from, resolve_job
 from checkmill.job.model import Job
-from checkmill.job.sections import LAYOUT, find_entries
+from checkmill.job.sections import LAYOUT, Found, find_entries
 from checkmill.job.tree import KeyPath
 from checkmill.job.variables import BUILT_IN, built_in_variables, to_millisecond
 from checkmill.metrics.entries import RegularMetric
 from checkmill.model import Scope
+from checkmill.secrets import masked_text
+
+_log = logging.getLogger(__name__)
 
 _UNLIKE_DATES = datetime(2001, 2, 3, 4, 5, 6, 7000, UTC), datetime(2012, 11, 22, 17, 18, 19, 920_000, UTC)
 """They differ in every field that a date pattern can show."""
-_CHOOSE_NO_ROWS = ("id", "description", "metadata", "save")
+_ROW_FILES = ("rejects", "accepted")
+_CHOOSE_NO_ROWS = ("id", "description", "metadata", "save", *_ROW_FILES)
 
 _M = TypeVar("_M", bound=BaseModel)
 _Valid = dict[tuple[type[BaseModel], KeyPath], tuple[Any, Scope | None, Any]]
@@ -68,6 +74,29 @@ class DatedJob:
             self._last = used, self._build(date, now)
         return replace(self._setup, job=self._last[1], reference_date=date, execution_date=now)
 
+    def for_backfill(self, reference_date: datetime) -> Setup:
+        """Without the files that every date would write in the same place, over those of the latest run."""
+        setup = self.on(reference_date)
+        sources = [
+            each.model_copy(update=dict.fromkeys(keys)) if (keys := self._undated_files.get(each.id)) else each
+            for each in setup.job.sources
+        ]
+        return replace(setup, job=replace(setup.job, sources=sources)) if self._undated_files else setup
+
+    @cached_property
+    def _undated_files(self) -> dict[str, list[str]]:
+        """By source id, their keys."""
+        first, second = (
+            {each.id: each.data for each in self._entries(date) if each.family == "source"} for date in _UNLIKE_DATES
+        )
+        undated: dict[str, list[str]] = {}
+        for source in self._setup.job.sources:
+            for key, path in source.row_files.items():
+                if first.get(source.id, {}).get(key) == second.get(source.id, {}).get(key):
+                    undated.setdefault(source.id, []).append(key)
+                    _log.warning("A backfill leaves %s alone, since its path has no reference date", masked_text(path))
+        return undated
+
     def require_use_of_the_date(self) -> None:
         """Raise `ConfigError` if every reference date would measure the same rows."""
         first, second = (self._what_is_measured(date) for date in _UNLIKE_DATES)
@@ -89,11 +118,14 @@ class DatedJob:
         dates = built_in_variables(date, now, self._setup.settings.date_time_options)
         return resolve_job(self._document, self._variables | dates, date, faults)
 
+    def _entries(self, date: datetime) -> list[Found]:
+        faults = Faults(self._document)
+        tree = self._tree(date, self._setup.execution_date, faults)
+        return list(find_entries({key: tree[key] for key in tree if key in LAYOUT}, LAYOUT, (), faults))
+
     def _what_is_measured(self, date: datetime) -> list[dict[str, Any]]:
         """The regular metrics and the sources and connections that the job rests on, as they read on this date."""
-        sources, faults = sources_in_use(self._setup.job), Faults(self._document)
-        tree = self._tree(date, self._setup.execution_date, faults)
-        found = list(find_entries({key: tree[key] for key in tree if key in LAYOUT}, LAYOUT, (), faults))
+        sources, found = sources_in_use(self._setup.job), self._entries(date)
         entries = [each.data for each in found if each.family == "source" and each.id in sources]
         connections = [each.get("connection") for each in entries]
         entries += [each.data for each in found if each.family == "connection" and each.id in connections]

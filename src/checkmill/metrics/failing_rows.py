@@ -186,7 +186,7 @@ def _require_range(low: Decimal | datetime | int | None, high: Decimal | datetim
     if low is None and high is None:
         raise ValueError("with neither a low nor a high end, every row would pass")
     if low is not None and high is not None and high < low:  # type: ignore[operator]  # they are of one kind
-        raise ValueError("its low end is above its high end")
+        raise ValueError("its low end is above its high end; swap them")
 
 
 @metric("outOfRangeRows")

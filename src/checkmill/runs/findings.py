@@ -101,13 +101,14 @@ class RowsAtFault:
 
     def _finding(self, blamed: Blamed, fault: PlannedFault, count: int, rows: Sequence[ErrorRow]) -> Finding:
         metric, groups = self._source.wholes[blamed.metric_id].metric, blamed.groups
-        in_error = metric.in_error
+        in_error, entry = metric.in_error, metric.entry
         state = "in error" if in_error and fault.expectation == in_error.expectation else "at fault"
         state = "with an unreadable cell" if blamed.blame == "unreadable" else state
         where = f" in {groups[0]}" if len(groups) == 1 else f" in {len(groups)} failing groups" if groups else ""
         text = f"{blamed.metric_id} has {counted(count, 'row')} {state}{where}. Expected {fault.expectation}."
-        if isinstance(metric.entry.params, FailingRows) and not groups:  # whose result is that number
-            text = f"Expected {fault.expectation}."
+        if isinstance(entry.params, FailingRows) and not groups:  # whose result is that number
+            rows_meant = f" where {' '.join(entry.filter.text.split())}" if entry.filter else ""
+            text = f"Expected {fault.expectation}{rows_meant}."
         return Finding(blamed.metric_id, count, text, rows)
 
     def _fetch(self, scan: Scan, failing: Mapping[_Key, _Counted], limit: int) -> dict[_Key, list[ErrorRow]]:

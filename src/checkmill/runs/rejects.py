@@ -20,6 +20,7 @@ from checkmill.errors import DataError
 from checkmill.filesystems import FolderError
 from checkmill.filesystems.hadoop import output_folder
 from checkmill.job.loading import Setup
+from checkmill.results import WrittenFile
 from checkmill.runs.failing import Failing, rules_about_rows
 from checkmill.secrets import masked_text
 from checkmill.settings import Settings
@@ -27,7 +28,6 @@ from checkmill.syntax.regex import parse_regex
 from checkmill.syntax.sql import Expr, call, column, literal, named, select, sql
 from checkmill.syntax.types import STRING, Column, ColumnType
 from checkmill.targets.attachments import FORMULA, spreadsheet_cell
-from checkmill.wording import counted
 
 _log = logging.getLogger(__name__)
 
@@ -37,13 +37,14 @@ _IDS = ColumnType("array", children=(Column("element", STRING),))
 _NUMBER = r"[+-][.,]?[0-9][0-9.,]*([eE][+-]?[0-9]+)?"
 
 
-def write_row_files(setup: Setup, catalog: Catalog, source: Source) -> list[str]:
-    """Both files or neither, and never one of an earlier run. The answer is the problems."""
+def write_row_files(setup: Setup, catalog: Catalog, source: Source) -> list[WrittenFile]:
+    """Both files or neither, and never one of an earlier run. A failure is one of the catalog's problems."""
     files = {key: RowFile.at(path) for key, path in source.row_files.items()}
     names = " and ".join(masked_text(each.path) for each in files.values())
     unwritten = f"The rows of '{source.id}' were not written to {names}"
     if clash := next(clashes(source, setup.job.sources), None):  # loading sees neither frames nor later dates
-        return [f"{unwritten}: {clash}"]
+        catalog.problems.append(f"{unwritten}: {clash}")
+        return []
     try:
         _remove(files, setup.settings)
         rows = _write(setup, catalog, source.id, files)
@@ -53,11 +54,9 @@ def write_row_files(setup: Setup, catalog: Catalog, source: Source) -> list[str]
         if not isinstance(error, DataError | FolderError):
             raise
         log_failure(_log, f"Writing the rows of '{source.id}'", error)
-        return [f"{unwritten}: {error}"]
-    kinds = {"rejects": "rejected row", "accepted": "accepted row"}
-    told = (f"{counted(rows[key], kinds[key])} to {masked_text(file.path)}" for key, file in files.items())
-    _log.warning("Source '%s': wrote %s", source.id, " and ".join(told))
-    return []
+        catalog.problems.append(f"{unwritten}: {error}")
+        return []
+    return [WrittenFile(masked_text(file.path), rows[key], key == "rejects") for key, file in files.items()]
 
 
 def _remove(files: Mapping[str, RowFile], settings: Settings) -> None:

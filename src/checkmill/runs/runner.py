@@ -170,9 +170,9 @@ def evaluate(
         measuring = plan_metrics(setup, catalog)
         measuring.ask(progress)
         measured = measuring.finish(setup.facts)
-        save_sources(setup, catalog)
+        files = save_sources(setup, catalog)
         judged = judge_run(setup, measured.records, _after_reading(setup, load_checks, catalog), history)
-        return run_result(setup, judged, measured, errors_wanted, catalog.problems)
+        return replace(run_result(setup, judged, measured, errors_wanted, catalog.problems), files=files)
     finally:
         catalog.end_snapshots()
 

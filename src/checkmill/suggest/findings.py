@@ -117,6 +117,8 @@ def _range(column: Profile) -> Range | None:
         return None
     least, median, greatest = column.spread.least, column.spread.median, column.spread.greatest
     calendar = _CALENDAR.get("".join(words_of(column.name)))
+    if not calendar and _CALENDAR.get("".join(words_of(column.name)[-1:])) == (least, greatest):  # as birth_month is
+        calendar = int(least), int(greatest)
     if calendar and calendar[0] <= least and greatest <= calendar[1]:
         lower, upper = map(Decimal, calendar)
     elif (least == greatest and not column.spread.outliers) or _only_grows(column, least, greatest):

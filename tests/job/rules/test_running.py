@@ -201,3 +201,29 @@ def test_a_backtest_warns_of_an_edit_that_it_cannot_try(project, call):  # noqa:
     project.edit("rules.yml", "[0, 9]", "[0, 1]")
     (line,) = call("backtest", "rules.yml").stderr.splitlines()
     assert "t.between.id was edited after it was measured on 2 dates" in line
+
+
+def test_a_backfill_leaves_the_accepted_rows_of_today_alone(project, call):  # noqa: F811
+    project.write("t.csv", DAYS)
+    project.write("good.csv", "today")
+    files = "accepted: good.csv, rejects: 'bad/${day}.csv'"
+    day = "dateVariables: [{name: day, format: dd}]"
+    project.write(
+        "rules.yml", f"{day}\ntables: {{t: {{path: t.csv, slice: day, {files}, rules: [{{notNull: parent}}]}}}}"
+    )
+
+    told = call("backfill", "rules.yml", "--from", "2026-01-29", "--to", "2026-01-30").stderr
+
+    assert (told.count("leaves good.csv alone"), Path("good.csv").read_text()) == (1, "today")
+    assert {each.name: each.read_text().count("\n") for each in Path("bad").iterdir()} == {"29.csv": 2, "30.csv": 1}
+    project.edit("rules.yml", "slice: day, ", "")
+    assert (
+        "never uses the reference date"
+        in call("backfill", "rules.yml", "--from", "2026-01-29", "--to", "2026-01-30").stderr
+    )
+
+
+def test_a_failed_rule_says_which_rows_it_is_for():
+    rules = [{"id": "r", "notNull": "a", "where": "b >  1"}]
+    (finding,) = checkmill.check(pa.table({"a": [None, 1], "b": [2, 2]}), rules).findings["r"]
+    assert finding.text == "Expected a not to be null where b > 1."
