@@ -1,5 +1,6 @@
 """Kill a real process at a chosen file operation, and cut connections to a test server."""
 
+import gc
 import os
 import signal
 import socket
@@ -27,6 +28,8 @@ def fork(action):
         child = os.fork()
     if child:
         return child
+    # H2's JVM has no threads here, yet JPype would ask it to collect along with Python, and wait for ever.
+    gc.callbacks.clear()
     try:
         action()
         os._exit(0)
