@@ -258,12 +258,11 @@ def test_the_values_of_postgres(database, engine_settings):
     assert checkmill.run(
         job_of(HAS_ID, connections=database.connections, sources={"table": [source]}), engine_settings
     ).ok
-    zone = "Z" if engine_settings["engine"]["name"] == "spark" else ""  # JDBC has only instants
-    clock = datetime.fromisoformat(f"2026-01-31T10:00{zone}")
+    clock = datetime(2026, 1, 31, 10)
     row = [1, Decimal("-1.5"), Decimal("1.5"), clock, clock.replace(tzinfo=UTC), '{"a": 1}']
     assert [[*each.values()] for each in read("good.parquet")] == [row]
     at = "2026-01-31T10:00:00.000000"
-    texts = ["", "-1.5", "1.50", at + zone, at + "Z", '{"a": 1}', "has_id"]
+    texts = ["", "-1.5", "1.50", at, at + "Z", '{"a": 1}', "has_id"]
     assert cells("bad.csv")[1:] == [texts]
 
 
