@@ -21,6 +21,7 @@ from checkmill.syntax.sql import (
     Expr,
     all_of,
     any_of,
+    call,
     cast,
     column,
     grouped,
@@ -215,9 +216,9 @@ class Differences:
         key, whole = column("key"), column("whole")
         hash_of_row = _hash(self._primitives, [*self._keys, *self._values], [*self._key_columns, *self._value_columns])
         hashes = select([*as_columns([self._hash_of_key(), hash_of_row], [key, whole]), _IS_OWN], self._stacked)
-        is_same = sql(
-            "$rows = 2 and sum($is_own) = 1 and min($hash) = max($hash)", rows=ROWS, is_own=_IS_OWN, hash=whole
-        )
+        # This takes half the time of a sum, a least and a greatest value.
+        sides, difference = call("bit_xor", _IS_OWN), call("bit_xor", whole)
+        is_same = all_of([compare(ROWS, "=", 2), compare(sides, "=", 1), compare(difference, "=", 0)])
         return grouped(select([key], hashes), [key]).having(negation(is_same), copy=False)
 
     def _hash_of_key(self) -> Expr:
