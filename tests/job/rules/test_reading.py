@@ -144,7 +144,7 @@ def test_a_mapping_has_keys_in_place_of_lines(faults, loaded):
     ]
     assert job.origins["metric", "a.oneOf.n"] == "the rules, tables.a.rules[1]"
     assert faults({"tables": {"a": {"path": "a.csv", "rules": [{"length": {"a": [2, 1]}}]}}}) == [
-        "the rules: tables.a.rules[0].length.a: its low end is above its high end"
+        "the rules: tables.a.rules[0].length.a: its low end is above its high end; swap them"
     ]
 
 
