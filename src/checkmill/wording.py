@@ -67,3 +67,13 @@ def printable(text: str) -> str:
 def upper_snake(name: str) -> str:
     """`differByLT` becomes `DIFFER_BY_LT`, as metric and check names are stored."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).upper()
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """One that repeats an earlier one gets underscores at its end."""
+    distinct: list[str] = []
+    for name in names:
+        while name in distinct:
+            name += "_"
+        distinct.append(name)
+    return distinct

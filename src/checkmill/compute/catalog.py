@@ -26,7 +26,6 @@ from checkmill.compute.sensitive import inherited_secrets, secrets_of_frame, sen
 from checkmill.compute.slices import likeliest_type, no_rows, pruning, slice_column, sliced, unreadable_in_table
 from checkmill.compute.statements import Statement, statement_of
 from checkmill.compute.tracebacks import log_failure
-from checkmill.entries.output import FileOutput
 from checkmill.entries.schemas import HiveSchema
 from checkmill.entries.slices import Slice, Span
 from checkmill.entries.sources import ALL_ROWS, Source, SourceContext
@@ -278,23 +277,6 @@ class Catalog:
         for source_id in columns:
             self.load(source_id)
 
-    def save_outputs(self, job_id: str, dates: Sequence[str], reserved: Mapping[str, str]) -> None:
-        """Write each virtual source that has `save`, to a folder named after the run.
-
-        `reserved` names whatever else writes to a folder, by that folder's `place`.
-        """
-        taken = dict(reserved)
-        for source_id in self._to_save():
-            source = self._sources[source_id]
-            assert isinstance(source, VirtualSource) and source.save
-            try:
-                self.load(source_id)
-                masked = self[source_id].relation.masking(self[source_id].sensitive)
-                self.engine.save(masked, _apart(source.save, job_id, source_id, dates, taken))
-            except DataError as error:
-                if source_id not in self._failures:
-                    self.problems.append(f"Source '{source_id}' cannot be saved: {error}")
-
     def _refuse_twins(self, source_id: str) -> None:
         """A virtual source may join by timestamps, or group them."""
         if not any(self[each].timestamps for each in self._parents(source_id)):
@@ -307,10 +289,6 @@ class Catalog:
 
     def _slice_column(self, source_id: str) -> str:
         return self._opened[source_id].relation.locate(self.spans[source_id].column).path[0]
-
-    def _to_save(self) -> list[str]:
-        usable = [each for each in self._sources.values() if each.id not in self._failures]
-        return [each.id for each in usable if isinstance(each, VirtualSource) and each.save]
 
     def _parents(self, source_id: str) -> tuple[str, ...]:
         source = self._sources[source_id]
@@ -450,16 +428,3 @@ def _narrowed(context: SourceContext, source: Source, span: Span, column_type: C
 def _for_its_slice(source: _S) -> _S:
     """It is the slice that `persist` keeps."""
     return source.model_copy(update={"persist": "NONE"}) if source.slice and source.is_persisted else source
-
-
-def _apart(save: FileOutput, job_id: str, source_id: str, dates: Sequence[str], taken: dict[str, str]) -> FileOutput:
-    """A folder's name keeps only the word characters of an id, so `a-b` would overwrite `a.b`."""
-    output, number = save.for_run(job_id, source_id, *dates), 1
-    first = taken.get(output.place)
-    while taken.setdefault(output.place, source_id) != source_id:
-        number += 1
-        output = save.for_run(job_id, f"{source_id}_{number}", *dates)
-    if first:
-        folder = output.path.rpartition("/")[2]
-        _log.warning("Source '%s' is saved in %s, since '%s' has the folder of its name", source_id, folder, first)
-    return output

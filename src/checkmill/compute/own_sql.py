@@ -17,6 +17,7 @@ from checkmill.entries.sources import Source, SourceContext
 from checkmill.entries.virtual import QuerySource
 from checkmill.errors import DataError
 from checkmill.syntax.sql import Expr, identifier
+from checkmill.wording import distinct_names
 
 _WITH = re.compile(r"(?:\s|--[^\n]*|/\*.*?\*/)*+with(?:\s+recursive)?\b", re.IGNORECASE | re.DOTALL)
 
@@ -61,12 +62,7 @@ def statement_for(
 
 def with_distinct_names(query: str, names: Sequence[str]) -> str:
     """For one that selects a name twice, as `*` over a join does. MySQL refuses those, and SQLite renames them."""
-    distinct: list[str] = []
-    for name in names:
-        while name in distinct:
-            name += "_"
-        distinct.append(name)
-    listed = ", ".join(identifier(each).sql() for each in distinct)
+    listed = ", ".join(identifier(each).sql() for each in distinct_names(names))
     return f"SELECT * FROM ({query}\n) q ({listed})"
 
 

@@ -26,7 +26,7 @@ FILE_KINDS = {
     **dict.fromkeys(("csv", "tsv"), "delimited"),
     **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
 }
-"""Of the files that take a source's rows, by extension."""
+"""By extension, for the tables of rules and for the files that take a source's rows."""
 
 
 def extension_of(path: str) -> str:

@@ -10,6 +10,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, PlainSerializer, model_validator
 
 from checkmill.compute.cells import Cell, Comparison, compare, missing, present
+from checkmill.compute.database.terms import DATE, TIMESTAMP, printed
 from checkmill.compute.meanings import AT_MIDNIGHT, FALSE_WORDS, TRUE_WORDS, is_spelt, truth
 from checkmill.compute.questions import Distinct, Repeated
 from checkmill.entries.sources import ConditionField
@@ -32,7 +33,7 @@ from checkmill.syntax.expressions import Condition
 from checkmill.syntax.numbers import PADDING, reads_as_number
 from checkmill.syntax.regex import JavaRegex, parse_regex
 from checkmill.syntax.sql import Expr, all_of, any_of, cast, literal, negation, sql
-from checkmill.syntax.types import WHOLE_BITS, ColumnType
+from checkmill.syntax.types import WHOLE_BITS
 from checkmill.wording import listing
 
 EMAIL = r"[^@\s,;<>]+@[^@\s,;<>.]+(\.[^@\s,;<>.]+)+"
@@ -165,7 +166,7 @@ def _on_the_clock(moment: date, zone: tzinfo | None) -> datetime:
 def _as_printed(text: str, zone: tzinfo | None) -> str:
     if not (moment := _as_date(text)):
         return text
-    return _on_the_clock(moment, zone).isoformat(" ", "microseconds").rstrip("0").removesuffix(".")
+    return printed(_on_the_clock(moment, zone), TIMESTAMP)
 
 
 def _parse_bound(text: str) -> Decimal | date:
@@ -244,10 +245,10 @@ class OutOfRangeRows(CellRule):
     def _date_is(self, cell: Cell, sign: Comparison, end: date, inputs: Inputs) -> Expr:
         moment = _on_the_clock(end, inputs.run.reference_date.tzinfo)
         if isinstance(end, datetime) and cell.type.kind != "date":
-            return compare(cell.moment(self._pattern), sign, cast(moment.isoformat(" "), ColumnType("timestamp")))
+            return compare(cell.moment(self._pattern), sign, cast(moment.isoformat(" "), TIMESTAMP))
         if sign == ">=" and moment.time() != time() and moment.date() < date.max:
             moment += timedelta(days=1)
-        return compare(cell.day(self._pattern), sign, cast(moment.date().isoformat(), ColumnType("date")))
+        return compare(cell.day(self._pattern), sign, cast(moment.date().isoformat(), DATE))
 
 
 @metric("mismatchedRows")

@@ -22,6 +22,7 @@ from checkmill.runs.places import Place
 from checkmill.runs.plan import Planner
 from checkmill.runs.readings import Reading
 from checkmill.syntax.sql import Expr, literal
+from checkmill.wording import distinct_names
 
 _MOST_SHOWN = 50
 
@@ -47,7 +48,7 @@ class _Returned:
         # Two of a query's columns may share a name.
         shown = [each for each in relation.columns if not each.refusal][:_MOST_SHOWN]
         self._texts = {each.sql_name: planner.shown(relation.located(each)) for each in shown}
-        self._names = [each.name for each in shown]
+        self._names = distinct_names(each.name for each in shown)
 
     def group_keys(self, scan: Scan) -> list[Expr]:
         return self._keys
@@ -56,12 +57,7 @@ class _Returned:
         return [*self._texts.values()]
 
     def row_data(self, cells: Sequence[str]) -> dict[str, str]:
-        data: dict[str, str] = {}
-        for name, cell in zip(self._names, cells, strict=True):
-            while name in data:
-                name += "_"
-            data[name] = cell
-        return data
+        return dict(zip(self._names, cells, strict=True))
 
     def told(self, kinds: Mapping[str, int], details: Sequence[int]) -> None:
         return None

@@ -34,15 +34,12 @@ from checkmill.syntax.sql import (
     subquery,
 )
 from checkmill.syntax.types import STRING, Column, ColumnType
-from checkmill.wording import did_you_mean, listing
+from checkmill.wording import did_you_mean, distinct_names, listing
 
 _LONG = ColumnType("long")
 _IS_OWN, _OWN, _OTHERS = column("is own"), column("own"), column("others")
 _IS_PAIR = all_of([compare(_OWN, "=", 1), compare(_OTHERS, "=", 1)])
-_REPEATED = (
-    sql("case when $rows > 1 then $rows else 0 end", rows=_OWN),
-    sql("case when $rows > 1 then $rows else 0 end", rows=_OTHERS),
-)
+_REPEATED = [sql("case when $rows > 1 then $rows else 0 end", rows=each) for each in (_OWN, _OTHERS)]
 _KINDS = {
     "missing from {}": sql("count_if($own = 1 and $others = 0)", own=_OWN, others=_OTHERS),
     "extra in {}": sql("count_if($own = 0 and $others = 1)", own=_OWN, others=_OTHERS),
@@ -152,10 +149,7 @@ class Differences:
             told = f"{'missing from' if own == '1' else 'extra in'} {self._params.other}"
         else:
             told = f"repeated: {own} in {self._entry.source}, {others} in {self._params.other}"
-        name = "difference"
-        while name in data:
-            name += "_"
-        return data | {name: told}
+        return data | {distinct_names([*data, "difference"])[-1]: told}
 
     def told(self, kinds: Mapping[str, int], details: Sequence[int]) -> str | None:
         changes = sorted(zip(self._values, details, strict=True), key=lambda each: -each[1])

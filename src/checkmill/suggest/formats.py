@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from checkmill.metrics.failing_rows import UUID
 from checkmill.suggest.probe import Metric, metric
 from checkmill.syntax.dates import date_pattern
 
@@ -23,7 +24,7 @@ _TIMES = (
 )
 _KNOWN = {
     "an email address": r"[^@\s]+@[^@\s]+\.[^@\s]+",
-    "a UUID": r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
+    "a UUID": UUID,
     "a web address": r"https?://\S+",
 }
 _CLASSES = ("[A-Z]", "[a-z]", "[0-9]")

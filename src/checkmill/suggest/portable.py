@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from checkmill.databases.connection import DatabaseConnection
+from checkmill.entries.sources import FILE_KINDS
 from checkmill.filesystems import is_remote, local_path
-from checkmill.job.rules.tables import EXTENSIONS
 from checkmill.secrets import SECRET_NAME
 from checkmill.suggest.hocon import Verbatim
 from checkmill.suggest.probe import Tree
@@ -27,7 +27,7 @@ class Portable:
         """Without the keys that a rules file implies."""
         written = {"path": None} | entry | {"path": self._path(entry["path"])} | self.options(entry)
         extension = Path(entry["path"]).suffix[1:]
-        if extension != "tsv" and EXTENSIONS.get(extension) == entry["kind"]:
+        if extension != "tsv" and FILE_KINDS.get(extension) == entry["kind"]:
             del written["kind"]
         return {key: value for key, value in written.items() if (key, value) != ("header", True)}
 

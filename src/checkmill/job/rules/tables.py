@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from checkmill.entries.sources import FILE_KINDS
 from checkmill.job.rules.ids import derived_id
 from checkmill.job.rules.kinds import RULES
 from checkmill.job.rules.lowered import From, Lowered
@@ -12,12 +13,7 @@ from checkmill.job.sections import FILE_SOURCES, section_at
 from checkmill.model import as_mapping, choose, refusal
 from checkmill.wording import did_you_mean, listing
 
-EXTENSIONS = {
-    **dict.fromkeys(("csv", "tsv"), "delimited"),
-    **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
-    **{each: each for each in ("parquet", "orc", "avro")},
-}
-KINDS = tuple(dict.fromkeys([*EXTENSIONS, *FILE_SOURCES, "hive", "custom"]))
+KINDS = tuple(dict.fromkeys([*FILE_KINDS, *FILE_SOURCES, "hive", "custom"]))
 
 _EXTENSION = re.compile(r"\.(\w+?)(?:\.(?:gz|gzip|zst|zstd|bz2|xz))?/?\Z", re.IGNORECASE)
 _OWN_KEYS = ("rules", "key", "owner", "where", "kind")
@@ -105,7 +101,7 @@ class Tables:
             return None
         if section is None:
             return None
-        model = FILE_SOURCES[EXTENSIONS.get(kind, kind)] if section == "file" else section_at("sources", section).model
+        model = FILE_SOURCES[FILE_KINDS.get(kind, kind)] if section == "file" else section_at("sources", section).model
         known = list(dict.fromkeys([*_OWN_KEYS, "path", "connection", *model.known_keys()]))
         known.remove("id")
         for key in (key for key in given if key not in known):
@@ -114,7 +110,7 @@ class Tables:
         entry |= {key: job.path(entry[key], may_be_glob=key == "path") for key in _PATHS if key in entry}
         entry.setdefault("keyFields", From(table.key, (*at, "key")))
         if section == "file":
-            entry = {"kind": EXTENSIONS.get(kind, kind), **entry, **self._file_defaults(table, kind, entry)}
+            entry = {"kind": FILE_KINDS.get(kind, kind), **entry, **self._file_defaults(table, kind, entry)}
         if section in ("table", "iceberg", "hive") and not table.query:
             entry.setdefault("table", From(name, at))
         if section == "table":
@@ -141,16 +137,16 @@ class Tables:
             return (kind if kind in ("hive", "custom") else "file"), kind
         if table.path is None:
             return "frame", ""
-        if not (found := _EXTENSION.search(table.path)) or found[1].lower() not in EXTENSIONS:
+        if not (found := _EXTENSION.search(table.path)) or found[1].lower() not in FILE_KINDS:
             raise _TableError(
-                "path", f"its extension does not tell the format; add kind: one of {', '.join(EXTENSIONS)}"
+                "path", f"its extension does not tell the format; add kind: one of {', '.join(FILE_KINDS)}"
             )
         return "file", found[1].lower()
 
     def _file_defaults(self, table: Table, kind: str, entry: Mapping[str, Any]) -> dict[str, Any]:
         options = as_mapping(table.options or ())
         added: dict[str, Any] = {}
-        if EXTENSIONS.get(kind, kind) == "delimited" and "header" not in entry:
+        if FILE_KINDS.get(kind, kind) == "delimited" and "header" not in entry:
             added["header"] = True
         if kind == "tsv" and {"delimiter", "sep"}.isdisjoint(map(str.lower, [*entry, *options])):
             added["delimiter"] = "\t"
