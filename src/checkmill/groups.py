@@ -1,9 +1,14 @@
 """The rows of a source that have the same values in a metric's `groupBy` columns."""
 
+import hashlib
+import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
 _LONGEST_SHOWN = 120
+_DIGEST_LENGTH, _KEY_LENGTH = 32, 16
+
+_as_json = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 
 
 class Group(dict[str, str | None]):
@@ -26,6 +31,16 @@ class Group(dict[str, str | None]):
 
     def __str__(self) -> str:
         return ", ".join(f"{column}={_shown(value)}" for column, value in self.items())
+
+    @property
+    def digest(self) -> str:
+        """It is the same in any order of the columns, and no collation takes two digests for one."""
+        return hashlib.sha256(_as_json(self).encode()).hexdigest()[:_DIGEST_LENGTH]
+
+    @property
+    def key(self) -> str:
+        """Names it in stored state, without its values. The whole source's is empty."""
+        return self.digest[:_KEY_LENGTH] if self else ""
 
     @property
     def sort_key(self) -> tuple[tuple[bool, str], ...]:

@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from checkmill.feedback import Feedback
 from checkmill.groups import Group
 
 if TYPE_CHECKING:
@@ -71,6 +72,9 @@ class History(Protocol):
 
     def series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Sequence[Point]]:
         """For each metric id, exactly the results within its reach, oldest first."""
+
+    def feedback(self, job_id: str) -> Feedback:
+        """The job's mutes and marks, as they are now."""
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         """For each `topN` metric, the values of its latest run in order of rank; none if it has no such run."""

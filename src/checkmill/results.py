@@ -122,6 +122,17 @@ class MetricResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """A segment of the rows that holds most of a check's trouble, and few of the other rows."""
+
+    segment: Group
+    text: str
+    """A whole sentence, such as `Mostly where carrier = EV: 97% of the failing rows, and 14% of all.`"""
+    share_of_trouble: float
+    share_of_rows: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class CheckResult:
     check_id: str
     check_name: str
@@ -140,6 +151,14 @@ class CheckResult:
     """It is an error because a stream had no records, whatever its metrics are."""
     lacks_records: bool = False
     """A stream left some of them out, or could not read them, so it cannot pass."""
+    is_muted: bool = False
+    """Somebody has muted it, so it sends nothing and does not count for the exit code."""
+    outgrew_mute: bool = False
+    """Somebody has muted it, but it has become twice as bad since, and so counts again."""
+    badness: float | None = None
+    """Of a failure that can be measured. It is above 0, and twice the number is twice as bad."""
+    explanation: tuple[Explanation, ...] = ()
+    """Where its trouble lies, best first."""
     description: str | None = None
     metadata: tuple[str, ...] = ()
     source_id: tuple[str, ...] = ()
@@ -159,6 +178,10 @@ class CheckResult:
     @property
     def passed(self) -> bool:
         return self.status is Status.SUCCESS
+
+    @property
+    def needs_attention(self) -> bool:
+        return not self.passed and not self.is_muted
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from checkmill.filesystems.hdfs import HdfsFolder
 from checkmill.filesystems.local import LocalFolder
 from checkmill.filesystems.s3 import S3Folder
-from checkmill.storage.sql.migrations.versions import r0003_checkita, r0004_groups  # noqa: F401  (for children)
+from checkmill.storage.sql.migrations.versions import r0003_checkita, r0004_groups, r0005_feedback  # noqa: F401
 from tests.support.faults import exit_code, fork
 
 KILLED = -signal.SIGKILL

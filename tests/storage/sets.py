@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from checkmill.groups import Group
-from checkmill.storage.group_rows import group_hash
 from checkmill.storage.ledger import Message
 from checkmill.storage.rows import ResultSet, StoredRun
 from checkmill.storage.tables import TABLES, Kind
@@ -47,7 +46,7 @@ def full_set(date, mark="a", size=2, **keys):
     }
     results = make_set(date, rows | {"job_state": [{"config": f'{{"mark":"{mark}"}}'}]}, **keys)
     seen, marks = f'{{"{mark}0":{{"rows":1,"source_rows":2}}}}', f'{{"{mark}0":["is_learning"]}}'
-    return replace(results, metrics_seen=seen, check_marks=marks)
+    return replace(results, metrics_seen=seen, check_marks=marks, details=f'{{"problems":["{mark}"]}}')
 
 
 def groups_set(date, job="job", executed=None, **metrics):
@@ -62,7 +61,7 @@ def groups_set(date, job="job", executed=None, **metrics):
 
 
 def group_columns(**values):
-    return {"group_hash": group_hash(Group(values.items())), "group_values": json.dumps(values)}
+    return {"group_hash": Group(values.items()).digest, "group_values": json.dumps(values)}
 
 
 def table_of(series):

@@ -12,6 +12,7 @@ from checkmill.history import Reach
 from checkmill.storage.sql.migrations.versions import r0001_result_tables as first
 from checkmill.storage.sql.migrations.versions import r0002_evidence as second
 from checkmill.storage.sql.migrations.versions import r0004_groups as fourth
+from checkmill.storage.sql.migrations.versions import r0005_feedback as fifth
 from checkmill.storage.sql.schema import Schema
 from tests.storage.conftest import on
 from tests.storage.kills import cut_short_at_each_step, statements
@@ -156,6 +157,8 @@ def test_the_migration_defines_the_current_schema(db_type):
     for column in second.columns_for(database):
         migrated["checkmill_runs"].append_column(column)
     migrated |= fourth.tables_for(database)
+    for table, column in fifth.columns_for(database).items():
+        migrated[table].append_column(column)
     assert statements(migrated.values()) == statements(current)
 
 

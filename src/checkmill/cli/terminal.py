@@ -69,7 +69,8 @@ class Report:
                 details = [sentence if cause.endswith((".", "?")) else f"{sentence}."]
             else:
                 (check,), samples = checks, self._samples
-                details = [samples.message(check), *samples.group_lines(check, _MOST_GROUPS), *samples.lines(check)]
+                details = [samples.message(check), *samples.group_lines(check, _MOST_GROUPS)]
+                details += [*(printable(each.text) for each in check.explanation), *samples.lines(check)]
             title = self._heading(listing(each.check_id for each in checks)) if checks[1:] else self._title(checks[0])
             yield [f"{verdict.label(self._stream)}  {title}", *(_INDENT + line for line in details)]
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Protocol, TypeVar
 
 from pydantic import ValidationInfo, field_validator
 
+from checkmill.feedback import Feedback
 from checkmill.groups import WHOLE, Group
 from checkmill.history import GroupSeries, History, MetricKind, Point, Reach
 from checkmill.metrics.groupings import Columns, respelt, series_of_grouping
@@ -114,6 +115,7 @@ class Past:
     """Only the groups of each metric's present `groupBy`, and spelt like it."""
     group_thresholds: Mapping[str, Mapping[Group, float]] = field(default_factory=dict)
     has_storage: bool = True
+    feedback: Feedback = field(default_factory=Feedback)
 
     def results(self, metric_id: str) -> Sequence[Point]:
         """All that were read, oldest first."""

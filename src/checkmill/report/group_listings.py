@@ -13,7 +13,7 @@ from checkmill.report.findings import reading
 from checkmill.report.listings import CHECK_COLUMNS, VALUE_COLUMNS, Listing, check_cells
 from checkmill.report.reader import Reader
 from checkmill.storage.excerpts import Part, Span
-from checkmill.storage.group_rows import group_hash, parse_group
+from checkmill.storage.group_rows import parse_group
 from checkmill.storage.rows import Row
 from checkmill.storage.tables import CHECKS, GROUP_CHECKS, GROUP_METRICS
 from checkmill.wording import counted, did_you_mean, printable
@@ -92,7 +92,7 @@ def _rows(reader: Reader, span: Span, part: Part, wanted: Group) -> list[tuple[d
         return ((date, group_of(row["group_values"]), row) for date, row in rows if row[id_column] == own_id)
 
     # If `wanted` has all the columns, the other groups need not be read.
-    if wanted and (found := list(read(replace(part, only=("group_hash", [group_hash(wanted)]))))):
+    if wanted and (found := list(read(replace(part, only=("group_hash", [wanted.digest]))))):
         return found
     every, subject = list(read(part)), f"the {id_column.removesuffix('_id')} '{own_id}'"
     if not every:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from checkmill.checks.anomaly.check import Anomaly
 from checkmill.checks.load import compared_with_previous
+from checkmill.feedback import Feedback
 from checkmill.groups import Group
 from checkmill.history import GroupSeries, History, Point, Reach, SeenColumns
 from checkmill.job.dependencies import beneath, column_checks, needed_by, ranked_metrics, windows
@@ -141,6 +142,7 @@ class _Pasts:
     def _to_judge(self, stored: StoredDate, job: Job, history: History, allow_empty: bool) -> RunToJudge:
         history = _History(history, self._derived, stored.changed, self.thresholds)
         past = read_past(history, self._job_id, stored.date, list(windows(job)), ranked_metrics(job), job.groupings)
+        past = replace(past, feedback=history.feedback(self._job_id))
         previous = history.previous_columns(self._job_id, stored.date, column_checks(job))
         load_checks = compared_with_previous(job.load_checks, stored.load_checks, previous, None)
         return RunToJudge(job, stored.values, past, allow_empty, stored.gaps, load_checks)
@@ -173,6 +175,10 @@ class _History:
 
     def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
         return self.stored.previous_columns(job_id, before, check_ids)
+
+    def feedback(self, job_id: str) -> Feedback:
+        """A replay says what would fail, so it leaves the mutes out."""
+        return Feedback(marks=self.stored.feedback(job_id).marks)
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         return self.stored.previous_ranks(job_id, before, metric_ids)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
+from checkmill.feedback import Feedback
 from checkmill.groups import Group
 from checkmill.history import GroupSeries, MetricKind, Point, Reach, SeenColumns, columns_in
 from checkmill.job.dependencies import column_checks, windows
@@ -75,6 +76,7 @@ class MemoryHistory:
         self._groups: dict[_Key, _Track[_Groups]] = {}
         self._ranks: dict[_Key, _Track[Sequence[str]]] = {}
         self._columns: dict[_Key, _Track[SeenColumns]] = {}
+        self._feedback: Feedback | None = None
         self._numbers: dict[Group, int] = {}
         self._by_number: list[Group] = []
         self._thresholds: dict[datetime, Mapping[str, float | None]] = {}
@@ -117,6 +119,10 @@ class MemoryHistory:
     def group_series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, GroupSeries]:
         tracks = self._read(self._groups, reaches, self._stored_groups)
         return {each: self._unpacked(track, track.within(before, reaches[each])) for each, track in tracks.items()}
+
+    def feedback(self, job_id: str) -> Feedback:
+        self._feedback = self._feedback or (self._store.feedback(job_id) if self._store else Feedback())
+        return self._feedback
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         tracks = self._read(self._ranks, dict.fromkeys(metric_ids, _LATEST), self._stored_ranks)

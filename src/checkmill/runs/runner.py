@@ -12,6 +12,7 @@ from checkmill.compute.choice import start_engine
 from checkmill.compute.tracebacks import log_failure, safe_message
 from checkmill.deadline import Deadline
 from checkmill.errors import ConfigError, StorageError
+from checkmill.feedback import Feedback
 from checkmill.history import History, SeenColumns
 from checkmill.job.dependencies import (
     checks_needing_history,
@@ -22,6 +23,7 @@ from checkmill.job.dependencies import (
     windows,
 )
 from checkmill.job.loading import Setup
+from checkmill.job.model import Job
 from checkmill.metrics.past import Past, read_past
 from checkmill.results import CheckResult, ErrorRow, Finding, JobState, MetricResult, RunResult, Status, by_series
 from checkmill.runs.judge import Judged, judge
@@ -333,9 +335,20 @@ def _read_past(setup: Setup, history: History | None) -> tuple[Past, Mapping[str
         return Past(date, failure=_NO_STORAGE, has_storage=False), {}
     try:
         past = read_past(history, job.id, date, list(windows(job)), ranked_metrics(job), job.groupings)
+        past = replace(past, feedback=_feedback(job, history))
         return past, history.previous_columns(job.id, date, ids) if (ids := column_checks(job)) else {}
     except StorageError as error:
         return Past(date, failure=str(error)), {}
+
+
+def _feedback(job: Job, history: History) -> Feedback:
+    """Without its mutes a run only says more, so a job that needs no history goes on."""
+    try:
+        return history.feedback(job.id)
+    except StorageError:
+        if checks_needing_history(job):
+            raise
+        return Feedback()
 
 
 def _causes_of_broken(records: Iterable[MetricResult]) -> Iterator[ErrorRow]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from checkmill.results import CheckResult, MetricResult, Seen, Unreadable
 
-MARKS = ("is_warning", "is_learning", "is_new_level", "is_in_empty_window", "lacks_records")
+MARKS = ("is_warning", "is_learning", "is_new_level", "is_in_empty_window", "lacks_records", "is_muted", "outgrew_mute")
 
 ascii_json = json.JSONEncoder(separators=(",", ":")).encode
 """Any database holds it."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -17,13 +16,6 @@ from checkmill.storage.tables import GROUP_CHECKS, GROUP_METRICS
 
 if TYPE_CHECKING:
     from checkmill.storage.rows import Row
-
-_HASH_LENGTH = 32
-
-
-def group_hash(group: Group) -> str:
-    """It is the same in any order of the columns, and no collation takes two hashes for one."""
-    return hashlib.sha256(ascii_json(dict(sorted(group.items()))).encode()).hexdigest()[:_HASH_LENGTH]
 
 
 def parse_group(group_values: str) -> Group:
@@ -103,7 +95,7 @@ def group_checks(rows: Iterable[Row], wholes: Mapping[str, CheckResult]) -> list
 def _columns_of(group: Group) -> Row:
     values = compact_json(group)
     return {
-        "group_hash": group_hash(group),
+        "group_hash": group.digest,
         "group_values": values if storable(values) == values else ascii_json(group),
     }
 

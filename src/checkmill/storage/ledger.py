@@ -1,9 +1,11 @@
-"""A job's outbox and alert state. Backends store a ledger; the rules for changing one are all here."""
+"""A job's outbox, alert state and feedback. Backends store a ledger; the rules for changing one are all here."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
+
+from checkmill.feedback import Feedback
 
 LEAVING, ARRIVING = "leaving", "arriving"
 """Owners of the lease, which has no end, on a message that `storage copy` is moving. No sender can then take it."""
@@ -110,6 +112,7 @@ class Ledger:
     messages: tuple[Message, ...] = ()
     """Oldest first. Backends keep this order."""
     alerts: Alerts = field(default_factory=dict)
+    feedback: Feedback = field(default_factory=Feedback)
     new_bodies: Mapping[str, str] = field(default_factory=dict, compare=False)
     """By message id, for the messages that a change adds. Bodies can be large, so a ledger is read without them."""
 

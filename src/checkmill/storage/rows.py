@@ -10,6 +10,7 @@ from typing import Any
 from checkmill.results import ErrorRow, RunResult, compact_json, json_and_hash, storable
 from checkmill.secrets import masked
 from checkmill.settings import Settings
+from checkmill.storage.details import Details
 from checkmill.storage.encryption import Cipher
 from checkmill.storage.evidence import encode_marks, encode_seen
 from checkmill.storage.group_rows import rows_of_groups
@@ -38,6 +39,8 @@ class ResultSet:
     metrics_seen: str | None = None
     """This and the next are as `storage.evidence` writes them."""
     check_marks: str | None = None
+    details: str | None = None
+    """As `storage.details` writes them."""
 
 
 def result_set(run: RunResult, config: Mapping[str, Any], settings: Settings) -> ResultSet:
@@ -52,7 +55,8 @@ def result_set(run: RunResult, config: Mapping[str, Any], settings: Settings) ->
     rows |= rows_of_groups(run, stored.execution_date)
     conceal = cipher.encrypt if cipher and encryption and encryption.encrypt_error_data else str
     rows[METRIC_ERRORS.name] = list(_error_rows(errors, stored, conceal))
-    return ResultSet(run.job_id, stored, rows, encode_seen(run.metrics.values()), encode_marks(run.checks))
+    seen, marks = encode_seen(run.metrics.values()), encode_marks(run.checks)
+    return ResultSet(run.job_id, stored, rows, seen, marks, Details.of(run).encode())
 
 
 def sets_to_save(sets: Sequence[ResultSet], is_complete: Callable[[int], bool], replace: bool) -> list[bool]:

@@ -8,6 +8,7 @@ from functools import partial
 from operator import attrgetter
 
 from checkmill.errors import StorageError
+from checkmill.feedback import Feedback
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.ledger import ARRIVING, LEAVING, Ledger, Message
 from checkmill.storage.protocol import Store
@@ -59,9 +60,9 @@ def _copy_alert_state(original: Ledger, destination: Store, job_id: str) -> None
             for check, state in states.items():
                 copied = alerts.setdefault(alert, {}).get(check, state)
                 alerts[alert][check] = max(state, copied, key=attrgetter("as_of"))
-        return replace(ledger, alerts=alerts)
+        return replace(ledger, alerts=alerts, feedback=ledger.feedback.merged(original.feedback))
 
-    if original.alerts:
+    if original.alerts or original.feedback != Feedback():
         destination.change_ledger(job_id, merged)
 
 

@@ -8,7 +8,6 @@ from functools import cache
 from itertools import islice
 
 from checkmill.results import CheckResult, RunResult, Status
-from checkmill.storage.group_rows import group_hash
 from checkmill.storage.ledger import AlertState, Ledger
 from checkmill.syntax.durations import Duration
 
@@ -19,7 +18,6 @@ _MOST_QUEUED = 10
 # To forget a failing group is safe: its next failure is told as if it were the first.
 _MOST_GROUPS = 20_000
 _KEPT_UNJUDGED = timedelta(days=30)
-_KEY_LENGTH = 16
 _ONLY_ERRORS = "?"
 
 
@@ -71,6 +69,8 @@ class News:
     """The check was failing as a whole, as when its source is broken, and now only some of its groups are."""
     was_warning: bool = False
     """It was only a warning before this run, and is no longer one."""
+    is_worse: bool = False
+    """It is twice as bad as when it was last told."""
 
 
 @dataclass
@@ -204,7 +204,7 @@ class _Following:
 
         One late record or unreadable cell gives every group an `Error`, which would otherwise hide them all.
         """
-        key = group_hash(group.group)[:_KEY_LENGTH]
+        key = group.group.key
         has_failed = key in known and (not self.rules or self.before.told_on(known[key]))
         return key if has_failed or group.status is Status.FAILURE else key + _ONLY_ERRORS
 

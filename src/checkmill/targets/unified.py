@@ -39,14 +39,19 @@ def records_of(
         elif isinstance(record, CheckResult):
             for mark in marks_of(record):
                 data[_camel(mark)] = True
+            if record.explanation:
+                data["explanation"] = explanation_of(record)
         yield {**start, "data": data}
 
 
 def marks_of(check: CheckResult) -> list[str]:
     """What its status alone does not say."""
-    if not check.passed:
-        return ["is_warning"] * check.is_warning
-    return ["is_learning"] * check.is_learning + ["is_new_level"] * check.is_new_level
+    names = ("is_learning", "is_new_level") if check.passed else ("is_warning", "outgrew_mute")
+    return [name for name in (*names, "is_muted") if getattr(check, name)]
+
+
+def explanation_of(check: CheckResult) -> list[dict[str, Any]]:
+    return [{_camel(name): value for name, value in vars(each).items()} for each in check.explanation]
 
 
 def summary_record(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:

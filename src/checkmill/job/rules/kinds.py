@@ -122,6 +122,7 @@ class Rule(Model):
     where: OneText | None = Field(None, description="Only the rows that meet this condition, in Spark SQL.")
     by: Names | None = Field(None, description="Judge each group of these columns on its own.")
     owner: OneText | None = Field(None, description="Who answers for the rule.")
+    runbook: OneText | None = Field(None, description="A URL that says what to do. Alerts link to it.")
     metadata: Options | None = None
     level: Annotated[str, one_of("fail", "warn"), _choice("fail", "warn")] | None = None
 
@@ -259,15 +260,19 @@ class Value(MeasuredRule):
         return [f"{Decimal(found[1]) / 100:f}" if found else each for each, found in shares]
 
 
-class Usual(MeasuredRule):
+class LearntRule(MeasuredRule):
+    sensitivity: Annotated[OneText, _choice("low", "medium", "high")] | None = None
+    min_history: int | None = Field(None, description="How many results it learns from before it judges.")
+    calendar: OneText | None = Field(None, description="Whose public holidays to allow for, such as US or ES-MD.")
+
+
+class Usual(LearntRule):
     """A measure, such as rows or avg(amount), is within the range that its history suggests."""
 
     name = "usual"
     usual: _Measure
-    sensitivity: Annotated[OneText, _choice("low", "medium", "high")] | None = None
     direction: Annotated[OneText, _choice("both", "up", "down")] | None = None
     season: OneText | None = Field(None, description="auto, none, or a duration such as 7d.")
-    min_history: int | None = Field(None, description="How many results it learns from before it judges.")
 
 
 class Fresh(MeasuredRule):

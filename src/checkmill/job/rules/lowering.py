@@ -16,6 +16,7 @@ from checkmill.job.tree import KeyPath, lookup
 from checkmill.job.variables import Occasion
 
 _NAME_A_COLUMN = "expected table.column, as in customers.id"
+_OF_LEARNING = ("sensitivity", "min_history", "calendar")
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,8 @@ class _TableRules:
             taken = f"its id, {rule_id}, is also that of the rule {job.place_of(earlier)}"
             job.faults.append((origin, f"{taken}; give one of them an id of its own, as in id: my_rule"))
             return
-        owner = rule.owner or self._table.owner
-        metadata = [*(rule.metadata or ()), *([f"owner={owner}"] if owner else [])]
+        named = {"owner": rule.owner or self._table.owner, "runbook": rule.runbook}
+        metadata = [*(rule.metadata or ()), *(f"{key}={text}" for key, text in named.items() if text)]
         if isinstance(rule, kinds.MeasuredRule):
             self._add_metric(rule_id, rule, part, at, origin)
             subject = {"metric": rule_id, "minRows": rule.min_rows}
@@ -169,7 +170,7 @@ class _TableRules:
                 ends = dict(zip(("atLeast", "atMost"), rule.ends, strict=True))
                 yield _Part(at, rule.value.metric, rule.value.columns, {}, "checks.snapshot.inRange", ends)
             case kinds.Usual():
-                keys = rule.model_dump(include={"sensitivity", "direction", "season", "min_history"}, by_alias=True)
+                keys = rule.model_dump(include={*_OF_LEARNING, "direction", "season"}, by_alias=True)
                 yield _Part(at, rule.usual.metric, rule.usual.columns, {}, "checks.trend.anomaly", keys)
             case kinds.Fresh():
                 by_date = "slice" if self._table.slice else "reference" if self._occasion.has_date else "execution"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
 from checkmill.errors import StorageError
+from checkmill.feedback import Feedback
 from checkmill.storage.excerpts import Part
 from checkmill.storage.files.entries import Entry
 from checkmill.storage.files.index import Index, Link, links_from_json, links_to_json
@@ -34,7 +35,8 @@ class Head:
 
     def encode(self) -> bytes:
         messages = [message.to_json() for message in self.ledger.messages]
-        ledger = {"messages": messages, "alerts": alerts_to_json(self.ledger.alerts)}
+        alerts, feedback = alerts_to_json(self.ledger.alerts), self.ledger.feedback.to_json()
+        ledger = {"messages": messages, "alerts": alerts, "feedback": feedback}
         return json.dumps(vars(self) | {"root": links_to_json(self.root), "ledger": ledger}).encode()
 
     @classmethod
@@ -42,7 +44,8 @@ class Head:
         try:
             fields = json.loads(data)
             messages, alerts = fields["ledger"]["messages"], fields["ledger"]["alerts"]
-            ledger = Ledger(tuple(map(Message.from_json, messages)), alerts_from_json(alerts))
+            feedback = Feedback.from_json(fields["ledger"].get("feedback", {}))
+            ledger = Ledger(tuple(map(Message.from_json, messages)), alerts_from_json(alerts), feedback)
             return cls(**fields | {"root": links_from_json(fields["root"]), "ledger": ledger})
         except (ValueError, KeyError, TypeError):
             raise damaged(name) from None

@@ -24,8 +24,9 @@ from checkmill.syntax.zones import parse_zone, zone_id
 
 _log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 3
-"""3 brought the tables of groups, whose files an older release would leave behind when it ran a date again."""
+FORMAT_VERSION = 4
+"""3 brought the tables of groups, whose files an older release would leave behind when it ran a date again.
+4 brought mutes and marks, which it would drop."""
 
 
 @dataclass(frozen=True)

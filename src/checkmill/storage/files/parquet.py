@@ -17,7 +17,7 @@ from checkmill.stored_dates import from_millis, to_millis
 
 UNREADABLE = (pa.ArrowException, OSError, ValueError, KeyError, zipfile.BadZipFile)
 
-_EVIDENCE = ("check_marks", "metrics_seen")
+_EVIDENCE = ("check_marks", "metrics_seen", "details")
 _TYPES = {
     Kind.DOUBLE: pa.float64(),
     Kind.INTEGER: pa.int64(),

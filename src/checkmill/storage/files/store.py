@@ -10,6 +10,7 @@ from datetime import datetime, tzinfo
 from itertools import compress
 
 from checkmill.errors import StorageError
+from checkmill.feedback import Feedback
 from checkmill.filesystems import FolderError
 from checkmill.groups import Group
 from checkmill.history import GroupSeries, Point, Reach, SeenColumns
@@ -171,6 +172,9 @@ class FileStore:
                 publish(job)
                 remove_all_garbage(job)
                 self._site.announce(job_id)
+
+    def feedback(self, job_id: str) -> Feedback:
+        return self.ledger(job_id).feedback
 
     def ledger(self, job_id: str) -> Ledger:
         with self._job(job_id) as job:

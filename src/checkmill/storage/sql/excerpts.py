@@ -53,7 +53,7 @@ class Excerpts:
         return self.sets([Part(table, names) for table, names in columns.items()], with_seen=True)
 
     def sets(self, parts: Sequence[Part], *, with_seen: bool) -> list[ResultSet]:
-        evidence = ("check_marks", "metrics_seen") if with_seen else ("check_marks",)
+        evidence = ("check_marks", "metrics_seen", "details") if with_seen else ("check_marks",)
         runs = self.runs(*self._every_run.c[("exact_values", *evidence)])
         rows: dict[tuple[str, datetime], dict[str, list[Row]]] = {
             (job_id, run.reference_date): {part.table.name: [] for part in parts} for job_id, run, _ in runs

@@ -1,4 +1,4 @@
-"""A job's own row, which is its lock and holds its alert state, and the job's outbox."""
+"""A job's own row, which is its lock and holds its alert state and feedback, and the job's outbox."""
 
 import json
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from checkmill.databases.connector import ConflictError
+from checkmill.feedback import Feedback
 from checkmill.results import compact_json, storable
 from checkmill.storage.ledger import Ledger, Message, alerts_from_json, alerts_to_json
 from checkmill.storage.protocol import LedgerChange
@@ -40,6 +41,9 @@ class Job:
     def ledger(self) -> Ledger:
         return self._read()[0]
 
+    def feedback(self) -> Feedback:
+        return _feedback(self._connection.scalar(sa.select(self._jobs.c.feedback).where(self._is_mine)))
+
     def change_ledger(self, change: LedgerChange) -> Ledger:
         """The job must be locked."""
         old, positions = self._read()
@@ -47,6 +51,9 @@ class Job:
         if new.alerts != old.alerts:
             alerts = json.dumps(alerts_to_json(new.alerts))
             self._connection.execute(sa.update(self._jobs).where(self._is_mine).values(alerts=alerts))
+        if new.feedback != old.feedback:
+            feedback = json.dumps(new.feedback.to_json())
+            self._connection.execute(sa.update(self._jobs).where(self._is_mine).values(feedback=feedback))
         for message_id in positions.keys() - {message.id for message in new.messages}:
             self._connection.execute(sa.delete(self._outbox).where(self._is_message(message_id)))
         before = {message.id: message for message in old.messages}
@@ -66,11 +73,12 @@ class Job:
 
     def _read(self) -> tuple[Ledger, dict[str, int]]:
         outbox = self._outbox.c
-        alerts = self._connection.scalar(sa.select(self._jobs.c.alerts).where(self._is_mine))
+        own = self._connection.execute(sa.select(*self._jobs.c["alerts", "feedback"]).where(self._is_mine)).first()
+        alerts, feedback = own or (None, None)
         query = sa.select(outbox.message_id, outbox.position, outbox.delivery).where(outbox.job_id == self._id)
         rows = sorted(self._connection.execute(query), key=lambda row: row.position)
         messages = tuple(Message.from_json(json.loads(row.delivery)) for row in rows)
-        ledger = Ledger(messages, alerts_from_json(json.loads(alerts or "{}")))
+        ledger = Ledger(messages, alerts_from_json(json.loads(alerts or "{}")), _feedback(feedback))
         return ledger, {row.message_id: row.position for row in rows}
 
     def _write(self, message: Message, position: int, body: str | None, *, is_new: bool) -> None:
@@ -85,3 +93,7 @@ class Job:
 
     def _is_message(self, message_id: str) -> sa.ColumnElement[bool]:
         return sa.and_(self._outbox.c.job_id == self._id, self._outbox.c.message_id == message_id)
+
+
+def _feedback(stored: str | None) -> Feedback:
+    return Feedback.from_json(json.loads(stored or "{}"))

@@ -41,7 +41,7 @@ def every_run(connection: sa.Connection, schema: Schema, span: Span) -> sa.FromC
         return runs
     latest = _latest([sa.select(*runs.c[_RUN]).where(*limits_of(span, runs)), *added])
     is_complete = sa.func.coalesce(runs.c.is_complete, sa.true()).label("is_complete")
-    notes = runs.c["exact_values", "metrics_seen", "check_marks"]
+    notes = runs.c["exact_values", "metrics_seen", "check_marks", "details"]
     is_own = sa.and_(same_run(runs, latest), runs.c.execution_date >= latest.c.execution_date)
     return sa.select(*latest.c, is_complete, *notes).outerjoin_from(latest, runs, is_own).subquery()
 

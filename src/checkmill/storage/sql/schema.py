@@ -8,7 +8,7 @@ from checkmill.databases.base import Database
 from checkmill.storage.sql.doubles import has_result
 from checkmill.storage.tables import CHECKITA_TABLES, GROUP_TABLES, RUN_COLUMNS, Column, Kind
 
-REVISIONS = ("0001", "0002", "0003", "0004")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005")
 """Oldest first. Listed here so that a current store is recognised without loading Alembic."""
 VERSION_TABLE = "checkmill_version"
 
@@ -34,9 +34,11 @@ class Schema:
         self._index_history("grouped", self.grouped, ("metric_id", "job_id", "metric_kind"))
 
         job = Column("job_id", Kind.ID)
-        notes = (Column(name, Kind.OBJECT, nullable=True) for name in ("exact_values", "metrics_seen", "check_marks"))
+        names = ("exact_values", "metrics_seen", "check_marks", "details")
+        notes = (Column(name, Kind.OBJECT, nullable=True) for name in names)
         self.runs = self._table("checkmill_runs", (*RUN_COLUMNS, Column("is_complete", Kind.BOOLEAN), *notes), run)
         self.jobs = self._table("checkmill_jobs", (job, Column("alerts", Kind.OBJECT)), ("job_id",), "changes")
+        self.jobs.append_column(self._column(Column("feedback", Kind.OBJECT, nullable=True), in_key=False))
         message = (job, Column("message_id", Kind.ID), Column("delivery", Kind.OBJECT), Column("body", Kind.TEXT))
         self.outbox = self._table("checkmill_outbox", message, ("job_id", "message_id"), "position")
         # As Alembic makes it, and a column that is null unless the store was adopted.

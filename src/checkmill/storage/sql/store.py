@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from checkmill.databases.base import Database
 from checkmill.databases.connector import Connector, DatabaseError, retrying
 from checkmill.errors import StorageError
+from checkmill.feedback import Feedback
 from checkmill.groups import Group
 from checkmill.history import GroupSeries, Point, Reach, SeenColumns
 from checkmill.storage.excerpts import Part, Span, Tally, group_thresholds_of, previous_columns_of, thresholds_of
@@ -162,6 +163,9 @@ class SQLStore:
         windows = Windows(self._database, self._schema, job_id, before)
         return self._reading(job_id, lambda connection: windows.previous_ranks(connection, metric_ids))
 
+    def feedback(self, job_id: str) -> Feedback:
+        return self._transaction(lambda connection: Job(connection, self._schema, job_id).feedback())
+
     def ledger(self, job_id: str) -> Ledger:
         return self._reading(job_id, lambda connection: Job(connection, self._schema, job_id).ledger())
 
@@ -183,6 +187,7 @@ class SQLStore:
         """By table name, Checkmill's own too."""
         run, (rows, exact_values) = results.run, encode(self._database, results)
         notes = {"exact_values": exact_values, "metrics_seen": results.metrics_seen, "check_marks": results.check_marks}
+        notes["details"] = results.details
         execution = Execution(results.job_id, run.reference_date, run.execution_date)
         rows[self._schema.runs.name] = [execution._asdict() | {"is_complete": run.complete} | notes]
         rows[self._schema.grouped.name] = grouped_rows(rows[GROUP_METRICS.name])
