@@ -4,9 +4,11 @@ import logging
 import re
 from datetime import UTC, tzinfo
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
+from checkmill.calendars import CalendarField
 from checkmill.model import (
     DurationField,
     Host,
@@ -44,10 +46,25 @@ def _parse_size(text: str) -> int:
     return int(float(found[1]) * base ** ("kmgt".index(found[2].lower()) + 1))
 
 
+def _parse_dashboard_url(text: str) -> str:
+    """Without a slash at its end. It goes into every alert, and no fault quotes it, in case it holds a secret."""
+    try:
+        parts = urlsplit(text)
+        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_sound = False
+    if not is_sound or not text.isprintable() or re.search(r'[ <>"\\]', text):
+        raise ValueError("expected an http or https URL, such as https://quality.example.com")
+    if "@" in text or "?" in text or "#" in text:
+        raise ValueError("alerts show this URL and add to its path, so it takes no login, query or fragment")
+    return text.rstrip("/")
+
+
 class DateTimeOptions(Model):
     time_zone: Annotated[tzinfo, parsed_by(parse_zone)] = Field(default_factory=lambda: UTC)
     reference_date_format: PatternField = Field(default_factory=lambda: _DEFAULT_DATE_FORMAT)
     execution_date_format: PatternField = Field(default_factory=lambda: _DEFAULT_DATE_FORMAT)
+    calendar: CalendarField = None
 
 
 class Enablers(Model):
@@ -170,6 +187,7 @@ class Settings(Model):
     """One settings file serves many jobs, so sections that a batch run never uses are checked and accepted."""
 
     application_name: Text = "Checkmill"
+    dashboard_url: Annotated[str, parsed_by(_parse_dashboard_url)] | None = None
     date_time_options: DateTimeOptions = Field(default_factory=DateTimeOptions)
     enablers: Enablers = Field(default_factory=Enablers)
     default_spark_options: Pairs = Field((), repr=False)

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from checkmill.calendars import OnCalendar
 from checkmill.checks.evidence import Gap
 from checkmill.compute.choice import EngineRequest, as_requested, choose_engine
 from checkmill.entries.sources import Schema, Source
@@ -191,12 +192,20 @@ def job_from(
         job = build_job(tree, frames, settings, faults)
         if document.unset or not job:
             raise ConfigError(*document.unset.values(), *faults.messages)
-        return job
+        return _with_calendar(job, settings)
     origins = document.origins
     used = [each for each in frames if ("source", each) in origins]  # a table that no rule touches has no source
     if not (job := build_job(tree, used, settings, faults)):
         raise ConfigError(*document.in_order(faults.messages))
-    return replace(job, origins=origins, table_names=document.table_names, named_after=document.named_after)
+    job = replace(job, origins=origins, table_names=document.table_names, named_after=document.named_after)
+    return _with_calendar(job, settings)
+
+
+def _with_calendar(job: Job, settings: Settings | None) -> Job:
+    if not settings or not (calendar := settings.date_time_options.calendar):
+        return job
+    checks = [check.with_default(calendar) if isinstance(check, OnCalendar) else check for check in job.checks]
+    return replace(job, checks=checks)
 
 
 def show_job(setup: Setup) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field
 
+from checkmill.calendars import OnCalendar
 from checkmill.checks.anomaly.steps import WEEK, usual_step
 from checkmill.checks.base import Evidence, TrendCheck
 from checkmill.metrics.composed import value_of
@@ -67,7 +68,7 @@ class Case:
     """How many groups the check judges on this date."""
 
 
-class Anomaly(TrendCheck):
+class Anomaly(TrendCheck, OnCalendar):
     name = "anomaly"
     metric: NumberMetricRef
     sensitivity: Annotated[str, one_of(*_DEVIATIONS)] = "medium"
