@@ -68,6 +68,22 @@ class Feedback:
         others = (each for each in self.mutes if (each.check_id, each.group) != (mute.check_id, mute.group))
         return replace(self, mutes=(*others, mute))
 
+    def with_mark(self, mark: Mark) -> Self:
+        """It takes the place of those that it covers."""
+
+        def is_covered(each: Mark) -> bool:
+            return mark.is_for(each.check_id, each.group) and mark.first <= each.first and each.last <= mark.last
+
+        return replace(self, marks=(*(each for each in self.marks if not is_covered(each)), mark))
+
+    def without(self, replies: Sequence[Reply]) -> Self:
+        gone = {(each.check_id, each.group, each.when) for each in replies}
+
+        def others(own: Sequence[_Reply]) -> tuple[_Reply, ...]:
+            return tuple(each for each in own if (each.check_id, each.group, each.when) not in gone)
+
+        return replace(self, mutes=others(self.mutes), marks=others(self.marks))
+
     def merged(self, other: "Feedback") -> Self:
         """Of two mutes of one check and group, the later stays."""
         both = replace(self, mutes=(), marks=tuple(_in_order({*self.marks, *other.marks})))

@@ -307,13 +307,13 @@ class RunResult:
 
     @property
     def ok(self) -> bool:
-        """Whether the run was complete and every check succeeded."""
-        return self.complete and all(check.passed for check in self.checks)
+        """Whether the run was complete and every check succeeded or is muted."""
+        return self.complete and not any(check.needs_attention for check in self.checks)
 
     def raise_for_failures(self) -> None:
         """Raise `ChecksFailedError` unless the result is `ok`, whatever the tolerance."""
         if not self.ok:
-            failed = [f"{check.check_id}: {check.message}" for check in self.checks if not check.passed]
+            failed = [f"{check.check_id}: {check.message}" for check in self.checks if check.needs_attention]
             raise ChecksFailedError("\n- ".join([self._headline(), *self.problems, *failed]))
 
     def failing_rows(self, rule_id: str) -> Any:
@@ -366,7 +366,14 @@ class RunResult:
 
     def _repr_html_(self) -> str:
         checks = sorted(self.checks, key=lambda check: check.passed)
-        check_rows = [(check.status, check.check_id, check.message) for check in checks]
+        check_rows = [
+            (
+                f"{check.status}, muted" if check.is_muted else check.status,
+                check.check_id,
+                " ".join([check.message, *(each.text for each in check.explanation)]),
+            )
+            for check in checks
+        ]
         metric_rows = [
             (
                 each.metric_id,

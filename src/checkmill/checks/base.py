@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from checkmill.checks.badness import badness
 from checkmill.groups import WHOLE, Group
 from checkmill.metrics.composed import recompose
 from checkmill.metrics.past import LearningError, Past
@@ -117,6 +118,13 @@ class MetricCheck(Check):
     def judge_each(self, cases: Sequence[Evidence]) -> list[CheckResult]:
         """Of any groups and dates. A kind of check that is quicker on many at once overrides this."""
         return [self.judge(evidence) for evidence in cases]
+
+    def with_badness(self, result: CheckResult, evidence: Evidence) -> CheckResult:
+        """A failure is measured by its bounds, unless the check has done that itself."""
+        if result.status is not Status.FAILURE or result.badness is not None or not self.metric_ids:
+            return result
+        value = evidence.metrics[self.metric_ids[0]].result
+        return replace(result, badness=badness(value, result.lower_bound, result.upper_bound))
 
     def verdict(self, passed: bool | None, message: str, source_id: tuple[str, ...], **fields: Any) -> CheckResult:
         base, *compared = self.metric_ids or ("",)

@@ -5,25 +5,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from checkmill.checks.base import Evidence, MetricCheck
+from checkmill.checks.mutes import failing_groups
 from checkmill.results import CheckResult, Status
 from checkmill.wording import counted
 
 Verdict = tuple[CheckResult, Evidence]
 
 _MOST_NAMED = 3
-_ORDER = {Status.FAILURE: 0, Status.ERROR: 1, Status.SUCCESS: 2}
 
 
 def worst_first(verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """Failures by how far they miss their bounds and then by size, errors, and the passes in their own order."""
-    return sorted(verdicts, key=lambda each: (_ORDER[each[0].status], *(() if each[0].passed else _badness(*each))))
+    """Failures by how far they miss their bounds and then by size, errors, and the passes in their own order.
+
+    Those that are muted come after the others that do not pass.
+    """
+
+    def order(verdict: Verdict) -> tuple[float, ...]:
+        result = verdict[0]
+        return (2,) if result.passed else (result.is_muted, result.status is Status.ERROR, *_miss(*verdict))
+
+    return sorted(verdicts, key=order)
 
 
 def summary(check: MetricCheck, results: Sequence[CheckResult], left_out: Sequence[str]) -> CheckResult:
     """`results` are worst first. `left_out` has a phrase on each kind of group that was not judged."""
-    worst, total = results[0], counted(len(results), "group")
-    if not worst.passed:
-        failed = [each for each in results if not each.passed]
+    worst, total, failing = results[0], counted(len(results), "group"), failing_groups(results)
+    if failed := [each for each in results if not each.passed]:
         message = f"{len(failed):,} of {total}: {_some_of(failed)}"
     elif len(results) == 1:
         message = f"The only group passes: {_some_of(results)}"
@@ -37,7 +44,7 @@ def summary(check: MetricCheck, results: Sequence[CheckResult], left_out: Sequen
     # It has no bounds, since readers set those beside the value of the whole source.
     thresholds = {each.compared_threshold for each in results}
     result = check.verdict(
-        None if worst.status is Status.ERROR else worst.passed,
+        worst.passed or (False if failing else None),
         f"{message}. Not judged: {' and '.join(left_out)}" if left_out else message,
         worst.source_id,
         is_learning=all(each.is_learning for each in results),
@@ -45,15 +52,18 @@ def summary(check: MetricCheck, results: Sequence[CheckResult], left_out: Sequen
         is_idle=all(each.is_idle for each in results),
         compared_threshold=worst.compared_threshold if len(thresholds) == 1 else None,
     )
-    deciding = [each for each in results if not each.passed] or results
+    deciding = [each for each in failed if not each.is_muted] or failed or results
     return replace(
         result,
         is_critical=any(each.is_critical for each in deciding),
         is_warning=all(each.is_warning for each in deciding),
+        is_muted=all(each.is_muted for each in deciding),
+        outgrew_mute=any(each.outgrew_mute for each in deciding),
+        badness=failing,
     )
 
 
-def _badness(result: CheckResult, evidence: Evidence) -> tuple[float, float]:
+def _miss(result: CheckResult, evidence: Evidence) -> tuple[float, float]:
     """The less, the worse. A miss counts in widths of the range or, without one, as a share of the bound.
 
     Among equal misses, as all of a formula's are, a group with no rows comes before the largest.
@@ -74,6 +84,7 @@ def _some_of(results: Sequence[CheckResult]) -> str:
 def _told(result: CheckResult) -> str:
     """The group takes the place of the metric in `rows is 0`, where there is only one."""
     name, message = str(result.group), result.message.removesuffix(".")
+    message += " (muted)" if result.is_muted and not result.passed else ""
     subject, verb, rest = message.partition(" is ")
     return name + verb + rest if subject == result.base_metric and not result.compared_metric else f"{name}: {message}"
 

@@ -88,9 +88,13 @@ class WithinLimits(MetricCheck):
         allowed = f"at most {limit} may" if limit.amount else "none may"
         if broken and not is_critical and self.fail:
             allowed = f"{f'more than {limit}' if limit.amount else 'any'} is a warning, and at most {self.fail} may"
-        message = f"{_found(record, is_share=any(each[0].is_share for each in limits))}; {allowed}"
+        is_share = any(each[0].is_share for each in limits)
+        message = f"{_found(record, is_share=is_share)}; {allowed}"
         result = self._verdict(evidence, not broken, message, compared_threshold=most, upper_bound=most)
-        return replace(result, is_critical=is_critical, is_warning=not is_critical) if broken else result
+        if not broken:
+            return result
+        badness = failing / (_rows(record) or 1) if is_share else failing
+        return replace(result, is_critical=is_critical, is_warning=not is_critical, badness=badness)
 
     def _limits(self, record: MetricResult) -> list[tuple[Limit, int, bool]]:
         """Each with the rows that it allows, and whether it is critical. `fail` comes first."""

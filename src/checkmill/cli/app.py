@@ -8,6 +8,7 @@ import typer
 from checkmill.cli import (
     backfill,
     backtest,
+    feedback,
     history,
     outbox,
     report,
@@ -40,6 +41,10 @@ app.command("stream")(stream.stream)
 app.command("backfill")(backfill.backfill)
 app.command("backtest")(backtest.backtest)
 app.command("history")(history.history)
+app.command("mute")(feedback.mute)
+app.command("unmute")(feedback.unmute)
+app.command("mark")(feedback.mark)
+app.command("unmark")(feedback.unmark)
 app.command("report")(report.report)
 app.command("serve")(report.serve)
 app.add_typer(storage.app, name="storage")

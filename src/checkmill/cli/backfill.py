@@ -30,6 +30,7 @@ _BY_GRAVEST_CHECK = {
     Verdict.PASSED: "passed",
     Verdict.LEARNING: "had checks still learning",
     Verdict.NEW_LEVEL: "had a new level",
+    Verdict.MUTED: "had muted failures",
     Verdict.WARNED: "had warnings",
 }
 _KINDS = (*_BY_GRAVEST_CHECK.values(), _FAILED, _INCOMPLETE, _SKIPPED)
@@ -126,7 +127,7 @@ def _kind(attempt: "Attempt") -> str:
 
 def _lines(date: str, run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
     """A date on which every check passed, or is still learning, has none."""
-    for verdict in (Verdict.FAILED, Verdict.ERROR, Verdict.WARNED, Verdict.NEW_LEVEL):
+    for verdict in (Verdict.FAILED, Verdict.ERROR, Verdict.WARNED, Verdict.MUTED, Verdict.NEW_LEVEL):
         if ids := [check.check_id for check in run.checks if Verdict.of(check) is verdict]:
             yield f"{verdict.label(stream)}  {date}  {listing(ids, 10)}"
     if show_rows:

@@ -46,13 +46,16 @@ def _suite(run: RunResult, name: str, show_rows: bool) -> Element:
         message = printable(check.message)
         if check.is_learning:
             SubElement(case, "skipped", message=message)
+        elif check.is_muted and not check.passed:
+            SubElement(case, "skipped", message=f"MUTED: {message}")
         elif check.passed:
             SubElement(case, "system-out").text = message
         else:
             tag = "error" if check.status is Status.ERROR else "failure"
             description = [printable(check.description)] if check.description else []
             groups = samples.group_lines(check, GROUPS_FOR_SAMPLES - 1)
-            details = "\n".join([*description, message, *groups, *samples.lines(check)])
+            explanation = [printable(each.text) for each in check.explanation]
+            details = "\n".join([*description, message, *groups, *explanation, *samples.lines(check)])
             SubElement(case, tag, message="WARN: " * check.is_warning + message, type=check.check_name).text = details
     if run.problems:
         # Otherwise a broken source that no check depends on would look like a clean run.

@@ -144,7 +144,7 @@ class Outcome:
         for line in undelivered_lines(run.deliveries):
             complain(prefix + line)
             self._codes.add(ExitCode.NOT_DELIVERED)
-        if any(self._counts(check) for check in run.checks if not check.passed):
+        if any(self._counts(check) for check in run.checks if check.needs_attention):
             self._codes.add(ExitCode.TOLERANCE_VIOLATED)
         self._state_cuts(run, prefix)
         if self._given.json:

@@ -37,7 +37,7 @@ class Summary:
         """The answer is what to say of the job at once: nothing if all is well."""
         run, text = report.run, report.in_short()
         state = _BY_GRAVEST_CHECK.get(gravest(run.checks), "passed") if run.complete else _INCOMPLETE
-        failed = listing((check.check_id for check in report.failed), _MOST_CHECKS)
+        failed = listing((check.check_id for check in report.failed if not check.is_muted), _MOST_CHECKS)
         name = run.job_id if state == "passed" else report.job.name
         self._jobs[state].append((name, failed if run.complete else f"it is incomplete: {failed or run.problems[0]}"))
         self._checks += run.checks

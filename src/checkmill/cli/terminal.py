@@ -28,7 +28,7 @@ class Report:
         self._samples = Samples(run, show_rows, of_rules=bool(self._origins))
         self.date = job.setup.settings.date_time_options.reference_date_format.format(run.reference_date)
         failed = (each for each in run.checks if not each.passed)
-        self.failed = sorted(failed, key=lambda each: (not each.is_critical, each.is_warning))
+        self.failed = sorted(failed, key=lambda each: (each.is_muted, not each.is_critical, each.is_warning))
 
     @property
     def has_hidden_rows(self) -> bool:
@@ -78,6 +78,7 @@ class Report:
         note = self._origins.get(("check", check.check_id)) or "critical" * check.is_critical
         title = self._heading(check.check_id) + (f" ({printable(note)})" if note else "")
         title += " (could not be judged)" if check.is_warning and check.status is Status.ERROR else ""
+        title += " (muted, but now twice as bad)" if check.outgrew_mute else ""
         return title + (f": {printable(check.description)}" if check.description else "")
 
     def _passes(self, verdict: Verdict) -> Iterator[str]:

@@ -15,6 +15,7 @@ class Verdict(Enum):
     FAILED = ("FAIL", "red", "failed")
     ERROR = ("ERROR", "yellow", "could not be judged")
     WARNED = ("WARN", "yellow", "warned")
+    MUTED = ("MUTED", "dim", "muted")
     NEW_LEVEL = ("LEVEL", "cyan", "at a new level")
     LEARNING = ("LEARN", "cyan", "still learning")
     PASSED = ("ok", "green", "passed")
@@ -26,6 +27,8 @@ class Verdict(Enum):
     def of(cls, check: CheckResult) -> "Verdict":
         if check.passed:
             return cls.LEARNING if check.is_learning else cls.NEW_LEVEL if check.is_new_level else cls.PASSED
+        if check.is_muted:
+            return cls.MUTED
         return cls.WARNED if check.is_warning else cls.ERROR if check.status is Status.ERROR else cls.FAILED
 
     def label(self, stream: TextIO) -> str:

@@ -20,6 +20,7 @@ from checkmill.checks.evidence import (
     unproven,
 )
 from checkmill.checks.groups import Verdict, summary, worst_first
+from checkmill.checks.mutes import with_mutes
 from checkmill.groups import WHOLE, Group, SeriesKey
 from checkmill.job.dependencies import beneath, sources_of
 from checkmill.job.model import Job
@@ -131,16 +132,17 @@ class _Judging:
 
     def finish(self, results: Mapping[MetricCheck, Iterator[CheckResult]]) -> Judged:
         """It takes the results of its own cases from the front of `results`."""
-        checks, group_checks, by_check = list(self._load_checks()), [], []
+        checks, group_checks, by_check = [self._muted([each])[0] for each in self._load_checks()], [], []
         for each in self.checks:
             check, own = each.check, zip(islice(results[each.check], len(each.cases)), each.cases, strict=True)
-            verdicts = [(self._rules.applied(check, result, evidence), evidence) for result, evidence in own]
+            found = [check.with_badness(self._rules.applied(check, result, case), case) for result, case in own]
+            verdicts = list(zip(self._muted(found), each.cases, strict=True))
             if verdicts and verdicts[0][1].group:
                 verdicts = worst_first(verdicts)
                 group_checks += [result for result, _ in verdicts]
                 checks.append(self._summary(each, [result for result, _ in verdicts]))
             else:
-                checks.append(each.verdict or verdicts[0][0])
+                checks.append(self._muted([each.verdict])[0] if each.verdict else verdicts[0][0])
             by_check.append((check, verdicts))
         return Judged(
             metrics=tuple(self._records),
@@ -151,6 +153,9 @@ class _Judging:
             past=self._run.past,
             verdicts=by_check,
         )
+
+    def _muted(self, results: Sequence[CheckResult]) -> Sequence[CheckResult]:
+        return with_mutes(results, self._run.past.feedback, self._run.past.reference_date)
 
     def _add_derived_metrics(self) -> None:
         job, metrics = self._run.job, self._metrics

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from checkmill.checks.mutes import badness_by_group
 from checkmill.groups import Group
 from checkmill.results import Explanation, RunResult
 from checkmill.storage.evidence import ascii_json
 
 _MOST_PROBLEMS = 100
-_MOST_GROUPS = 1000
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,12 @@ class Details:
 
     @classmethod
     def of(cls, run: RunResult) -> Self:
-        badness: dict[str, dict[str, float]] = {}
-        for each in (*run.checks, *run.group_checks):
-            if each.badness is not None and len(own := badness.setdefault(each.check_id, {})) <= _MOST_GROUPS:
-                own[each.group.key] = each.badness
         return cls(
             run.problems[:_MOST_PROBLEMS],
             {metric_id: each.error_count for metric_id, each in run.metrics.items() if each.error_count},
             {check_id: [each.metric_id for each in own] for check_id, own in run.findings.items()},
             {each.check_id: each.explanation for each in run.checks if each.explanation},
-            badness,
+            badness_by_group(run),
         )
 
     def encode(self) -> str | None:

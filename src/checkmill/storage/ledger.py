@@ -56,6 +56,12 @@ class AlertState:
     """Ids of messages about this failure that nobody has received. They may be waiting, dead or dropped."""
     is_warning: bool = False
     """The failure was only a warning when it was last seen."""
+    is_muted: bool = False
+    """It was muted when it was last seen."""
+    outgrew_mute: bool = False
+    """It has been told in spite of a mute, so its end is told too."""
+    badness: float | None = None
+    """How bad it was when it was last told."""
     groups: tuple[tuple[str, "AlertState"], ...] = ()
     """The check's failing groups. Most have the same state as many others, so each state comes once, after the keys
     of its groups with spaces between them."""
@@ -81,14 +87,15 @@ class AlertState:
     def to_json(self) -> dict[str, Any]:
         data = _to_json(self)
         data["groups"] = [[keys, state.to_json()] for keys, state in self.groups]
-        return {key: value for key, value in data.items() if value or key not in ("groups", "is_warning")}
+        return {key: value for key, value in data.items() if value or (key, value) == ("badness", 0)}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(
             **_dates(data, "as_of", "failing_since", "alerted_on"),
             queued=tuple(data.get("queued", ())),
-            is_warning=data.get("is_warning", False),
+            **{flag: data.get(flag, False) for flag in ("is_warning", "is_muted", "outgrew_mute")},
+            badness=data.get("badness"),
             groups=tuple((keys, cls.from_json(state)) for keys, state in data.get("groups", ())),
         )
 
@@ -178,4 +185,4 @@ def _to_json(record: object) -> dict[str, Any]:
 
 
 def _dates(data: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    return {name: data[name] and datetime.fromisoformat(data[name]) for name in names}
+    return {name: data.get(name) and datetime.fromisoformat(data[name]) for name in names}

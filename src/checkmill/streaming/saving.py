@@ -42,6 +42,7 @@ class _WindowStore:
     def __init__(self, store: Store, apply_once: Callable[[LedgerChange, Ledger], Ledger]) -> None:
         self._store, self._apply_once = store, apply_once
         self.series = partial(_or_away, store.series)
+        self.feedback = partial(_or_away, store.feedback)
         self.thresholds = partial(_or_away, store.thresholds)
         self.group_series = partial(_or_away, store.group_series)
         self.group_thresholds = partial(_or_away, store.group_thresholds)
@@ -105,7 +106,9 @@ class WindowRunner:
     def _once(self, start: datetime, skipped: Set[str], queue: LedgerChange, ledger: Ledger) -> Ledger:
         """The mark is committed with the messages, so it knows of a save that the checkpoint never heard of."""
         mark = ledger.alerts.get(_MARK, {}).get(self._checkpoint_id)
-        if not self._setup.job.targets or (mark and mark.as_of >= start):
+        if not self._setup.job.targets:
+            return queue(ledger)
+        if mark and mark.as_of >= start:
             return ledger
         changed = queue(ledger)
         alerts = {**changed.alerts, _MARK: {self._checkpoint_id: AlertState(as_of=start)}}

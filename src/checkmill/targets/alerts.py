@@ -4,9 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from decimal import ROUND_DOWN, Context
 from functools import cache
 from itertools import islice
+from typing import Literal
 
+from checkmill.checks.badness import is_twice_as_bad
+from checkmill.groups import WHOLE
 from checkmill.results import CheckResult, RunResult, Status
 from checkmill.storage.ledger import AlertState, Ledger
 from checkmill.syntax.durations import Duration
@@ -19,6 +23,8 @@ _MOST_QUEUED = 10
 _MOST_GROUPS = 20_000
 _KEPT_UNJUDGED = timedelta(days=30)
 _ONLY_ERRORS = "?"
+# Groups with equal states share their room. Rounded down, a failure that doubles is never missed.
+_ROUGHLY = Context(3, ROUND_DOWN)
 
 
 @dataclass(frozen=True)
@@ -80,22 +86,22 @@ class Decision:
     ended: list[News] = field(default_factory=list)
     """Of the checks that pass, and have recovered or are at a new level."""
     is_due: bool = False
-    failing_checks: set[str] = field(default_factory=set)
-    """Ids of those in `states` that fail as a whole in this run."""
-    failing_groups: dict[str, set[str]] = field(default_factory=dict)
-    """By check id: the keys of the groups that fail in this run."""
+    told: dict[str, dict[str, float | None]] = field(default_factory=dict)
+    """By check id and group key: the badness of each failure that a message would tell of. A check's own key is empty."""
 
     def states_once_queued(self, message_id: str) -> States:
         """Once the message that tells of this run's failures is in the outbox."""
 
         @cache
-        def queued(state: AlertState) -> AlertState:
-            return replace(state, queued=(*state.queued, message_id)[-_MOST_QUEUED:])
+        def queued(state: AlertState, badness: float | None) -> AlertState:
+            badness = state.badness if badness is None else badness
+            return replace(state, queued=(*state.queued, message_id)[-_MOST_QUEUED:], badness=badness)
 
-        states = self.states | {check_id: queued(self.states[check_id]) for check_id in self.failing_checks}
-        for check_id, keys in self.failing_groups.items():
-            groups = {key: queued(each) if key in keys else each for key, each in states[check_id].by_group().items()}
-            states[check_id] = states[check_id].with_groups(groups)
+        states = dict(self.states)
+        for check_id, told in self.told.items():
+            state = states[check_id]
+            groups = {key: queued(each, told[key]) if key in told else each for key, each in state.by_group().items()}
+            states[check_id] = (queued(state, told[WHOLE.key]) if WHOLE.key in told else state).with_groups(groups)
         return states
 
 
@@ -104,6 +110,18 @@ class Rules:
     on_change: bool = False
     remind_after: Duration | None = None
     on_recovery: bool = False
+    level: Literal["warn", "fail"] | None = None
+    """Failures of the other level are followed, and not told."""
+
+
+def _is_heard(failure: CheckResult, rules: Rules | None) -> bool:
+    """A summary tells of every failure."""
+    return not rules or (not failure.is_muted and rules.level in (None, "warn" if failure.is_warning else "fail"))
+
+
+def _as_heard(check: CheckResult, rules: Rules | None) -> CheckResult:
+    """For a grouped check, whose critical groups are not for those who hear its warnings."""
+    return replace(check, is_critical=False, is_warning=True) if rules and rules.level == "warn" else check
 
 
 def decide(run: RunResult, watched: Sequence[CheckResult], before: Memory | None, rules: Rules | None) -> Decision:
@@ -124,47 +142,48 @@ def decide(run: RunResult, watched: Sequence[CheckResult], before: Memory | None
     for check in watched:
         state, groups = states.get(check.check_id, AlertState(as_of=date)), groups_of[check.check_id]
         if before and state.as_of <= date <= run.execution_date:
-            _Following(decision, date, before, rules).follow(check, groups, state)
-        elif not check.passed:
-            failing = [News(each, is_new=True) for each in groups if not each.passed]
-            decision.failing.append(News(check, groups=failing, judged_groups=len(groups)))
+            _Following(decision, date, before, rules, state).follow(check, groups)
+        elif heard := [each for each in _failures(check, groups) if _is_heard(each, rules)]:
+            failing = [News(each, is_new=True) for each in heard if each.group]
+            decision.failing.append(News(_as_heard(check, rules), groups=failing, judged_groups=len(groups)))
             decision.is_due = True
     return decision
 
 
-@dataclass(frozen=True)
+def _failures(check: CheckResult, groups: Sequence[CheckResult]) -> list[CheckResult]:
+    return [each for each in groups if not each.passed] or ([] if check.passed else [check])
+
+
 class _Following:
-    """Takes checks from their states to the next date.
+    """Takes one check from its state to the next date.
 
     A check's own state is of a failure that no group accounts for. So a failing group hides neither another group
     nor a broken source, and neither of those hides it.
     """
 
-    decision: Decision
-    date: datetime
-    before: Memory
-    rules: Rules | None
+    def __init__(self, decision: Decision, date: datetime, before: Memory, rules: Rules | None, state: AlertState):
+        self.decision, self.date, self.before, self.rules, self._state = decision, date, before, rules, state
+        self._next, self._is_due = cache(self._next_state), cache(self._is_to_be_told)
 
-    def follow(self, check: CheckResult, groups: Sequence[CheckResult], state: AlertState) -> None:
-        decision, has_ended, was_warning = self.decision, False, False
+    def follow(self, check: CheckResult, groups: Sequence[CheckResult]) -> None:
+        decision, state, failures = self.decision, self._state, _failures(check, groups)
         group_news, group_states, unjudged = self._follow_groups(groups, state.by_group())
-        since = state.failing_since
+        news, has_ended = News(check, None, False, group_news, len(groups), unjudged), False
         if check.passed and check.is_idle:
-            since, state = None, replace(state, as_of=self.date)
-        elif check.passed or any(not each.passed for each in groups):
+            state = replace(state, as_of=self.date)
+        elif check.passed or failures[0].group:
             has_ended = bool(self.rules) and self._tells_the_end(state, check)
-            since, state = since if has_ended and check.passed else None, AlertState(as_of=self.date)
+            since = state.failing_since if has_ended and check.passed else None
+            news = replace(news, since=since, is_judged_again=has_ended and not check.passed)
+            state = AlertState(as_of=self.date)
         else:
             was_warning = state.is_warning and not check.is_warning
-            state = self._failing(state, check.is_warning)
-            decision.is_due |= self._is_due(state)
-            decision.failing_checks.add(check.check_id)
-            since = state.failing_since
+            state, is_worse = self._failing(state, check, WHOLE.key)
+            news = replace(news, since=state.failing_since, was_warning=was_warning, is_worse=is_worse)
         decision.states[check.check_id] = state.with_groups(group_states)
-        news = News(check, since, False, group_news, len(groups), unjudged, has_ended and not check.passed, was_warning)
         decision.is_due |= has_ended
-        if not check.passed:
-            decision.failing.append(news)
+        if any(_is_heard(each, self.rules) for each in failures):
+            decision.failing.append(replace(news, check=_as_heard(check, self.rules)))
         elif has_ended or group_news:
             decision.ended.append(news)
 
@@ -172,7 +191,7 @@ class _Following:
         self, groups: Sequence[CheckResult], known: dict[str, AlertState]
     ) -> tuple[list[News], dict[str, AlertState], int]:
         """The news of the groups, the states to keep, and how many of those this run did not judge."""
-        fresh, failing, is_due = AlertState(as_of=self.date), cache(self._failing), cache(self._is_due)
+        fresh = AlertState(as_of=self.date)
         keyed = [(self._key(each, known), each) for each in groups if not each.passed or (known and not each.is_idle)]
         room = _MOST_GROUPS - sum(key in known for key, group in keyed if not group.passed)
         news, kept = [], {}
@@ -185,16 +204,15 @@ class _Following:
                     news.append(News(group, state.failing_since))
                     self.decision.is_due = True
                 continue
-            now = failing(state or fresh, group.is_warning)
-            self.decision.is_due |= is_due(now)
+            is_heard = _is_heard(group, self.rules)
             if not state and (room := room - 1) < 0:
-                news.append(News(group, is_new=True))
+                news += [News(group, is_new=True)] if is_heard else []
+                self.decision.is_due |= is_heard
                 continue
-            kept[key] = now
-            is_new = not self.before.told_on(now) if self.rules else now.failing_since == self.date
-            news.append(News(group, now.failing_since, is_new))
-        if kept:
-            self.decision.failing_groups[groups[0].check_id] = set(kept)
+            kept[key], is_worse = self._failing(state or fresh, group, key)
+            if is_heard:
+                is_new = not self.before.told_on(kept[key]) if self.rules else kept[key].failing_since == self.date
+                news.append(News(group, kept[key].failing_since, is_new, is_worse=is_worse))
         recent = (each for each in known.items() if self.date - each[1].as_of <= _KEPT_UNJUDGED)
         unjudged = dict(islice(sorted(recent, key=lambda each: each[1].as_of, reverse=True), max(room, 0)))
         return news, kept | unjudged, len(unjudged)
@@ -208,13 +226,40 @@ class _Following:
         has_failed = key in known and (not self.rules or self.before.told_on(known[key]))
         return key if has_failed or group.status is Status.FAILURE else key + _ONLY_ERRORS
 
-    def _failing(self, state: AlertState, is_warning: bool) -> AlertState:
-        """Who was told of a warning has not been told of the failure that it becomes."""
-        if state.is_warning and not is_warning:
-            state = replace(state, alerted_on=None, queued=())
-        return replace(state, as_of=self.date, failing_since=state.failing_since or self.date, is_warning=is_warning)
+    def _failing(self, state: AlertState, failure: CheckResult, key: str) -> tuple[AlertState, bool]:
+        """Its next state, and whether it is twice as bad as when it was last told."""
+        if not _is_heard(failure, self.rules):
+            return self._next(state, failure.is_warning, failure.is_muted, state.outgrew_mute, False), False
+        badness = failure.badness and float(_ROUGHLY.create_decimal(str(failure.badness)))
+        if failure.status is Status.ERROR and not failure.group and not self.before.told_on(state):
+            badness = 0  # so that the failure which the error hides is news
+        self.decision.told.setdefault(failure.check_id, {})[key] = badness
+        has_doubled = is_twice_as_bad(failure.badness, state.badness)
+        # Who was told of a warning has not been told of the failure that it becomes, nor that a mute has ended.
+        is_graver = state.is_warning and not failure.is_warning
+        is_unmuted = bool(self.rules) and (state.is_muted or (failure.outgrew_mute and not state.outgrew_mute))
+        outgrew_mute, is_worse = failure.outgrew_mute or state.outgrew_mute, has_doubled and bool(state.badness)
+        state = self._next(
+            state, failure.is_warning, failure.is_muted, outgrew_mute, has_doubled or is_graver or is_unmuted
+        )
+        if state.badness is None and badness and self.before.told_on(state):  # an earlier release told of it
+            state = replace(state, badness=badness)
+        self.decision.is_due |= self._is_due(state)
+        return state, is_worse
 
-    def _is_due(self, state: AlertState) -> bool:
+    def _next_state(
+        self, state: AlertState, is_warning: bool, is_muted: bool, outgrew_mute: bool, is_news: bool
+    ) -> AlertState:
+        return replace(
+            replace(state, alerted_on=None, queued=()) if is_news else state,
+            as_of=self.date,
+            failing_since=state.failing_since or self.date,
+            is_warning=is_warning,
+            is_muted=is_muted,
+            outgrew_mute=outgrew_mute,
+        )
+
+    def _is_to_be_told(self, state: AlertState) -> bool:
         """Whether a failure with this state is to be told now."""
         told, rules = self.before.told_on(state), self.rules
         if not told or not rules or not rules.on_change:
@@ -223,5 +268,7 @@ class _Following:
 
     def _tells_the_end(self, state: AlertState, result: CheckResult) -> bool:
         is_wanted = self.rules is None or (self.rules.on_recovery and bool(self.before.told_on(state)))
+        if self.rules and result.is_muted and not state.outgrew_mute:
+            return False
         # After a recovery that is told and not stored, the next failure would pass for an old one.
         return is_wanted and self.before.is_kept and not result.is_learning

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC
 from typing import TYPE_CHECKING
 
+from checkmill.checks.mutes import with_first_failures
 from checkmill.compute.tracebacks import log_failure, safe_message
 from checkmill.errors import StorageError
 from checkmill.results import Delivery, RunResult
@@ -35,6 +36,7 @@ class Dispatch:
     def queue(self, ledger: Ledger, *, remembering: bool = True, is_kept: bool = True) -> Ledger:
         """The change to commit with the results. If it is run again, only its last answer counts."""
         self._fresh, self._unwritten = [], []
+        ledger = replace(ledger, feedback=with_first_failures(ledger.feedback, self._run))
         for target in self._targets:
             if not isinstance(target.channel, Sender):
                 continue
