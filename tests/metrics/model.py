@@ -202,5 +202,6 @@ MODELS = {
     "sequenceCompleteness": ([1], {"increment": 2}, statistic(number, sequence)),
     "approximateSequenceCompleteness": ([1], {"increment": 2}, statistic(number, sequence)),
     "freshness": ([1], ISO, statistic(day, age)),
+    "profile": ([1], {}, lambda rows, _: (len(rows) or math.nan, [False] * len(rows))),
     "topN": ([1], {"targetNumber": 1}, top_share),
 }

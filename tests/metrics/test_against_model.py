@@ -36,7 +36,7 @@ def test_every_metric_has_a_model():
     """Those of rules have theirs in `rules_model.py`."""
     others = {name for name, each in DEFINITIONS.items() if not issubclass(each, FailingRows | FoundApart)}
     assert MODELS.keys() == others
-    assert len(MODELS) == 47
+    assert len(MODELS) == 48
 
 
 @settings(max_examples=40)

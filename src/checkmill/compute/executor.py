@@ -23,6 +23,7 @@ from checkmill.compute.questions import (
     Question,
     Repeated,
     Repeats,
+    Steps,
     TooManyGroupsError,
     WantedRows,
 )
@@ -41,6 +42,9 @@ _RARE_UP_TO_LIMITS = 3
 MOST_SHARED_CELLS = 3_000_000
 # Equal rows collapse, and so many of the first often have enough different ones for a small limit.
 _FEWEST_READ = 500
+_IS_A_STEP = """
+"different" <= $parts or "up_to" = "times" or (("up_to" - "times") * $parts) % "total" + "times" * $parts >= "total"
+"""
 
 _Item = TypeVar("_Item")
 _Answer = TypeVar("_Answer")
@@ -158,8 +162,23 @@ class Executor(ABC):
             return _repeated_query(scan, question.of, by)
         if isinstance(question, Commonest):
             return _commonest_query(scan, question, by)
+        if isinstance(question, Steps):
+            return self._steps_query(scan, question, by)
         assert isinstance(question, Quantile)
         return _quantile_query(scan, question, by)
+
+    def _steps_query(self, scan: Scan, question: Steps, by: Sequence[Expr]) -> Expr:
+        keys, value = key_columns(by), column("value")
+        rows = scan.select([*as_columns(by, keys), named(question.value, "value")], present(question.value))
+        outputs = [*keys, value, column("times"), column("up_to")]
+        return select(outputs, self._running_counts(rows, keys), sql(_IS_A_STEP, parts=question.parts))
+
+    def _running_counts(self, rows: Expr, keys: Sequence[Expr]) -> Expr:
+        """For each different `value` in a group: its `times` and `up_to`, and the group's `total` and `different`."""
+        value, times = column("value"), sql('sum("times")')
+        counts = grouped(select([*keys, value, named(ROWS, "times")], rows), [*keys, value])
+        sums = {"up_to": over(times, keys, [value]), "total": over(times, keys), "different": over(ROWS, keys)}
+        return select([*keys, value, column("times"), *map(named, sums.values(), sums)], counts)
 
     def _answer_alone(self, scan: Scan, question: Question, by: Sequence[Expr]) -> dict[Key, Any]:
         if isinstance(question, Distinct):
@@ -171,6 +190,9 @@ class Executor(ABC):
             rows.setdefault(tuple(row[: len(by)]), []).append(row[len(by) :])
         if isinstance(question, Quantile):
             return {key: _interpolated(own, question.share) for key, own in rows.items()}
+        if isinstance(question, Steps):
+            steps = {key: [(value, int(times), int(up_to)) for value, times, up_to in own] for key, own in rows.items()}
+            return {key: sorted(own, key=lambda step: step[2]) for key, own in steps.items()}
         return {key: [(label, int(times)) for label, times in own] for key, own in rows.items()}
 
     def _distinct(self, scan: Scan, question: Distinct, by: Sequence[Expr]) -> dict[Key, Any]:

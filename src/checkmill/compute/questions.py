@@ -70,13 +70,25 @@ class Quantile:
 
 
 @dataclass(frozen=True)
+class Steps:
+    """Quantiles of the values that are not null, in order, as (value, its rows, the rows with at most that value).
+
+    They are the least value, and each that completes another of so many equal `parts` of the rows. If there are
+    no more different values than parts, they are all of them.
+    """
+
+    value: Expr
+    parts: int
+
+
+@dataclass(frozen=True)
 class Shown:
     """Asked only of a database, which declines it if error rows could not show this text as fetched rows would."""
 
     value: Expr
 
 
-Question = Expr | Distinct | Repeated | Found | Commonest | Quantile | Shown
+Question = Expr | Distinct | Repeated | Found | Commonest | Quantile | Steps | Shown
 """An `Expr` is a call of an aggregate function."""
 
 Key = tuple[Any, ...]

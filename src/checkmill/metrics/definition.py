@@ -12,8 +12,10 @@ from sqlglot import exp
 
 from checkmill.compute.cells import Cell, present
 from checkmill.compute.primitives import Primitives
-from checkmill.compute.questions import Aggregate, Commonest, Distinct, Quantile, Repeated, Repeats
+from checkmill.compute.questions import Aggregate, Commonest, Distinct, Quantile, Repeated, Repeats, Steps
+from checkmill.compute.relation import Located, Relation
 from checkmill.entries.slices import Slice
+from checkmill.metrics.profiles import Profile
 from checkmill.model import Model
 from checkmill.stored_dates import EPOCH
 from checkmill.syntax.dates import DatePattern
@@ -36,8 +38,18 @@ class RunFacts:
     """How far a stream's records reach past the execution date, which is the start of their window."""
 
 
+class SourceColumns(Protocol):
+    relation: Relation
+
+    def is_sensitive(self, column: Located) -> bool:
+        """Whether its source says so, or it is derived from such a column."""
+
+
 class Rows(Protocol):
     """What a metric can know of a row besides its own cells."""
+
+    @property
+    def planner(self) -> SourceColumns: ...
 
     @property
     def group_keys(self) -> Sequence[Expr]:
@@ -74,6 +86,12 @@ class Inputs:
     def cell(self) -> Cell:
         (only,) = self.cells
         return only
+
+    @property
+    def is_sensitive(self) -> bool:
+        """Whether any of the metric's columns is."""
+        source = self.rows.planner
+        return any(source.is_sensitive(source.relation.locate(name)) for name in self.names)
 
     def holds(self, condition: Expr) -> Expr:
         """The condition with null, which comes of an unusable cell, taken as false."""
@@ -120,8 +138,8 @@ class Age:
         return run.reference_date if self.as_of == "reference" else run.execution_date
 
 
-Need = Aggregate | Count | Distinct | Commonest | Quantile | Repeated
-Outcome = Number | list[Rank] | Age | None
+Need = Aggregate | Count | Distinct | Commonest | Quantile | Steps | Repeated
+Outcome = Number | list[Rank] | Age | Profile | None
 """None stands for NaN."""
 
 
@@ -130,7 +148,7 @@ class SecondScan:
     """The first answers show that the result takes another scan. Groups that give the same one share its questions."""
 
     needs: Sequence[Need]
-    finish: Callable[..., Number | None]
+    finish: Callable[..., Outcome]
 
 
 @dataclass(frozen=True)

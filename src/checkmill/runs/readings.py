@@ -9,7 +9,18 @@ from sqlglot import exp
 
 from checkmill.compute.cells import only_if
 from checkmill.compute.executor import ROWS
-from checkmill.compute.questions import Answers, Commonest, Distinct, Found, Key, Quantile, Question, Repeated, Repeats
+from checkmill.compute.questions import (
+    Answers,
+    Commonest,
+    Distinct,
+    Found,
+    Key,
+    Quantile,
+    Question,
+    Repeated,
+    Repeats,
+    Steps,
+)
 from checkmill.errors import DataError
 from checkmill.metrics.definition import Count, Fault, Need
 from checkmill.syntax.sql import Expr, all_of, sql
@@ -56,7 +67,7 @@ def reading_for(need: Need, seen: Expr | None) -> Reading:
     if isinstance(need, Repeated):
         return Reading((Repeated(_among(need.of, seen)),), _as_count)
     value = where_seen(seen, need.value)
-    if isinstance(need, Commonest):
+    if isinstance(need, Commonest | Steps):
         return Reading((replace(need, value=value),), lambda ranks: ranks or ())
     if isinstance(need, Quantile):
         return Reading((replace(need, value=value),))

@@ -10,6 +10,7 @@ from checkmill.compute.questions import Key
 from checkmill.errors import DataError
 from checkmill.metrics.definition import Age, Number, Outcome, RunFacts
 from checkmill.metrics.entries import RegularMetric
+from checkmill.metrics.profiles import Profile
 from checkmill.results import MetricResult, Seen, Unreadable
 from checkmill.runs.readings import Reading
 from checkmill.runs.source_metrics import Answered, SourceMetrics
@@ -68,7 +69,7 @@ def _records(
     errors = metric.in_error.count.over(answers, keys) if metric.in_error else [0] * len(keys)
     cells = {each: metric.unreadable[each].over(answers, keys) for each in unreadable}
     more = [each.over(answers, keys) for each in metric.could_be_counted]
-    records = []
+    records, today = [], run.reference_date.date()
     for place, (key, rows) in enumerate(zip(keys, metric.rows.over(answers, keys), strict=True)):
         outcome, group = answered.outcomes[key], groups[key]
         result = _result(outcome, run)
@@ -83,6 +84,7 @@ def _records(
         record = MetricResult(
             **fields,
             result=result,
+            additional_result=outcome.counted_from(today).encode() if isinstance(outcome, Profile) else None,
             error_count=errors[place],
             seen=seen,
             group=group,
@@ -100,6 +102,8 @@ def _records(
 def _result(outcome: Outcome, run: RunFacts) -> float:
     if isinstance(outcome, Age):
         return outcome.seconds(run)
+    if isinstance(outcome, Profile):
+        return float(outcome.rows)
     return math.nan if outcome is None or isinstance(outcome, list) else _to_double(outcome)
 
 

@@ -26,13 +26,14 @@ from checkmill.compute.questions import (
     Question,
     Repeated,
     Shown,
+    Steps,
     WantedRows,
 )
 from checkmill.compute.relation import Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.settings import MOST_ERROR_ROWS
-from checkmill.syntax.sql import Expr, call, cast, identifier, limited, over, select
+from checkmill.syntax.sql import Expr, call, cast, column, grouped, identifier, limited, named, over, select, sql
 from checkmill.wording import counted
 
 _NUMBERS = count()
@@ -110,6 +111,15 @@ class DatabaseExecutor(Executor):
         # Without an order, PostgreSQL would plan for the first rows alone, though the count takes all.
         return limited(rows.order_by(over(ROWS, ()), copy=False), MOST_ERROR_ROWS)
 
+    def _running_counts(self, rows: Expr, keys: Sequence[Expr]) -> Expr:
+        """By numbering the rows, since an exact sum takes more than one aggregate in some databases."""
+        value = column("value")
+        place = named(over(sql("row_number()"), keys, [value]), "place")
+        counts = [named(ROWS, "times"), named(sql('max("place")'), "up_to")]
+        different = grouped(select([*keys, value, *counts], select([*keys, value, place], rows)), [*keys, value])
+        totals = [named(over(sql('max("up_to")'), keys), "total"), named(over(ROWS, keys), "different")]
+        return select([*keys, value, column("times"), column("up_to"), *totals], different)
+
     def _answer_alone(self, scan: Scan, question: Question, by: Sequence[Expr]) -> dict[Key, Any]:
         if by or not isinstance(question, Found):
             return super()._answer_alone(scan, question, by)
@@ -153,6 +163,8 @@ class DatabaseExecutor(Executor):
             values, ordered = [question.rows], []
         elif isinstance(question, Commonest):
             values, ordered = [question.label], [question.value]
+        elif isinstance(question, Steps):
+            values, ordered = [], [question.value]
         else:
             values, ordered = [question.value if isinstance(question, Quantile | Shown) else question], []
         query = scan.select([*values, *(call("sorted", each) for each in (*by, *ordered))])

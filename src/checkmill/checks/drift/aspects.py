@@ -1,0 +1,187 @@
+"""Turn profiles into shares of rows that can be compared. Shares that move together make an aspect."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+
+from checkmill.checks.drift.curves import Curve, Floats, pooled_quantiles, show_day
+from checkmill.metrics.profiles import PARTS, Profile, size_of
+from checkmill.wording import printable, show_number
+
+NULL = "null"
+
+_CUTS = np.array([0.02, *np.arange(1, 20) / 20, 0.98])
+_ENDS = np.array([0.1, 0.9])
+_RARE = 0.1
+"""A value is rare if no more than this share of the runs list it."""
+_MOSTLY_UNLISTED = 0.25
+_FURTHEST_DAY = 3650
+"""From the run's date. A date further off is a placeholder, such as 9999-12-31, which does not move with the day."""
+_LEADERS = 3
+
+
+class Sample:
+    """One run's profile, ready to be compared."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.profile, self.rows = profile, profile.rows
+        self.numbers, self.lengths = Curve(profile.numbers), Curve(profile.lengths)
+        self.dates = size_of(profile.days)
+        self.texts = profile.rows - profile.nulls - size_of(profile.numbers) - self.dates
+        self.unlisted = self.texts - sum(profile.values.values())
+        ties = {each.value: each.times for each in profile.numbers if each.times > 1}
+        self.listed: dict[str | float, int] = {**profile.values, **ties}  # type: ignore[dict-item]
+        self.leaders = [value for value, _ in Counter(self.listed).most_common(_LEADERS)]
+        most_unlisted = min(profile.values.values(), default=min(self.unlisted, self.rows // PARTS))
+        self.resolution = max(self.unlisted and most_unlisted, self.numbers.most_unlisted) / self.rows
+        """The greatest share that a value may have without being listed."""
+
+    @cached_property
+    def ages(self) -> Curve:
+        """Days since the run's date."""
+        days = self.profile.days
+        return Curve([each._replace(value=max(min(each.value, _FURTHEST_DAY), -_FURTHEST_DAY)) for each in days])
+
+    @cached_property
+    def days(self) -> Curve:
+        """Since 1970."""
+        return Curve(self.profile.counted_from(Profile.origin).days)
+
+
+@lru_cache(maxsize=4096)
+def sample_of(profile: str) -> Sample:
+    """The dates of a backfill have most of their history in common."""
+    return Sample(Profile.decode(profile))
+
+
+@dataclass(frozen=True)
+class Aspect:
+    counts: Floats
+    """A row for each run, and a column for each set of rows, such as those where the value is JFK."""
+    tell: Callable[[int, float, float], str]
+    """Says how the last run differs, given a column, its share in that run, and the usual share."""
+    resolution: float = 0.0
+    """Smaller shares are not known."""
+
+
+def aspects_of(samples: Sequence[Sample], learnt: int) -> Iterator[Aspect]:
+    """The plainest first. The first `learnt` samples are the history, and the last is being judged."""
+    yield _sorts([[each.profile.nulls] for each in samples], [NULL])
+    yield from _of_values(samples, learnt)
+    yield _sorts([[each.numbers.size, each.dates, each.texts] for each in samples], ["numbers", "dates", "text"])
+    yield from _of_order(samples, [each.numbers for each in samples], learnt, show_number, ("at most", "above"))
+    if any(each.dates for each in samples):
+        curves, origin = day_curves(samples)
+        yield from _of_order(samples, curves, learnt, partial(show_day, origin=origin), ("no later than", "later than"))
+    if sum(each.unlisted + [*each.profile.values.values()].count(1) > _MOSTLY_UNLISTED * each.rows for each in samples):
+        lengths = [each.lengths for each in samples]
+        yield from _of_order(samples, lengths, learnt, _show_length, ("no longer than", "longer than"))
+
+
+def day_curves(samples: Sequence[Sample]) -> tuple[list[Curve], date | None]:
+    """Counted from each run's date if the dates move with it, and otherwise from the origin that comes with them."""
+
+    def movement(curves: Sequence[Curve]) -> float:
+        cuts = pooled_quantiles(curves, _CUTS)
+        shares = np.array([each.at_most(cuts) / max(each.size, 1) for each in curves])
+        return float(np.abs(np.diff(shares, axis=0)).max(axis=1, initial=0).sum())
+
+    ages, days = [each.ages for each in samples], [each.days for each in samples]
+    if len(samples) > 2 and movement(ages[:-1]) < movement(days[:-1]):
+        return ages, None
+    return days, Profile.origin
+
+
+def show_text(value: str) -> str:
+    """In quotes, unless it is plainly one value."""
+    is_plain = value == value.strip() and value not in ("", NULL) and value.isprintable()
+    return value if is_plain else f"'{printable(value)}'"
+
+
+def show_share(share: float) -> str:
+    return f"{share:.1%}" if 0.0005 <= min(share, 1 - share) < 0.0095 else f"{share:.0%}"
+
+
+def _show_length(length: float) -> str:
+    return f"{show_number(length)} character{'' if length == 1 else 's'}"
+
+
+def _rows_that(are: str, share: float, usual: float) -> str:
+    return f"{show_share(share)} of rows are {are}, usually {show_share(usual)}"
+
+
+def _sorts(counts: Sequence[Sequence[float]], names: Sequence[str]) -> Aspect:
+    return Aspect(np.array(counts, float), lambda column, *shares: _rows_that(names[column], *shares))
+
+
+def _of_values(samples: Sequence[Sample], learnt: int) -> Iterator[Aspect]:
+    runs: Counter[str | float] = Counter()
+    for each in samples[:learnt]:
+        runs.update(each.listed.keys())
+    # Each run brings its own leaders, so the history shows how much is new on an ordinary day.
+    leaders = (value for each in samples for value in each.leaders)
+    values = [*dict.fromkeys([*(value for value, _ in runs.most_common(PARTS)), *leaders])]
+    if not values:
+        return
+    resolution = max(each.resolution for each in samples)
+
+    def tell(column: int, share: float, usual: float) -> str:
+        value = values[column]
+        name = show_text(value) if isinstance(value, str) else show_number(value)
+        shown = (
+            f"at most {show_share(resolution)}" if 0 < resolution >= each * 0.99 and each else show_share(each)
+            for each in (share, usual)
+        )
+        return "{} is {} of rows, usually {}".format(name, *shown)
+
+    zeros = [0] * len(values)
+    yield Aspect(np.array([[*map(each.listed.get, values, zeros)] for each in samples], float), tell, resolution)
+    if not any(each.texts for each in samples):
+        return
+    common = {value for value, times in runs.items() if times > max(_RARE * learnt, 2)}
+    rare = [each.profile.values.keys() - common for each in samples]
+    counts = [[each.unlisted + sum(map(each.listed.__getitem__, own))] for each, own in zip(samples, rare, strict=True)]
+    first = next((text for text in samples[-1].profile.values if text in rare[-1]), None)
+
+    def tell_of_rare(column: int, share: float, usual: float) -> str:
+        example = f", such as {show_text(first)}" if first is not None and share > usual else ""
+        return f"{show_share(share)} of rows have rare or new values{example}, usually {show_share(usual)}"
+
+    yield Aspect(np.array(counts, float), tell_of_rare)
+
+
+def _of_order(
+    samples: Sequence[Sample], curves: Sequence[Curve], learnt: int, show: Callable[[float], str], words: Sequence[str]
+) -> Iterator[Aspect]:
+    """The shares up to each usual quantile. Those far outside are apart, since they stay put when the rest wanders."""
+    history = [each for each in curves[:learnt] if each.size]
+    if not history:
+        return
+    sizes = np.array([[each.size] for each in curves])
+
+    def tell(cuts: Floats, column: int, share: float, usual: float) -> str:
+        is_above, place = divmod(column, len(cuts))
+        told = _rows_that(f"{words[is_above]} {show(float(cuts[place]))}", share, usual)
+        if not curves[-1].size:
+            return told
+        medians = np.sort([each.quantiles([0.5])[0] for each in history])
+        now, before = show(float(curves[-1].quantiles([0.5])[0])), show(float(medians[len(medians) // 2]))
+        return told if now == before else f"{told}; the median is {now}, usually {before}"
+
+    cuts = pooled_quantiles(history, _CUTS)
+    lows, highs = np.sort([each.quantiles(_ENDS) for each in history], axis=0).T
+    low, high = float(lows[len(lows) // 10]), float(highs[-1 - len(highs) // 10])
+    far = np.clip([low - (high - low), high + (high - low)], -np.finfo(float).max, np.finfo(float).max)
+    everywhere = np.array([*cuts, np.nextafter(far[0], -np.inf), far[1]])
+    counts = np.array([each.at_most(everywhere) for each in curves])
+    inside = counts[:, :-2]
+    yield Aspect(np.hstack([inside, sizes - inside]), partial(tell, cuts))
+    yield Aspect(np.hstack([counts[:, -2:-1], sizes - counts[:, -1:]]), partial(_tell_far, tell, far))
+
+
+def _tell_far(tell: Callable[..., str], far: Floats, column: int, share: float, usual: float) -> str:
+    return tell(far[column : column + 1], column, share, usual)

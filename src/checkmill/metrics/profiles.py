@@ -1,0 +1,83 @@
+"""A column's distribution in one run, and the text that stores it."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, NamedTuple, Self
+
+from checkmill.results import compact_json, storable
+
+PROFILE = "PROFILE"
+"""The name under which the metric is stored."""
+PARTS = 50
+"""A profile keeps so many of the commonest values, and cuts numbers into so many parts."""
+
+_LONGEST_VALUE = 48
+
+
+class Step(NamedTuple):
+    value: float
+    times: int
+    up_to: int
+    """How many of the values are at most this one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Each cell is null, a finite number, a date or, failing those, a text."""
+
+    rows: int
+    nulls: int = 0
+    numbers: Sequence[Step] = ()
+    days: Sequence[Step] = ()
+    """Dates, as days after `origin`."""
+    values: Mapping[str, int] = field(default_factory=dict)
+    """The commonest texts, each with its number of rows."""
+    lengths: Sequence[Step] = ()
+    """Of all the texts."""
+    origin: date = date(1970, 1, 1)
+
+    def counted_from(self, origin: date) -> "Profile":
+        days = [each._replace(value=each.value - (origin - self.origin).days) for each in self.days]
+        return Profile(self.rows, self.nulls, self.numbers, days, self.values, self.lengths, origin)
+
+    def encode(self) -> str:
+        steps = {name: [[_short(value), *counts] for value, *counts in getattr(self, name)] for name in _STEPS}
+        parts = {**steps, "origin": self.days and self.origin.isoformat(), "values": self.values}
+        return compact_json(
+            {"rows": self.rows, "nulls": self.nulls} | {name: own for name, own in parts.items() if own}
+        )
+
+    @classmethod
+    def decode(cls, text: str) -> Self:
+        data: dict[str, Any] = json.loads(text)
+        steps: dict[str, Any] = {name: [Step(*each) for each in data.get(name, ())] for name in _STEPS}
+        origin = date.fromisoformat(data["origin"]) if "origin" in data else cls.origin
+        return cls(data["rows"], data["nulls"], values=data.get("values", {}), origin=origin, **steps)
+
+
+_STEPS = ("numbers", "days", "lengths")
+
+
+def size_of(steps: Sequence[Step]) -> int:
+    """How many values they stand for."""
+    return steps[-1].up_to if steps else 0
+
+
+def kept_values(commonest: Sequence[tuple[str, int]]) -> dict[str, int]:
+    """Of up to `PARTS` + 1. Values that tie with one that is left out are left out too, so chance picks none."""
+    fewest = commonest[PARTS][1] if len(commonest) > PARTS else 0
+    return {_cut(text): times for text, times in commonest if times > fewest}
+
+
+def _cut(text: str) -> str:
+    """The hash keeps apart values that start alike."""
+    if len(text := storable(text)) <= _LONGEST_VALUE:
+        return text
+    return f"{text[: _LONGEST_VALUE - 8]}…{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def _short(number: float) -> float:
+    return int(number) if abs(number) < 2**53 and number == int(number) else number
