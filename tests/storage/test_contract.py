@@ -9,10 +9,23 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 import checkmill
+from checkmill.feedback import Feedback, Mark, Mute
 from checkmill.groups import Group
 from checkmill.history import Point, Reach, columns_text
 from checkmill.job.loading import load_settings
-from checkmill.results import CheckResult, JobState, MetricResult, RunResult, Seen, Status, Unreadable
+from checkmill.results import (
+    CheckResult,
+    Explanation,
+    Finding,
+    JobState,
+    MetricResult,
+    RunResult,
+    Seen,
+    Status,
+    Unreadable,
+)
+from checkmill.storage.details import Details
+from checkmill.storage.evidence import decode_marks
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.group_rows import group_checks, group_metrics
 from checkmill.storage.ledger import AlertState, Ledger
@@ -408,6 +421,46 @@ def test_alert_state_changes_only_when_a_commit_says_so(store):
     store.save(full_set(day(2)), replace=False, change=lambda ledger: replace(ledger, alerts=alerts))
     saved(store, full_set(day(2)), full_set(day(3)))
     assert store.ledger("job").alerts == alerts
+
+
+def test_mutes_and_marks_outlast_runs_and_messages(store, place):
+    signed = {"check_id": "Rows ж", "who": "o'brien", "when": day(3) + timedelta(microseconds=1), "why": "\0 😀 %s"}
+    group = Group([("carrier", None), ("shop", "\udc80 '")])
+    mutes = Mute(**signed, until=day(9), badness={"": math.inf}), Mute(**signed, group=group, until=day(9))
+    marks = tuple(Mark(**signed, group=group, kind=kind, first=day(1), last=day(2)) for kind in ("normal", "incident"))
+    assert store.feedback("job") == Feedback()
+    store.change_ledger("job", lambda ledger: replace(ledger, feedback=Feedback(mutes, marks)))
+    store.save(full_set(day(1)), replace=False, change=queue("m"))
+    store.change_ledger("job", lambda ledger: ledger.without(["m"]))
+    store.delete("job", [day(1)], errors_only=False)
+    assert place.open().feedback("job") == store.ledger("job").feedback == Feedback(mutes, marks)
+    assert store.feedback("JOB") == Feedback()
+
+
+def test_explanations_and_exact_counts_come_back_as_they_were(store):
+    segment = Group([("shop", "<b>\0 😀 \udc80"), ("carrier", None)])
+    explanation = Explanation(
+        segment=segment, text=f"Mostly where {segment}.", share_of_trouble=0.97, share_of_rows=0.1
+    )
+    check = CheckResult(check_id="c", check_name="EQUAL_TO", base_metric="m", status=Status.FAILURE, message="")
+    run = RunResult(
+        job_id="job",
+        reference_date=day(1),
+        execution_date=day(9),
+        errors=(),
+        metric_records=(MetricResult(kind="regular", metric_id="m", metric_name="X", result=1.0, error_count=2**40),),
+        checks=(replace(check, explanation=(explanation,), badness=2.5, is_muted=True),),
+        findings={"c": [Finding("m", 2**40, "", ())]},
+        problems=("The source ж cannot be read",),
+        job_state=JobState(job={}, version_info={}),
+    )
+    saved(store, result_set(run, {}, load_settings({}, {})))
+    stored = store.load("job", day(1))
+    assert Details.decode(stored.details) == Details(
+        list(run.problems), {"m": 2**40}, {"c": ["m"]}, {"c": [explanation]}, {"c": {"": 2.5}}
+    )
+    assert decode_marks(stored.check_marks) == {"c": {"is_muted": True}}
+    assert [each.details for each in store.excerpts(Span(["job"]), [], with_seen=True)] == [stored.details]
 
 
 def test_deleting_runs_spares_the_rest_and_the_outbox(store, place):

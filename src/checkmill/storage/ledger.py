@@ -87,7 +87,8 @@ class AlertState:
     def to_json(self) -> dict[str, Any]:
         data = _to_json(self)
         data["groups"] = [[keys, state.to_json()] for keys, state in self.groups]
-        return {key: value for key, value in data.items() if value or (key, value) == ("badness", 0)}
+        usual = {"groups": [], "is_warning": False, "is_muted": False, "outgrew_mute": False, "badness": None}
+        return {key: value for key, value in data.items() if key not in usual or value != usual[key]}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -185,4 +186,4 @@ def _to_json(record: object) -> dict[str, Any]:
 
 
 def _dates(data: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    return {name: data.get(name) and datetime.fromisoformat(data[name]) for name in names}
+    return {name: data[name] and datetime.fromisoformat(data[name]) for name in names}

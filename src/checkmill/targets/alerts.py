@@ -87,7 +87,7 @@ class Decision:
     """Of the checks that pass, and have recovered or are at a new level."""
     is_due: bool = False
     told: dict[str, dict[str, float | None]] = field(default_factory=dict)
-    """By check id and group key: the badness of each failure that a message would tell of. A check's own key is empty."""
+    """By check id and group key, which is empty for the check itself: how bad each failure is that it tells of."""
 
     def states_once_queued(self, message_id: str) -> States:
         """Once the message that tells of this run's failures is in the outbox."""
