@@ -32,7 +32,7 @@ def build_targets(
     from checkmill.targets.selections import Alert
 
     targets: list[Target] = []
-    alert_ids = set()
+    alert_ids, forgetful = set(), set()
     for path, name, data, selection_model, channel_model in _entries(tree, faults):
         known = [*selection_model.known_keys(), *channel_model.known_keys()]
         for key in [key for key in data if key not in known]:
@@ -44,12 +44,18 @@ def build_targets(
                 faults.add((*path, "id"), f"the alert id '{selection.id}' is taken")
             alert_ids.add(selection.id)
             name = f"{name}.{selection.id}"
-            if settings and not settings.storage:
-                for field in (field for field, idle in _NEED_MEMORY.items() if getattr(selection, field) != idle):
+            remembered = [field for field, idle in _NEED_MEMORY.items() if getattr(selection, field) != idle]
+            for field in remembered if settings and not settings.storage else ():
+                if selection.owner:
+                    forgetful.add(selection.owner)
+                else:
                     faults.add((*path, Alert.key_of(field)), "it needs a storage in the settings")
         if not channel or not settings:
             continue
-        is_allowed = not channel.is_for_people or bool(settings.enablers.allow_notifications)
+        if selection and selection.for_owner:
+            is_allowed = settings.enablers.allow_notifications is not False
+        else:
+            is_allowed = not channel.is_for_people or bool(settings.enablers.allow_notifications)
         for key, message in channel.faults(TargetContext(settings, connections)) if is_allowed else ():
             faults.add((*path, key) if key else path, message)
         if selection:
@@ -59,6 +65,14 @@ def build_targets(
             _log.warning("enablers.allowNotifications is not set, so these targets cannot send: %s", barred)
         else:
             _log.warning("allowNotifications is off, so these targets are skipped: %s", barred)
+    if forgetful:
+        _log.warning(
+            "The settings have no storage, so these owners are told of a failure in every run, and of no recovery: %s",
+            listing(sorted(forgetful)),
+        )
+    alerts = [target.selection for target in targets if isinstance(target.selection, Alert)]
+    for alert in alerts:
+        alert.stand_among(alerts)
     return targets
 
 

@@ -144,8 +144,10 @@ class OutboxSender:
     def _allowed(self, messages: Sequence[Message]) -> Iterator[Message]:
         skipped: Counter[str] = Counter()
         sort_of, allowed = cache(channel_of), self._context.settings.enablers.allow_notifications
+        of_owners = {each.name: each.is_allowed for each in self._targets if each.selection.for_owner}
         for message in (each for each in messages if each.waiting):
             is_allowed = allowed if (sort := sort_of(message.target)) and sort.is_for_people else True
+            is_allowed = of_owners.get(message.target, is_allowed)
             if is_allowed is None or message.is_moving:
                 error = DeliveryError(NOT_ALLOWED if is_allowed is None else MOVING)
                 self._deliveries += (self._report(message, each, error) for each in message.waiting)

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Annotated, ClassVar
+from functools import cache, cached_property
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from checkmill.model import DurationField, Id, MetricRef, Model, one_of, refers_to
+from checkmill.model import DurationField, Id, MetricRef, Model, Text, as_mapping, one_of, refers_to
 from checkmill.results import ErrorRow, RunResult
 from checkmill.settings import DateTimeOptions, Settings
 from checkmill.storage import tables
@@ -18,6 +18,8 @@ from checkmill.targets.cuts import cuts_of
 from checkmill.targets.notices import group_counts, parameters, show_since
 from checkmill.targets.payloads import Payload, Record
 from checkmill.targets.unified import heading, records_of, summary_record
+
+Level = Literal["fail", "warn"]
 
 ERROR_ATTACHMENT = "metricErrors.tsv"
 
@@ -50,6 +52,10 @@ class Selection(Model):
     @property
     def alert_id(self) -> str | None:
         return None
+
+    @property
+    def for_owner(self) -> bool:
+        return False
 
     @property
     def takes_error_rows(self) -> bool:
@@ -148,9 +154,12 @@ class Alert(Selection):
 
     id: Id
     checks: tuple[Annotated[str, refers_to("check")], ...] = ()
+    owner: Text | None = None
+    level: Annotated[Level, one_of("fail", "warn")] | None = None
     notify: Annotated[str, one_of("always", "onChange")] = "always"
     remind_after: DurationField | None = None
     notify_on_recovery: bool = False
+    _alerts: Sequence["Alert"] = ()
 
     @field_validator("remind_after")
     @classmethod
@@ -165,11 +174,26 @@ class Alert(Selection):
     def alert_id(self) -> str:
         return self.id
 
+    @property
+    def for_owner(self) -> bool:
+        return bool(self.owner)
+
+    def stand_among(self, alerts: Sequence["Alert"]) -> None:
+        """All those of its job, so that it can tell what no other would."""
+        self._alerts = alerts
+
+    def watches(self, check_id: str, metadata: tuple[str, ...]) -> bool:
+        """At some level."""
+        return (not self.checks or check_id in self._ids) and self.owner in (None, as_mapping(metadata).get("owner"))
+
+    @cached_property
+    def _ids(self) -> frozenset[str]:
+        return frozenset(self.checks)
+
     def select(self, run: RunResult, settings: Settings, before: Memory | None) -> Selected:
         dates = settings.date_time_options
-        ids = set(self.checks)
-        watched = [check for check in run.checks if not ids or check.check_id in ids]
-        rules = Rules(self.notify == "onChange", self.remind_after, self.notify_on_recovery)
+        watched = [check for check in run.checks if self.watches(check.check_id, check.metadata)]
+        rules = Rules(self.notify == "onChange", self.remind_after, self.notify_on_recovery, level=self.level)
         decision = decide(run, watched, before, rules)
         if not decision.is_due:
             return Selected(None, decision)

@@ -18,7 +18,7 @@ class Target:
     selection: "Selection"
     channel: Channel
     is_allowed: bool = True
-    """False for one to people without `allowNotifications`. It sends nothing, but its state follows the checks."""
+    """False for one that `allowNotifications` bars. It sends nothing, but its state follows the checks."""
 
     @property
     def memory_key(self) -> str:

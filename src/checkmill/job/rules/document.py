@@ -1,5 +1,6 @@
 """Read rules, lower them to a job, and tell each fault of that job at the user's own line."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,16 +14,22 @@ from checkmill.job.rules.lowered import Lowered
 from checkmill.job.rules.lowering import lower
 from checkmill.job.rules.model import RulesFile
 from checkmill.job.rules.nodes import Node, from_python
+from checkmill.job.rules.owners import lower_owners
 from checkmill.job.rules.variables import Substitution, names_in
 from checkmill.job.tree import KeyPath, show_path
 from checkmill.job.variables import Occasion
 from checkmill.secrets import masked_text
 
+_log = logging.getLogger(__name__)
+
 _EXAMPLE = "tables: {orders: {path: orders.csv, rules: [notNull: id]}}"
+_IDLE_OWNER = "no rule has this owner, so it is told nothing; name it in the owner of a table or a rule"
 
 
 def _needs_a_value(path: KeyPath) -> bool:
     """Leaving out a key of a table, a rule or a connection could lose a check or a mask in silence."""
+    if path[0] == "owners":
+        return len(path) in (1, 3)
     return path[0] in ("tables", "connections") and len(path) in (3, 5) and path[2:] != ("rules",)
 
 
@@ -80,8 +87,11 @@ class RulesDocument:
             raise ConfigError(*self.unset.values(), *self.in_order(faults.messages))
         job = Lowered(self._root, self._substitution, self._folder)
         lower(rules, self._default_job_id, occasion, job)
+        idle = lower_owners(rules.owners, rules.tables, job) if rules.owners else ()
         if job.faults:
             raise ConfigError(*self.in_order(self.fault(path, message) for path, message in job.faults))
+        for warning in self.in_order(self.fault(("owners", name), _IDLE_OWNER) for name in idle):
+            _log.warning("%s", warning)
         self._lowered = job
         return job.tree
 

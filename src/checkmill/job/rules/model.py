@@ -8,12 +8,15 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainVa
 from checkmill.entries.slices import Slice
 from checkmill.job.rules.fields import Names, OneText, Options
 from checkmill.job.rules.kinds import RULES, RowRule, Rule
+from checkmill.job.rules.owners import OwnerField
 from checkmill.job.variables import DateVariable
-from checkmill.model import Id, Model, RefusedKey
+from checkmill.model import Id, Model, RefusedKey, Text
 from checkmill.wording import did_you_mean
 
 _LIMITS = ("warn", "fail")
+_AN_OWNER = "ops: {fail: 'mailto:ops@example.com'}"
 _STRAYS = {
+    "owner": "it belongs to a table or a rule, and the addresses of each go in owners",
     "jobConfig": "this starts a job, and only rules are read from YAML; save a job as .conf or .json",
     "rules": "they belong to a table; indent them under its name, in tables",
 }
@@ -146,6 +149,9 @@ class RulesFile(Model):
     metadata: Options | None = None
     connections: Annotated[dict[_Name, _Connection], _by_name("warehouse: ${WAREHOUSE_URL}")] | None = None
     tables: Annotated[dict[_Name, _Table], Field(min_length=1), _by_name("orders: {path: orders.csv}")]
+    owners: Annotated[dict[Text, OwnerField], Field(min_length=1), _by_name(_AN_OWNER)] | None = Field(
+        None, description="Who is told of the failures of the tables and rules that name each owner."
+    )
     schemas: tuple[dict[str, Any], ...] | None = Field(None, description="As in a job file.")
     date_variables: tuple[DateVariable, ...] | None = None
     targets: dict[str, Any] | None = Field(None, description="As in a job file.")

@@ -13,6 +13,7 @@ _VARIABLE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[\w.-]+)\}|(?P<odd>))")
 _WITH_OWN_KEYS = (
     "tables",
     "connections",
+    "owners",
     "oneOf",
     "between",
     "matches",
