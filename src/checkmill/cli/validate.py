@@ -1,5 +1,6 @@
 """`checkmill validate`."""
 
+import logging
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +16,8 @@ from checkmill.wording import counted, listing, printable
 
 if TYPE_CHECKING:
     from checkmill.job.model import Job
+
+_log = logging.getLogger(__name__)
 
 _COLUMNS_UNSEEN = "No table was opened. To find misspelt columns without a scan, use `checkmill run` with --dry-run."
 
@@ -32,6 +35,7 @@ def validate(
 ) -> None:
     """List every fault of jobs, of settings, or of both. It opens no source and no connection."""
     from checkmill.job import loading
+    from checkmill.job.unwatched import unwatched
 
     options.set_verbosity(verbosity)
     if not (paths or job_config or app_config):
@@ -54,6 +58,8 @@ def validate(
         if show_job:
             heading = "" if jobs.is_single else printable(f"# {job.name}") + "\n"
             say(heading + loading.show_job(job.setup).rstrip("\n"))
+        for warning in unwatched(job.setup.job):
+            _log.warning("%s%s", jobs.prefix(job), warning)
         say(printable(jobs.prefix(job)) + _valid(job.setup.job), stream)
     if any(job.setup.job.origins for job in jobs.loaded):
         say(_COLUMNS_UNSEEN, sys.stderr)

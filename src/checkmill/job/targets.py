@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from checkmill.entries.sources import Connection
@@ -70,10 +71,11 @@ def build_targets(
             "The settings have no storage, so these owners are told of a failure in every run, and of no recovery: %s",
             listing(sorted(forgetful)),
         )
-    alerts = [target.selection for target in targets if isinstance(target.selection, Alert)]
-    for alert in alerts:
-        alert.stand_among(alerts)
-    return targets
+    watches = [each.selection.watch for each in targets if isinstance(each.selection, Alert)]
+    return [
+        replace(each, selection=each.selection.among(watches)) if isinstance(each.selection, Alert) else each
+        for each in targets
+    ]
 
 
 def _entries(tree: Any, faults: Faults) -> Iterator[tuple[KeyPath, str, Any, type["Selection"], type[Channel]]]:

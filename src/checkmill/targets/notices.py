@@ -1,14 +1,17 @@
 """The parameters of a message to people."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from checkmill.results import RunResult, Status
+from checkmill.results import CheckResult, RunResult, Status
 from checkmill.settings import DateTimeOptions
 from checkmill.targets.alerts import News
-from checkmill.targets.unified import summary
+from checkmill.targets.pointers import pointers
+from checkmill.targets.templates import Prose
+from checkmill.targets.unified import explanation_of, summary
 from checkmill.wording import counted, listing
 
 _MOST_CHECKS_SHOWN = 25
@@ -22,27 +25,47 @@ _FIT_FOR_A_SUBJECT = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,=-]){1,60}
 """Services escape a title each in its own way, so a group is named there only if none needs to."""
 _LABELS = {
     "newGroups": "New",
+    "worseGroups": "Twice as bad",
     "recoveredGroups": "Recovered",
     "newLevelGroups": "At a new level",
     "stillFailingGroups": "Still failing",
+    "mutedGroups": "Muted",
 }
+_COLOURS = {
+    "red": {"edge": "#cf222e", "ground": "#fff5f5", "ink": "#b31d28"},
+    "amber": {"edge": "#9a6700", "ground": "#fff8e5", "ink": "#7d4e00"},
+    "blue": {"edge": "#0969da", "ground": "#f0f7ff", "ink": "#0550ae"},
+    "green": {"edge": "#1a7f37", "ground": "#f1faf3", "ink": "#116329"},
+    "grey": {"edge": "#818b98", "ground": "#f6f8fa", "ink": "#59636e"},
+}
+"""A mail has no style sheet."""
 
 
 def parameters(
-    run: RunResult, dates: DateTimeOptions, failing: Sequence[News], ended: Sequence[News]
+    run: RunResult,
+    dates: DateTimeOptions,
+    failing: Sequence[News],
+    ended: Sequence[News],
+    dashboard_url: str | None = None,
+    *,
+    is_whole_again: bool = False,
 ) -> dict[str, Any]:
     """Those that are documented, and more that only the default templates use."""
-    failing = sorted(failing, key=lambda news: (not news.check.is_critical, news.check.is_warning, _is_stale(news)))
+    muted = [news for news in failing if news.check.is_muted]
+    failing = [news for news in failing if not news.check.is_muted]
+    failing.sort(key=lambda news: (not news.check.is_critical, news.check.is_warning, _is_stale(news, run)))
     new_levels = [news for news in ended if news.check.is_new_level]
     recovered = [news for news in ended if not news.check.is_new_level]
     learning = [News(check) for check in run.checks if check.passed and check.is_learning]
     shown_failing = failing[:_MOST_CHECKS_SHOWN]
     shown_levels = new_levels[: _MOST_CHECKS_SHOWN - len(shown_failing)]
     shown_recovered = recovered[: _MOST_CHECKS_SHOWN - len(shown_failing) - len(shown_levels)]
+    shown_muted = muted[: _MOST_CHECKS_SHOWN - len(shown_failing) - len(shown_levels) - len(shown_recovered)]
     hidden = {
         "more failed check": len(failing) - len(shown_failing),
         "more new level": len(new_levels) - len(shown_levels),
         "more recovered check": len(recovered) - len(shown_recovered),
+        "more muted check": len(muted) - len(shown_muted),
         "more problem": max(len(run.problems) - _MOST_PROBLEMS_SHOWN, 0),
     }
     not_shown = ", ".join(counted(count, noun) for noun, count in hidden.items() if count)
@@ -51,25 +74,43 @@ def parameters(
     passes = sum(check.passed and not check.is_learning and not check.is_new_level for check in run.checks)
     passed = f"{passes:,} of the job's {counted(len(run.checks), 'check')} passed. "
     most = max(_GROUPS_SHOWN // (sum(bool(news.groups) for news in (*failing, *ended)) or 1), _FEWEST_GROUPS_SHOWN)
+    failed_groups = Counter(each.check_id for each in run.group_checks if not each.passed)
+
+    def item(news: News) -> dict[str, Any]:
+        return _item(news, dates) | pointers(news.check, run.job_id, dashboard_url)
+
+    def shown(news: News) -> dict[str, Any]:
+        return _shown(news, item(news), run, dates, most, failed_groups[news.check.check_id])
+
     return common | {
-        "failedChecks": [_item(news, dates) for news in failing],
-        "recoveredChecks": [_item(news, dates) for news in recovered],
-        "newLevelChecks": [_item(news, dates) for news in new_levels],
-        "learningChecks": [_item(news, dates) for news in learning],
-        "headline": _headline(run, failing, new_levels, recovered, learning),
-        "shownNewLevels": [_shown(news, run, dates, most) for news in shown_levels],
+        **({"jobDescription": Prose(common["jobDescription"])} if "jobDescription" in common else {}),
+        "failedChecks": [*map(item, failing)],
+        "recoveredChecks": [*map(item, recovered)],
+        "newLevelChecks": [*map(item, new_levels)],
+        "learningChecks": [*map(item, learning)],
+        "mutedChecks": [*map(item, muted)],
+        "headline": _headline(run, failing, new_levels, recovered, learning, muted, is_whole_again),
         "learning": f"Still learning, so not judged: {learners}." if learning else "",
         "shownProblems": [_shortened(problem) for problem in run.problems[:_MOST_PROBLEMS_SHOWN]],
-        "shownFailedChecks": [_shown(news, run, dates, most) for news in shown_failing],
-        "shownRecoveredChecks": [_shown(news, run, dates, most) for news in shown_recovered],
+        "shownChecks": [
+            *(shown(news) | _failure_label(news.check) for news in shown_failing),
+            *(shown(news) | _label("At a new level", "blue") for news in shown_levels),
+            *(shown(news) | _label(_recovered(news).capitalize(), "green") for news in shown_recovered),
+            *(shown(news) | _label("Muted", "grey") for news in shown_muted),
+        ],
         "notShown": f"Left out of this message: {not_shown}." if not_shown else "",
         "tally": f"{passed if run.checks else ''}Run by Checkmill at {common['executionDate']}.",
     }
 
 
 def group_counts(news: News) -> dict[str, int]:
-    counts = {f"num{kind[0].upper()}{kind[1:]}": len(groups) for kind, groups in _by_kind(news).items()}
+    counts = {f"num{kind[0].upper()}{kind[1:]}": len(groups) for kind, groups in _by_section(news).items()}
     return counts | {"numUnjudgedGroups": news.unjudged_groups}
+
+
+def is_worse(news: News) -> bool:
+    """Whether the check, or any of its groups, is twice as bad as when it was last told."""
+    return any(each.is_worse for each in (news, *news.groups))
 
 
 def show_since(since: datetime, dates: DateTimeOptions) -> str:
@@ -82,14 +123,33 @@ def _by_kind(news: News) -> dict[str, list[News]]:
     for group in sorted(news.groups, key=lambda group: not group.since):
         if group.check.passed:
             found["newLevelGroups" if group.check.is_new_level else "recoveredGroups"].append(group)
+        elif group.check.is_muted:
+            found["mutedGroups"].append(group)
         else:
-            found["newGroups" if group.is_new else "stillFailingGroups"].append(group)
+            found["worseGroups" if group.is_worse else "newGroups" if group.is_new else "stillFailingGroups"].append(
+                group
+            )
     return found
 
 
-def _is_stale(news: News) -> bool:
-    """Whether it has groups, all known to be failing. It then goes last, where a chat may cut it off."""
-    return bool(news.groups) and not any(group.is_new or group.check.passed for group in news.groups)
+def _by_section(news: News) -> dict[str, list[News]]:
+    """For templates and webhooks, where a group that is worse or muted is one that is still failing, with a flag."""
+    found = _by_kind(news)
+    found["stillFailingGroups"] = [*found.pop("worseGroups"), *found["stillFailingGroups"], *found.pop("mutedGroups")]
+    return found
+
+
+def _is_stale(news: News, run: RunResult) -> bool:
+    """Whether all that it says is known already. It then goes last, where a chat may cut it off."""
+    if news.groups:
+        return not any(group.is_new or group.is_worse or group.check.passed for group in news.groups)
+    is_old = news.since not in (None, run.reference_date)
+    return is_old and not (news.is_worse or news.was_warning or news.check.outgrew_mute)
+
+
+def _recovered(news: News) -> str:
+    """A check may go on failing in groups that are muted, or at a level that the alert does not watch."""
+    return "recovered" if news.check.passed else "partly recovered"
 
 
 def _headline(
@@ -98,15 +158,25 @@ def _headline(
     new_levels: Sequence[News],
     recovered: Sequence[News],
     learning: Sequence[News],
+    muted: Sequence[News],
+    is_whole_again: bool,
 ) -> str:
     def subject(told: Sequence[News]) -> str:
         return told[0].check.check_id if len(told) == 1 else f"{len(told):,} checks"
 
     def clause(told: Sequence[News], verb: str, verb_if_known: str) -> str:
-        groups = [group for group in told[0].groups if not group.check.passed] if len(told) == 1 else []
-        new = [group for group in groups if group.is_new]
+        groups = [group for group in told[0].groups if group.check.needs_attention] if len(told) == 1 else []
+        new = [group for group in groups if group.is_new and not group.is_worse]
+        worse = [group for group in groups if group.is_worse]
         if not groups:
-            return f"{subject(told)} {verb}"
+            if len(told) > 1:
+                count = sum(map(is_worse, told))
+                return f"{subject(told)} {verb}" + (f", {count:,} of them twice as bad" if count else "")
+            check = told[0].check
+            how = " and outgrew its mute" if check.outgrew_mute else ", twice as bad" if told[0].is_worse else ""
+            return f"{subject(told)} {verb}{how}"
+        if worse and not new:
+            return f"{subject(told)} {verb}, twice as bad for {_named(worse)}"
         return (
             f"{subject(told)} {verb if new else verb_if_known} for {_named(new or groups, 0 < len(new) < len(groups))}"
         )
@@ -120,14 +190,18 @@ def _headline(
     parts = [clause(failing, "failed", "still fails") + weight] if failing else []
     parts += [clause(warnings, "warned", "still warns")] if warnings else []
     passing = [group for news in (*failing, *warnings) for group in news.groups if group.check.passed]
-    for words, told, is_new_level in (("reached a new level", new_levels, True), ("recovered", recovered, False)):
+    in_part = any(not news.check.passed for news in recovered)
+    endings = (("reached a new level", new_levels, True), ("partly " * in_part + "recovered", recovered, False))
+    for words, told, is_new_level in endings:
         own = [group for news in told for group in news.groups if group.check.is_new_level == is_new_level]
         parts += (
             [f"{subject(told)} {words}" + (f" for {_named(own)}" if own and len(told) == 1 else "")] if told else []
         )
         if groups := [group for group in passing if group.check.is_new_level == is_new_level]:
             parts.append(f"{_named(groups)} {words}")
-    parts += [] if run.complete else ["the run is incomplete"]
+    parts += ["the run is complete again"] if is_whole_again else [] if run.complete else ["the run is incomplete"]
+    if muted:
+        return ", ".join([*(parts or ["nothing needs attention"]), f"{counted(len(muted), 'check')} muted"])
     if learning and not parts:
         return f"no check failed, {subject(learning)} still learning"
     return ", ".join(parts) or ("all checks passed" if run.checks else "the job ran, with no checks")
@@ -142,22 +216,30 @@ def _named(groups: Sequence[News], are_more: bool = False) -> str:
 
 
 def _item(news: News, dates: DateTimeOptions) -> dict[str, Any]:
-    check, by_kind = news.check, _by_kind(news)
+    check = news.check
     return {
         "id": check.check_id,
-        "description": check.description or "",
+        "description": Prose(check.description or ""),
         "message": ". ".join([check.message.removesuffix("."), *changes])
         if (changes := _changes(news))
         else check.message,
         "status": str(check.status),
         "isCritical": check.is_critical,
         "isWarning": check.is_warning,
+        "isWorse": is_worse(news),
+        "isMuted": check.is_muted,
+        "outgrewMute": _outgrew_mute(news),
+        "explanation": [each | {"segment": str(each["segment"])} for each in explanation_of(check)],
         **group_counts(news),
         **{
             kind: [_group_item(group, dates) for group in groups[:_MOST_GROUPS_IN_A_SECTION]]
-            for kind, groups in by_kind.items()
+            for kind, groups in _by_section(news).items()
         },
     }
+
+
+def _outgrew_mute(news: News) -> bool:
+    return any(each.check.outgrew_mute for each in (news, *news.groups))
 
 
 def _changes(news: News) -> list[str]:
@@ -190,12 +272,28 @@ def _group_item(group: News, dates: DateTimeOptions) -> dict[str, Any]:
         "group": _name(group),
         "message": _shortened(group.check.message),
         "status": str(group.check.status),
+        "isWorse": group.is_worse,
+        "isMuted": group.check.is_muted,
+        "outgrewMute": group.check.outgrew_mute,
         "since": show_since(group.since, dates) if group.since else "",
     }
 
 
-def _shown(news: News, run: RunResult, dates: DateTimeOptions, most_groups: int) -> dict[str, Any]:
-    check, since = news.check, ""
+def _label(words: str, colour: str) -> dict[str, Any]:
+    return {"label": words, "isCritical": False, **_COLOURS[colour]}
+
+
+def _failure_label(check: CheckResult) -> dict[str, Any]:
+    labels = ("Warning, could not be judged", "Warning") if check.is_warning else ("Could not be judged", "Failed")
+    label = _label(labels[check.status is not Status.ERROR], "amber" if check.is_warning else "red")
+    return label | {"isCritical": check.is_critical}
+
+
+def _shown(
+    news: News, item: dict[str, Any], run: RunResult, dates: DateTimeOptions, most_groups: int, failed_groups: int
+) -> dict[str, Any]:
+    """`failed_groups` counts those too that are not for this message."""
+    check, since, notes = news.check, "", list(_group_notes(news))
     if news.since:
         date = show_since(news.since, dates)
         since = f"It had been failing since {date}." if check.passed else f"Failing since {date}."
@@ -203,19 +301,39 @@ def _shown(news: News, run: RunResult, dates: DateTimeOptions, most_groups: int)
             since = f"New: failing since {date}."
         if news.was_warning:
             since = f"New: it is no longer only a warning. Failing since {date}."
-    labels = ("Warning, could not be judged", "Warning") if check.is_warning else ("Could not be judged", "Failed")
-    failed = sum(not group.check.passed for group in news.groups)
+    if unlisted := failed_groups - sum(not group.check.passed for group in news.groups):
+        notes.append(f"Not listed, as muted or failing at another level: {counted(unlisted, 'group')}")
     # The check's own message would name some of the groups again.
-    count = f"{failed:,} of {counted(news.judged_groups, 'group')} did not pass."
-    return _item(news, dates) | {
-        "label": labels[check.status is not Status.ERROR],
-        "description": _shortened(check.description or ""),
-        "message": count if failed else _shortened(check.message),
-        "groupLines": list(_group_lines(news, run, dates, most_groups)),
-        "groupNotes": [f"{note}." for note in _group_notes(news)],
-        "evidence": [_shortened(finding.text) for finding in run.findings.get(check.check_id, ())],
-        "since": since,
+    count = f"{failed_groups:,} of {counted(news.judged_groups, 'group')} did not pass."
+    facts = {
+        "Tables" if len(check.source_id) > 1 else "Table": item["table"],
+        "Owner": item["owner"],
+        "Runbook": "" if item["runbookUrl"] else item["runbook"],
     }
+    links = {"Runbook": item["runbookUrl"] if check.needs_attention else "", "Dashboard": item["pageUrl"]}
+    return item | {
+        "description": Prose(_shortened(check.description or "")),
+        "facts": " · ".join(f"{name}: {_shortened(text, _LONGEST_GROUP)}" for name, text in facts.items() if text),
+        "message": count if failed_groups else _shortened(check.message),
+        "worsening": _worsening(news),
+        "causes": [_shortened(each.text) for each in check.explanation],
+        "groupLines": list(_group_lines(news, run, dates, most_groups)),
+        "groupNotes": [f"{note}." for note in notes],
+        "evidence": [_shortened(each.text) for each in run.findings.get(check.check_id, ()) if check.needs_attention],
+        "since": since,
+        "hasLinks": any(links.values()),
+        "links": [
+            {"name": name, "url": url, "isFirst": not place}
+            for place, (name, url) in enumerate(each for each in links.items() if each[1])
+        ],
+    }
+
+
+def _worsening(news: News) -> str:
+    if _outgrew_mute(news):
+        since = "it was last told" if news.is_worse else "it was muted"
+        return f"It has outgrown its mute, and is at least twice as bad as when {since}."
+    return "It is at least twice as bad as when it was last told." if news.is_worse else ""
 
 
 def _group_lines(news: News, run: RunResult, dates: DateTimeOptions, most: int) -> Iterator[dict[str, Any]]:
@@ -225,12 +343,16 @@ def _group_lines(news: News, run: RunResult, dates: DateTimeOptions, most: int) 
             since = (
                 f"{'It had been failing since' if group.check.passed else 'Since'} {item['since']}." if is_old else ""
             )
-            label = _LABELS[kind] if group.since else "Failing"
-            yield item | {"label": label, "since": since, "isNew": group.is_new, "isOver": group.check.passed}
+            yield item | _group_label(kind, group) | {"since": since}
         if rest := groups[most:]:
-            label = _LABELS[kind] if rest[-1].since else "Failing"
-            more = {"label": label, "group": "", "message": counted(len(rest), "more group"), "since": ""}
-            yield more | {"isNew": rest[0].is_new, "isOver": rest[0].check.passed}
+            more = {"group": "", "message": counted(len(rest), "more group"), "since": ""}
+            yield more | _group_label(kind, rest[-1])
+
+
+def _group_label(kind: str, group: News) -> dict[str, str]:
+    colour = "green" if group.check.passed else "red" if kind in ("newGroups", "worseGroups") else "grey"
+    label = _LABELS[kind] if group.since or group.check.is_muted else "Failing"
+    return {"label": label, "ink": _COLOURS[colour]["ink"]}
 
 
 def _shortened(text: str, longest: int = _LONGEST_SHOWN) -> str:

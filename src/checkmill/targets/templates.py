@@ -22,8 +22,22 @@ _MARKUP = re.compile(
 _LOOSE_UNDERSCORES = re.compile(r"(?<!\w)_+|_++(?!\w)")  # inside a word they are text
 # A backslash stops none of these: mentions, Slack's <!channel>, hashtags, channel links and emoji.
 _TRIGGER = re.compile(r"(?<![^\W_])@(?=\w)|<(?=[!@#])|(?<!\w)#(?=\w)|~(?=\w)|(?<!\w):(?=[\w+-]+:)")
+# Chats make links of these with no markup at all.
+_BARE_LINK = re.compile(r":(?=//)|(?<![^\W_])(?:www(?=\.)|(?:mailto|tel|xmpp):(?=\S))|@(?=[\w-]+\.\w)", re.IGNORECASE)
 # A fenced block, or a span on one line. Anything less plain is taken for text, which is the safe mistake.
 _CODE = re.compile(r"^```[^`\n]*\n(?s:.*?)^```|\\.|(?P<ticks>`++)[^\n]*?(?<!`)(?P=ticks)(?!`)|`+", re.MULTILINE)
+
+
+class Link(str):
+    """A URL from the job or the settings. It is percent-encoded, so no character of it is markup."""
+
+    __slots__ = ()
+
+
+class Prose(str):
+    """What the job's author wrote, and no data. A chat may make links of the URLs in it."""
+
+    __slots__ = ()
 
 
 def escape_html(text: str) -> str:
@@ -31,13 +45,18 @@ def escape_html(text: str) -> str:
 
 
 def escape_markdown(text: str) -> str:
-    text = _TRIGGER.sub(rf"\g<0>{_INVISIBLE}", one_line(text))
+    if isinstance(text, Link):
+        return text
+    is_prose, text = isinstance(text, Prose), _TRIGGER.sub(rf"\g<0>{_INVISIBLE}", one_line(text))
+    text = text if is_prose else _BARE_LINK.sub(rf"\g<0>{_INVISIBLE}", text)
     text = _LOOSE_UNDERSCORES.sub(lambda run: r"\_" * len(run[0]), _MARKUP.sub(r"\\\g<0>", text))
     return re.sub(r"^([0-9]+)([.)](?: |$))", r"\1\\\2", text)
 
 
 def _escape_code(text: str) -> str:
     """A backslash would show there. A look-alike stands for each sign that could end the code, or a table's cell."""
+    if isinstance(text, Link):
+        return text
     text = _TRIGGER.sub(rf"\g<0>{_INVISIBLE}", one_line(text))
     return text.replace("`", "\N{MODIFIER LETTER GRAVE ACCENT}").replace("|", "\N{DIVIDES}")
 

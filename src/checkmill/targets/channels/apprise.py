@@ -67,7 +67,7 @@ class Apprise(ToPeople):
         service, letter = _service(url), Letter.from_body(queued.body)
         # Only if asked: Apprise takes some services that do render Markdown for plain ones.
         if re.search(r"[?&]format=text\b", url):
-            letter = replace(letter, text=re.sub(r"\\([^\w\s]|_)|\*\*", r"\1", letter.text))
+            letter = replace(letter, text=_as_plain_text(letter.text))
         if not service.attachment_support:
             letter = letter.without_attachments("this service takes no attachments")
         queued.cuts[:] = letter.cuts
@@ -81,6 +81,11 @@ class Apprise(ToPeople):
             queued.cuts[:] = letter.without_attachments(str(failure)).cuts
             return {}
         raise failure
+
+
+def _as_plain_text(markdown: str) -> str:
+    markdown = re.sub(r"(?<!\\)\[([^][\n]+)\]\((https?://[^\s()]+)\)", r"\1: \2", markdown)
+    return re.sub(r"\\([^\w\s]|_)|\*\*", r"\1", markdown)
 
 
 class _Log(logging.Logger):
