@@ -304,8 +304,8 @@ def test_the_lowered_job_is_shown_without_secrets(project):
     text = f"{RULES}owners:\n  ops: {{fail: 'https://a/hunter2', warn: 'mailto:a@example.com'}}\n"
     shown = validate(project, text, "-a", "app.conf", "--show-job").stdout
     keys = 'notify: "onChange", notifyOnRecovery: true}'
-    assert f'{{id: "ops.ID1", owner: "ops", level: "fail", url: "***", {keys}' in shown
-    assert f'{{id: "ops.ID2", owner: "ops", level: "warn", recipients: ["a@example.com"], {keys}' in shown
+    assert f'{{id: "ops.c18e1fec", owner: "ops", level: "fail", url: "***", {keys}' in shown
+    assert f'{{id: "ops.8c3714f2", owner: "ops", level: "warn", recipients: ["a@example.com"], {keys}' in shown
 
 
 def test_validate_warns_of_what_reaches_nobody(project):

@@ -25,7 +25,6 @@ _FIT_FOR_A_SUBJECT = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,=-]){1,60}
 """Services escape a title each in its own way, so a group is named there only if none needs to."""
 _LABELS = {
     "newGroups": "New",
-    "worseGroups": "Twice as bad",
     "recoveredGroups": "Recovered",
     "newLevelGroups": "At a new level",
     "stillFailingGroups": "Still failing",
@@ -126,23 +125,21 @@ def _by_kind(news: News) -> dict[str, list[News]]:
         elif group.check.is_muted:
             found["mutedGroups"].append(group)
         else:
-            found["worseGroups" if group.is_worse else "newGroups" if group.is_new else "stillFailingGroups"].append(
-                group
-            )
+            found["newGroups" if group.is_new else "stillFailingGroups"].append(group)
     return found
 
 
 def _by_section(news: News) -> dict[str, list[News]]:
-    """For templates and webhooks, where a group that is worse or muted is one that is still failing, with a flag."""
+    """For templates and webhooks, where a muted group is one that is still failing, with a flag."""
     found = _by_kind(news)
-    found["stillFailingGroups"] = [*found.pop("worseGroups"), *found["stillFailingGroups"], *found.pop("mutedGroups")]
+    found["stillFailingGroups"] += found.pop("mutedGroups")
     return found
 
 
 def _is_stale(news: News, run: RunResult) -> bool:
     """Whether all that it says is known already. It then goes last, where a chat may cut it off."""
     if news.groups:
-        return not any(group.is_new or group.is_worse or group.check.passed for group in news.groups)
+        return not any(group.is_new or group.check.passed for group in news.groups)
     is_old = news.since not in (None, run.reference_date)
     return is_old and not (news.is_worse or news.was_warning or news.check.outgrew_mute)
 
@@ -172,8 +169,8 @@ def _headline(
             if len(told) > 1:
                 count = sum(map(is_worse, told))
                 return f"{subject(told)} {verb}" + (f", {count:,} of them twice as bad" if count else "")
-            check = told[0].check
-            how = " and outgrew its mute" if check.outgrew_mute else ", twice as bad" if told[0].is_worse else ""
+            how = ", twice as bad" if told[0].is_worse and not told[0].was_warning else ""
+            how = " and outgrew its mute" if told[0].check.outgrew_mute else how
             return f"{subject(told)} {verb}{how}"
         if worse and not new:
             return f"{subject(told)} {verb}, twice as bad for {_named(worse)}"
@@ -343,14 +340,15 @@ def _group_lines(news: News, run: RunResult, dates: DateTimeOptions, most: int) 
             since = (
                 f"{'It had been failing since' if group.check.passed else 'Since'} {item['since']}." if is_old else ""
             )
-            yield item | _group_label(kind, group) | {"since": since}
+            worse = " Twice as bad as when last told." if group.is_worse else ""
+            yield item | _group_label(kind, group) | {"message": item["message"] + worse, "since": since}
         if rest := groups[most:]:
             more = {"group": "", "message": counted(len(rest), "more group"), "since": ""}
             yield more | _group_label(kind, rest[-1])
 
 
 def _group_label(kind: str, group: News) -> dict[str, str]:
-    colour = "green" if group.check.passed else "red" if kind in ("newGroups", "worseGroups") else "grey"
+    colour = "green" if group.check.passed else "red" if kind == "newGroups" else "grey"
     label = _LABELS[kind] if group.since or group.check.is_muted else "Failing"
     return {"label": label, "ink": _COLOURS[colour]["ink"]}
 

@@ -138,8 +138,10 @@ class SummaryRecord(Selection):
     def select(self, run: RunResult, settings: Settings, before: Memory | None) -> Selected:
         dates = settings.date_time_options
         record = summary_record(run, dates)
-        if failing := decide(run, run.checks, None, Rules()).failing:
-            record["data"]["failures"] = [_failure(news, run, settings) for news in failing[:_MOST_FAILURES_LISTED]]
+        failing = decide(run, run.checks, None, Rules()).failing[:_MOST_FAILURES_LISTED]
+        # Consumers of a job with nothing to add get exactly the keys of Checkita's summary.
+        if any(news.check.explanation or _pointers(news.check, run, settings, without="table") for news in failing):
+            record["data"]["failures"] = [_failure(news, run, settings) for news in failing]
         return Selected(Payload(kind=self.kind, heading=heading(run, dates), records=[record]))
 
 

@@ -63,7 +63,7 @@ def _valid_address(given: object) -> object:
 
 
 def _listed(given: object) -> object:
-    return given if isinstance(given, list) else [given]
+    return given if isinstance(given, list) else [] if given is None else [_valid_address(given)]
 
 
 _Addresses = Annotated[
