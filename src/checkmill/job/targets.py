@@ -1,7 +1,7 @@
 """Validate the `targets` section: each entry has the keys of its selection and of its channel."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from checkmill.job.tree import KeyPath
 from checkmill.model import Model, Scope, refusal
 from checkmill.settings import Settings
 from checkmill.targets.channels import channel_named, channels_in
-from checkmill.targets.channels.base import Channel, TargetContext
+from checkmill.targets.channels.base import Channel, Sender, TargetContext
 from checkmill.targets.target import Target
 from checkmill.wording import listing
 
@@ -71,11 +71,24 @@ def build_targets(
             "The settings have no storage, so these owners are told of a failure in every run, and of no recovery: %s",
             listing(sorted(forgetful)),
         )
+    return list(_among_each_other(targets))
+
+
+def _among_each_other(targets: Sequence[Target]) -> Iterator[Target]:
+    """An address that several owners share hears of an incomplete run from only the first."""
+    from checkmill.targets.selections import Alert
+
     watches = [each.selection.watch for each in targets if isinstance(each.selection, Alert)]
-    return [
-        replace(each, selection=each.selection.among(watches)) if isinstance(each.selection, Alert) else each
-        for each in targets
-    ]
+    reached: set[tuple[type[Channel], str]] = set()
+    for target in targets:
+        alert, channel = target.selection, target.channel
+        if isinstance(alert, Alert) and isinstance(channel, Sender):
+            is_routed = bool(alert.owner or alert.level) and alert.level != "warn" and target.is_allowed
+            others = {(type(channel), each) for each in channel.addressees() if is_routed} - reached
+            reached |= others
+            yield replace(target, selection=alert.among(watches, watches_the_run=bool(others)))
+        else:
+            yield target
 
 
 def _entries(tree: Any, faults: Faults) -> Iterator[tuple[KeyPath, str, Any, type["Selection"], type[Channel]]]:

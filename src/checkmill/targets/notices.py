@@ -146,7 +146,9 @@ def _is_stale(news: News, run: RunResult) -> bool:
 
 def _recovered(news: News) -> str:
     """A check may go on failing in groups that are muted, or at a level that the alert does not watch."""
-    return "recovered" if news.check.passed else "partly recovered"
+    if news.check.passed:
+        return "recovered"
+    return "partly recovered" if news.groups else "can be judged again"
 
 
 def _headline(
@@ -187,8 +189,9 @@ def _headline(
     parts = [clause(failing, "failed", "still fails") + weight] if failing else []
     parts += [clause(warnings, "warned", "still warns")] if warnings else []
     passing = [group for news in (*failing, *warnings) for group in news.groups if group.check.passed]
-    in_part = any(not news.check.passed for news in recovered)
-    endings = (("reached a new level", new_levels, True), ("partly " * in_part + "recovered", recovered, False))
+    ways = {_recovered(news) for news in recovered}
+    how = ways.pop() if len(ways) == 1 else "recovered, wholly or in part"
+    endings = (("reached a new level", new_levels, True), (how, recovered, False))
     for words, told, is_new_level in endings:
         own = [group for news in told for group in news.groups if group.check.is_new_level == is_new_level]
         parts += (

@@ -19,7 +19,7 @@ from checkmill.targets.notices import group_counts, is_worse, parameters, show_s
 from checkmill.targets.payloads import Payload, Record
 from checkmill.targets.pointers import pointers
 from checkmill.targets.unified import explanation_of, heading, records_of, summary_record
-from checkmill.targets.watching import THE_RUN, Level, Watch, as_watched
+from checkmill.targets.watching import THE_RUN, Level, Watch, as_watched, completeness
 
 ERROR_ATTACHMENT = "metricErrors.tsv"
 
@@ -181,6 +181,7 @@ class Alert(Selection):
     remind_after: DurationField | None = None
     notify_on_recovery: bool = False
     _watches: Sequence[Watch] = ()
+    _watches_the_run: bool = False
 
     @field_validator("remind_after")
     @classmethod
@@ -203,16 +204,17 @@ class Alert(Selection):
     def watch(self) -> Watch:
         return Watch(frozenset(self.checks), self.owner, self.level)
 
-    def among(self, watches: Sequence[Watch]) -> Self:
+    def among(self, watches: Sequence[Watch], *, watches_the_run: bool) -> Self:
         """Knowing what all the alerts of its job watch, it can tell what no other would."""
         alert = self.model_copy()
-        alert._watches = watches
+        alert._watches, alert._watches_the_run = watches, watches_the_run
         return alert
 
     def select(self, run: RunResult, settings: Settings, before: Memory | None) -> Selected:
         dates, watched = settings.date_time_options, as_watched(run, self.watch, self._watches)
         rules = Rules(self.notify == "onChange", self.remind_after, self.notify_on_recovery, level=self.level)
-        decision = decide(watched, watched.checks, before, rules)
+        of_the_run = [completeness(run, self._watches)] if self._watches_the_run else []
+        decision = decide(watched, [*watched.checks, *of_the_run], before, rules)
         if not decision.is_due:
             return Selected(None, decision)
         failing, ended = (

@@ -36,8 +36,6 @@ def as_watched(run: RunResult, watch: Watch, watches: Sequence[Watch]) -> RunRes
         warnings = (each for each in checks if not each.passed and (each.is_warning or groups))
         unheard = {c.check_id for c in warnings if not any(w.hears(c.check_id, c.metadata, "warn") for w in watches)}
         checks, groups = list(_with_grave_errors(checks, unheard)), tuple(_with_grave_errors(groups, unheard))
-    if (watch.owner or watch.level) and watch.level != "warn":
-        checks.append(_completeness(run, watches))
     return replace(run, checks=tuple(checks), group_checks=groups)
 
 
@@ -46,10 +44,15 @@ def _with_grave_errors(results: Sequence[CheckResult], ids: set[str]) -> Iterato
         yield replace(each, is_warning=False) if each.status is Status.ERROR and each.check_id in ids else each
 
 
-def _completeness(run: RunResult, watches: Sequence[Watch]) -> CheckResult:
-    """Problems that keep a check from being judged are told with that check, to those who watch it."""
-    errors = (each for each in run.checks if each.status is Status.ERROR)
-    is_told = any(watch.covers(each.check_id, each.metadata) for each in errors for watch in watches)
+def completeness(run: RunResult, watches: Sequence[Watch]) -> CheckResult:
+    """A problem that keeps a check from being judged is told with that check, and only to those who watch it."""
+    broken = {each.metric_id for each in run.metric_records if not each.computed}
+
+    def tells_of_a_problem(check: CheckResult) -> bool:
+        is_hit = check.is_load_check or check.lacks_records or broken & {check.base_metric, *check.compared_metric}
+        hearers = (each for each in watches if each.level != "warn" or check.is_warning)
+        return bool(is_hit) and any(each.covers(check.check_id, check.metadata) for each in hearers)
+
+    is_told = not run.complete and any(tells_of_a_problem(each) for each in run.checks if each.status is Status.ERROR)
     status = Status.SUCCESS if run.complete or is_told else Status.ERROR
-    is_open = is_told and not run.complete
-    return CheckResult(check_id=THE_RUN, check_name="", status=status, message="", is_idle=is_open)
+    return CheckResult(check_id=THE_RUN, check_name="", status=status, message="", is_idle=is_told)
