@@ -29,6 +29,12 @@ def test_no_value_can_format_markdown(value):
     assert kinds <= {"text", "paragraph_open", "paragraph_close"}
 
 
+@given(st.lists(st.sampled_from([*"_* .:/@-", "a", "ж", "http", "://", "WWW", "mailto", "b.org"])).map("".join))
+def test_no_value_can_be_taken_for_a_link(value):
+    as_shown = escape_markdown(value).replace("\\", "")
+    assert not re.search(r"://|\bwww\.|\bmailto:[^\s\u200b]|@[\w-]+\.\w", as_shown, re.IGNORECASE)
+
+
 @pytest.mark.parametrize(
     ("template", "expected"),
     [

@@ -335,3 +335,26 @@ def test_validate_warns_in_a_job_file_too(job, keys, warnings):
     lines = job.command("validate").stderr.splitlines()
     assert len(lines) == len(warnings)
     assert all(warning in line for warning, line in zip(warnings, lines, strict=True))
+
+
+def test_an_address_of_two_owners_hears_once_of_an_incomplete_run(shop, mail, project):
+    project.write("taken", "a file")
+    shop.owners["sales"] = "mailto:pager@example.com"
+    shop.table["rules"].append({"columns": ["id"], "owner": "sales"})
+    shop.table["rejects"] = "taken/rejects.csv"
+    assert story(shop, mail, 0) == [["pager: the run is incomplete"]]
+
+
+def test_a_check_that_cannot_be_judged_hides_no_later_problem(shop, mail, project):
+    shop.rule["where"] = "id < 0"
+    assert story(shop, mail, 0) == [["pager: failed (critical)"]]
+    project.write("taken", "a file")
+    shop.table["rejects"] = "taken/rejects.csv"
+    assert story(shop, mail, 0) == [["pager: failed (critical), the run is incomplete"]]
+
+
+def test_an_error_that_gives_way_to_warnings_is_no_recovery(shop, mail):
+    shop.rule |= {"by": "id", "fail": 1, "id": "emails"}
+    shop.run(0, rows=0)
+    mail.mails.clear()
+    assert story(shop, mail, 1) == [["pager: emails can be judged again", "team: emails warned for id=0"]]

@@ -169,8 +169,7 @@ def _headline(
         worse = [group for group in groups if group.is_worse]
         if not groups:
             if len(told) > 1:
-                count = sum(map(is_worse, told))
-                return f"{subject(told)} {verb}" + (f", {count:,} of them twice as bad" if count else "")
+                return f"{subject(told)} {verb}"
             how = ", twice as bad" if told[0].is_worse and not told[0].was_warning else ""
             how = " and outgrew its mute" if told[0].check.outgrew_mute else how
             return f"{subject(told)} {verb}{how}"
@@ -188,6 +187,8 @@ def _headline(
     weight = "" if not critical else " (critical)" if len(failing) == 1 else f" ({critical:,} critical)"
     parts = [clause(failing, "failed", "still fails") + weight] if failing else []
     parts += [clause(warnings, "warned", "still warns")] if warnings else []
+    if worse := sum(is_worse(news) for told in (failing, warnings) if len(told) > 1 for news in told):
+        parts.append(f"{worse:,} twice as bad")
     passing = [group for news in (*failing, *warnings) for group in news.groups if group.check.passed]
     ways = {_recovered(news) for news in recovered}
     how = ways.pop() if len(ways) == 1 else "recovered, wholly or in part"
@@ -343,10 +344,9 @@ def _group_lines(news: News, run: RunResult, dates: DateTimeOptions, most: int) 
             since = (
                 f"{'It had been failing since' if group.check.passed else 'Since'} {item['since']}." if is_old else ""
             )
-            worse = " Twice as bad as when last told." if group.is_worse else ""
-            yield item | _group_label(kind, group) | {"message": item["message"] + worse, "since": since}
+            yield item | _group_label(kind, group) | {"since": since}
         if rest := groups[most:]:
-            more = {"group": "", "message": counted(len(rest), "more group"), "since": ""}
+            more = {"group": "", "message": counted(len(rest), "more group"), "since": "", "isWorse": False}
             yield more | _group_label(kind, rest[-1])
 
 
