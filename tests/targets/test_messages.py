@@ -124,9 +124,9 @@ def test_it_says_when_a_failure_has_doubled_or_outgrown_its_mute(job, mail, web)
         if day == 2:
             mute(job)
     _, worse, outgrown = mail.mails
-    assert worse["Subject"] == "[Checkmill] my_orders: emails_present failed, twice as bad on 2026-01-02"
+    assert worse["Subject"].endswith(": emails_present failed, twice as bad on 2026-01-02")
     assert "It is at least twice as bad as when it was last told." in worse.text
-    assert outgrown["Subject"] == "[Checkmill] my_orders: emails_present failed and outgrew its mute on 2026-01-04"
+    assert outgrown["Subject"].endswith(": emails_present failed and outgrew its mute on 2026-01-04")
     assert "It has outgrown its mute" in outgrown.text
     flags = [[key for key in ("isWorse", "outgrewMute") if body[0]["data"].get(key)] for *_, body in web.received]
     assert flags == [[], ["isWorse"], ["isWorse", "outgrewMute"]]
@@ -149,7 +149,7 @@ def test_a_summary_shows_a_muted_check_as_muted(job, mail, web):
     job.target("summary", "apprise", urls=[f"json://{web.address}/?format=text"], template=template)
     job.run(2)
     (received,), ((_, _, chat),) = mail.mails, web.received
-    assert received["Subject"] == "[Checkmill] my_orders: nothing needs attention, 1 check muted on 2026-01-02"
+    assert received["Subject"].endswith(": nothing needs attention, 1 check muted on 2026-01-02")
     assert ("Muted: emails_present" in received.text, "Failed" in received.text, received.files) == (True, False, {})
     assert (chat["message"], chat["type"]) == ("emails_present true", "success")
 

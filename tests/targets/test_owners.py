@@ -346,7 +346,7 @@ def test_an_address_of_two_owners_hears_once_of_an_incomplete_run(shop, mail, pr
 
 
 def test_a_check_that_cannot_be_judged_hides_no_later_problem(shop, mail, project):
-    shop.rule["where"] = "id < 0"
+    shop.rule |= {"where": "id < 0", "id": "orders.notNull.email"}
     assert story(shop, mail, 0) == [["pager: failed (critical)"]]
     project.write("taken", "a file")
     shop.table["rejects"] = "taken/rejects.csv"

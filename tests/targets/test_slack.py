@@ -2,7 +2,9 @@
 
 import json
 import logging
+import re
 
+import pyarrow as pa
 import pytest
 
 from checkmill.targets.channels import apprise
@@ -14,6 +16,7 @@ URL = "slack://xoxb-1234-hunter2/#alerts?image=no"
 class Slack(Web):
     def __init__(self):
         super().__init__()
+        self.texts = []
         self.errors, self.posts = {}, []
         """The errors are by method, and each is given once."""
 
@@ -23,6 +26,7 @@ class Slack(Web):
             return 200, {"ok": False, "error": error, "warning": "superfluous_charset"}
         if name == "chat.postMessage":
             self.posts.append(json.loads(body)["channel"])
+            self.texts.append(json.loads(body)["attachments"][0]["text"])
         upload = {"file_id": "F1", "upload_url": f"http://{self.address}/upload", "files": [{"id": "F1"}]}
         return 200, {"ok": True, "channel": "C1", **upload}
 
@@ -67,3 +71,10 @@ def test_a_bot_that_may_not_upload_posts_its_text_once(job, slack):
     assert delivery.cuts == (
         "Left out, as Slack refused the files (missing_scope): failedChecks.tsv (0 of 1 row sent).",
     )
+
+
+def test_the_runbook_is_a_link_and_a_group_is_not(job, slack):
+    job.config["metrics"]["regular"]["nullValues"][0]["groupBy"] = ["id"]
+    job.config["checks"]["snapshot"]["equalTo"][0]["metadata"] = ["runbook=https://wiki.example.com/a_b?c=1"]
+    job.run(table=pa.table({"id": ["<!here> <http://b.org|c> [d](http://e.org)"], "email": pa.nulls(1)}))
+    assert re.findall("<.*?>", slack.texts[0]) == ["<https://wiki.example.com/a_b?c=1|Runbook>"]

@@ -29,10 +29,7 @@ class Email(ToRecipients):
     def faults(self, context: TargetContext) -> Iterator[tuple[str, str]]:
         yield from super().faults(context)
         if not context.settings.email:
-            yield (
-                "",
-                "it needs an email section in the settings, with the SMTP server's host and port, an address and a name",
-            )
+            yield "", "it needs an email section in the settings, with host, port, address and name"
         elif not _ADDRESS.fullmatch(context.settings.email.address):
             yield "", "email.address of the settings is not a mail address such as name@example.com"
 

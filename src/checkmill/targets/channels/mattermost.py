@@ -23,7 +23,7 @@ class Mattermost(ToRecipients):
     def faults(self, context: TargetContext) -> Iterator[tuple[str, str]]:
         yield from super().faults(context)
         if not context.settings.mattermost:
-            yield "", "it needs a mattermost section in the settings, with the server's host and a token"
+            yield "", "it needs a mattermost section in the settings, with host and token"
 
     def send(
         self, queued: QueuedMessage, recipients: Sequence[str], context: TargetContext
