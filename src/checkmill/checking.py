@@ -41,6 +41,8 @@ def check_frame(
         raise ConfigError(f"'{name}' is the table that the frame stands for, so it cannot be among tables too")
     if not is_whole:
         rules = {"job": name, "tables": {name: _as_table(rules), **{each: {} for each in others}}}
+    elif "owners" in job_document(rules).resolve(variables):  # nobody is told, so no server needs settings
+        variables = {**variables, "appConfig.enablers.allowNotifications": "false"}
     frames = {name: frame, **others}
     setup = load(rules, settings or {}, reference_date, variables, frames, EngineRequest(engine))
     job = _of_frames(writing_nothing(setup.job), frames) if is_whole else setup.job

@@ -358,3 +358,9 @@ def test_an_error_that_gives_way_to_warnings_is_no_recovery(shop, mail):
     shop.run(0, rows=0)
     mail.mails.clear()
     assert story(shop, mail, 1) == [["pager: emails can be judged again", "team: emails warned for id=0"]]
+
+
+def test_checking_a_frame_tells_nobody_and_needs_no_server(shop, web):
+    shop.owners["ops"]["fail"].append(f"http://{web.address}/")
+    result = checkmill.check(pa.table({"email": pa.nulls(1, pa.string())}), shop.rules)
+    assert (result.ok, web.received) == (False, [])

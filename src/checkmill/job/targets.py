@@ -47,10 +47,10 @@ def build_targets(
             name = f"{name}.{selection.id}"
             remembered = [field for field, idle in _NEED_MEMORY.items() if getattr(selection, field) != idle]
             for field in remembered if settings and not settings.storage else ():
-                if selection.owner:
-                    forgetful.add(selection.owner)
-                else:
+                if not selection.owner:
                     faults.add((*path, Alert.key_of(field)), "it needs a storage in the settings")
+                elif settings and settings.enablers.allow_notifications is not False:
+                    forgetful.add(selection.owner)
         if not channel or not settings:
             continue
         if selection and selection.for_owner:

@@ -199,7 +199,7 @@ def _headline(
             [f"{subject(told)} {words}" + (f" for {_named(own)}" if own and len(told) == 1 else "")] if told else []
         )
         if groups := [group for group in passing if group.check.is_new_level == is_new_level]:
-            parts.append(f"{_named(groups)} {words}")
+            parts.append(f"{_named(groups)} {'reached a new level' if is_new_level else 'recovered'}")
     parts += ["the run is complete again"] if is_whole_again else [] if run.complete else ["the run is incomplete"]
     if muted:
         return ", ".join([*(parts or ["nothing needs attention"]), f"{counted(len(muted), 'check')} muted"])
