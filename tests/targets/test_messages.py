@@ -9,6 +9,7 @@ import pytest
 
 from checkmill.groups import Group
 from checkmill.job.loading import load
+from checkmill.report.links import ServerLinks
 from checkmill.results import Explanation
 from checkmill.targets.dispatch import Dispatch
 from tests.targets.test_content import MARKDOWN, as_read
@@ -96,6 +97,10 @@ def test_any_other_runbook_is_text(job, check, mail, runbook, shown):
     job.alert("email", recipients=["a@example.com"])
     job.run()
     assert (hrefs(mail.mails[0].html), f"Table: t · Runbook: {shown}\r\n" in mail.mails[0].text) == ([PAGE], True)
+
+
+def test_the_link_is_the_one_that_the_dashboard_gives():
+    assert f"https://dq.example.com/at/{ServerLinks().to('check', 'my_orders', 'emails_present')}" == PAGE
 
 
 def test_a_description_keeps_its_url(job, check, mattermost):
