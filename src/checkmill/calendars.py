@@ -6,12 +6,12 @@ A check that heeds holidays extends `OnCalendar`, which gives it the key `calend
     if self.calendar and (name := self.calendar.holiday_on(moment.astimezone(job_zone).date())): ...
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
 
 from pydantic import PlainSerializer
 
@@ -32,7 +32,16 @@ class Calendar:
 
     def holiday_on(self, day: date) -> str | None:
         """Its name, in English where the package has that. `day` is in the job's zone."""
-        return _names(self, day.year).get(day)
+        return _year(self, day.year).names.get(day)
+
+    def is_weekend(self, day: date) -> bool:
+        """That is Friday and Saturday in some countries."""
+        return day.weekday() in _year(self, day.year).weekend
+
+
+class _Year(NamedTuple):
+    names: Mapping[date, str]
+    weekend: Collection[int]
 
 
 def _holidays(calendar: Calendar, year: int | None = None) -> "HolidayBase":
@@ -42,8 +51,9 @@ def _holidays(calendar: Calendar, year: int | None = None) -> "HolidayBase":
 
 
 @lru_cache(maxsize=256)
-def _names(calendar: Calendar, year: int) -> Mapping[date, str]:
-    return dict(_holidays(calendar, year))
+def _year(calendar: Calendar, year: int) -> _Year:
+    holidays = _holidays(calendar, year)
+    return _Year(dict(holidays), holidays.weekend)
 
 
 def parse_calendar(text: str) -> Calendar | None:

@@ -1,22 +1,29 @@
 """Checks of a metric against its own history."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from checkmill.checks.anomaly.check import Anomaly
 from checkmill.checks.base import Evidence, TrendCheck
+from checkmill.checks.marks import MARKED_AS_NORMAL, is_marked
+from checkmill.feedback import Mark
+from checkmill.history import GroupSeries, Point
 from checkmill.metrics.composed import value_of
 from checkmill.metrics.past import LearningError, Past, Window
 from checkmill.metrics.trends import NumberMetricRef, mean
 from checkmill.model import scope_of
-from checkmill.results import CheckResult, MetricResult, storable
+from checkmill.results import CheckResult, MetricResult, Status, storable
 from checkmill.secrets import MASK
 from checkmill.syntax.formulas import UndefinedError
 from checkmill.wording import counted, show_number
 
 Threshold = Annotated[float, Field(ge=0)]
+Bounds = tuple[float | None, float | None]
 
 
 class AverageBound(TrendCheck, Window):
@@ -34,12 +41,15 @@ class AverageBound(TrendCheck, Window):
     def judge(self, evidence: Evidence) -> CheckResult:
         metric = evidence.metrics[self.metric]
         expectation, lower, upper = f"{self.metric} to be near its average", None, None
+        marks = evidence.past.feedback.marks_of(self.id, evidence.group)
         passed: bool | None
         try:
             try:
-                average, count, lower, upper = self._range(metric, evidence.past)
+                points = self._points(metric, evidence.past, marks)
+                average = mean([each.result for each in points])
+                lower, upper = self._around(average)
                 expectation = _limits(metric, lower, upper)
-                expectation += f", given a mean of {metric.show(average)} over {counted(count, 'earlier result')}"
+                expectation += f", given a mean of {metric.show(average)} over {counted(len(points), 'earlier result')}"
             finally:
                 value = value_of(metric)  # its NaN is the first thing to tell
         except LearningError as learning:
@@ -47,21 +57,62 @@ class AverageBound(TrendCheck, Window):
         except UndefinedError as undefined:
             passed, message = None, f"Expected {expectation}, but {undefined}"
         else:
-            passed = (lower is None or lower <= value) and (upper is None or value <= upper)
+            passed, date = _holds(lower, upper, value), evidence.past.reference_date
             message = f"{metric.statement(*(end for end in (lower, upper) if end is not None))}; expected {expectation}"
+            if not passed and (like := self._accepted(value, points, (lower, upper), marks, date)):
+                passed, (lower, upper) = True, self._around(like.result)
+                when = like.reference_date.astimezone(date.tzinfo).date()
+                as_then = f"but it is as on {when}, which is marked as normal"
+                message += f", {MARKED_AS_NORMAL if like.reference_date == date else as_then}"
         return self._verdict(
             evidence, passed, message, lower_bound=lower, upper_bound=upper, compared_threshold=self.stored_threshold
         )
 
-    def _range(self, metric: MetricResult, past: Past) -> tuple[float, int, float | None, float | None]:
-        """The mean, the number of results in it, and the bounds."""
-        values = [point.result for point in past.window(self.metric, self, group=metric.group)]
-        if not all(map(math.isfinite, values)):
+    def _points(self, metric: MetricResult, past: Past, marks: Sequence[Mark]) -> Sequence[Point]:
+        """Those of the window, as if the runs that are marked as incidents had never been."""
+        if any(mark.kind == "incident" for mark in marks):
+            past = _without_incidents(past, metric, marks)
+        points = past.window(self.metric, self, group=metric.group)
+        if not all(math.isfinite(each.result) for each in points):
             raise UndefinedError(f"an earlier result of {self.metric} is infinite")
-        average, (below, above) = mean(values), self.margins
-        lower = None if below is None else average - below * abs(average)
-        upper = None if above is None else average + above * abs(average)
-        return average, len(values), lower, upper
+        return points
+
+    def _around(self, level: float) -> Bounds:
+        below, above = self.margins
+        return (
+            None if below is None else level - below * abs(level),
+            None if above is None else level + above * abs(level),
+        )
+
+    def _accepted(
+        self, value: float, points: Sequence[Point], bounds: Bounds, marks: Sequence[Mark], date: datetime
+    ) -> Point | None:
+        """A result that is marked as normal, and near the value: its own, or one in the window but out of bounds."""
+        if not marks or not math.isfinite(value) or is_marked(marks, date, "incident"):
+            return None
+        marked = (
+            each for each in (Point(date, value), *points[::-1]) if is_marked(marks, each.reference_date, "normal")
+        )
+        unusual = (each for each in marked if not _holds(*bounds, each.result))
+        return next((each for each in unusual if _holds(*self._around(each.result), value)), None)
+
+
+def _without_incidents(past: Past, metric: MetricResult, marks: Sequence[Mark]) -> Past:
+    metric_id = metric.metric_id
+    if not metric.group:
+        points = [each for each in past.results(metric_id) if not is_marked(marks, each.reference_date, "incident")]
+        return replace(past, series={metric_id: points})
+    series = past.groups(metric_id)
+    if (place := series.places.get(metric.group)) is None:
+        return past
+    runs = [run for run, date in enumerate(series.dates) if not is_marked(marks, date, "incident")]
+    results, rows = series.results[place, runs][None], series.rows[place, runs][None]
+    own = GroupSeries([series.dates[run] for run in runs], [metric.group], results, rows)
+    return replace(past, group_series={metric_id: own})
+
+
+def _holds(lower: float | None, upper: float | None, value: float) -> bool:
+    return (lower is None or lower <= value) and (upper is None or value <= upper)
 
 
 def _limits(metric: MetricResult, lower: float | None, upper: float | None) -> str:
@@ -122,6 +173,14 @@ class TopNRank(TrendCheck):
 
     def expectation(self, evidence: Evidence) -> str:
         return f"a Jaccard distance of at most {show_number(self.threshold)} from the previous run"
+
+    def judge(self, evidence: Evidence) -> CheckResult:
+        result, past = super().judge(evidence), evidence.past
+        if result.status is Status.FAILURE and is_marked(
+            past.feedback.marks_of(self.id), past.reference_date, "normal"
+        ):
+            return replace(result, status=Status.SUCCESS, message=f"{result.message[:-1]}, {MARKED_AS_NORMAL}.")
+        return result
 
     def examine(self, evidence: Evidence) -> tuple[bool, str]:
         value_of(evidence.metrics[self.metric])

@@ -4,13 +4,18 @@ The expectation is a few medians, not the fitted model: it is needed for every r
 """
 
 import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import gt
+from typing import TYPE_CHECKING
 
 from checkmill.checks.anomaly.cycles import PEERS_REMEMBERED
 from checkmill.checks.anomaly.groups import Grouping, with_heavy_tails
 from checkmill.checks.anomaly.ranges import Observed
 from checkmill.checks.anomaly.scales import SMALL_COUNT
+
+if TYPE_CHECKING:
+    from checkmill.checks.anomaly.precedents import Runs
 
 TENTH = 0.1
 _FEWEST_BEFORE = 2
@@ -51,7 +56,7 @@ class _Place:
 class Collapses:
     """One pass over the results, oldest first. Nothing that is expected of a result depends on a later one."""
 
-    def __init__(self, observed: Observed, grouping: Grouping) -> None:
+    def __init__(self, observed: Observed, grouping: Grouping, runs: "Runs | None") -> None:
         self.found: list[Collapse] = []
         self.expected: list[float] = []
         self.recurring: set[int] = set()
@@ -62,7 +67,7 @@ class Collapses:
             return
         self._rows, self._grouping = observed.rows, grouping
         cycles = observed.timeline.cycles[::-1]
-        self._period = cycles[0].length if cycles else _PACE_WINDOW
+        self.period = cycles[0].length if cycles else _PACE_WINDOW
         self._places: list[tuple[_Place, ...]] = [()] * len(self._values)
         """For each result, its place in each cycle, the longest cycle first."""
         if cycles:
@@ -71,6 +76,19 @@ class Collapses:
         self._sound: list[float] = []
         self._brief: set[int] = set()
         """The results of collapses that ended within a cycle. They may be part of it, so they count as peers."""
+        self._untrained: Collection[int] = ()
+        self._around_holidays: Collection[int] = ()
+        self._rest_days: Mapping[int, Sequence[int]] = {}
+        """For each result on a holiday, those of the weekend before."""
+        if runs:
+            self._untrained = set(runs.is_untrained[observed.places].nonzero()[0].tolist())
+            self._around_holidays = set(runs.has_occasion[observed.places].nonzero()[0].tolist())
+            indexes = {place: index for index, place in enumerate(observed.places.tolist())}
+            self._rest_days = {
+                indexes[place]: [indexes[each] for each in rests if each in indexes]
+                for place, rests in runs.rest_days.items()
+                if place in indexes
+            }
         self._go_through()
 
     def is_quiet(self, index: int) -> bool:
@@ -88,6 +106,9 @@ class Collapses:
         for index, value in enumerate(self._values):
             usual, pace = self._usual(index), sorted(paces[-_PACE_WINDOW:])[_PACE_WINDOW // 2]
             expected = usual * (pace if pace < _MOST_PACE else _MOST_PACE)
+            if index in self._rest_days:
+                rests = (own[each] for each in self._rest_days[index] for own in (self.expected, self._values))
+                expected = min([expected, *rests], key=abs)
             self.expected.append(expected)
             if collapse is not None:
                 if self._goes_on(collapse, index):
@@ -97,6 +118,8 @@ class Collapses:
                 collapse = None
             elif _is_under(value, TENTH * expected) and self._starts(index):
                 self.found.append(collapse := Collapse(index, index + 1, expected, self._peak(index)))
+                continue
+            if index in self._untrained:
                 continue
             for place in self._places[index]:
                 if place.latest in self._brief and _is_under(value, TENTH * self.expected[place.latest]):
@@ -108,8 +131,8 @@ class Collapses:
                 paces.append(value / usual)
 
     def _end(self, collapse: Collapse) -> None:
-        if len(collapse) < self._period:
-            for index in range(collapse.start, collapse.end):
+        if len(collapse) < self.period:
+            for index in (each for each in range(collapse.start, collapse.end) if each not in self._untrained):
                 self._brief.add(index)
                 for place in self._places[index]:
                     place.values.append(self._values[index])
@@ -130,7 +153,7 @@ class Collapses:
         return middle if least is None or abs(middle) < abs(least) else least
 
     def _peak(self, index: int) -> float:
-        return max(self.expected[max(index - self._period, 0) : index + 1], key=self._size)
+        return max(self.expected[max(index - self.period, 0) : index + 1], key=self._size)
 
     def _starts(self, index: int) -> bool:
         """For a result under a tenth of what was expected."""
@@ -144,6 +167,8 @@ class Collapses:
         """Small counts, shares and metrics of either sign come near 0 easily, so they must have been steadier."""
         value, expected, rarity = self._values[index], self.expected[index], self._grouping.rarity
         small_count = SMALL_COUNT + _COUNT_PER_RARITY * rarity
+        if index in self._around_holidays and abs(expected) < SMALL_COUNT and _are_whole(self._values):
+            return True  # however steady it is on other days
         rows = self._rows[index] if self._rows is not None and self._grouping.kind == "share of rows" else 0
         if rows and rows * expected < small_count * (1 - expected):
             return True
@@ -158,7 +183,7 @@ class Collapses:
         lowest, highest, is_known = min(values), max(values), len(ratios) >= _PACE_WINDOW
         if not value and len(ratios) >= _KNOWN_WELL:
             small_count = max(SMALL_COUNT, _RARELY_0 + rarity)
-        is_small_count = abs(expected) < small_count and all(map(float.is_integer, values))
+        is_small_count = abs(expected) < small_count and _are_whole(values)
         noise = _noise(ratios)
         if not (is_small_count or 0 <= lowest <= highest <= 1 or lowest < 0 < highest):
             # Among many groups even a few results must tell the noise, or one of them would collapse every day.
@@ -178,10 +203,10 @@ class Collapses:
         """The latest results that show the series' noise, and what was expected of them."""
         first = max(index - _NOISE_WINDOW, 0)
         values, expected = self._values[first:index], self.expected[first:index]
-        for collapse in reversed(self.found):
-            for each in reversed(range(max(collapse.start, first), collapse.end)):
-                if each not in self._brief or each in self.recurring:
-                    del values[each - first], expected[each - first]
+        collapsed = (each for collapse in self.found for each in range(max(collapse.start, first), collapse.end))
+        left_out = {each for each in collapsed if each not in self._brief or each in self.recurring}
+        for each in sorted(left_out.union(each for each in self._untrained if first <= each < index), reverse=True):
+            del values[each - first], expected[each - first]
         return values, expected
 
     def _goes_on(self, collapse: Collapse, index: int) -> bool:
@@ -196,6 +221,10 @@ class Collapses:
 def _is_under(value: float, limit: float) -> bool:
     """For a negative limit, under is above."""
     return value < limit if limit > 0 else limit < 0 and value > limit
+
+
+def _are_whole(values: list[float]) -> bool:
+    return all(map(float.is_integer, values))
 
 
 def _places(numbers: list[int], length: int) -> list[_Place]:

@@ -1,6 +1,6 @@
 """Where each run falls in a daily, weekly or given cycle.
 
-All that the check knows of the calendar is here. The groups of one date share a timeline, so it is worked out once.
+The groups of one date share a timeline, so it is worked out once.
 """
 
 from collections.abc import Sequence
@@ -69,8 +69,8 @@ class Timeline:
     """The dates of some results, oldest first, and then the date being judged."""
 
     def __init__(self, seconds: Floats, clock: Floats, season: str | Duration) -> None:
-        """`seconds` are since the epoch. `clock` has them as the cycles see them."""
-        self.seconds, self._clock, self._season = seconds, clock, season
+        """`seconds` are since the epoch. `clock` has them as the clock of the job's zone shows them."""
+        self.seconds, self.clock, self._season = seconds, clock, season
         self._parts: dict[bytes, Timeline] = {}
 
     def part(self, positions: Indexes) -> "Timeline":
@@ -79,7 +79,7 @@ class Timeline:
         if key not in self._parts:
             if len(self._parts) >= _PARTS_KEPT:  # each group may lack other dates
                 self._parts.clear()
-            self._parts[key] = Timeline(self.seconds[positions], self._clock[positions], self._season)
+            self._parts[key] = Timeline(self.seconds[positions], self.clock[positions], self._season)
         return self._parts[key]
 
     @cached_property
@@ -104,10 +104,12 @@ class Timeline:
     def _places(self, length: float) -> Indexes:
         # Runs on some days of the week only still fall on whole days.
         slots = float(round(length / (DAY if length == WEEK and self.step > DAY else self.step)))
-        return (np.rint((self._clock - self._clock[-1]) * slots / length) % slots).astype(np.intp)  # type: ignore[no-any-return]
+        # People keep to the clock when it is moved.
+        times = self.seconds if isinstance(self._season, Duration) and not self._season.in_days else self.clock
+        return (np.rint((times - times[-1]) * slots / length) % slots).astype(np.intp)  # type: ignore[no-any-return]
 
 
-class Calendar:
+class Timelines:
     """Makes the timelines of one batch, whose cases have most of their dates in common."""
 
     def __init__(self, season: str | Duration) -> None:
@@ -119,9 +121,6 @@ class Calendar:
         dates = [*earlier, date]
         moments = [each.timestamp() for each in dates]
         seconds = np.array(moments)
-        if isinstance(self._season, Duration) and not self._season.in_days:
-            return Timeline(seconds, seconds, self._season)
-        # People keep to the clock when it is moved.
         offsets = self._offsets.setdefault(id(date.tzinfo), {})
         for each, moment in zip(dates, moments, strict=True):
             if moment not in offsets:

@@ -25,12 +25,15 @@ class Observed(NamedTuple):
     results: Floats
     rows: Floats | None
     """For a group: how many rows each rests on."""
+    places: Indexes
+    """Those of their runs, which count back from the end: -1 is the one being judged."""
 
     def part(self, positions: Sequence[int] | Indexes) -> "Observed":
         if len(positions) == len(self.results):
             return self
         kept = np.array(positions)
-        return Observed(self.timeline.part(kept), self.results[kept], None if self.rows is None else self.rows[kept])
+        rows = None if self.rows is None else self.rows[kept]
+        return Observed(self.timeline.part(kept), self.results[kept], rows, self.places[kept])
 
 
 class Question(NamedTuple):
@@ -43,6 +46,10 @@ class Question(NamedTuple):
     allows_for_gap: bool = True
     narrowed: float = 1.0
     """The part of the range that is wanted."""
+    levels: Sequence[float] = ()
+    """Other results than the forecast, around each of which a range is wanted too."""
+    since_mark: int = 0
+    """How many of the latest results go back to one that is marked as normal."""
 
 
 class Range(NamedTuple):
@@ -58,9 +65,13 @@ class Expectation:
     """The one that is expected, then any others that a recent change makes plausible."""
     changed_place: Range | None
     """The one of them that takes a change at this place in the cycle to be lasting."""
-    has_cycle: bool
+    cycle: Cycle | None
     is_unsettled: bool
     """One of the latest results was far enough from its forecast that it may have failed."""
+    around: Sequence[Range]
+    """One for each of the question's `levels`."""
+    marked_levels: Sequence[Range]
+    """If the results since a mark have all been far from their forecasts: where the marked change would go on."""
 
 
 def expectations(questions: Sequence[Question]) -> list[Expectation]:
@@ -83,13 +94,14 @@ def expectations(questions: Sequence[Question]) -> list[Expectation]:
     # The level may have wandered while the job did not run.
     missed = np.maximum(-steps[:, -2] - 1, 0) * [each.allows_for_gap for each in questions]
     margin = usual_margin * np.sqrt(1 + missed * fits.level_pace**2)
-    lower, upper = _ranges(fits, series, widening, margin, is_wild, np.array([not cycle for cycle in cycles]))
+    centres = _centres(fits, series, questions, margin)
+    lower, upper = _ranges(fits, series, widening, centres, margin, is_wild, np.array([not cycle for cycle in cycles]))
     is_unsettled = np.fmax.reduce(np.abs(fits.forecasts.errors[:, -1 - _LATEST :]), axis=1) > usual_margin / 2
-    return list(map(_expectation, lower.tolist(), upper.tolist(), cycles, is_unsettled.tolist()))
+    return list(map(_expectation, questions, lower.tolist(), upper.tolist(), cycles, is_unsettled.tolist()))
 
 
 def _cycles_to_try(question: Question, may_rest: bool) -> Sequence[Cycle | None]:
-    timeline, results, _ = question.observed
+    timeline, results, *_ = question.observed
     cycles = [cycle for cycle in timeline.cycles if cycle.can_forecast]
     needs_cycle = question.needs_cycle or (may_rest and any(_rests_in(cycle, results[:-1]) for cycle in cycles))
     return cycles if cycles and needs_cycle else [None, *cycles]
@@ -141,16 +153,42 @@ def _past_deviation(fits: Fits) -> Floats:
     return np.maximum(deviation, fits.deviation())
 
 
-def _ranges(
-    fits: Fits, series: Series, widening: Widening, margin: Floats, is_wild: Flags, has_no_cycle: Flags
-) -> tuple[Floats, Floats]:
-    """Three ranges for each series: the expected one, that of its former level, and that of its last two cycles.
+def _centres(fits: Fits, series: Series, questions: Sequence[Question], margin: Floats) -> Floats:
+    """For each series, on its scale: the forecast, its former level, its last two cycles, and then any other levels.
 
     A change that may yet prove an incident gives two narrow ranges, rather than one wide one. NaN stands for none.
     """
     expected, (before_last, last) = fits.forecasts.expected[:, -1], fits.patterns.lately.T
     has_moved = (np.abs(before_last - last) <= margin) & (np.minimum(np.abs(before_last), np.abs(last)) > margin / 2)
     centres = np.column_stack((expected, fits.forecasts.former, only(expected + (before_last + last) / 2, has_moved)))
+    if not any(each.levels or each.since_mark for each in questions):
+        return centres
+    marked = np.full((len(questions), 2), np.nan)
+    levels = np.full((len(questions), max(len(each.levels) for each in questions)), np.nan)
+    forecasts = fits.scales.back(fits.forecasts.expected)
+    for row, question in enumerate(questions):
+        levels[row, : len(question.levels)] = question.levels
+        since = slice(-1 - question.since_mark, -1)
+        if question.since_mark and (np.abs(fits.forecasts.errors[row, since]) > margin[row] / 2).all():
+            marked[row] = _going_on(series.values[row, since], forecasts[row, since], forecasts[row, -1])
+    return np.column_stack((centres, fits.scales.forward(np.column_stack((marked, series.held(levels))))))
+
+
+def _going_on(values: Floats, forecasts: Floats, forecast: float) -> tuple[float, float]:
+    """The next result, if it is as far from its forecast as the first of these: in proportion, and by the amount.
+
+    There is none if they have left its side. On a weekend's result alone, the two cannot be told apart.
+    """
+    if len(set(np.sign(values - forecasts).tolist())) > 1:
+        return np.nan, np.nan
+    by_amount = forecast + values[0] - forecasts[0]
+    in_proportion = forecast * values[0] / forecasts[0] if min(forecasts[0], forecast) > 0 else by_amount
+    return in_proportion, by_amount if by_amount * in_proportion > 0 else in_proportion
+
+
+def _ranges(
+    fits: Fits, series: Series, widening: Widening, centres: Floats, margin: Floats, is_wild: Flags, has_no_cycle: Flags
+) -> tuple[Floats, Floats]:
     lower, middle, upper = (fits.scales.back(centres + side * margin[:, None]) for side in (-1, 0, 1))
     lower = np.where(series.is_share[:, None] & (lower < _NEGLIGIBLE * middle), np.minimum(lower, 0), lower)
     # The root's range reaches 0, but only a share comes to that by chance.
@@ -162,13 +200,17 @@ def _ranges(
     )
 
 
-def _expectation(lower: list[float], upper: list[float], cycle: Cycle | None, is_unsettled: bool) -> Expectation:
+def _expectation(
+    question: Question, lower: list[float], upper: list[float], cycle: Cycle | None, is_unsettled: bool
+) -> Expectation:
     basis = f" with {cycle.name}" if cycle else ""
     endings = ("", ", at its former level", ", as in its last two cycles")
     expected, former, changed_place = (
         Range(low, high, basis + ending) if low <= high or not ending else None
-        for low, high, ending in zip(lower, upper, endings, strict=True)
+        for low, high, ending in zip(lower, upper, endings, strict=False)
     )
-    return Expectation(
-        [each for each in (expected, former, changed_place) if each], changed_place, bool(cycle), is_unsettled
-    )
+    ranges = [each for each in (expected, former, changed_place) if each]
+    others = list(zip(lower[3:], upper[3:], strict=True))
+    marked = [Range(low, high, f"{basis}, at the level marked as normal") for low, high in others[:2] if low <= high]
+    around = [Range(low, high, basis) for low, high in others[2 : 2 + len(question.levels)]]
+    return Expectation(ranges, changed_place, cycle, is_unsettled, around, marked)

@@ -75,6 +75,11 @@ class Series:
         self.grain = np.where((slight > 0) & (quantile(moves, 1 / 3) == 0), slight / self.unit, 0)
         """For a series that often stands still: the size of its slight moves, which are all the noise it shows."""
 
+    def held(self, results: Floats) -> Floats:
+        """A row of other results for each series, as `values` are. None is beyond what the series can be."""
+        held = np.where(self._is_mirrored[:, None], 1 - results, results) / self.unit[:, None]
+        return held.clip(np.where(self.is_signed, -_FARTHEST, 0)[:, None], _FARTHEST)
+
     def usual_event(self) -> Floats:
         """For a series that rests at zero, but leaves it too often for that to be an incident: how far it goes."""
         before, after = self.values[:, :-1], self.values[:, 1:]
