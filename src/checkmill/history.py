@@ -19,6 +19,9 @@ MetricKind = Literal["regular", "composed", "trend"]
 SeenColumns = Sequence[tuple[str, str]]
 """The names and types that a source had in one run."""
 
+Profiles = Mapping[datetime, Mapping[Group, str]]
+"""By date, oldest first: the profile of the whole source, and that of each group."""
+
 
 def columns_text(columns: SeenColumns) -> str:
     """As a `columnsUnchanged` check stores them, for its `expected`."""
@@ -78,6 +81,9 @@ class History(Protocol):
 
     def previous_ranks(self, job_id: str, before: datetime, metric_ids: Collection[str]) -> Mapping[str, Sequence[str]]:
         """For each `topN` metric, the values of its latest run in order of rank; none if it has no such run."""
+
+    def profiles(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Profiles]:
+        """For each `profile` metric, those of the runs that `series` gives."""
 
     def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
         """For each `columnsUnchanged` check that has any: the columns of the latest run in which it saw them."""

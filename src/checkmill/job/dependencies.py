@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from checkmill.checks.anomaly.check import Anomaly
 from checkmill.checks.base import MetricCheck, TrendCheck
+from checkmill.checks.drift.check import Drift
 from checkmill.checks.load import ColumnsUnchanged
 from checkmill.checks.trend import AverageBound, TopNRank
 from checkmill.entries.sources import ALL_ROWS, SourceContext
@@ -28,7 +29,7 @@ def windows(job: Job) -> Iterator[tuple[str, MetricKind, Lookback]]:
     for metric in job.trend_metrics:
         yield metric.lookup_metric, kinds.get(metric.lookup_metric, "regular"), metric
     for check in job.checks:
-        if isinstance(check, AverageBound | Anomaly):
+        if isinstance(check, AverageBound | Anomaly | Drift):
             yield check.metric, kinds.get(check.metric, "regular"), check
 
 

@@ -10,6 +10,7 @@ from checkmill.checks.base import MetricCheck
 from checkmill.checks.load import LoadCheck
 from checkmill.entries.sources import Connection, Schema, Source
 from checkmill.entries.streams import Stream, VirtualStream
+from checkmill.entries.virtual import FilterSource
 from checkmill.errors import ConfigError
 from checkmill.job.faults import Faults
 from checkmill.job.limits import MOST_METRICS_AND_CHECKS, TOO_MANY
@@ -17,6 +18,7 @@ from checkmill.job.sections import LAYOUT, Found, find_entries
 from checkmill.job.targets import build_targets
 from checkmill.job.tree import as_json, show_path
 from checkmill.job.variables import DateVariable
+from checkmill.metrics.distribution import Distribution, refusal_of
 from checkmill.metrics.entries import ComposedMetric, RegularMetric
 from checkmill.metrics.groupings import Columns, grouping_key
 from checkmill.metrics.trends import TrendMetric
@@ -152,6 +154,7 @@ def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, f
         targets=targets,
     )
     _require_one_grouping(job, found, faults)
+    _refuse_sensitive_profiles(job, found, bool(settings and settings.enablers.enable_case_sensitivity), faults)
     return None if faults.messages else job
 
 
@@ -171,6 +174,23 @@ def _require_one_grouping(job: Job, found: Sequence[Found], faults: Faults) -> N
     for check in job.checks:
         if check.min_rows is not None and not job.grouping_of(check):
             faults.add((*paths["check", check.id], "minRows"), "it is for groups, and no metric here has a groupBy")
+
+
+def _refuse_sensitive_profiles(job: Job, found: Sequence[Found], is_case_sensitive: bool, faults: Faults) -> None:
+    """As far as names tell. A column that is derived from a sensitive one is refused when its source is opened."""
+
+    def path_of(name: str) -> str:
+        return f"{name if is_case_sensitive else name.lower()}."
+
+    secrets: dict[str, list[str]] = {}
+    for source in job.sources:
+        above = secrets[source.parent_sources[0]] if isinstance(source, FilterSource) else []
+        secrets[source.id] = [*above, *map(path_of, source.sensitive_columns)]
+    for metric in (each for each in job.regular_metrics if isinstance(each.params, Distribution)):
+        own = path_of(metric.columns[0])
+        if any(own.startswith(each) or each.startswith(own) for each in secrets[metric.source]):
+            path = next(each.path for each in found if (each.family, each.id) == ("metric", metric.id))
+            faults.add(path, refusal_of(metric.columns[0]))
 
 
 def _kinds_by_id(found: Sequence[Found], faults: Faults) -> dict[str, dict[str, str]]:

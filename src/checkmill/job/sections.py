@@ -1,10 +1,12 @@
 """Where each kind of entry stands in `jobConfig`, and the walk that finds the entries."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
+from checkmill.checks.drift.check import OF_THE_METRIC, Drift
 from checkmill.checks.load import LOAD_CHECKS
 from checkmill.checks.snapshot import SNAPSHOT_CHECKS, ExpressionCheck
 from checkmill.checks.trend import TREND_CHECKS
@@ -13,6 +15,7 @@ from checkmill.entries.sources import Source
 from checkmill.entries.streams import STREAM, VIRTUAL_STREAMS, as_stream
 from checkmill.entries.virtual import VIRTUAL_SOURCES
 from checkmill.job.faults import Faults
+from checkmill.job.rules.ids import derived_id
 from checkmill.job.tree import KeyPath
 from checkmill.metrics.definition import DEFINITIONS
 from checkmill.metrics.entries import ComposedMetric, RegularMetric
@@ -110,7 +113,7 @@ LAYOUT: Mapping[str, Layout] = {
     },
     "checks": {
         "snapshot": {check.name: Section("check", check) for check in SNAPSHOT_CHECKS},
-        "trend": {check.name: Section("check", check) for check in TREND_CHECKS},
+        "trend": {check.name: Section("check", check) for check in (*TREND_CHECKS, Drift)},
         "expression": Section("check", ExpressionCheck),
     },
 }
@@ -141,8 +144,34 @@ class Found:
 
 
 def find_entries(tree: Any, layout: Layout, path: KeyPath, faults: Faults) -> Iterator[Found]:
+    """Those that are written, and the metric of each drift check that names a column."""
+    written = list(_walk(tree, layout, path, faults))
+    taken = {each.id for each in written if each.family == "metric"}
+    for each in written:
+        if each.model is Drift and each.data.keys() >= {"source", "column"} and "metric" not in each.data:
+            yield from _with_profile(each, taken)
+        else:
+            yield each
+
+
+def _with_profile(check: Found, taken: set[str | None]) -> Iterator[Found]:
+    metric_id = derived_id(re.sub(r"[^\w.-]", "_", check.id or "drift"), "profile")
+    while metric_id in taken:
+        metric_id = derived_id(metric_id, "drift")
+    taken.add(metric_id)
+    metric = {key: value for key, value in check.data.items() if key in OF_THE_METRIC}
+    own = {key: value for key, value in check.data.items() if key not in metric}
+    column = metric.pop("column")
+    if column and isinstance(column, str):
+        yield Found(check.path, metric | {"id": metric_id, "columns": [column]}, "metric", "profile", RegularMetric)
+        yield replace(check, data=own | {"metric": metric_id})
+    else:
+        yield check  # whose validation tells of the column
+
+
+def _walk(tree: Any, layout: Layout, path: KeyPath, faults: Faults) -> Iterator[Found]:
     if callable(layout):
-        yield from find_entries(tree, layout(), path, faults)
+        yield from _walk(tree, layout(), path, faults)
     elif isinstance(layout, Section):
         yield from _entries_of(tree, layout, path, faults)
     elif not isinstance(tree, dict):
@@ -150,7 +179,7 @@ def find_entries(tree: Any, layout: Layout, path: KeyPath, faults: Faults) -> It
     else:
         for key, value in tree.items():
             if key in layout:
-                yield from find_entries(value, layout[key], (*path, key), faults)
+                yield from _walk(value, layout[key], (*path, key), faults)
             else:
                 faults.add((*path, key), refusal(key, list(layout)))
                 yield from _strays(value, layout, (*path, key))

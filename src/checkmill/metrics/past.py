@@ -15,6 +15,7 @@ from checkmill.feedback import Feedback
 from checkmill.groups import WHOLE, Group
 from checkmill.history import GroupSeries, History, MetricKind, Point, Reach
 from checkmill.metrics.groupings import Columns, respelt, series_of_grouping
+from checkmill.metrics.past_profiles import PastProfiles, ProfileLookback, read_profiles
 from checkmill.model import Model, one_of
 from checkmill.syntax.durations import Duration, parse_duration
 from checkmill.syntax.formulas import UndefinedError
@@ -114,6 +115,8 @@ class Past:
     group_series: Mapping[str, GroupSeries] = field(default_factory=dict)
     """Only the groups of each metric's present `groupBy`, and spelt like it."""
     group_thresholds: Mapping[str, Mapping[Group, float]] = field(default_factory=dict)
+    profiles: Mapping[str, PastProfiles] = field(default_factory=dict)
+    """By the id of a drift check."""
     has_storage: bool = True
     feedback: Feedback = field(default_factory=Feedback)
 
@@ -125,6 +128,10 @@ class Past:
     def groups(self, metric_id: str) -> GroupSeries:
         self._require_read()
         return self.group_series[metric_id]
+
+    def profiles_of(self, check_id: str) -> PastProfiles:
+        self._require_read()
+        return self.profiles[check_id]
 
     def window(self, metric_id: str, window: Window, fewest: int = 1, group: Group = WHOLE) -> Sequence[Point]:
         """Raises `UndefinedError` if there is too little history. A group has its results in the window's runs."""
@@ -162,6 +169,8 @@ def read_past(
     groupings: Mapping[str, Columns] | None = None,
 ) -> Past:
     """`ranked` has ids of `topN` metrics. `groupings` has the columns of each grouped metric."""
+    drifts = [(metric_id, each) for metric_id, _, each in windows if isinstance(each, ProfileLookback)]
+    windows = [each for each in windows if not isinstance(each[2], ProfileLookback)]
     series, thresholds = _read_far_enough(
         windows,
         reference_date,
@@ -171,7 +180,8 @@ def read_past(
         _needed_of_whole,
     )
     ranks = history.previous_ranks(job_id, reference_date, set(ranked)) if ranked else {}
-    past = Past(reference_date, series, ranks, thresholds=thresholds)
+    profiles = read_profiles(history, job_id, reference_date, drifts, groupings or {}) if drifts else {}
+    past = Past(reference_date, series, ranks, thresholds=thresholds, profiles=profiles)
     return _with_groups(past, history, job_id, windows, groupings) if groupings else past
 
 

@@ -12,7 +12,7 @@ from checkmill.checks.anomaly.check import Anomaly
 from checkmill.checks.load import compared_with_previous
 from checkmill.feedback import Feedback
 from checkmill.groups import Group
-from checkmill.history import GroupSeries, History, Point, Reach, SeenColumns
+from checkmill.history import GroupSeries, History, Point, Profiles, Reach, SeenColumns
 from checkmill.job.dependencies import beneath, column_checks, needed_by, ranked_metrics, windows
 from checkmill.job.model import Job
 from checkmill.metrics.past import read_past
@@ -172,6 +172,9 @@ class _History:
 
     def group_series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, GroupSeries]:
         return self._of_either(reaches, lambda history, own: history.group_series(job_id, before, own))
+
+    def profiles(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Profiles]:
+        return self.stored.profiles(job_id, before, reaches)
 
     def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
         return self.stored.previous_columns(job_id, before, check_ids)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from checkmill.feedback import Feedback
 from checkmill.groups import Group
-from checkmill.history import GroupSeries, MetricKind, Point, Reach, SeenColumns, columns_in
+from checkmill.history import GroupSeries, MetricKind, Point, Profiles, Reach, SeenColumns, columns_in
 from checkmill.job.dependencies import column_checks, windows
 from checkmill.job.model import Job
+from checkmill.metrics.profiles import PROFILE
 from checkmill.results import CheckResult, MetricResult, RunResult, storable
 from checkmill.storage.excerpts import Part, Span, columns_part, columns_seen
 from checkmill.storage.protocol import Store
@@ -75,6 +76,9 @@ class MemoryHistory:
         self._points: dict[_Key, _Track[Point]] = {}
         self._groups: dict[_Key, _Track[_Groups]] = {}
         self._ranks: dict[_Key, _Track[Sequence[str]]] = {}
+        self._profiles: dict[_Key, _Track[Mapping[Group, str]]] = {}
+        self._older_profiles: dict[tuple[datetime, str, Reach], Profiles] = {}
+        """By what was asked of the time before the first date."""
         self._columns: dict[_Key, _Track[SeenColumns]] = {}
         self._feedback: Feedback | None = None
         self._numbers: dict[Group, int] = {}
@@ -99,7 +103,10 @@ class MemoryHistory:
         points: dict[_Key, Point] = {}
         ranks: dict[_Key, list[str]] = {}
         groups: dict[_Key, list[MetricResult]] = {}
+        profiles: dict[_Key, dict[Group, str]] = {}
         for each in records:
+            if each.metric_name == PROFILE and each.metric_id in looked_at and not math.isnan(each.result):
+                profiles.setdefault((each.metric_id, each.kind), {})[each.group] = each.additional_result or ""
             if each.group:
                 if each.metric_id in looked_at:
                     groups.setdefault((each.metric_id, each.kind), []).append(each)
@@ -109,6 +116,7 @@ class MemoryHistory:
                 points[each.metric_id, each.kind] = Point(date, each.result)
         _put_all(self._points, date, points)
         _put_all(self._ranks, date, ranks)
+        _put_all(self._profiles, date, profiles)
         _put_all(self._groups, date, {key: self._packed(own) for key, own in groups.items()})
         self._thresholds[date], self._group_thresholds[date] = {}, {}
 
@@ -119,6 +127,17 @@ class MemoryHistory:
     def group_series(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, GroupSeries]:
         tracks = self._read(self._groups, reaches, self._stored_groups)
         return {each: self._unpacked(track, track.within(before, reaches[each])) for each, track in tracks.items()}
+
+    def profiles(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Profiles]:
+        if self._store and before < self._first:  # as for a date that is marked
+            older = self._older_profiles
+            if unread := {each: reach for each, reach in reaches.items() if (before, each, reach) not in older}:
+                found = self._store.profiles(job_id, before, unread)
+                older.update(((before, each, unread[each]), own) for each, own in found.items())
+            return {each: older[before, each, reach] for each, reach in reaches.items()}
+        tracks = self._read(self._profiles, reaches, lambda store, end, own: store.profiles(job_id, end, own))
+        runs = ((each, track, track.within(before, reaches[each])) for each, track in tracks.items())
+        return {each: dict(zip(track.dates[own], track.values[own], strict=True)) for each, track, own in runs}
 
     def feedback(self, job_id: str) -> Feedback:
         self._feedback = self._feedback or (self._store.feedback(job_id) if self._store else Feedback())

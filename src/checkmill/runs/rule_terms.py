@@ -1,5 +1,6 @@
 """Tell the result of rules in their own terms: by the tables and the lines of the file, not by the lowered sources."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -48,7 +49,8 @@ def _with_table_names(run: RunResult, job: Job) -> RunResult:
         return tuple(replace(each, message=named(each.message)) for each in given)
 
     def metric(record: MetricResult) -> MetricResult:
-        return replace(record, additional_result=record.additional_result and named(record.additional_result))
+        is_a_cause = record.additional_result and math.isnan(record.result)  # and not values of the data
+        return replace(record, additional_result=named(record.additional_result)) if is_a_cause else record
 
     return replace(
         run,

@@ -257,6 +257,7 @@ def _regular_records(entry: RegularMetric, rows: Sequence[Row], seen: Seen | Non
             metric_id=entry.id,
             metric_name=row["metric_name"],
             source_id=(entry.source,),
+            column_names=entry.columns,
             # Only a fault leaves a note beside a regular metric's NaN.
             computed=not (math.isnan(row["result"]) and row["additional_result"]),
             seen=seen,

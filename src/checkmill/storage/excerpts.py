@@ -1,16 +1,17 @@
 """What the history tools ask of a store: a few columns of many runs, of any number of jobs."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
 
 from checkmill.groups import Group
-from checkmill.history import SeenColumns, columns_in
+from checkmill.history import Point, Profiles, SeenColumns, columns_in
+from checkmill.metrics.profiles import PROFILE
 from checkmill.results import Status
 from checkmill.storage.group_rows import parse_group
 from checkmill.storage.rows import ResultSet, StoredRun
-from checkmill.storage.tables import CHECKS, GROUP_CHECKS, LOAD_CHECKS, Table
+from checkmill.storage.tables import CHECKS, GROUP_CHECKS, GROUP_METRICS, LOAD_CHECKS, REGULAR_METRICS, Table
 
 CHECK_TABLES = (LOAD_CHECKS, CHECKS)
 _LONGEST_LIST = 900  # within SQLite's 999 parameters
@@ -87,6 +88,28 @@ def group_thresholds_of(
         if row["check_id"] in wanted and row["compared_threshold"] is not None:
             found.setdefault(row["check_id"], {})[group_of(row["group_values"])] = row["compared_threshold"]
     return found
+
+
+def profiles_of(
+    excerpts: Callable[[Span, Sequence[Part]], Sequence[ResultSet]], job_id: str, series: Mapping[str, Sequence[Point]]
+) -> dict[str, Profiles]:
+    """`History.profiles`, from a store's `series` and `excerpts`. Metrics with the same runs are read together."""
+    found: dict[str, dict[datetime, dict[Group, str]]] = {each: {} for each in series}
+    dates = {metric_id: {each.reference_date for each in points} for metric_id, points in series.items()}
+    ids_by_span: dict[tuple[datetime, datetime], set[str]] = {}
+    for metric_id in filter(dates.get, dates):
+        ids_by_span.setdefault((min(dates[metric_id]), max(dates[metric_id])), set()).add(metric_id)
+    group_of = cache(parse_group)
+    for (first, last), ids in ids_by_span.items():
+        only, columns = ("metric_id", ids) if len(ids) <= _LONGEST_LIST else None, ("metric_name", "additional_result")
+        parts = [Part(REGULAR_METRICS, columns, only), Part(GROUP_METRICS, (*columns, "group_values"), only)]
+        for results in excerpts(Span([job_id], first, last), parts):
+            date = results.run.reference_date
+            for row in (row for part in parts for row in results.rows[part.table.name]):
+                metric_id, group = row["metric_id"], group_of(row.get("group_values", "{}"))
+                if metric_id in ids and date in dates[metric_id] and row["metric_name"] == PROFILE:
+                    found[metric_id].setdefault(date, {})[group] = row["additional_result"]
+    return {**found}
 
 
 def columns_part(check_ids: Collection[str]) -> Part:

@@ -66,6 +66,8 @@ class Aspect:
     """Says how the last run differs, given a column, its share in that run, and the usual share."""
     resolution: float = 0.0
     """Smaller shares are not known."""
+    are_values: bool = False
+    """Whether each column is one value, so that one which fell is worth naming beside one which rose."""
 
 
 def aspects_of(samples: Sequence[Sample], learnt: int) -> Iterator[Aspect]:
@@ -139,7 +141,8 @@ def _of_values(samples: Sequence[Sample], learnt: int) -> Iterator[Aspect]:
         return "{} is {} of rows, usually {}".format(name, *shown)
 
     zeros = [0] * len(values)
-    yield Aspect(np.array([[*map(each.listed.get, values, zeros)] for each in samples], float), tell, resolution)
+    listed = np.array([[*map(each.listed.get, values, zeros)] for each in samples], float)
+    yield Aspect(listed, tell, resolution, are_values=True)
     if not any(each.texts for each in samples):
         return
     common = {value for value, times in runs.items() if times > max(_RARE * learnt, 2)}

@@ -275,6 +275,13 @@ class Usual(LearntRule):
     season: OneText | None = Field(None, description="auto, none, or a duration such as 7d.")
 
 
+class Drift(LearntRule):
+    """The distribution of the column is like that of earlier runs. Each column of a list gets a check."""
+
+    name = "drift"
+    drift: Names
+
+
 class Fresh(MeasuredRule):
     """The latest value of the column is no older than this, such as 6h."""
 
@@ -302,6 +309,6 @@ RULES: dict[str, type[Rule]] = {
     each.name: each
     for each in (
         *(NotNull, Unique, OneOf, Between, Matches, Length, Type, Holds, References, NoRows),
-        *(Value, Usual, Fresh, Columns, SameAs),
+        *(Value, Usual, Drift, Fresh, Columns, SameAs),
     )
 }

@@ -16,6 +16,7 @@ from checkmill.job.tree import KeyPath, lookup
 from checkmill.job.variables import Occasion
 
 _NAME_A_COLUMN = "expected table.column, as in customers.id"
+_DRIFT = "checks.trend.drift"
 _OF_LEARNING = ("sensitivity", "min_history", "calendar")
 
 
@@ -172,6 +173,10 @@ class _TableRules:
             case kinds.Usual():
                 keys = rule.model_dump(include={*_OF_LEARNING, "direction", "season"}, by_alias=True)
                 yield _Part(at, rule.usual.metric, rule.usual.columns, {}, "checks.trend.anomaly", keys)
+            case kinds.Drift():
+                keys = rule.model_dump(include=set(_OF_LEARNING), by_alias=True)
+                for place, column in enumerate(rule.drift):
+                    yield _Part((*at, place) if rule.drift[1:] else at, "profile", [column], {}, _DRIFT, keys)
             case kinds.Fresh():
                 by_date = "slice" if self._table.slice else "reference" if self._occasion.has_date else "execution"
                 as_of = rule.as_of or by_date

@@ -13,7 +13,7 @@ from checkmill.errors import StorageError
 from checkmill.feedback import Feedback
 from checkmill.filesystems import FolderError
 from checkmill.groups import Group
-from checkmill.history import GroupSeries, Point, Reach, SeenColumns
+from checkmill.history import GroupSeries, Point, Profiles, Reach, SeenColumns
 from checkmill.storage.excerpts import (
     STATUSES,
     Part,
@@ -21,6 +21,7 @@ from checkmill.storage.excerpts import (
     Tally,
     group_thresholds_of,
     previous_columns_of,
+    profiles_of,
     tally_of,
     thresholds_of,
 )
@@ -116,6 +117,9 @@ class FileStore:
         self, job_id: str, date: datetime, check_ids: Collection[str]
     ) -> Mapping[str, Mapping[Group, float]]:
         return group_thresholds_of(self.excerpts, job_id, date, check_ids)
+
+    def profiles(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Profiles]:
+        return profiles_of(self.excerpts, job_id, self.series(job_id, before, reaches))
 
     def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
         return previous_columns_of(self.excerpts, job_id, before, check_ids)

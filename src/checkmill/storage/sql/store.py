@@ -16,8 +16,16 @@ from checkmill.databases.connector import Connector, DatabaseError, retrying
 from checkmill.errors import StorageError
 from checkmill.feedback import Feedback
 from checkmill.groups import Group
-from checkmill.history import GroupSeries, Point, Reach, SeenColumns
-from checkmill.storage.excerpts import Part, Span, Tally, group_thresholds_of, previous_columns_of, thresholds_of
+from checkmill.history import GroupSeries, Point, Profiles, Reach, SeenColumns
+from checkmill.storage.excerpts import (
+    Part,
+    Span,
+    Tally,
+    group_thresholds_of,
+    previous_columns_of,
+    profiles_of,
+    thresholds_of,
+)
 from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.protocol import (
     ZONE_IS_FOR_LATER_RUNS,
@@ -155,6 +163,9 @@ class SQLStore:
         self, job_id: str, date: datetime, check_ids: Collection[str]
     ) -> Mapping[str, Mapping[Group, float]]:
         return group_thresholds_of(self.excerpts, job_id, date, check_ids)
+
+    def profiles(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Profiles]:
+        return profiles_of(self.excerpts, job_id, self.series(job_id, before, reaches))
 
     def previous_columns(self, job_id: str, before: datetime, check_ids: Collection[str]) -> Mapping[str, SeenColumns]:
         return previous_columns_of(self.excerpts, job_id, before, check_ids)

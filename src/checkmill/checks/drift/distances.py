@@ -1,0 +1,199 @@
+"""How far a run's shares are from the usual ones, and how far they may be.
+
+Shares are compared as angles, arcsin √share. On that scale the noise of a sample depends on its size alone.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from checkmill.checks.drift.aspects import Aspect
+from checkmill.checks.drift.curves import Floats
+from checkmill.checks.drift.cycles import REMEMBERED, Cycle, Timeline, middle_of
+
+_PADDING = 0.25
+"""Added to each count, since a count of 0 is more likely than its angle makes it seem."""
+_SURELY_NORMAL = 0.8
+"""The share of the runs that the limit starts from."""
+_LASTING, _LASTING_AT_ONE_PLACE = 3, 2
+_TIME_TO_RETURN = 7
+_RUNS_FOLLOWED = 28
+_HOLIDAY = 0.3
+"""The least limit on one: from a third of the rows to nearly two thirds."""
+
+
+class Tolerance(NamedTuple):
+    of_sampling: float
+    """In standard deviations."""
+    of_history: float
+    """In standard deviations of the past distances, above their mean."""
+    least_angle: float
+    least_share: float
+
+    def among(self, groups: int) -> "Tolerance":
+        """So that false alarms do not add up: with normal tails for sampling, and exponential ones otherwise."""
+        more = math.log(groups)
+        return self._replace(of_sampling=math.sqrt(self.of_sampling**2 + 2 * more), of_history=self.of_history + more)
+
+
+TOLERANCES = {
+    "low": Tolerance(5.5, 9, 0.1, 0.05),
+    "medium": Tolerance(4.2, 6, 0.06, 0.02),
+    "high": Tolerance(3.4, 4, 0.03, 0.005),
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all aspects of a case share. The runs are those of the timeline, with the accepted ones before the last."""
+
+    timeline: Timeline
+    rows: Floats
+    accepted: int
+    """How many runs are there because someone has marked them as normal."""
+    tolerance: Tolerance
+    is_holiday: bool
+    is_next_to_holiday: bool
+
+
+@dataclass(frozen=True)
+class Departure:
+    gap: float
+    """Between a share and the usual one, where that is greatest."""
+    text: str
+
+
+class Comparison:
+    """Of one aspect. Its last run has `departure` if it fails, and may otherwise be at a new level."""
+
+    def __init__(self, aspect: Aspect, setting: Setting) -> None:
+        self._aspect, self._setting, self._tolerance = aspect, setting, setting.tolerance
+        rows = setting.rows[:, None]
+        counts = np.maximum(aspect.counts, aspect.resolution * rows)
+        angles = np.arcsin(np.sqrt((counts + _PADDING) / (rows + 2 * _PADDING)))
+        self._last = last = len(angles) - setting.accepted - 1
+        self._shares = counts[-1] / rows[-1]
+        self._accepted = list(zip(angles[last:-1], setting.rows[last:-1].tolist(), strict=True))
+        self._angles = np.vstack([angles[:last], angles[-1]])
+        self._rows = np.append(setting.rows[:last], setting.rows[-1])
+        self._usual_rows = float(middle_of(self._rows[:-1]))
+        self._offsets, self._cycle, distances = self._best_fit()
+        self._limits = self._learnt_limits(distances)
+        self._is_odd = distances > self._limits[:-1]
+        self.is_new_level = False
+        self.departure = self._judge()
+
+    def _best_fit(self) -> tuple[Floats, Cycle | None, Floats]:
+        """With the cycle that would have forecast the history best: each run's offset, and its distance."""
+        timeline = self._setting.timeline
+
+        def fit(cycle: Cycle | None) -> tuple[Floats, Cycle | None, Floats]:
+            offsets = cycle.offsets(self._angles) if cycle else np.zeros_like(self._angles)
+            levels = self._angles - offsets
+            distances = np.abs(levels - timeline.before.medians(levels)).max(axis=1)[:-1]
+            distances[0] = 0
+            return offsets, cycle, distances
+
+        return min(map(fit, (None, *timeline.cycles)), key=lambda each: float(each[2] ** 2 @ self._rows[:-1]))
+
+    def _learnt_limits(self, distances: Floats) -> Floats:
+        """For each run. Distances are taken in from the smallest up, so that incidents stay out."""
+        tolerance, noise, usual_noise = self._tolerance, 0.25 / self._rows, 0.25 / self._usual_rows
+        of_forecast = usual_noise / min(self._last, REMEMBERED)
+        least = max(tolerance.of_sampling * math.sqrt(usual_noise + of_forecast), tolerance.least_angle)
+        ordered = np.sort((distances * np.sqrt(np.minimum(usual_noise / noise[:-1], 1)))[1:])
+        learnt = least
+        if len(ordered) > 1:
+            taken = np.arange(1, len(ordered) + 1)
+            means = ordered.cumsum() / taken
+            deviations = np.sqrt(np.maximum((ordered**2).cumsum() / taken - means**2, 0))
+            limits = np.maximum(means + tolerance.of_history * (1 + 4 / taken) * deviations, least)
+            ends = (np.append(ordered[1:], np.inf) > limits) & (taken >= _SURELY_NORMAL * len(ordered))
+            learnt = float(limits[ends.argmax()])
+        return np.hypot(learnt, tolerance.of_sampling * np.sqrt(np.maximum(noise - usual_noise, 0)))
+
+    def _judge(self) -> Departure | None:
+        last, limit = self._last, float(self._limits[-1])
+        kept, former, changed = self._follow_the_level()
+        usual = self._forecast(kept, last)
+        if self._is_near(last, usual) or (changed and self._is_near(last, self._plain(kept))):
+            self.is_new_level = changed == last - 1
+            return None
+        if self._may_return(last, former, changed):
+            return None
+        if any(self._is_near(last, angles, room) for angles, room in self._also_normal(kept, usual, limit)):
+            return None
+        peers = self._cycle.peers.chosen[last][-_LASTING_AT_ONE_PLACE:] if self._cycle else ()
+        if len(peers) == _LASTING_AT_ONE_PLACE and all(self._is_near(last, self._angles[each]) for each in peers):
+            self.is_new_level = True
+            return None
+        return self._departure(usual, limit)
+
+    def _follow_the_level(self) -> tuple[list[int], list[int], int]:
+        """The runs at the present level, those at the one before it, and the run that settled the change, or 0."""
+        first = max(self._last - _RUNS_FOLLOWED, 0)
+        odd = np.flatnonzero(self._is_odd[first:])
+        start = first + int(odd[0]) if len(odd) else self._last
+        kept, former, streak, changed = [*range(max(start - REMEMBERED, 0), start)], list[int](), list[int](), 0
+        for run in range(start, self._last):
+            if self._is_near(run, self._forecast(kept, run)) or (changed and self._is_near(run, self._plain(kept))):
+                kept, streak = [*kept[1 - REMEMBERED :], run], []
+            elif self._may_return(run, former, changed):
+                kept, former, streak, changed = [*former[1 - REMEMBERED :], run], [], [], 0
+            elif self._is_a_level(streak := [*streak[1 - _LASTING :], run]):
+                kept, former, streak, changed = streak, kept, [], run
+        return kept, former, changed
+
+    def _is_a_level(self, runs: Sequence[int]) -> bool:
+        return len(runs) == _LASTING and (
+            all(self._is_near(run, self._forecast(runs, run)) for run in runs)
+            or all(self._is_near(run, self._plain(runs)) for run in runs)
+        )
+
+    def _may_return(self, run: int, former: Sequence[int], changed: int) -> bool:
+        return bool(former) and run - changed <= _TIME_TO_RETURN and self._is_near(run, self._forecast(former, run))
+
+    def _forecast(self, kept: Sequence[int], run: int) -> Floats:
+        return middle_of(self._angles[kept] - self._offsets[kept]) + self._offsets[run]  # type: ignore[no-any-return]
+
+    def _plain(self, kept: Sequence[int]) -> Floats:
+        """A new level need not have the cycle of the old."""
+        return middle_of(self._angles[kept])
+
+    def _also_normal(self, kept: Sequence[int], usual: Floats, limit: float) -> Iterator[tuple[Floats, float]]:
+        """Other angles that the last run may have, each with its limit."""
+        setting = self._setting
+        for angles, rows in self._accepted:
+            yield angles, math.hypot(limit, self._tolerance.of_sampling / math.sqrt(4 * rows))
+        if self._cycle and len(peers := self._cycle.peers.chosen[-1]) < _LASTING:  # any of them may be an incident
+            yield from ((angles, limit) for angles in (self._plain(kept), *self._angles[peers]))
+        if setting.is_holiday or setting.is_next_to_holiday:
+            week = np.array(
+                [usual, *(self._angles[run] for run in setting.timeline.last_week if not self._is_odd[run])]
+            )
+            nearest = np.clip(self._angles[-1], week.min(axis=0), week.max(axis=0))
+            yield nearest, max(2 * limit, _HOLIDAY) if setting.is_holiday else 1.5 * limit
+
+    def _is_near(self, run: int, usual: Floats, limit: float | None = None) -> bool:
+        is_far = np.abs(self._angles[run] - usual) > (limit or self._limits[run])
+        if not is_far.any():
+            return True
+        gaps = _as_shares(self._angles[run], self._rows[run]) - _as_shares(usual, self._usual_rows)
+        return not (is_far & (np.abs(gaps) >= self._tolerance.least_share)).any()
+
+    def _departure(self, usual: Floats, limit: float) -> Departure:
+        shares = _as_shares(usual, self._usual_rows)
+        gaps = self._shares - shares
+        far = np.where(np.abs(self._angles[-1] - usual) > limit, gaps, 0)
+        gap, moved = float(np.abs(far).max()), [int(gaps.argmax()), int(gaps.argmin())]
+        named = [each for each in dict.fromkeys(moved) if abs(gaps[each]) >= 0.75 * np.abs(gaps).max()]
+        told = (self._aspect.tell(each, float(self._shares[each]), float(shares[each])) for each in named)
+        return Departure(gap, "; ".join(told) if self._aspect.are_values else next(told))
+
+
+def _as_shares(angles: Floats, rows: float) -> Floats:
+    padded = np.sin(np.clip(angles, 0, np.pi / 2)) ** 2
+    return np.clip((padded * (rows + 2 * _PADDING) - _PADDING) / rows, 0, 1)  # type: ignore[no-any-return]

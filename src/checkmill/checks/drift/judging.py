@@ -1,0 +1,45 @@
+"""Compare one profile with those that it learns from."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from checkmill.checks.drift.aspects import aspects_of, sample_of
+from checkmill.checks.drift.cycles import timeline_of
+from checkmill.checks.drift.distances import TOLERANCES, Comparison, Departure, Setting
+
+
+class Case(NamedTuple):
+    date: datetime
+    """In the job's zone."""
+    profile: str
+    history: Sequence[tuple[datetime, str]]
+    """The runs that train the check, oldest first. There is at least one."""
+    accepted: Sequence[str] = ()
+    """The profiles of dates that are marked as normal."""
+    sensitivity: str = "medium"
+    groups: int = 1
+    is_holiday: bool = False
+    is_next_to_holiday: bool = False
+
+
+class Judgement(NamedTuple):
+    departure: Departure | None
+    is_new_level: bool = False
+
+
+def judge_case(case: Case) -> Judgement:
+    dates, profiles = zip(*case.history, strict=True)
+    samples = [*map(sample_of, (*profiles, *case.accepted, case.profile))]
+    rows = np.array([each.rows for each in samples], float)
+    tolerance, timeline = TOLERANCES[case.sensitivity].among(case.groups), timeline_of(dates, case.date)
+    setting = Setting(timeline, rows, len(case.accepted), tolerance, case.is_holiday, case.is_next_to_holiday)
+    moving = (each for each in aspects_of(samples, len(dates)) if np.ptp(each.counts / rows[:, None], axis=0).any())
+    comparisons = [Comparison(each, setting) for each in moving]
+    if not (found := [each.departure for each in comparisons if each.departure]):
+        return Judgement(None, any(each.is_new_level for each in comparisons))
+    gap = max(each.gap for each in found)
+    plainest = next(each for each in found if each.gap >= 0.6 * gap)
+    return Judgement(Departure(gap, plainest.text))
