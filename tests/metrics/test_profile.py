@@ -44,8 +44,8 @@ CASES = {
         },
     ),
     "ids": (
-        pa.array([f"id{n:03}" for n in range(60)] + ["x"] * 2),
-        {"values": {"x": 2}, "lengths": [[1, 2, 2], [5, 60, 62]]},
+        pa.array([f"id{n:03}" for n in range(120)] + ["x"] * 2),
+        {"values": {"x": 2}, "lengths": [[1, 2, 2], [5, 120, 122]]},
     ),
     "booleans": (pa.array([True, True, False, None]), {"nulls": 1, "values": {"true": 2, "false": 1}}),
     "dates": (

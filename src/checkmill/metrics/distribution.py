@@ -90,7 +90,7 @@ def _of_texts(cell: Cell, others: Sequence[Expr]) -> dict[str, Need]:
             "below": Count(compare(cell.double, "<", _LEAST)),
         }
     text = only_if(all_of([*map(missing, others)]), cell.text) if others else cell.text
-    needs: dict[str, Need] = {"commonest": Commonest(text, text, PARTS + 1)}
+    needs: dict[str, Need] = {"commonest": Commonest(text, text, PARTS)}
     return needs | ({"lengths": Steps(sql("length($text)", text=text), PARTS)} if cell.type == STRING else {})
 
 
@@ -107,12 +107,13 @@ def _profile(
     below: int = 0,
 ) -> Profile:
     not_finite = [each for each in (("-Infinity", below), ("Infinity", above), ("NaN", nan)) if each[1]]
+    texts = rows - nulls - sum(steps[-1][2] for steps in (numbers, days) if steps)
     return Profile(
         rows,
         nulls,
         [Step(float(value), times, up_to) for value, times, up_to in numbers],
         [Step(_since_1970(day), times, up_to) for day, times, up_to in days],
-        kept_values(commonest or sorted(not_finite, key=lambda each: -each[1])),
+        kept_values(commonest or sorted(not_finite, key=lambda each: -each[1]), texts),
         [Step(*each) for each in lengths],
     )
 

@@ -66,10 +66,10 @@ def size_of(steps: Sequence[Step]) -> int:
     return steps[-1].up_to if steps else 0
 
 
-def kept_values(commonest: Sequence[tuple[str, int]]) -> dict[str, int]:
-    """Of up to `PARTS` + 1. Values that tie with one that is left out are left out too, so chance picks none."""
-    fewest = commonest[PARTS][1] if len(commonest) > PARTS else 0
-    return {_cut(text): times for text, times in commonest if times > fewest}
+def kept_values(commonest: Sequence[tuple[str, int]], texts: int) -> dict[str, int]:
+    """Where they are the lesser part of the `texts`, as of ids, those that come once say nothing and are left out."""
+    fewest = 2 if 2 * sum(times for _, times in commonest) < texts else 1
+    return {_cut(text): times for text, times in commonest if times >= fewest}
 
 
 def _cut(text: str) -> str:

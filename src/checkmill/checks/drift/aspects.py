@@ -1,27 +1,43 @@
 """Turn profiles into shares of rows that can be compared. Shares that move together make an aspect."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from checkmill.checks.drift.curves import Curve, Floats, pooled_quantiles, show_day
 from checkmill.metrics.profiles import PARTS, Profile, size_of
-from checkmill.wording import printable, show_number
+from checkmill.wording import counted, printable, show_number
 
 NULL = "null"
 
 _CUTS = np.array([0.02, *np.arange(1, 20) / 20, 0.98])
-_ENDS = np.array([0.1, 0.9])
+_MOST_POOLED = 150
 _RARE = 0.1
 """A value is rare if no more than this share of the runs list it."""
-_MOSTLY_UNLISTED = 0.25
+_MANY_TEXTS = 0.25
 _FURTHEST_DAY = 3650
 """From the run's date. A date further off is a placeholder, such as 9999-12-31, which does not move with the day."""
-_LEADERS = 3
+_LEADERS, _RUNS_WITH_LEADERS = 2, 60
+_LEAST_SORT = 0.05
+"""Numbers or dates that are a smaller share of the rows are only counted."""
+_RUNS_OF_A_MEDIAN = 15
+
+
+class _Words(NamedTuple):
+    noun: str
+    at_most: str
+    above: str
+    show: Callable[[float], str]
+
+
+_NUMBERS = _Words("numbers", "at most", "above", show_number)
+_LENGTHS = _Words("texts", "no longer than", "longer than", lambda length: counted(int(length), "character"))
 
 
 class Sample:
@@ -32,11 +48,14 @@ class Sample:
         self.numbers, self.lengths = Curve(profile.numbers), Curve(profile.lengths)
         self.dates = size_of(profile.days)
         self.texts = profile.rows - profile.nulls - size_of(profile.numbers) - self.dates
+        self.sorts = (self.numbers.size, self.dates, self.texts)
         self.unlisted = self.texts - sum(profile.values.values())
+        self.has_many_texts = self.unlisted + [*profile.values.values()].count(1) > _MANY_TEXTS * self.rows
+        """Whether much of it is texts that come too seldom to be compared one by one."""
         ties = {each.value: each.times for each in profile.numbers if each.times > 1}
         self.listed: dict[str | float, int] = {**profile.values, **ties}  # type: ignore[dict-item]
         self.leaders = [value for value, _ in Counter(self.listed).most_common(_LEADERS)]
-        most_unlisted = min(profile.values.values(), default=min(self.unlisted, self.rows // PARTS))
+        most_unlisted = min(profile.values.values()) if len(profile.values) == PARTS else 1
         self.resolution = max(self.unlisted and most_unlisted, self.numbers.most_unlisted) / self.rows
         """The greatest share that a value may have without being listed."""
 
@@ -62,6 +81,8 @@ def sample_of(profile: str) -> Sample:
 class Aspect:
     counts: Floats
     """A row for each run, and a column for each set of rows, such as those where the value is JFK."""
+    rows: Floats
+    """For each run, what its counts are shares of."""
     tell: Callable[[int, float, float], str]
     """Says how the last run differs, given a column, its share in that run, and the usual share."""
     resolution: float = 0.0
@@ -69,19 +90,25 @@ class Aspect:
     are_values: bool = False
     """Whether each column is one value, so that one which fell is worth naming beside one which rose."""
 
+    @property
+    def moves(self) -> bool:
+        return bool(np.ptp(self.counts / self.rows[:, None], axis=0).any())
+
 
 def aspects_of(samples: Sequence[Sample], learnt: int) -> Iterator[Aspect]:
     """The plainest first. The first `learnt` samples are the history, and the last is being judged."""
-    yield _sorts([[each.profile.nulls] for each in samples], [NULL])
-    yield from _of_values(samples, learnt)
-    yield _sorts([[each.numbers.size, each.dates, each.texts] for each in samples], ["numbers", "dates", "text"])
-    yield from _of_order(samples, [each.numbers for each in samples], learnt, show_number, ("at most", "above"))
+    rows = np.array([each.rows for each in samples], float)
+    yield _of_sorts([[each.profile.nulls] for each in samples], rows, [NULL])
+    yield from _of_values(samples, rows, learnt)
+    if sum(map(any, zip(*(sorts := [each.sorts for each in samples]), strict=True))) > 1:
+        yield _of_sorts(sorts, rows, ["numbers", "dates", "text"])
+    yield from _of_order([each.numbers for each in samples], rows, learnt, _NUMBERS)
     if any(each.dates for each in samples):
         curves, origin = day_curves(samples)
-        yield from _of_order(samples, curves, learnt, partial(show_day, origin=origin), ("no later than", "later than"))
-    if sum(each.unlisted + [*each.profile.values.values()].count(1) > _MOSTLY_UNLISTED * each.rows for each in samples):
-        lengths = [each.lengths for each in samples]
-        yield from _of_order(samples, lengths, learnt, _show_length, ("no longer than", "longer than"))
+        words = _Words("dates", "no later than", "later than", partial(show_day, origin=origin))
+        yield from _of_order(curves, rows, learnt, words)
+    if any(each.has_many_texts for each in samples):
+        yield from _of_order([each.lengths for each in samples], rows, learnt, _LENGTHS)
 
 
 def day_curves(samples: Sequence[Sample]) -> tuple[list[Curve], date | None]:
@@ -108,24 +135,19 @@ def show_share(share: float) -> str:
     return f"{share:.1%}" if 0.0005 <= min(share, 1 - share) < 0.0095 else f"{share:.0%}"
 
 
-def _show_length(length: float) -> str:
-    return f"{show_number(length)} character{'' if length == 1 else 's'}"
+def _of_sorts(counts: Sequence[Sequence[float]], rows: Floats, names: Sequence[str]) -> Aspect:
+    def tell(column: int, share: float, usual: float) -> str:
+        return f"{show_share(share)} of rows are {names[column]}, usually {show_share(usual)}"
+
+    return Aspect(np.array(counts, float), rows, tell)
 
 
-def _rows_that(are: str, share: float, usual: float) -> str:
-    return f"{show_share(share)} of rows are {are}, usually {show_share(usual)}"
-
-
-def _sorts(counts: Sequence[Sequence[float]], names: Sequence[str]) -> Aspect:
-    return Aspect(np.array(counts, float), lambda column, *shares: _rows_that(names[column], *shares))
-
-
-def _of_values(samples: Sequence[Sample], learnt: int) -> Iterator[Aspect]:
+def _of_values(samples: Sequence[Sample], rows: Floats, learnt: int) -> Iterator[Aspect]:
     runs: Counter[str | float] = Counter()
     for each in samples[:learnt]:
         runs.update(each.listed.keys())
     # Each run brings its own leaders, so the history shows how much is new on an ordinary day.
-    leaders = (value for each in samples for value in each.leaders)
+    leaders = (value for each in samples[-_RUNS_WITH_LEADERS:] for value in each.leaders)
     values = [*dict.fromkeys([*(value for value, _ in runs.most_common(PARTS)), *leaders])]
     if not values:
         return
@@ -142,7 +164,7 @@ def _of_values(samples: Sequence[Sample], learnt: int) -> Iterator[Aspect]:
 
     zeros = [0] * len(values)
     listed = np.array([[*map(each.listed.get, values, zeros)] for each in samples], float)
-    yield Aspect(listed, tell, resolution, are_values=True)
+    yield Aspect(listed, rows, tell, resolution, are_values=True)
     if not any(each.texts for each in samples):
         return
     common = {value for value, times in runs.items() if times > max(_RARE * learnt, 2)}
@@ -154,37 +176,39 @@ def _of_values(samples: Sequence[Sample], learnt: int) -> Iterator[Aspect]:
         example = f", such as {show_text(first)}" if first is not None and share > usual else ""
         return f"{show_share(share)} of rows have rare or new values{example}, usually {show_share(usual)}"
 
-    yield Aspect(np.array(counts, float), tell_of_rare)
+    yield Aspect(np.array(counts, float), rows, tell_of_rare)
 
 
-def _of_order(
-    samples: Sequence[Sample], curves: Sequence[Curve], learnt: int, show: Callable[[float], str], words: Sequence[str]
-) -> Iterator[Aspect]:
+def _of_order(curves: Sequence[Curve], rows: Floats, learnt: int, words: _Words) -> Iterator[Aspect]:
     """The shares up to each usual quantile. Those far outside are apart, since they stay put when the rest wanders."""
-    history = [each for each in curves[:learnt] if each.size]
-    if not history:
+    sizes, last = np.array([each.size for each in curves]), curves[-1]
+    if not last.size or sizes[:learnt].sum() < _LEAST_SORT * rows[:learnt].sum():
         return
-    sizes = np.array([[each.size] for each in curves])
+    history = [each for each in curves[:learnt] if each.size]
 
-    def tell(cuts: Floats, column: int, share: float, usual: float) -> str:
-        is_above, place = divmod(column, len(cuts))
-        told = _rows_that(f"{words[is_above]} {show(float(cuts[place]))}", share, usual)
-        if not curves[-1].size:
-            return told
-        medians = np.sort([each.quantiles([0.5])[0] for each in history])
-        now, before = show(float(curves[-1].quantiles([0.5])[0])), show(float(medians[len(medians) // 2]))
-        return told if now == before else f"{told}; the median is {now}, usually {before}"
+    def told(cut: float, way: str, share: float, usual: float) -> str:
+        text = f"{show_share(share)} of {words.noun} are {way} {words.show(cut)}, usually {show_share(usual)}"
+        medians = np.sort([each.quantiles([0.5])[0] for each in history[-_RUNS_OF_A_MEDIAN:]])
+        now, before = words.show(float(last.quantiles([0.5])[0])), words.show(float(medians[len(medians) // 2]))
+        return text if now == before else f"{text}; the median is {now}, usually {before}"
 
-    cuts = pooled_quantiles(history, _CUTS)
-    lows, highs = np.sort([each.quantiles(_ENDS) for each in history], axis=0).T
+    def tell(column: int, share: float, usual: float) -> str:
+        if share > usual:
+            return told(float(cuts[column]), words.at_most, share, usual)
+        return told(float(cuts[column]), words.above, 1 - share, 1 - usual)
+
+    def tell_of_far(column: int, share: float, usual: float) -> str:
+        return told(float(far[column]), (words.at_most, words.above)[column], share, usual)
+
+    cuts = pooled_quantiles(history[:: 1 + len(history) // _MOST_POOLED], _CUTS)
+    lows, highs = np.sort([each.ends for each in history], axis=0).T
     low, high = float(lows[len(lows) // 10]), float(highs[-1 - len(highs) // 10])
-    far = np.clip([low - (high - low), high + (high - low)], -np.finfo(float).max, np.finfo(float).max)
-    everywhere = np.array([*cuts, np.nextafter(far[0], -np.inf), far[1]])
+    width = high - low or abs(high) or 1
+    far = np.clip([low - width, high + width], -sys.float_info.max, sys.float_info.max)
+    everywhere = np.append(cuts, far)
     counts = np.array([each.at_most(everywhere) for each in curves])
-    inside = counts[:, :-2]
-    yield Aspect(np.hstack([inside, sizes - inside]), partial(tell, cuts))
-    yield Aspect(np.hstack([counts[:, -2:-1], sizes - counts[:, -1:]]), partial(_tell_far, tell, far))
-
-
-def _tell_far(tell: Callable[..., str], far: Floats, column: int, share: float, usual: float) -> str:
-    return tell(far[column : column + 1], column, share, usual)
+    counts[:, -1] = sizes - counts[:, -1]
+    # A run with none of these values takes the mean shares, on the evidence of one row.
+    counts[sizes == 0], sizes = counts[:learnt].sum(axis=0) / sizes[:learnt].sum(), np.maximum(sizes, 1)
+    yield Aspect(counts[:, :-2], sizes, tell)
+    yield Aspect(counts[:, -2:], sizes, tell_of_far)

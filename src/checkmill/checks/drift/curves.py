@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import date, timedelta
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,11 @@ class Curve:
         """The share of the values that each step stands for."""
         self.most_unlisted = float((np.diff(up_to, prepend=0) - self.times).max(initial=0))
         """The most rows that a value may have which is no step."""
+
+    @cached_property
+    def ends(self) -> Sequence[float]:
+        """The first and the last decile."""
+        return [*self.quantiles([0.1, 0.9])]
 
     def at_most(self, cuts: Floats) -> Floats:
         return np.interp(cuts, self._places, self._counts) if self.size else np.zeros(len(cuts))

@@ -13,6 +13,8 @@ REMEMBERED = 5
 """A median of so many runs ignores two incidents."""
 
 _FEWEST_WITH_PEERS = 10
+_SORTING = ((0, 3), (1, 4), (0, 2), (1, 3), (0, 1), (2, 4), (1, 2), (3, 4), (2, 3))
+"""Putting these pairs in order sorts any five, and is many times quicker than sorting each column."""
 
 
 class Choice:
@@ -20,13 +22,17 @@ class Choice:
 
     def __init__(self, chosen: Sequence[Sequence[int]]) -> None:
         self.chosen, self.sizes = chosen, np.array([*map(len, chosen)])
-        self._places = np.array([[*each, *[-1] * (REMEMBERED - len(each))] for each in chosen])
+        self._places = np.array([[*each, *[-1] * (REMEMBERED - len(each))] for each in chosen]).T
 
     def medians(self, values: Floats) -> Floats:
         """`values` and the answer have a row for each run. It is 0 for a run that has no others."""
-        ordered = np.sort(np.vstack([values, np.full(values.shape[1], np.inf)])[self._places], axis=1)
-        runs = np.arange(len(ordered))
-        middle: Floats = (ordered[runs, (self.sizes - 1) // 2] + ordered[runs, self.sizes // 2]) / 2
+        ordered = np.vstack([values, np.full(values.shape[1], np.inf)])[self._places]
+        for low, high in _SORTING:
+            least = np.minimum(ordered[low], ordered[high])
+            np.maximum(ordered[low], ordered[high], out=ordered[high])
+            ordered[low] = least
+        runs = np.arange(len(values))
+        middle: Floats = (ordered[(self.sizes - 1) // 2, runs] + ordered[self.sizes // 2, runs]) / 2
         middle[self.sizes == 0] = 0
         return middle
 

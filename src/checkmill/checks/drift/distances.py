@@ -16,8 +16,12 @@ from checkmill.checks.drift.cycles import REMEMBERED, Cycle, Timeline, middle_of
 
 _PADDING = 0.25
 """Added to each count, since a count of 0 is more likely than its angle makes it seem."""
+_RUNS_WITHOUT, _IF_UNHEARD_OF = 10, 0.7
+"""Rows that only one run in so many has at all need less room for chance: four of them are then too many."""
 _SURELY_NORMAL = 0.8
 """The share of the runs that the limit starts from."""
+_SPREAD_OF_CHANCE = 0.15
+"""The least variance of the distances that sampling alone gives, as a part of an angle's."""
 _LASTING, _LASTING_AT_ONE_PLACE = 3, 2
 _TIME_TO_RETURN = 7
 _RUNS_FOLLOWED = 28
@@ -40,9 +44,9 @@ class Tolerance(NamedTuple):
 
 
 TOLERANCES = {
-    "low": Tolerance(5.5, 9, 0.1, 0.05),
-    "medium": Tolerance(4.2, 6, 0.06, 0.02),
-    "high": Tolerance(3.4, 4, 0.03, 0.005),
+    "low": Tolerance(5, 9, 0.1, 0.05),
+    "medium": Tolerance(3.9, 6, 0.06, 0.02),
+    "high": Tolerance(3.3, 4, 0.03, 0.005),
 }
 
 
@@ -51,7 +55,6 @@ class Setting:
     """What all aspects of a case share. The runs are those of the timeline, with the accepted ones before the last."""
 
     timeline: Timeline
-    rows: Floats
     accepted: int
     """How many runs are there because someone has marked them as normal."""
     tolerance: Tolerance
@@ -71,14 +74,16 @@ class Comparison:
 
     def __init__(self, aspect: Aspect, setting: Setting) -> None:
         self._aspect, self._setting, self._tolerance = aspect, setting, setting.tolerance
-        rows = setting.rows[:, None]
+        rows = aspect.rows[:, None]
         counts = np.maximum(aspect.counts, aspect.resolution * rows)
         angles = np.arcsin(np.sqrt((counts + _PADDING) / (rows + 2 * _PADDING)))
         self._last = last = len(angles) - setting.accepted - 1
+        if last >= _RUNS_WITHOUT and np.count_nonzero(counts[:last].any(axis=1)) * _RUNS_WITHOUT <= last:
+            self._tolerance = setting.tolerance._replace(of_sampling=_IF_UNHEARD_OF * setting.tolerance.of_sampling)
         self._shares = counts[-1] / rows[-1]
-        self._accepted = list(zip(angles[last:-1], setting.rows[last:-1].tolist(), strict=True))
+        self._accepted = list(zip(angles[last:-1], aspect.rows[last:-1].tolist(), strict=True))
         self._angles = np.vstack([angles[:last], angles[-1]])
-        self._rows = np.append(setting.rows[:last], setting.rows[-1])
+        self._rows = np.append(aspect.rows[:last], aspect.rows[-1])
         self._usual_rows = float(middle_of(self._rows[:-1]))
         self._offsets, self._cycle, distances = self._best_fit()
         self._limits = self._learnt_limits(distances)
@@ -109,7 +114,8 @@ class Comparison:
         if len(ordered) > 1:
             taken = np.arange(1, len(ordered) + 1)
             means = ordered.cumsum() / taken
-            deviations = np.sqrt(np.maximum((ordered**2).cumsum() / taken - means**2, 0))
+            variances = (ordered**2).cumsum() / taken - means**2 - _SPREAD_OF_CHANCE * usual_noise
+            deviations = np.sqrt(np.maximum(variances, 0))
             limits = np.maximum(means + tolerance.of_history * (1 + 4 / taken) * deviations, least)
             ends = (np.append(ordered[1:], np.inf) > limits) & (taken >= _SURELY_NORMAL * len(ordered))
             learnt = float(limits[ends.argmax()])

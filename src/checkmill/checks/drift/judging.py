@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-import numpy as np
-
 from checkmill.checks.drift.aspects import aspects_of, sample_of
 from checkmill.checks.drift.cycles import timeline_of
 from checkmill.checks.drift.distances import TOLERANCES, Comparison, Departure, Setting
@@ -33,10 +31,9 @@ class Judgement(NamedTuple):
 def judge_case(case: Case) -> Judgement:
     dates, profiles = zip(*case.history, strict=True)
     samples = [*map(sample_of, (*profiles, *case.accepted, case.profile))]
-    rows = np.array([each.rows for each in samples], float)
     tolerance, timeline = TOLERANCES[case.sensitivity].among(case.groups), timeline_of(dates, case.date)
-    setting = Setting(timeline, rows, len(case.accepted), tolerance, case.is_holiday, case.is_next_to_holiday)
-    moving = (each for each in aspects_of(samples, len(dates)) if np.ptp(each.counts / rows[:, None], axis=0).any())
+    setting = Setting(timeline, len(case.accepted), tolerance, case.is_holiday, case.is_next_to_holiday)
+    moving = (each for each in aspects_of(samples, len(dates)) if each.moves)
     comparisons = [Comparison(each, setting) for each in moving]
     if not (found := [each.departure for each in comparisons if each.departure]):
         return Judgement(None, any(each.is_new_level for each in comparisons))
