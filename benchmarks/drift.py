@@ -25,7 +25,12 @@ SCENES = {
     "100 flights a day": ("flights", DAILY, "hash(id, 1) % 9 = 0", FLIGHTS),
     "30 flights a day": ("flights", DAILY, "hash(id, 1) % 30 = 0", FLIGHTS),
     "flights by the hour": ("flights", HOURLY, "month between 3 and 5 and hour between 6 and 21", FLIGHTS),
-    "weather": ("weather", DAILY, "true", dict.fromkeys(("temp", "humid", "wind_speed", "pressure", "precip"), "number")),
+    "weather": (
+        "weather",
+        DAILY,
+        "true",
+        dict.fromkeys(("temp", "humid", "wind_speed", "pressure", "precip"), "number"),
+    ),
 }
 """The table, the date of a row's run, the rows, and the columns."""
 SHARE_PLANTED = 0.05
@@ -36,7 +41,9 @@ def database() -> duckdb.DuckDBPyConnection:
     with tempfile.TemporaryDirectory() as scratch:
         files = {"flights": zipfile.ZipFile(folder / "flights.csv.zip").extract("flights.csv", scratch)}
         for name, path in (files | {"weather": str(folder / "weather.csv")}).items():
-            db.execute(f"create table {name} as select row_number() over () id, * from read_csv(?, nullstr = 'NA')", [path])
+            db.execute(
+                f"create table {name} as select row_number() over () id, * from read_csv(?, nullstr = 'NA')", [path]
+            )
     return db
 
 
@@ -57,10 +64,14 @@ def profiles(db: duckdb.DuckDBPyConnection, scene: str, column: str) -> list[dic
 def score(versions: list[dict[datetime, str]], sensitivity: str, chance: random.Random) -> tuple[float, float]:
     """The shares of faults caught, and of other runs that fail. Faults stay in the history."""
     clean, *faulty = versions
-    runs = [(date, (chance.choice(faulty) if chance.random() < SHARE_PLANTED else clean)[date]) for date in sorted(clean)]
+    runs = [
+        (date, (chance.choice(faulty) if chance.random() < SHARE_PLANTED else clean)[date]) for date in sorted(clean)
+    ]
     depth, ordinary = 56 if len(runs) < 400 else 672, set(ORDINARY)
     failed: dict[bool, list[bool]] = {True: [], False: []}
-    scored = [place for place, (date, _) in enumerate(runs) if date.date() in ordinary and (date - runs[0][0]).days > 21]
+    scored = [
+        place for place, (date, _) in enumerate(runs) if date.date() in ordinary and (date - runs[0][0]).days > 21
+    ]
     for place in scored[:: 1 + len(scored) // 300]:
         date, history = runs[place][0], runs[max(place - depth, 0) : place]
         for is_faulty, own in ((False, clean[date]), (True, chance.choice(faulty)[date])):

@@ -1,6 +1,5 @@
 """Turn profiles into shares of rows that can be compared. Shares that move together make an aspect."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -62,8 +61,7 @@ class Sample:
     @cached_property
     def ages(self) -> Curve:
         """Days since the run's date."""
-        days = self.profile.days
-        return Curve([each._replace(value=max(min(each.value, _FURTHEST_DAY), -_FURTHEST_DAY)) for each in days])
+        return Curve(self.profile.days, _FURTHEST_DAY)
 
     @cached_property
     def days(self) -> Curve:
@@ -198,13 +196,13 @@ def _of_order(curves: Sequence[Curve], rows: Floats, learnt: int, words: _Words)
         return told(float(cuts[column]), words.above, 1 - share, 1 - usual)
 
     def tell_of_far(column: int, share: float, usual: float) -> str:
-        return told(float(far[column]), (words.at_most, words.above)[column], share, usual)
+        return told(far[column], (words.at_most, words.above)[column], share, usual)
 
     cuts = pooled_quantiles(history[:: 1 + len(history) // _MOST_POOLED], _CUTS)
     lows, highs = np.sort([each.ends for each in history], axis=0).T
     low, high = float(lows[len(lows) // 10]), float(highs[-1 - len(highs) // 10])
     width = high - low or abs(high) or 1
-    far = np.clip([low - width, high + width], -sys.float_info.max, sys.float_info.max)
+    far = [low - width, high + width]
     everywhere = np.append(cuts, far)
     counts = np.array([each.at_most(everywhere) for each in curves])
     counts[:, -1] = sizes - counts[:, -1]

@@ -12,18 +12,25 @@ from checkmill.wording import counted, show_number
 
 Floats = NDArray[np.float64]
 
+_HUGE = 1e250
+"""Between numbers of this size, or of its inverse, no distance or slope overflows."""
+
 
 class Curve:
     """It is exact at each step, and straight between them."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
-        self.values, self.times, up_to = np.array(steps, float).reshape(-1, 3).T
+    def __init__(self, steps: Sequence[Step], furthest: float = _HUGE) -> None:
+        """Values that are further from 0 are taken to be that far."""
+        values, times, up_to = np.array(steps, float).reshape(-1, 3).T
+        values = np.clip(values, -furthest, furthest) * (np.abs(values) > 1 / _HUGE)
+        self.values, firsts, sizes = np.unique(values, return_index=True, return_counts=True)
+        below, up_to = (up_to - times)[firsts], up_to[firsts + sizes - 1]
         self.size = float(up_to[-1]) if len(up_to) else 0.0
         self._places = np.column_stack([np.nextafter(self.values, -np.inf), self.values]).ravel()
-        self._counts = np.column_stack([up_to - self.times, up_to]).ravel()
+        self._counts = np.column_stack([below, up_to]).ravel()
         self.weights = np.diff(up_to, prepend=0) / max(self.size, 1)
         """The share of the values that each step stands for."""
-        self.most_unlisted = float((np.diff(up_to, prepend=0) - self.times).max(initial=0))
+        self.most_unlisted = float((below[1:] - up_to[:-1]).max(initial=0))
         """The most rows that a value may have which is no step."""
 
     @cached_property
