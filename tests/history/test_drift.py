@@ -97,10 +97,8 @@ def test_a_backfill_gives_the_verdicts_of_single_runs(project, call):
 
 def test_no_rows_pass_only_if_that_is_allowed(project, call):
     write_flights(project, empty=(31,))
-    job(
-        project,
-        "checks.trend.drift: [{id: a, source: flights, column: origin}, {id: b, source: flights, column: origin, allowEmpty: true}]",
-    )
+    keys = "source: flights, column: origin"
+    job(project, f"checks.trend.drift: [{{id: a, {keys}}}, {{id: b, {keys}, allowEmpty: true}}]")
     call("run", "-a", "app.conf", "-j", "job.conf", "-m", "-d", "2026-01-31")
     ((check_id, message),) = failures(project)
     assert check_id == "a" and message.startswith("origin has no values to compare, but a.profile looked at no rows")
@@ -148,7 +146,7 @@ def test_faults_of_a_check(check, fault):
 def test_a_sensitive_column_is_refused_at_validation(project, call):
     project.write(
         "r.yml",
-        "tables:\n t:\n  path: orders.csv\n  where: id > 0\n  sensitiveColumns: EMAIL\n  rules:\n  - drift: [id, email]",
+        "tables:\n t:\n  path: t.csv\n  where: id > 0\n  sensitiveColumns: EMAIL\n  rules:\n  - drift: [id, email]",
     )
     process = call("validate", "r.yml")
     assert process.returncode == 2
