@@ -5,6 +5,7 @@ from itertools import product
 from typing import Literal, NamedTuple
 
 from checkmill.checks.base import Evidence, MetricCheck
+from checkmill.checks.snapshot import ExpressionResult
 from checkmill.groups import Group
 from checkmill.results import CheckResult, MetricResult, Status
 
@@ -38,7 +39,7 @@ def blames(check: MetricCheck, verdicts: Sequence[tuple[CheckResult, Evidence]])
 def _blames(check: MetricCheck, result: CheckResult, evidence: Evidence) -> list[tuple[str, Blame]]:
     if result.passed:
         return []
-    metrics = [each for each in evidence.beneath(check.metric_ids) if each.seen][:_MOST_BLAMED]
+    metrics = [each for each in evidence.beneath(_suspects(check, result)) if each.seen][:_MOST_BLAMED]
     if result.status is Status.ERROR:
         return [(each.metric_id, "unreadable") for each in metrics if each.seen and each.seen.unreadable]
     # Rows are no explanation of their own number, unless none would have been right.
@@ -47,10 +48,18 @@ def _blames(check: MetricCheck, result: CheckResult, evidence: Evidence) -> list
     metrics = [each for each in metrics if each.metric_name != "ROW_COUNT"]
     if result.lower_bound is None and result.upper_bound is None:
         found = _by_trying(check, evidence, metrics)
+        if found:  # an empty source would pass `rows - valid < 5` too
+            unwanted = [each for each in unwanted if each.seen and each.seen.rows != each.seen.source_rows]
     else:
         is_high = result.upper_bound is not None and evidence.metrics[check.metric_ids[0]].result >= result.upper_bound
         found = _by_slope(check, evidence, metrics, is_high)
     return found + [(each.metric_id, "too high") for each in unwanted]
+
+
+def _suspects(check: MetricCheck, result: CheckResult) -> Sequence[str]:
+    """Of a formula's comparisons, those that hold are not at fault."""
+    sides = result.sides if isinstance(result, ExpressionResult) and result.status is Status.FAILURE else ()
+    return [metric_id for each in sides if each.holds is False for metric_id in each.metrics] or check.metric_ids
 
 
 def _by_slope(

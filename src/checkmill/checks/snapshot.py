@@ -1,16 +1,19 @@
 """Checks of this run's metrics against thresholds, each other, or a formula."""
 
 import math
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from checkmill.checks.badness import badness
 from checkmill.checks.base import Evidence, MetricCheck
 from checkmill.checks.limits import InRange, WithinLimits
 from checkmill.metrics.composed import evaluate, value_of
 from checkmill.metrics.entries import ConditionFormula
 from checkmill.model import MetricRef
-from checkmill.syntax.formulas import UndefinedError
+from checkmill.results import CheckResult, Status
+from checkmill.syntax.formulas import Compared, UndefinedError, compare_sides
 from checkmill.wording import listing, show_number
 
 
@@ -111,6 +114,12 @@ class DifferByLT(MetricCheck):
         }
 
 
+@dataclass(frozen=True, kw_only=True)
+class ExpressionResult(CheckResult):
+    sides: tuple[Compared, ...]
+    """They are not among the stored bounds, which readers set beside the value of the base metric."""
+
+
 class ExpressionCheck(MetricCheck):
     name = "expression"
     formula: ConditionFormula
@@ -128,6 +137,14 @@ class ExpressionCheck(MetricCheck):
         beside = (*values.values(), *self.formula.constants)
         found = listing(evidence.metrics[metric_id].statement(*beside) for metric_id in values)
         return passed, found or f"The formula is {str(passed).lower()}"
+
+    def judge(self, evidence: Evidence) -> CheckResult:
+        result = super().judge(evidence)
+        counts = [each for each in self.metric_ids if evidence.metrics[each].metric_name == "ROW_COUNT"]
+        sides = compare_sides(self.formula, lambda metric_id: evidence.metrics[metric_id].result, counts)
+        is_measured = result.status is Status.FAILURE and len(sides) == 1
+        how_bad = badness(sides[0].value, sides[0].lower, sides[0].upper) if is_measured else None
+        return replace(ExpressionResult(**vars(result), sides=sides), badness=how_bad)
 
 
 SNAPSHOT_CHECKS = (EqualTo, LessThan, GreaterThan, DifferByLT, WithinLimits, InRange)

@@ -6,10 +6,11 @@ A formula is type-checked as it is parsed, and compiles to closures over the met
 import math
 import operator
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from checkmill.wording import did_you_mean, show_number
 
@@ -64,6 +65,7 @@ _FUNCTIONS: dict[str, tuple[int, Callable[..., float]]] = {
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "^": _power}
 _COMPARISONS = {"==": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le}
 _COMPARISONS |= {">": operator.gt, ">=": operator.ge}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _LEVELS = {"||": 1, "&&": 2, **dict.fromkeys(_COMPARISONS, 3), "+": 4, "-": 4, "*": 5, "/": 5, "^": 6}
 _HINTS = {"=": "==", "!=": "<>", "and": "&&", "or": "||", "&": "&&", "|": "||", "!": "not(...)", "**": "^"}
 _SORTS = {False: "a number", True: "a condition"}
@@ -82,21 +84,85 @@ class Formula:
     """The ids that it names, each once, in order."""
     evaluate: Compute = field(compare=False)
     """Gives a number or a truth value, or raises `UndefinedError`. Only the branch taken is looked up."""
+    comparisons: tuple["Comparison", ...] = field(default=(), compare=False)
+    """If it is one, or several with `&&` between them."""
 
     @property
     def constants(self) -> list[float]:
         return [float(token[0]) for token in _TOKEN.finditer(self.text) if token["number"]]
 
-    @property
+    @cached_property
     def plain_text(self) -> str:
         """On one line, and without the braces."""
         return " ".join(_TOKEN.sub(lambda token: token["metric"] or token[0], self.text).split())
 
 
+class Comparison(NamedTuple):
+    """As in `nulls / rows < 0.01`."""
+
+    subject: Formula
+    symbol: str
+    limit: Formula
+
+    def facing(self, yardsticks: Collection[str]) -> "Comparison":
+        """Turned round if only the right side names a metric, or only that side one that is no yardstick."""
+        left, right = (
+            (any(name not in yardsticks for name in side.metrics), bool(side.metrics))
+            for side in (self.subject, self.limit)
+        )
+        return Comparison(self.limit, _MIRRORED.get(self.symbol, self.symbol), self.subject) if right > left else self
+
+
+@dataclass(frozen=True)
+class Compared:
+    """The values of the comparisons that have one subject."""
+
+    subject: Formula
+    metrics: tuple[str, ...]
+    """On either side."""
+    value: float
+    lower: float | None
+    upper: float | None
+    holds: bool | None
+    """None if a side has no value."""
+
+
 def parse_formula(text: str, *, condition: bool) -> Formula:
     parser = _Parser(text)
-    compute = parser.whole(condition)
-    return Formula(text, tuple(parser.metrics), compute)
+    term = parser.whole(condition)
+    return Formula(text, tuple(parser.metrics), term.compute, term.comparisons)
+
+
+def compare_sides(formula: Formula, lookup: Lookup, yardsticks: Collection[str] = ()) -> tuple[Compared, ...]:
+    """In order. `x > 1 && x < 5` has one subject, with two bounds.
+
+    `yardsticks` are metrics that others are measured by, such as the row count in `rows * 0.01 > nulls`.
+    """
+    by_subject: dict[str, list[Comparison]] = {}
+    for each in (each.facing(yardsticks) for each in formula.comparisons):
+        by_subject.setdefault(each.subject.plain_text, []).append(each)
+    return tuple(_compared(own, lookup) for own in by_subject.values())
+
+
+def _compared(comparisons: Sequence[Comparison], lookup: Lookup) -> Compared:
+    def number(side: Formula) -> float:
+        try:
+            return float(side.evaluate(lookup))
+        except UndefinedError:
+            return math.nan
+
+    subject = comparisons[0].subject
+    value, limits = number(subject), [(each.symbol, number(each.limit)) for each in comparisons]
+    known = [(symbol, limit) for symbol, limit in limits if not math.isnan(limit)]
+    is_defined = not math.isnan(value) and len(known) == len(limits)
+    return Compared(
+        subject,
+        tuple(dict.fromkeys((*subject.metrics, *(name for each in comparisons for name in each.limit.metrics)))),
+        value,
+        max((limit for symbol, limit in known if symbol in (">", ">=", "==")), default=None),
+        min((limit for symbol, limit in known if symbol in ("<", "<=", "==")), default=None),
+        all(_COMPARISONS[symbol](value, limit) for symbol, limit in known) if is_defined else None,
+    )
 
 
 def metrics_named(text: str) -> list[str]:
@@ -108,22 +174,27 @@ def metrics_named(text: str) -> list[str]:
 class _Term:
     compute: Compute
     is_condition: bool
+    comparisons: tuple[Comparison, ...] = ()
 
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self._tokens = _TOKEN.finditer(text)
+        self._text, self._tokens = text, _TOKEN.finditer(text)
         self._token = next(self._tokens, None)
         self._depth = 0
         self.metrics: dict[str, None] = {}
 
-    def whole(self, condition: bool) -> Compute:
+    def whole(self, condition: bool) -> _Term:
         term = self._expression()
         if self._token:
             raise self._unexpected("&&, || or the end" if term.is_condition else "an operator or the end")
         if term.is_condition != condition:
             raise ValueError(f"the formula gives {_SORTS[not condition]}, but {_SORTS[condition]} is needed")
-        return term.compute
+        return term
+
+    @property
+    def _position(self) -> int:
+        return self._token.start() if self._token else len(self._text)
 
     @property
     def _word(self) -> str:
@@ -162,6 +233,7 @@ class _Parser:
         return term.compute
 
     def _expression(self, above: int = 0) -> _Term:
+        start = self._position
         term = self._operand(above)
         while (level := _LEVELS.get(self._word, 0)) > above:
             is_logical = level <= _LEVELS["&&"]
@@ -169,10 +241,18 @@ class _Parser:
                 break  # in `if (a > 0) -1 else 1`, the sign starts the next term
             first = self._typed(term, is_logical)
             steps: list[tuple[str, Compute]] = []
+            operands, middle = [term], self._position
             while _LEVELS.get(self._word) == level and not (steps and self._word in _COMPARISONS):
                 symbol = self._advance()
-                steps.append((symbol, self._typed(self._expression(level), is_logical)))
-            term = _Term(_chain(first, steps), is_condition=level <= _LEVELS["=="])
+                operands.append(self._expression(level))
+                steps.append((symbol, self._typed(operands[-1], is_logical)))
+            comparisons: tuple[Comparison, ...] = ()
+            if symbol in _COMPARISONS:
+                texts = self._text[start:middle], self._text[middle + len(symbol) : self._position]
+                comparisons = (Comparison(_side(texts[0], term), symbol, _side(texts[1], operands[1])),)
+            elif symbol == "&&" and all(each.comparisons for each in operands):
+                comparisons = tuple(each for operand in operands for each in operand.comparisons)
+            term = _Term(_chain(first, steps), level <= _LEVELS["=="], comparisons)
         return term
 
     def _operand(self, above: int) -> _Term:
@@ -243,6 +323,10 @@ class _Parser:
             return 0.0
 
         return choose
+
+
+def _side(text: str, term: _Term) -> Formula:
+    return Formula(text.strip(), tuple(dict.fromkeys(metrics_named(text))), term.compute)
 
 
 def _chain(first: Compute, steps: list[tuple[str, Compute]]) -> Compute:
