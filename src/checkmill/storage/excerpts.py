@@ -1,14 +1,17 @@
 """What the history tools ask of a store: a few columns of many runs, of any number of jobs."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
+from typing import Any, Self
 
 from checkmill.groups import Group
 from checkmill.history import Point, Profiles, SeenColumns, columns_in
 from checkmill.metrics.profiles import PROFILE
 from checkmill.results import Status
+from checkmill.storage.evidence import decode_marks
 from checkmill.storage.group_rows import parse_group
 from checkmill.storage.rows import ResultSet, StoredRun
 from checkmill.storage.tables import CHECKS, GROUP_CHECKS, GROUP_METRICS, LOAD_CHECKS, REGULAR_METRICS, Table
@@ -56,6 +59,21 @@ class Tally:
     run: StoredRun
     failed: int | None
     """The checks, load checks too, that did not succeed. None if the run has no checks."""
+    errors: int = 0
+    warned: int = 0
+    muted: int = 0
+    """These three are among those, and no check is in two of them."""
+
+    @classmethod
+    def of(cls, run: StoredRun, states: Counter[str]) -> Self:
+        failed = states.total() - states["passed"] - states["learning"]
+        return cls(run, failed if states else None, states["error"], states["warned"], states["muted"])
+
+    @property
+    def troubles(self) -> dict[str, int]:
+        """How many checks are in each state of those that did not succeed, gravest first."""
+        others = {"error": self.errors, "warned": self.warned, "muted": self.muted}
+        return {"failed": (self.failed or 0) - sum(others.values()), **others}
 
 
 STATUSES = tuple(Part(table, ("status",)) for table in CHECK_TABLES)
@@ -143,6 +161,16 @@ def previous_columns_of(
     return found
 
 
+def state_of(check: Mapping[str, Any]) -> str:
+    """Of a row with its marks as keys. An adopted store may hold any status, and none but `Success` passes."""
+    if check["status"] == "Success":
+        return "learning" if check.get("is_learning") else "passed"
+    if check.get("is_muted"):
+        return "muted"
+    return "warned" if check.get("is_warning") else "failed" if check["status"] == Status.FAILURE else "error"
+
+
 def tally_of(results: ResultSet) -> Tally:
-    failed = [check["status"] != Status.SUCCESS for table in CHECK_TABLES for check in results.rows[table.name]]
-    return Tally(results.run, sum(failed) if failed else None)
+    marks = decode_marks(results.check_marks)
+    checks = (check for table in CHECK_TABLES for check in results.rows[table.name])
+    return Tally.of(results.run, Counter(state_of({**each, **marks.get(each["check_id"], {})}) for each in checks))

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import groupby, repeat
 from operator import itemgetter
@@ -13,7 +14,8 @@ from sqlalchemy.types import NullType
 
 from checkmill.databases.base import Database
 from checkmill.results import Status
-from checkmill.storage.excerpts import CHECK_TABLES, Part, Span, Tally
+from checkmill.storage.evidence import decode_marks
+from checkmill.storage.excerpts import CHECK_TABLES, STATUSES, Part, Span, Tally, tally_of
 from checkmill.storage.ledger import Message
 from checkmill.storage.rows import ResultSet, Row, StoredRun
 from checkmill.storage.sql.codec import decode
@@ -23,6 +25,7 @@ from checkmill.storage.tables import GROUP_TABLES, TABLES
 
 # PostgreSQL would take longer to compile the query of tallies than to run it. Before version 11 it cannot.
 _WITHOUT_JIT = "SELECT set_config('jit', 'off', true) WHERE current_setting('jit', true) = 'on'"
+_MOST_JOBS_LISTED = 900
 
 
 class Excerpts:
@@ -38,15 +41,33 @@ class Excerpts:
         runs, columns = self._every_run, []
         for table in (self._schema.results[each.name] for each in CHECK_TABLES):
             # A subquery for each run walks the key. Given a join, PostgreSQL would scan the whole table.
-            fails = sa.case(
-                (table.c.status == Status.SUCCESS.value, sa.literal_column("0")), else_=sa.literal_column("1")
-            )
-            columns.append(sa.select(sa.func.sum(fails)).where(same_run(table, runs)).scalar_subquery())
+            for spared in ([Status.SUCCESS.value], [Status.SUCCESS.value, Status.FAILURE.value]):
+                counts = sa.case((table.c.status.in_(spared), sa.literal_column("0")), else_=sa.literal_column("1"))
+                columns.append(sa.select(sa.func.sum(counts)).where(same_run(table, runs)).scalar_subquery())
+        tallies: dict[tuple[str, datetime], Tally] = {}
+        unclear = []
+        for job_id, run, (marks, *sums) in self.runs(runs.c.check_marks, *columns):
+            failed, errors = ([int(each) for each in sums[first::2] if each is not None] for first in (0, 1))
+            flags = decode_marks(marks).values() if any(failed) else ()
+            warned = sum("is_warning" in each for each in flags)
+            tallies[job_id, run.reference_date] = Tally(run, sum(failed) if failed else None, sum(errors), warned)
+            # Only the checks' own rows tell whether an error is that of a warning, or a muted check passed.
+            if (warned and any(errors)) or any("is_muted" in each for each in flags):
+                unclear.append((job_id, run.reference_date))
         found: dict[str, list[Tally]] = {}
-        for job_id, run, counts in self.runs(*columns):
-            known = [int(count) for count in counts if count is not None]
-            found.setdefault(job_id, []).append(Tally(run, sum(known) if known else None))
+        for (job_id, _), tally in (tallies | self._tallies_by_rows(unclear)).items():
+            found.setdefault(job_id, []).append(tally)
         return found
+
+    def _tallies_by_rows(self, wanted: Sequence[tuple[str, datetime]]) -> dict[tuple[str, datetime], Tally]:
+        """Of runs that have a check which did not succeed."""
+        if not wanted:
+            return {}
+        jobs, dates, keys = {job_id for job_id, _ in wanted}, [date for _, date in wanted], set(wanted)
+        span = Span(jobs if len(jobs) <= _MOST_JOBS_LISTED else self._span.jobs, min(dates), max(dates))
+        parts = [replace(part, only=("status", [Status.FAILURE.value, Status.ERROR.value])) for part in STATUSES]
+        sets = Excerpts(self._connection, self._database, self._schema, span).sets(parts, with_seen=False)
+        return {key: tally_of(each) for each in sets if (key := (each.job_id, each.run.reference_date)) in keys}
 
     def whole_sets(self) -> list[ResultSet]:
         columns = {table: (*(column.name for column in table.columns), "execution_date") for table in TABLES}
