@@ -5,6 +5,7 @@ import pytest
 
 from checkmill.cli.app import invoke
 from tests.report.stores import SECRET, settings_for, usual
+from tests.support.browser import chromium
 from tests.support.dashboard import serving
 
 
@@ -23,6 +24,12 @@ def client(settings):
 def rows_client(settings):
     """Of a server that shows rows, and has the secret."""
     with serving(settings | {"encryption": {"secret": SECRET}}, show_rows=True) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as opened:
         yield opened
 
 

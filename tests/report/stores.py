@@ -3,6 +3,7 @@
 import json
 import math
 from contextlib import closing
+from datetime import UTC, datetime
 
 from checkmill.job.loading import load_settings
 from checkmill.storage.backends import open_store
@@ -87,6 +88,8 @@ def hostile(number):
 
 def usual(settings):
     """A failing job, a passing one, an incomplete one and a hostile one."""
-    calm = make_set(day(2), {"results_check": [{"status": "Success"}], "job_state": [{}]}, "calm")
+    calm = make_set(
+        day(2), {"results_check": [{"status": "Success"}], "job_state": [{}]}, "calm", executed=datetime.now(UTC)
+    )
     broken = make_set(day(1), {}, "broken", complete=False)
     return filled(settings, *map(orders, ROWS), calm, broken, hostile(1), hostile(2), messages=("orders", HOSTILE))

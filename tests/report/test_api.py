@@ -14,6 +14,12 @@ from tests.support.dashboard import ROUTES, serving
 JOBS = "/api/storage/jobs"
 
 
+def summary(day, status, failed=0, complete=True):
+    counts = {"failed": failed, "error": 0, "warned": 0, "muted": 0}
+    date = f"2026-01-0{day}T00:00:00.000+00:00"
+    return {"date": date, "status": status, "failCount": failed, "counts": counts, "complete": complete}
+
+
 def strict(answer):
     assert answer.status_code == 200, answer.text
     return json.loads(answer.text, parse_constant=pytest.fail)
@@ -22,17 +28,15 @@ def strict(answer):
 def test_jobs_come_with_their_failures_by_date(client):
     jobs = strict(client.get(JOBS))
     assert [job["jobId"] for job in jobs] == [HOSTILE, "broken", "calm", "orders"]
-    assert jobs[1]["results"] == [{"date": "2026-01-01T00:00:00.000+00:00", "failCount": 0, "complete": False}]
+    assert jobs[1]["results"] == [summary(1, "incomplete", complete=False)]
     assert [each["failCount"] for each in jobs[3]["results"]] == [0, 0, 1, 0, 1]
     assert strict(client.get(f"{JOBS}?start-dt=2026-01-03&end-dt=2026-01-05T03:00:00+03:00")) == [
         {
             "jobId": "orders",
             "jobDescription": "Orders of one day",
             "lastRun": "2026-01-05T00:00:00.000+00:00",
-            "results": [
-                {"date": "2026-01-03T00:00:00.000+00:00", "failCount": 1, "complete": True},
-                {"date": "2026-01-05T00:00:00.000+00:00", "failCount": 0, "complete": True},
-            ],
+            "late": True,
+            "results": [summary(3, "failed", 1), summary(5, "passed")],
         }
     ]
     assert strict(client.get(f"{JOBS}?start-dt=&end-dt=")) == jobs
@@ -78,8 +82,8 @@ def test_rows_show_only_when_asked_for_and_are_decrypted_with_the_secret(client,
         "plain@example.com",
         "sealed@example.com",
     ]
-    for route in (page, results):
-        assert re.findall(r"(\w+)@example.com", rows_client.get(route).text) == ["top", "next", "plain", "sealed"]
+    for route, names in ((page, "plain sealed top next"), (results, "top next plain sealed")):
+        assert re.findall(r"(\w+)@example.com", rows_client.get(route).text) == names.split()
     with serving(settings | {"encryption": {"secret": "another" * 5}}, show_rows=True) as other:
         assert ["rowData" in row for row in strict(other.get(results))["errors"]] == [True, False]
         assert "1 row cannot be decrypted" in other.get(page).text
@@ -101,7 +105,12 @@ def test_rows_show_only_when_asked_for_and_are_decrypted_with_the_secret(client,
         (f"{JOBS}/orders/results?dt=2026-01-04", 404, "for 2026-01-04"),
         (f"{JOBS}/orders/results?page=2", 404, "no page 2"),
         (f"{JOBS}/%00%ff/results", 404, "no run"),
-        ("/docs", 404, "Not Found"),
+        ("/docs", 404, "no page at this address"),
+        ("/api/docs", 404, "Not Found"),
+        ("/?status=red", 400, "no status &#39;red&#39;"),
+        ("/job?job=orders&from=soon", 400, "neither a date"),
+        ("/job?job=orders&from=2026-02-01&to=2026-01-01", 400, "after its end"),
+        ("/check?job=orders&id=enough&groups=0", 400, "groups: "),
         ("/api/validation/job-config", 405, "Method Not Allowed"),
         ("/?page=x", 400, "page: "),
         ("/job", 400, "job: Field required"),
@@ -116,9 +125,7 @@ def test_rows_show_only_when_asked_for_and_are_decrypted_with_the_secret(client,
 def test_a_refusal_names_its_cause(client, route, status, cause):
     answer = client.get(route)
     assert (answer.status_code, cause in answer.text) == (status, True), answer.text[-600:]
-    assert answer.headers["content-type"].startswith(
-        "application/json" if route.startswith(("/api", "/docs")) else "text/html"
-    )
+    assert answer.headers["content-type"].startswith("application/json" if route.startswith("/api") else "text/html")
 
 
 def test_a_short_period_has_whole_pages_of_jobs(client, monkeypatch):
@@ -162,7 +169,9 @@ def test_long_lists_are_paged_and_lose_nothing(tmp_path, monkeypatch):
         hashes = [[row["errorHash"] for row in page["errors"]] for page in api_pages(f"{JOBS}/a/results")]
         assert hashes == [["h0", "h1"], ["h2", "h3"], ["h4"]]
         assert found("/", "Jobs", r'"job\?job=(\w+)"') == [["orders", "a"], ["b"]]
-        runs = found("/job?job=orders", "Latest", r'<li class="\w+"><a [^>]*>2026-01-0(\d)|(Configuration changes)')
+        runs = found(
+            "/job?job=orders", "Latest", r'<li class="\w+" [^>]*><a [^>]*>2026-01-0(\d)|(Configuration changes)'
+        )
         assert [["".join(each) for each in page] for page in runs] == [
             ["Configuration changes", "6", "5"],
             ["3", "2"],
@@ -180,11 +189,17 @@ def test_prometheus_gets_each_jobs_latest_run(client):
         'check_status{job_id="orders",check_id="always",critical="false"} 0',
         'check_status{job_id="orders",check_id="columns",critical="false"} 0',
         'check_status{job_id="orders",check_id="enough",critical="true"} 1',
+        'check_trouble{job_id="orders",check_id="enough",owner="ann",state="failed"} 1',
+        'job_late{job_id="orders"} 1',
         'metric_value{job_id="orders",metric_id="growth"} +Inf',
         'metric_value{job_id="orders",metric_id="ratio"} NaN',
         'metric_value{job_id="orders",metric_id="rows"} 7.0',
         'metric_value{job_id="orders",metric_id="top",rank="1"} 0.5',
         'metric_value{job_id="orders",metric_id="top",rank="2"} 0.25',
+        *(
+            f'run_checks{{job_id="orders",state="{state}"}} {count}'
+            for state, count in {"error": 0, "failed": 1, "learning": 0, "muted": 0, "passed": 2, "warned": 0}.items()
+        ),
         'run_complete{job_id="orders"} 1',
         'run_execution_timestamp_seconds{job_id="orders"} 1767661200.123',
         'run_failed_checks{job_id="orders"} 1',

@@ -1,7 +1,6 @@
 """The pages in Chromium, from a file and from the server."""
 
 import math
-from contextlib import contextmanager
 from datetime import UTC
 from pathlib import Path
 
@@ -10,52 +9,12 @@ import pytest
 import checkmill
 from checkmill.report import backtest_page, pages_of_runs
 from checkmill.results import CheckResult, Replay, Status
+from tests.report.browsing import CONTRAST, SHOWN, arrives, as_file, follow, texts, visiting
 from tests.report.stores import HOSTILE
 from tests.storage.sets import day
-from tests.support.browser import chromium
 from tests.support.dashboard import serving
 
 pytestmark = pytest.mark.xdist_group("browser")
-
-SHOWN = "</script></style><img src=/planted onerror=alert(1)>\"' {{7*7}} &amp; ../?#%2F\\ \\x1b[31m\\u202e"
-CONTRAST = """() => {
-  const paint = document.createElement("canvas").getContext("2d", {willReadFrequently: true});
-  const light = (colours) => {
-    for (paint.fillStyle of colours) paint.fillRect(0, 0, 1, 1);
-    const [r, g, b] = [...paint.getImageData(0, 0, 1, 1).data].map((each) => ((each / 255 + 0.055) / 1.055) ** 2.4);
-    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
-  };
-  const behind = (node) => node ? [...behind(node.parentElement), getComputedStyle(node).backgroundColor] : [];
-  const shown = [...document.querySelectorAll("main *")].filter((each) => each.checkVisibility() && each.innerText);
-  return Math.min(...shown.map((each) => {
-    const pair = [light(behind(each)), light([getComputedStyle(each).color])];
-    return Math.max(...pair) / Math.min(...pair);
-  }));
-}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
-
-
-@contextmanager
-def visiting(browser, url, **options):
-    """Fails on any request for anything but a page of the same origin, and on any error, refusal or dialog."""
-    complaints = []
-    with browser.new_context(**options) as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.on(
-            "request",
-            lambda each: (each.is_navigation_request() and each.url.startswith(url)) or complaints.append(each),
-        )
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda each: complaints.append(each))
-        page.goto(url)
-        yield page
-    assert complaints == []
 
 
 @pytest.fixture(params=["file", "server"])
@@ -66,50 +25,27 @@ def url(request):
     return Path("report.html").absolute().as_uri()
 
 
-def as_file(html, folder):
-    (folder / "page.html").write_text(html, encoding="utf-8")
-    return (folder / "page.html").as_uri()
-
-
-def texts(page, selector):
-    return [" ".join(text.split()) for text in page.locator(f".page:visible {selector}").all_inner_texts()]
-
-
-def arrives(page, heading):
-    page.get_by_role("heading", level=1, name=heading, exact=True).wait_for()
-    page.wait_for_load_state()
-    assert texts(page, "h1") == [heading]
-
-
-def follow(page, link, heading):
-    page.get_by_role("link", name=link).first.click()
-    arrives(page, heading)
-
-
 def test_from_all_jobs_to_a_failure_and_its_rows(browser, url):
     with visiting(browser, url) as page:
-        assert texts(page, "td:first-child") == ["Incomplete", "Failed", "Failed", "Passed"]
+        assert texts(page, "td:first-child") == ["Incomplete Late", "Failed Late", "Error Late", "Passed"]
         assert texts(page, "summary") == ["1 undelivered message"] * 2
         follow(page, "orders", "orders")
         assert texts(page, ".heat-row a") == ["enough", "always", "columns"]
         assert texts(page, "code") == ["checks.snapshot.greaterThan[enough].threshold: 50 → 60"]
         assert page.locator(".page:visible .marker").count() == 1
         strip = page.locator(".page:visible .strip").first
-        third = {"x": strip.bounding_box()["width"] * 2.5 / 12, "y": 10}
+        third = {"x": strip.bounding_box()["width"] * 2.5 / 7, "y": 10}
         strip.hover(position=third)
-        assert page.get_by_role("status").inner_text() == "2026-01-03\n1 of 3 failed: enough"
+        assert page.get_by_role("status").inner_text() == "2026-01-03\n1 failed, 2 passed\nenough"
         strip.click(position=third)
         arrives(page, "orders 2026-01-03")
-        assert texts(page, "tbody tr")[0] == "Failed enough Critical rows is 4."
+        assert texts(page, "tbody tr")[0] == "Failed enough Critical Owner: ann rows is 4. Failing rows Mute"
         assert texts(page, ".rows td")[:2] == ["1", "plain@example.com"]
         follow(page, "enough", "Check enough")
-        assert texts(page, ".figures > div") == [
-            "Last value 7 on 2026-01-06",
-            "Allowed above 60",
-            "Failures 2 in 5 runs",
-            "Failing since 2026-01-06",
-        ]
-        follow(page, "rows", "Metric rows")
+        assert texts(page, ".figures > div") == ["Results 5", "Failed 2", "Last value 7 allowed: from 60"]
+        assert texts(page, ".now h2") == ["Last run, 2026-01-06 Failing since 2026-01-06"]
+        page.get_by_role("link", name="rows", exact=True).click()
+        arrives(page, "Metric rows")
         assert page.locator(".page:visible circle.failed").count() == 2
         assert page.locator(".page:visible .band").bounding_box()["height"] > 100
         page.go_back()
@@ -134,12 +70,12 @@ def test_the_keyboard_reaches_any_run(browser, url):
             page.keyboard.press(key)
             said.append(page.get_by_role("status").inner_text().removeprefix("2026-01-").replace("\n", " "))
         assert said == [
-            "06 1 of 3 failed: enough",
-            "05 All passed Configuration changed",
-            "03 1 of 3 failed: enough",
+            "06 1 failed, 2 passed enough",
+            "05 3 passed Configuration changed",
+            "03 1 failed, 2 passed enough",
             "",
-            "01 All passed",
-            "02 All passed",
+            "01 3 passed",
+            "02 3 passed",
         ]
         page.keyboard.press("Enter")
         arrives(page, "orders 2026-01-02")
@@ -161,7 +97,7 @@ def test_hostile_text_stays_text_even_without_the_policy(browser, url):
                 arrives(page, heading)
             else:
                 follow(page, link, heading)
-            for figure in page.locator(".page:visible [data-tips]").all():
+            for figure in page.locator(".page:visible [data-explore][tabindex]").all():
                 figure.press("End")
             assert page.locator("img, script, style").count() == 2
             assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -190,7 +126,7 @@ def test_every_kind_of_page_fits_a_phone_and_is_legible(browser, command, scheme
             assert page.evaluate(CONTRAST) >= 4.5
         strip = page.locator(".page:visible .strip").first
         strip.tap(position={"x": 5, "y": 5})
-        assert (texts(page, "h1"), page.get_by_role("status").inner_text()) == (["orders"], "2026-01-01\nAll passed")
+        assert (texts(page, "h1"), page.get_by_role("status").inner_text()[:19]) == (["orders"], "2026-01-01\n3 passed")
         strip.tap(position={"x": 5, "y": 5})
         arrives(page, "orders 2026-01-01")
         page.goto(f"{url}#run/orders/1999-01-01")
@@ -198,11 +134,14 @@ def test_every_kind_of_page_fits_a_phone_and_is_legible(browser, command, scheme
 
 
 def test_a_file_needs_no_script_and_runs_no_other(browser, command):
-    command("report")
+    command("report", "--show-rows")
     with visiting(browser, Path("report.html").absolute().as_uri(), java_script_enabled=False) as page:
         follow(page, "orders", "orders")
+        assert texts(page, ".controls:visible") == []
         page.locator(".page:visible summary").click()
         follow(page, "2026-01-02", "orders 2026-01-02")
+        follow(page, "2026-01-03", "orders 2026-01-03")
+        follow(page, "Failing rows", "orders 2026-01-03")
     planted = Path("report.html").read_text().replace("<main>", "<script>window.ran = true</script><main>")
     with browser.new_page() as page:
         page.goto(as_file(planted, Path().absolute()))
@@ -226,7 +165,7 @@ def test_the_pages_of_runs_just_made(browser, project):
     results = [checkmill.run("job.conf", settings={}, reference_date=day(number)) for number in (2, 1)]
     assert "onerror" not in pages_of_runs(results, UTC, False)
     with visiting(browser, as_file(pages_of_runs(results[:1], UTC, True), project.path), bypass_csp=True) as page:
-        assert (texts(page, "header b"), page.get_by_role("link").count()) == (["Incomplete"], 0)
+        assert (texts(page, "header b"), texts(page, "a")) == (["Incomplete"], ["Failing rows"])
         assert "absent" in texts(page, ".notice")[0]
         assert texts(page, ".rows td")[1].startswith("</script></style><img")
         assert any(row.endswith("1 row in error") for row in texts(page, ".metrics tr"))
@@ -251,6 +190,7 @@ def test_the_page_of_a_backtest(browser, tmp_path):
     with visiting(browser, as_file(backtest_page({HOSTILE: replays}, UTC), tmp_path), bypass_csp=True) as page:
         assert texts(page, "h1") == [f"Backtest {SHOWN}"]
         assert texts(page, ".figures dd:not(.detail)") == ["4", "2", "1", "1"]
+        assert texts(page, ".figures dt")[1:3] == ["Would fail", "Could not be judged"]
         page.locator("summary").click()
         assert [row.removesuffix(SHOWN) for row in texts(page, "tbody tr")] == [
             "2026-01-01 Failed Passed ",

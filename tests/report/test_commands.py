@@ -22,10 +22,13 @@ def pages_in(name="report.html"):
 
 def test_history_lists_jobs_worst_first_and_drives_no_terminal(command):
     code, out, _ = command("history")
-    header, broken, hostile, orders, calm = (re.split(r"  +", line) for line in out.splitlines())
-    assert (code, header) == (0, ["Job", "Last run", "Status", "Checks", "Failed", "Undelivered", "Description"])
-    assert broken == ["broken", "2026-01-01", "incomplete", "0", "0", "0"]
-    assert orders == ["orders", "2026-01-06", "failed", "3", "1", "1", "Orders of one day"]
+    header, broken, orders, hostile, calm = (re.split(r"  +", line) for line in out.splitlines())
+    assert (code, header) == (
+        0,
+        ["Job", "Last run", "Status", "Checks", "Failed", "Errors", "Undelivered", "Description"],
+    )
+    assert broken == ["broken", "2026-01-01", "incomplete", "0", "0", "0", "0"]
+    assert orders == ["orders", "2026-01-06", "failed", "3", "1", "0", "1", "Orders of one day"]
     assert calm[:3] == ["calm", "2026-01-02", "passed"]
     assert hostile[0].endswith("\\n\\x1b[31m\\u202e")
     for arguments in ([HOSTILE], [HOSTILE, HOSTILE], [HOSTILE, "x"], [f"{HOSTILE}x"]):
@@ -34,7 +37,7 @@ def test_history_lists_jobs_worst_first_and_drives_no_terminal(command):
 
 def test_history_of_a_job_and_of_a_metric(command):
     assert command("history", "orders", "--last", "2")[1].splitlines() == [
-        "Reference date  Executed          Status  Checks  Failed  Failed checks",
+        "Reference date  Executed          Status  Checks  Failed  Did not pass",
         "2026-01-05      2026-01-05 01:00  passed  3       0",
         "2026-01-06      2026-01-06 01:00  failed  3       1       enough",
     ]
@@ -69,12 +72,16 @@ def test_history_for_programs(command):
             "status": "failed",
             "checks": 3,
             "failCount": 1,
+            "failed": 1,
+            "error": 0,
+            "warned": 0,
+            "muted": 0,
             "failedChecks": ["enough"],
             "learningChecks": [],
         }
     ]
     spelt_out = HOSTILE.replace("\n", r"\n").replace("\x1b", r"\x1b").replace("\u202e", r"\u202e")
-    assert (rows()[1]["jobId"], rows()[1]["jobDescription"]) == (spelt_out, f"'={spelt_out}")
+    assert (rows()[2]["jobId"], rows()[2]["jobDescription"]) == (spelt_out, f"'={spelt_out}")
     assert json.loads(rows(HOSTILE)[0]["failedChecks"]) == [HOSTILE, "=cmd()"]
     assert command("history", "orders", "--csv", "--from", "2027-01-01")[1].startswith("referenceDate,")
 
@@ -135,7 +142,8 @@ def test_a_report_holds_the_chosen_jobs_and_dates(command, settings):
     code, out, err = command(
         "report", "orders", "--show-rows", "-o", "-", settings=settings | {"encryption": {"secret": SECRET}}
     )
-    assert (code, err, out.count("sealed@example.com")) == (0, "Wrote 5 runs of 1 job to -.\n", 5)
+    # On each run's page, and on that of the check which fails now.
+    assert (code, err, out.count("sealed@example.com")) == (0, "Wrote 5 runs of 1 job to -.\n", 6)
     assert command("report", "--from", "2027-01-01")[:2] == (0, "Wrote 0 runs of 2 jobs to report.html.\n")
 
 

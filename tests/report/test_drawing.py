@@ -67,13 +67,13 @@ def test_a_chart_draws_the_band_the_line_and_the_failures():
     chart = Chart(days(1, 2, 3, 4, 5), readings)
     assert chart.line == "M0 940 1 60h0M4 0h0"
     assert chart.band[1] == "M0 500V500h2M0 940V940h2"
-    assert [(verdict, top) for verdict, _, top in chart.marks] == [
+    assert [(verdict, top) for verdict, _, top in chart.dots] == [
         ("passed", "94.0%"),
         ("failed", "6.0%"),
         ("error", "100.0%"),
         ("passed", "0.0%"),
     ]
-    assert chart.tips[1] == ("2026-01-02", "10\nallowed: 0 to 5\nFailed")
+    assert chart.points[:5] == ["0 0 5", "10 0 5 failed", "NaN   error", None, "Infinity"]
 
 
 @given(st.lists(st.builds(Reading, st.floats(), *[st.none() | st.floats(allow_nan=False)] * 2), min_size=1, max_size=6))

@@ -146,7 +146,9 @@ def test_the_server_lists_failing_groups(grouped, monkeypatch):
         assert client.get("/check?job=flights&id=enough&groups=3").status_code == 404
         answer = client.get("/api/storage/jobs/flights/results?dt=2026-01-01").json()
     group = {"checkId": "enough", "group": {"carrier": "AA"}, "comparedThreshold": 1, "lowerBound": 1}
-    assert answer["failedGroups"] == [group | {"status": "Failure", "message": "rows is 1; expected more than 1."}]
+    assert answer["failedGroups"] == [
+        group | {"status": "Failure", "state": "failed", "message": "rows is 1; expected more than 1."}
+    ]
     assert (len(answer["checks"]), len(answer["regularMetrics"])) == (1, 3)
 
 

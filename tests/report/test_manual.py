@@ -16,11 +16,12 @@ def test_every_example_works(command):
     lines = [shlex.split(line) for block in examples("docs/dashboard.md", "sh") for line in block.splitlines()]
     lines = [line for line in lines if "flights" not in line]  # test_groups.py runs those
     commands = [[word.replace("application", "app") for word in line[1:]] for line in lines if line[0] == "checkmill"]
-    assert [command(*each)[::2] for each in commands[:-1]] == [(0, "")] * 5
+    (serve,) = (each for each in commands if each[0] == "serve")
+    assert [command(*each)[::2] for each in commands if each is not serve] == [(0, "")] * 5
     assert Path("january.html").exists()
 
     token = "t" * SHORTEST_TOKEN
-    with serve_command(*commands[-1][1:], "--token", token, stderr=subprocess.PIPE) as (client, process):
+    with serve_command(*serve[1:], "--token", token, stderr=subprocess.PIPE) as (client, process):
         assert client.get("/").status_code == 401
         client.auth = ("", token)
         for _, *options, url in (line for line in lines if line[0] == "curl"):

@@ -21,4 +21,4 @@ def test_no_page_or_route_makes_more_queries_for_more_jobs(place, store):
         pages = [client.get(f"/api/storage/jobs?{query}") for query in ("", "start-dt=2025-01-01")]
         assert [(len(page.json()), page.headers["x-total-count"]) for page in pages] == [(100, "220"), (12, "220")]
         assert client.get("/job?job=%00").status_code == 404
-    assert 0 < few["/"] <= max(few.values()) < 50
+    assert 0 < few["/"] <= max(few.values()) < 60

@@ -29,6 +29,14 @@ ROUTES = [
     "/openapi.json",
 ]
 """Every page and GET route, for the data of `history_statements`."""
+GROUP_ROUTES = [
+    "/check?job=job0&id=by_shop",
+    "/check?job=job0&id=by_shop&map=2&from=2025-01-02",
+    "/run?job=job0&date=2025-01-02",
+    "/job?job=job0",
+    "/?owner=team0&status=failed",
+]
+"""For that of `group_statements`."""
 
 
 @contextmanager
@@ -93,7 +101,7 @@ def history_statements(jobs, runs, checks, schema=""):
             f"{jobs.start} + mod(n / {each}, {len(jobs)}) as j, mod(n, {each}) as c) run"
         )
 
-    value = "900 + mod(n * 7919::bigint, 103)"
+    value = f"900 + mod((d * {checks} + c + 7 * j) * 7919::bigint, 103)"
     entries = ",".join(f'{{"id":"check{n}","metric":"metric{n}","threshold":1001}}' for n in range(checks))
     config = (
         f"""'{{"jobDescription":"Orders of one day","sources":{{"file":[{{"id":"orders","path":"in/' || """
@@ -103,6 +111,7 @@ def history_statements(jobs, runs, checks, schema=""):
     about = {"source_id": """'["orders"]'"""}
     metric = {"metric_id": "'metric' || c", "metric_name": "'ROW_COUNT'", **about, "result": value}
     check = {"check_id": "'check' || c", "check_name": "'LESS_THAN'", **about, "base_metric": "'metric' || c"}
+    check |= {"metadata": """'["owner=team' || mod(j + c, 8) || '"]'"""}
     check |= {"compared_threshold": "1001", "upper_bound": "1001", "is_critical": "c = 0"}
     check |= {"status": f"case when {value} < 1001 then 'Success' else 'Failure' end"}
     check |= {"message": f"'metric' || c || ' is ' || {value} || '; expected less than 1001.'"}
@@ -116,4 +125,28 @@ def history_statements(jobs, runs, checks, schema=""):
         insert("results_metric_regular", metric, checks),
         insert("results_check", check, checks),
         insert("results_metric_error", error, 10),
+    ]
+
+
+def group_statements(groups):
+    """After those. Each run of job0 gets a check of groups, of which one in 50 fails.
+
+    Every tenth job has a muted check.
+    """
+    run = "job_id, reference_date, execution_date"
+    runs = "from checkmill_runs where job_id = 'job0'"
+    value = "900 + mod((g + extract(doy from reference_date)::int * 31) * 7919::bigint, 103)"
+    each = f"from checkmill_runs, generate_series(1, {groups}) g where job_id = 'job0' order by reference_date"
+    group = """md5(g::text), '{"shop":"' || g || '"}'"""
+    return [
+        f"insert into results_metric_regular ({run}, metric_id, metric_name, source_id, result) "
+        f"select {run}, 'sales', 'ROW_COUNT', '[]', 1e6 {runs}",
+        f"insert into results_check ({run}, check_id, check_name, source_id, base_metric, status, is_critical, "
+        f"""metadata) select {run}, 'by_shop', 'LESS_THAN', '[]', 'sales', 'Failure', true, '["owner=team0"]' {runs}""",
+        f"insert into results_metric_group ({run}, metric_id, metric_name, metric_kind, group_hash, group_values, "
+        f"group_rows, result) select {run}, 'sales', 'ROW_COUNT', 'regular', {group}, 9, {value} {each}",
+        f"insert into results_check_group ({run}, check_id, group_hash, group_values, upper_bound, status, message) "
+        f"select {run}, 'by_shop', {group}, 1001, case when {value} < 1001 then 'Success' else 'Failure' end, "
+        f"'sales is ' || {value} || '; expected less than 1001.' {each}",
+        """update checkmill_runs set check_marks = '{"check2":["is_muted"]}' where job_id like '%0'""",
     ]

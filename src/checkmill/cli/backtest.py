@@ -2,10 +2,11 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
@@ -32,6 +33,7 @@ _log = logging.getLogger(__name__)
 _ShowDate = Callable[[datetime], str]
 _MOST_GROUPS = 20
 _OTHER_LEVEL = {True: ", critical", False: ", not critical"}
+_VERBS = {"warned": "warn", "error": "could not be judged", "learning": "is still learning"}
 _NOW = {Verdict.WARNED: "WARN", Verdict.LEARNING: "Learning", Verdict.NEW_LEVEL: "New level"}
 
 
@@ -150,17 +152,16 @@ def _chosen(job: "Job", named: Sequence[str]) -> list[str]:
 
 
 def _check_lines(check_id: str, replays: Sequence[Replay], show: _ShowDate, stream: TextIO) -> Iterator[str]:
+    from checkmill.report.backtests import state_now
+
     name = styled(check_id, "bold", stream)
     if not replays:
         yield f"{name}: not replayed, since no run has stored what it needs."
         return
-    failing = [each.check for each in replays if not each.check.passed]
-    warnings = sum(each.is_warning for each in failing)
-    would = "warn" if all(each.is_warning for each in failing or [replays[-1].check]) else "fail"
-    of_them = f", on {warnings:,} of them only as a warning" if 0 < warnings < len(failing) else ""
-    learning = sum(each.check.is_learning for each in replays)
-    unjudged = f", and is still learning on {learning:,}" if learning else ""
-    yield f"{name}: would {would} on {_failures(replays)}{of_them}{unjudged}; stored: {_stored_failures(replays)}."
+    counts = Counter(map(state_now, replays))
+    only_warns = not counts["failed"] and (counts["warned"] or replays[-1].check.is_warning)
+    would, state = ("warn", "warned") if only_warns else ("fail", "failed")
+    yield f"{name}: would {would} on {_dates(counts, state)}; stored: {_stored(replays, state)}."
     rows = [
         (
             show(each.reference_date),
@@ -174,20 +175,29 @@ def _check_lines(check_id: str, replays: Sequence[Replay], show: _ShowDate, stre
     if rows:
         yield from (f"  {line}" for line in aligned([("date", "now", "stored", ""), *rows], 400))
     if groups := groups_to_look_at(replays):
-        shown = [(str(group), _failures(own), _stored_failures(own)) for group, own in groups.items()][:_MOST_GROUPS]
+        shown = [
+            (str(group), _dates(Counter(map(state_now, own)), state), _stored(own, state))
+            for group, own in islice(groups.items(), _MOST_GROUPS)
+        ]
         yield ""
         yield from (f"  {line}" for line in aligned([("group", f"would {would} on", "stored"), *shown], 100))
         if len(groups) > len(shown):
             yield f"  and {counted(len(groups) - len(shown), 'more group')}; --json has them all"
 
 
-def _failures(replays: Sequence[Replay]) -> str:
-    return f"{sum(not each.check.passed for each in replays):,} of {counted(len(replays), 'date')}"
+def _dates(counts: Counter[str], state: str) -> str:
+    """Those in this state, and then those in any other that is not a pass."""
+    others = (f", and {verb} on {counts[each]:,}" for each, verb in _VERBS.items() if each != state and counts[each])
+    return f"{counts[state]:,} of {counted(counts.total(), 'date')}{''.join(others)}"
 
 
-def _stored_failures(replays: Sequence[Replay]) -> str:
-    stored = sum(bool(each.stored_status) for each in replays)
-    return f"{sum(each.failed_as_stored for each in replays):,} of {stored:,}" if stored else "none"
+def _stored(replays: Sequence[Replay], state: str) -> str:
+    from checkmill.report.backtests import state_as_stored
+    from checkmill.report.runs import TROUBLES, phrase
+
+    counts = Counter(filter(None, map(state_as_stored, replays)))
+    others = phrase({each: counts[each] for each in TROUBLES if each != state})
+    return f"{counts[state]:,} of {counts.total():,}{others and f', and {others}'}" if counts else "none"
 
 
 def _differing(replays: Sequence[Replay]) -> tuple[int, int]:

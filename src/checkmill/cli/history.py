@@ -29,7 +29,14 @@ _SHOWN_BY_DEFAULT = 30
 _WIDEST_CELL = 128
 _SPARK_WIDTH = 72
 _BARS = "▁▂▃▄▅▆▇█"
-_STYLES = {"failed": "red", "incomplete": "yellow", "error": "yellow"}
+_STYLES = {
+    "failed": "red",
+    "incomplete": "yellow",
+    "error": "yellow",
+    "warned": "yellow",
+    "late": "yellow",
+    "muted": "dim",
+}
 
 
 def history(
@@ -93,6 +100,10 @@ def history(
         if wanted is None and not (json or as_csv):
             hint = group_listings.hint(reader, span, metric, check)
         stored = sum(span.holds(run.reference_date) for run in store.runs(job)) if job and is_cut else 0
+        replies = []
+        if job is not None and metric is None and check is None and not (json or as_csv):
+            last_run = next((run.reference_date for run in reversed(store.runs(job))), None)
+            replies = listings.replies(store.feedback(job), last_run, settings.date_time_options.time_zone)
     if json:
         write_output("-", json_lines(found.for_programs(settings.date_time_options.time_zone)))
     elif as_csv:
@@ -108,6 +119,8 @@ def history(
             say(f"{latest} of {counted(stored, 'run')}; --last N or --from DATE shows more.")
         if hint:
             say(printable(hint))
+        for each in (each for each in replies if each.records):
+            say("\n".join(["", *_table(each, settings)]))
 
 
 def _csv(found: "Listing", settings: "Settings") -> str:
@@ -128,6 +141,7 @@ def _csv(found: "Listing", settings: "Settings") -> str:
 
 def _table(found: "Listing", settings: "Settings") -> Iterator[str]:
     from checkmill.report.dates import show_date
+    from checkmill.report.listings import COUNT_COLUMNS
 
     def text(name: str, value: object) -> str:
         if isinstance(value, datetime):
@@ -137,14 +151,19 @@ def _table(found: "Listing", settings: "Settings") -> Iterator[str]:
             return listing(value, 5)
         return show_number(value) if isinstance(value, float) else "" if value is None else str(value)
 
+    def is_shown(name: str) -> bool:
+        if name in COUNT_COLUMNS and name != "failed":
+            return any(record[name] for record in found.records)
+        return bool(found.columns[name]) and any(text(name, record[name]) for record in found.records)
+
     if "value" in found.columns and len({record.get("group") for record in found.records}) == 1:
         yield from _sparkline([record["value"] for record in found.records])
-    names = [name for name in found.columns if any(text(name, record[name]) for record in found.records)]
+    names = list(filter(is_shown, found.columns))
     rows = [[text(name, record[name]) for name in names] for record in found.records]
     header, *lines = aligned([[found.columns[name] for name in names], *rows], _WIDEST_CELL)
     yield styled(header, "bold", sys.stdout)
     for line, record in zip(lines, found.records, strict=True):
-        yield styled(line, _STYLES[record["status"]], sys.stdout) if record["status"] in _STYLES else line
+        yield styled(line, _STYLES[record["status"]], sys.stdout) if record.get("status") in _STYLES else line
 
 
 def _sparkline(values: Sequence[float]) -> list[str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import groupby
 
+from checkmill.report.runs import TROUBLES
 from checkmill.report.timeline import Timeline
 from checkmill.wording import show_number
 
@@ -32,15 +33,15 @@ class Reading:
         lower, upper = (None if end is None else show_number(end, self.value) for end in (self.lower, self.upper))
         if lower and upper:
             return f"exactly {lower}" if lower == upper else f"{lower} to {upper}"
-        return f"above {lower}" if lower else f"below {upper}" if upper else ""
+        return f"from {lower}" if lower else f"up to {upper}" if upper else ""
 
     @property
-    def tip(self) -> str:
-        lines = (show_number(self.value), self.allowed and f"allowed: {self.allowed}", _WORDS.get(self.verdict))
-        return "\n".join(filter(None, lines))
-
-
-_WORDS: dict[str | None, str] = {"failed": "Failed", "error": "Could not be judged"}
+    def point(self) -> str:
+        """For the script, which describes it, and draws it again for another period."""
+        ends = ("" if end is None else show_number(end, self.value) for end in (self.lower, self.upper))
+        beside = (end for end in (self.lower, self.upper) if end is not None)
+        trouble = self.verdict if self.verdict and self.verdict in TROUBLES else ""
+        return " ".join([show_number(self.value, *beside), *ends, trouble]).strip()
 
 
 class Scale:
@@ -81,9 +82,16 @@ class Chart:
         """A reading for each run, or None where the run has no such metric."""
         self._timeline = timeline
         self._readings = [(slot, each) for slot, each in zip(timeline.slots, readings, strict=True) if each]
+        self._bounded = [(slot, each) for slot, each in self._readings if (each.lower, each.upper) != (None, None)]
         bounds = [end for _, each in self._readings for end in (each.lower, each.upper) if end is not None]
         self.scale = Scale([each.value for _, each in self._readings], bounds)
-        self.tips = timeline.tips(each.tip if each else "No result" for each in readings)
+        self.points = timeline.spread(each.point if each else None for each in readings)
+        verdicts = {each.verdict for _, each in self._readings}
+        self.troubles = [state for state in TROUBLES if state in verdicts]
+
+    @property
+    def has_band(self) -> bool:
+        return bool(self._bounded)
 
     @property
     def line(self) -> str:
@@ -97,7 +105,7 @@ class Chart:
     def band(self) -> tuple[str, str]:
         """Paths of the allowed area, and of its edges."""
         area, edges = "", ""
-        for part in _stretches([(slot, each) for slot, each in self._readings if each.allowed]):
+        for part in _stretches(self._bounded):
             first = part[0][0]
             tops, bottoms = (
                 [(slot, edge if (end := getattr(each, name)) is None else self.scale(end)) for slot, each in part]
@@ -110,10 +118,10 @@ class Chart:
         return area, edges
 
     @property
-    def marks(self) -> Iterator[tuple[str, str, str]]:
+    def dots(self) -> Iterator[tuple[str, str, str]]:
         """The verdict and position of each failure; of every value, if they are few. NaN lies on the axis."""
         for slot, each in self._readings:
-            is_bad, is_number = each.verdict in _WORDS, not math.isnan(each.value)
+            is_bad, is_number = each.verdict in TROUBLES, not math.isnan(each.value)
             if is_bad or (is_number and len(self._readings) <= _MOST_DOTS):
                 top = 100 * self.scale(each.value) / HEIGHT if is_number else 100
                 yield each.verdict if is_bad and each.verdict else "passed", self._timeline.percent(slot), f"{top:.1f}%"

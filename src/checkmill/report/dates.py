@@ -29,6 +29,14 @@ def show_date(moment: datetime, zone: tzinfo) -> str:
     return date_key(moment, zone).replace("T", " ")
 
 
+def show_last_date(moment: datetime, zone: tzinfo) -> str:
+    """The end of a period. One that takes in all of a day is shown as that day."""
+    if moment.date() == date.max:
+        return date.max.isoformat()
+    local = moment.astimezone(zone)
+    return local.date().isoformat() if local.time() >= time(23, 59, 59) else show_date(moment, zone)
+
+
 def iso_date(moment: datetime, zone: tzinfo) -> str:
     """For programs."""
     return moment.astimezone(zone).isoformat(timespec="milliseconds")

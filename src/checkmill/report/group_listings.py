@@ -12,6 +12,7 @@ from checkmill.groups import Group
 from checkmill.report.findings import reading
 from checkmill.report.listings import CHECK_COLUMNS, VALUE_COLUMNS, Listing, check_cells
 from checkmill.report.reader import Reader
+from checkmill.report.runs import TROUBLES
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.group_rows import parse_group
 from checkmill.storage.rows import Row
@@ -23,7 +24,6 @@ _VALUES = Part(GROUP_METRICS, ("group_values", "group_rows", "result"))
 _VERDICTS = Part(GROUP_CHECKS)
 # A comma starts the next column only if a `=` follows it, and it is not within quotes.
 _TERM = re.compile(r"([^=]+)=(?:'((?:[^']|'')*+)'|(.*?))(?:, *(?=[^=,]+=)|\Z)", re.DOTALL)
-_WORST_FIRST = ("failed", "error")
 
 
 def wanted_group(texts: Iterable[str]) -> Group:
@@ -116,7 +116,7 @@ def _as_printed(group: Group) -> dict[str, str | None]:
 def _worst_first(columns: Mapping[str, str], rows: Sequence[Sequence[object]]) -> Listing:
     """Within each date."""
     listing = Listing.of(columns, rows)
-    places = {status: place for place, status in enumerate(_WORST_FIRST)}
+    places = {status: place for place, status in enumerate(TROUBLES)}
     records = sorted(
         listing.records,
         key=lambda each: (each["referenceDate"], places.get(each["status"], len(places)), each["group"].sort_key),

@@ -7,24 +7,27 @@ from datetime import datetime, tzinfo
 from typing import Any, Self
 
 from checkmill.errors import ConfigError
-from checkmill.report.dates import iso_date
-from checkmill.report.findings import reading
+from checkmill.feedback import Feedback, Reply
+from checkmill.report.dates import iso_date, show_date, show_last_date
+from checkmill.report.findings import checks_on, reading
 from checkmill.report.reader import VALUES, Reader
-from checkmill.report.runs import RunView, holds_cell, outcome, state_of
-from checkmill.storage.excerpts import CHECK_TABLES, STATUSES, Part, Span
+from checkmill.report.runs import RunView, holds_cell, outcome, written_group
+from checkmill.storage.excerpts import CHECK_TABLES, STATUSES, Part, Span, state_of
 from checkmill.storage.rows import Row
+from checkmill.storage.tables import CHECKS
 from checkmill.wording import did_you_mean, listing, show_number
 
 _BOUNDS = {"lowerBound": "Lower bound", "upperBound": "Upper bound"}
 VALUE_COLUMNS = {"value": "Value", **_BOUNDS, "status": "Status", "note": "Note"}
 CHECK_COLUMNS = {"status": "Status", **_BOUNDS, "message": "Message"}
-_VERDICT = {"status": "Status", "checks": "Checks", "failCount": "Failed"}
+COUNT_COLUMNS = {"failed": "Failed", "error": "Errors", "warned": "Warned", "muted": "Muted"}
+_VERDICT = {"status": "Status", "checks": "Checks", "failCount": "", **COUNT_COLUMNS}
 
 
 @dataclass(frozen=True)
 class Listing:
     columns: Mapping[str, str]
-    """Titles by key."""
+    """Titles by key. One with no title is only for programs."""
     records: Sequence[Mapping[str, Any]]
 
     @classmethod
@@ -51,6 +54,7 @@ def jobs(reader: Reader, span: Span) -> Listing:
         "jobId": "Job",
         "lastRun": "Last run",
         **_VERDICT,
+        "late": "",
         "undelivered": "Undelivered",
         "jobDescription": "Description",
     }
@@ -58,7 +62,9 @@ def jobs(reader: Reader, span: Span) -> Listing:
         (
             job.job_id,
             job.last and job.last.date,
-            *_verdict(job.last),
+            job.outcome if job.last else None,
+            *_counts(job.last),
+            bool(job.lateness),
             len(job.messages),
             job.last and job.last.description,
         )
@@ -72,11 +78,11 @@ def runs(reader: Reader, span: Span) -> Listing:
         "referenceDate": "Reference date",
         "executionDate": "Executed",
         **_VERDICT,
-        "failedChecks": "Failed checks",
+        "failedChecks": "Did not pass",
         "learningChecks": "Still learning",
     }
     rows = [
-        (run.date, run.stored.execution_date, *_verdict(run), run.failing, run.learning)
+        (run.date, run.stored.execution_date, outcome(run.tally), *_counts(run), run.failing, run.learning)
         for run in reader.runs(span, STATUSES)
     ]
     return Listing.of(columns, rows)
@@ -84,9 +90,10 @@ def runs(reader: Reader, span: Span) -> Listing:
 
 def values(reader: Reader, span: Span, metric_id: str) -> Listing:
     """With what the checks on the metric allowed, and the worst of their statuses."""
-    found, rows = reader.metric_history(span, metric_id), []
+    latest = [check for run in reader.runs(replace(span, latest=1), [Part(CHECKS)]) for check in run.checks.values()]
+    found, rows = reader.metric_history(span, metric_id, latest), []
     for run in (run for run in found if metric_id in run.metrics):
-        metric, judged = run.metrics[metric_id][0], reading(run.value(metric_id), list(run.checks.values()))
+        metric, judged = run.metrics[metric_id][0], reading(run.value(metric_id), list(checks_on(run, metric_id)))
         rows.append(
             (
                 run.date,
@@ -110,6 +117,35 @@ def verdicts(reader: Reader, span: Span, check_id: str) -> Listing:
     return Listing.of({"referenceDate": "Reference date"} | CHECK_COLUMNS, rows)
 
 
+def replies(feedback: Feedback, last_run: datetime | None, zone: tzinfo) -> list[Listing]:
+    """A job's mutes that have not ended, and its marks."""
+
+    def signed(reply: Reply) -> tuple[str, ...]:
+        return reply.who, show_date(reply.when.replace(second=0, microsecond=0), zone), reply.why
+
+    by = {"who": "By", "when": "On", "why": "Why"}
+    mutes = [
+        (each.check_id, written_group(each.group), show_last_date(each.until, zone), *signed(each))
+        for each in feedback.mutes
+        if not last_run or last_run <= each.until
+    ]
+    marks = [
+        (
+            each.check_id,
+            written_group(each.group),
+            each.kind,
+            show_date(each.first, zone),
+            show_last_date(each.last, zone),
+            *signed(each),
+        )
+        for each in feedback.marks
+    ]
+    return [
+        Listing.of({"checkId": "Muted check", "group": "Group", "until": "Until"} | by, mutes),
+        Listing.of({"checkId": "Marked check", "group": "Group", "kind": "As", "from": "From", "to": "To"} | by, marks),
+    ]
+
+
 def check_cells(check: Row) -> tuple[str, float | None, float | None, str | None]:
     """For `CHECK_COLUMNS`."""
     allowed = reading(math.nan, [check])
@@ -125,5 +161,8 @@ def _unknown(reader: Reader, span: Span, kind: str, name: str) -> ConfigError:
     return ConfigError(f"these runs of {', '.join(span.jobs or ())} have no {kind} '{name}'{hint}")
 
 
-def _verdict(run: RunView | None) -> tuple[str | None, int, int]:
-    return (outcome(run.tally), len(run.checks), len(run.failing)) if run else (None, 0, 0)
+def _counts(run: RunView | None) -> list[int]:
+    """For `_VERDICT`, after the status."""
+    if not run:
+        return [0] * (len(_VERDICT) - 1)
+    return [len(run.checks), len(run.failing), *(run.counts[state] for state in COUNT_COLUMNS)]

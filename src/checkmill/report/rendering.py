@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -12,35 +12,38 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from checkmill.report.runs import as_list, as_object, group_name, outcome, shown_metadata, state_of
+from checkmill.report import runs
+from checkmill.storage.excerpts import state_of
 from checkmill.version import __version__
-from checkmill.wording import counted, printable, show_number
+from checkmill.wording import counted, printable, show_age, show_number
+
+_STYLE, _SCRIPT = ("style.css",), ("script.js", "choices.js")
 
 
 def render(template: str, **values: Any) -> Markup:
     return Markup(_environment().get_template(f"{template}.html").render(values))
 
 
-def document(title: str, pages: Iterable[Markup]) -> str:
+def document(title: str, pages: Iterable[Markup], *, in_file: bool = True) -> str:
     """The first page shows until a link leads to another."""
-    style, script = _asset("style.css"), _asset("script.js")
-    return str(render("document", title=title, pages=pages, style=style, script=script, policy=security_policy()))
+    assets = {"style": _asset(*_STYLE), "script": _asset(*_SCRIPT), "policy": security_policy()}
+    return str(render("document", title=title, pages=pages, in_file=in_file, **assets))
 
 
 @cache
 def security_policy() -> str:
     """Only our own style and script apply, and no request can be made."""
 
-    def source(name: str) -> str:
-        return f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
+    def source(names: Sequence[str]) -> str:
+        return f"'sha256-{base64.b64encode(hashlib.sha256(_asset(*names).encode()).digest()).decode()}'"
 
-    allowed = f"style-src {source('style.css')}; script-src {source('script.js')}; img-src data:"
+    allowed = f"style-src {source(_STYLE)}; script-src {source(_SCRIPT)}; img-src data:"
     return f"default-src 'none'; {allowed}; base-uri 'none'; form-action 'none'"
 
 
 @cache
-def _asset(name: str) -> Markup:
-    return Markup((files(__package__) / "templates" / name).read_text(encoding="utf-8"))
+def _asset(*names: str) -> Markup:
+    return Markup("\n".join((files(__package__) / "templates" / name).read_text(encoding="utf-8") for name in names))
 
 
 @cache
@@ -58,18 +61,37 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         number=show_number,
         counted=counted,
-        visible_tips=lambda tips: [tip and (tip[0], _visible(tip[1])) for tip in tips],
+        age=lambda time: show_age(round(time.total_seconds())),
+        percent=_percent,
+        shortened=_shortened,
+        visible_tips=lambda tips: [tip and _visible(tip) for tip in tips],
         median=statistics.median,
-        outcome=outcome,
+        outcome=runs.outcome,
+        phrase=runs.phrase,
+        owner_of=runs.owner_of,
+        runbook_of=runs.runbook_of,
+        written_group=runs.written_group,
         state_of=state_of,
-        group_name=group_name,
-        as_list=as_list,
-        shown_metadata=shown_metadata,
-        as_object=as_object,
+        group_name=runs.group_name,
+        as_list=runs.as_list,
+        shown_metadata=runs.shown_metadata,
+        as_object=runs.as_object,
         as_text=lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
     )
-    environment.globals["version"] = __version__
+    environment.globals.update(version=__version__, TROUBLES=runs.TROUBLES)
     return environment
+
+
+def _percent(share: float) -> str:
+    """Never 0% or 100% for a share that is not."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _shortened(text: str, most: int) -> str:
+    """The middle is left out, since long names mostly differ at one end."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) :]}"
 
 
 def _visible(value: object) -> object:

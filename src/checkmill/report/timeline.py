@@ -1,16 +1,20 @@
 """Runs side by side, with room left for those that are missing."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, tzinfo
 from itertools import accumulate, groupby, pairwise
 from statistics import median_low
+from typing import TypeVar
 
 from checkmill.report.dates import date_key
 
-_FEWEST_SLOTS = 12
+_T = TypeVar("_T")
+
+_FEWEST_SLOTS = 7
 _LONGEST_GAP = 14
 _MOST_TICKS = 12
 _MOST_SEPARATE_CELLS = 100
+_ON_TOP = {"muted": 1, "warned": 2, "error": 3, "incomplete": 3, "failed": 4}
 
 
 class Timeline:
@@ -49,20 +53,30 @@ class Timeline:
             first += length
             if state:
                 paths[state] = paths.get(state, "") + f"M{left:g} 0h{length - 2 * gap:g}v1H{left:g}z"
-        return dict(sorted(paths.items(), key=lambda each: each[0] != "passed"))  # bad news is drawn on top
+        return dict(sorted(paths.items(), key=lambda each: _ON_TOP.get(each[0], 0)))  # bad news is drawn on top
 
-    def bars(self, heights: Iterable[float]) -> str:
-        """A path of bars, of which the tallest may be one unit high."""
-        gap = self._gap
-        bars = ((slot, height) for slot, height in zip(self.slots, heights, strict=True) if height)
-        return "".join(f"M{slot + gap:g} 1v-{height:.3g}h{1 - 2 * gap:g}V1z" for slot, height in bars)
+    def bars(self, counts: Iterable[Mapping[str, int]], most: int) -> dict[str, str]:
+        """For each state, a path of its parts of stacked bars. A bar of `most` is one unit high."""
+        gap, paths = self._gap, dict[str, str]()
+        for slot, own in zip(self.slots, counts, strict=True):
+            base = 1.0
+            for state, count in ((state, count) for state, count in own.items() if count):
+                part = f"M{slot + gap:g} {base:.3g}v-{count / most:.3g}h{1 - 2 * gap:g}V{base:.3g}z"
+                paths[state], base = paths.get(state, "") + part, base - count / most
+        return paths
 
-    def tips(self, texts: Iterable[str]) -> list[tuple[str, str] | None]:
-        """For each slot: its run's key, and what to say of the run when it is pointed at."""
-        tips: list[tuple[str, str] | None] = [None] * self.width
-        for slot, date, text in zip(self.slots, self._dates, texts, strict=True):
-            tips[slot] = (date_key(date, self._zone), text)
-        return tips
+    def spread(self, items: Iterable[_T]) -> list[_T | None]:
+        """From one for each run to one for each slot, which is how the script reads them."""
+        by_slot = dict(zip(self.slots, items, strict=True))
+        return [by_slot.get(slot) for slot in range(self.width)]
+
+    def letters(self, states: Iterable[str | None]) -> str:
+        """The first of each slot's state, by which the script counts the runs of a period."""
+        return "".join((state or "-")[0] for state in self.spread(states))
+
+    @property
+    def keys(self) -> list[str | None]:
+        return self.spread(date_key(date, self._zone) for date in self._dates)
 
     @property
     def ticks(self) -> list[tuple[str, str]]:

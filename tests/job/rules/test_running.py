@@ -181,7 +181,7 @@ def test_a_backtest_tells_warnings_from_critical_failures(project, call):  # noq
     call("backfill", "rules.yml", "--from", "2026-01-01", "--to", "2026-01-03")
     project.edit("rules.yml", "fail: 2", "fail: 1")
     told = call("backtest", "rules.yml").stdout
-    assert "would fail on 3 of 3 dates, on 1 of them only as a warning; " in told
+    assert "would fail on 2 of 3 dates, and warn on 1; stored: 1 of 3, and 2 warned." in told
     assert (told.count("Failure, not critical"), "1 of 3 stored results would change" in told) == (1, True)
 
 

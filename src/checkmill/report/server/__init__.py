@@ -29,7 +29,7 @@ def build_app(reader: Reader, token: str | None, show_rows: bool) -> FastAPI:
         validation.router(),
         api.router(reader, show_rows),
         monitoring.router(reader),
-        site.router(reader, pages),
+        site.router(reader, show_rows),
     ):
         app.include_router(router)
 
@@ -41,8 +41,8 @@ def build_app(reader: Reader, token: str | None, show_rows: bool) -> FastAPI:
             status, message = 400, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
         else:
             _log.warning("%s", error)
-        if request.url.path in site.PATHS:
-            return site.problem(pages, status, message, headers)
+        if site.is_for_people(request):
+            return site.problem(request, pages, status, message, headers)
         return Json({"error": message}, status, headers)
 
     for kind in (HTTPException, RequestValidationError, StorageError):

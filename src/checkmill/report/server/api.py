@@ -15,11 +15,13 @@ from checkmill.report.changes import shown_config
 from checkmill.report.dates import iso_date, parse_date, parse_period
 from checkmill.report.listings import json_value
 from checkmill.report.reader import RECENT_RUNS, STATE, WHOLE, Reader
-from checkmill.report.runs import RunView, as_list, as_object, holds_cell, shown_metadata
+from checkmill.report.runs import RunView, as_list, as_object, holds_cell, is_profile, outcome, shown_metadata
 from checkmill.report.server.requests import Id, Json, Page, PageNumber, known_parameters, reading_parameters, refusals
 from checkmill.results import Status
 from checkmill.storage import tables
-from checkmill.storage.excerpts import Part, Span
+from checkmill.storage.details import Details
+from checkmill.storage.evidence import decode_marks
+from checkmill.storage.excerpts import Part, Span, Tally, state_of
 from checkmill.storage.rows import ResultSet, Row
 
 JOBS_PER_PAGE, RECORDS_PER_PAGE = 100, 1000
@@ -58,7 +60,9 @@ class _Shape(BaseModel):
 
 class RunSummary(_Shape):
     date: datetime
+    status: str
     fail_count: int
+    counts: dict[str, int]
     complete: bool
 
 
@@ -66,6 +70,7 @@ class JobSummary(_Shape):
     job_id: str
     job_description: str | None
     last_run: datetime
+    late: bool
     results: list[RunSummary]
 
 
@@ -83,6 +88,8 @@ class JobState(_Heading):
 
 class JobResults(_Heading):
     regular_metrics: Records
+    problems: list[str]
+    error_counts: dict[str, int]
     composed_metrics: Records
     trend_metrics: Records
     load_checks: Records
@@ -102,7 +109,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
     def one_run(job_id: str, date: str | None, parts: Sequence[Part]) -> tuple[ResultSet, dict[str, Any]]:
         with reading_parameters():
             moment = parse_date(_with_plus(date), options) if date else None
-        for results in reader.store.excerpts(Span([job_id], moment, moment, latest=1), parts):
+        for results in reader.store.excerpts(Span([job_id], moment, moment, latest=1), parts, with_seen=True):
             run = results.run
             dates = {"referenceDate": iso(run.reference_date), "executionDate": iso(run.execution_date)}
             return results, {"jobId": job_id, **dates, "complete": run.complete}
@@ -111,7 +118,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
     def record(table: tables.Table, row: Row) -> dict[str, Any]:
         """As in the unified schema."""
         found = {}
-        if table is tables.REGULAR_METRICS and holds_cell(row) and not show_rows:
+        if table is tables.REGULAR_METRICS and holds_cell(row) and (is_profile(row) or not show_rows):
             row = row | {"additional_result": None}
         for column in (column for column in table.columns if row[column.name] is not None):
             value = row[column.name]
@@ -120,7 +127,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
             elif column.kind is tables.Kind.OBJECT:
                 value = as_object(value)
             found[_camel(column.name)] = json_value(value, options.time_zone)
-        return found
+        return found | {"state": state_of(row)} if "check_id" in row else found
 
     def group_record(row: Row) -> dict[str, Any]:
         found = record(tables.GROUP_CHECKS, row | {"group_hash": None, "marks": None})
@@ -146,16 +153,24 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         tallies = reader.store.tallies(Span([run.job_id for run in shown], first, last, None if first else RECENT_RUNS))
         written = cache(iso)  # jobs share their dates
 
+        late = reader.late_jobs([run.job_id for run in shown])
+
+        def result(tally: Tally) -> dict[str, Any]:
+            return {
+                "date": written(tally.run.reference_date),
+                "status": outcome(tally),
+                "failCount": tally.failed or 0,
+                "counts": tally.troubles,
+                "complete": tally.run.complete,
+            }
+
         def summary(run: RunView) -> dict[str, Any]:
-            results = [
-                {"date": written(each.run.reference_date), "failCount": each.failed or 0, "complete": each.run.complete}
-                for each in tallies.get(run.job_id, ())
-            ]
             return {
                 "jobId": run.job_id,
                 "jobDescription": run.description,
                 "lastRun": iso(run.date),
-                "results": results,
+                "late": run.job_id in late,
+                "results": list(map(result, tallies.get(run.job_id, ()))),
             }
 
         return Json(list(map(summary, shown)), headers=paging.headers(len(every)))
@@ -179,12 +194,19 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         groups = reader.failing_groups(job_id, results.run.reference_date) if has_failed else []
         longest = max(*map(len, results.rows.values()), len(groups), sum(errors.counts.values()) if errors else 0)
         paging.require_within(longest)
+        details, marks = Details.decode(results.details), decode_marks(results.check_marks)
+        answer |= {"problems": list(details.problems), "errorCounts": details.error_counts}
         for name, table in _LISTS.items():
             rows = sorted(
                 results.rows[table.name],
                 key=lambda row: (row.get("metric_id") or row.get("check_id", ""), tables.rank_of(row)),
             )
-            answer[name] = [record(table, row) for row in rows[paging.chosen]]
+            answer[name] = [
+                record(table, row | {**marks.get(row.get("check_id", ""), {})}) for row in rows[paging.chosen]
+            ]
+        for check in answer["checks"]:
+            if found := details.explanations.get(check["checkId"]):
+                check["explanation"] = [{_camel(name): value for name, value in vars(each).items()} for each in found]
         answer["failedGroups"] = list(map(group_record, groups[paging.chosen]))
         answer["errors"] = [record(tables.METRIC_ERRORS, row) for row in errors.rows] if errors else []
         return Json(answer, headers=paging.headers(longest))

@@ -1,21 +1,21 @@
 """Routes for machines that watch: Prometheus's text format, and a health check."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse, PlainTextResponse
 
 from checkmill.errors import StorageError
-from checkmill.report.reader import VALUES, Reader
-from checkmill.report.runs import RunView, verdict
-from checkmill.storage.excerpts import CHECK_TABLES, Part, Span
+from checkmill.report.reader import OWNED, VALUES, Reader
+from checkmill.report.runs import TROUBLES, RunView, owner_of
+from checkmill.storage.excerpts import Span, state_of
 from checkmill.storage.ledger import Message
 from checkmill.storage.tables import rank_of
 
-_PARTS = (*(Part(table, ("status", "is_critical")) for table in CHECK_TABLES), *VALUES)
-_STATUSES = {"passed": 0, "failed": 1, "error": 2}
+_STATUSES = {"Success": 0, "Failure": 1}
+_ERROR = 2
 _CRITICAL = {True: 'critical="true"', False: 'critical="false"'}
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
@@ -29,7 +29,8 @@ def router(reader: Reader) -> APIRouter:
     @routes.get("/metrics", response_class=PlainTextResponse)
     def prometheus_metrics() -> PlainTextResponse:
         """Each job's latest metric values, check statuses and run time, for Prometheus."""
-        lines = _exposition(reader.runs(Span(latest=1), _PARTS), reader.store.outboxes())
+        runs = reader.runs(Span(latest=1), (*OWNED, *VALUES))
+        lines = _exposition(runs, reader.store.outboxes(), reader.late_jobs(None))
         return PlainTextResponse("".join(lines), media_type="text/plain; version=0.0.4; charset=utf-8")
 
     @routes.head("/healthz", include_in_schema=False)  # as many probes ask
@@ -45,7 +46,9 @@ def router(reader: Reader) -> APIRouter:
     return routes
 
 
-def _exposition(runs: Sequence[RunView], outboxes: Mapping[str, Sequence[Message]]) -> Iterator[str]:
+def _exposition(
+    runs: Sequence[RunView], outboxes: Mapping[str, Sequence[Message]], late: Collection[str]
+) -> Iterator[str]:
     """The job's label is `job_id`, since Prometheus sets `job` itself."""
     label = cache(_label)  # ids recur in thousands of lines
     values = (
@@ -57,14 +60,31 @@ def _exposition(runs: Sequence[RunView], outboxes: Mapping[str, Sequence[Message
     statuses = (
         (
             f"{label('job_id', run.job_id)},{label('check_id', check_id)},{_CRITICAL[bool(row['is_critical'])]}",
-            _STATUSES[verdict(row["status"])],
+            _STATUSES.get(row["status"], _ERROR),
         )
         for run in runs
         for check_id, row in run.checks.items()
     )
+    troubles = (
+        (
+            f"{label('job_id', run.job_id)},{label('check_id', check_id)},"
+            f"{label('owner', owner_of(run.checks[check_id]) or '')},{label('state', state_of(run.checks[check_id]))}",
+            1,
+        )
+        for run in runs
+        for check_id in run.failing
+    )
+    counts = (
+        (f"{label('job_id', run.job_id)},{label('state', state)}", run.counts[state])
+        for run in runs
+        for state in (*TROUBLES, "learning", "passed")
+    )
     yield from _gauge("metric_value", "A metric in the job's latest run.", values)
     yield from _gauge("check_status", "A check in the job's latest run: 0 Success, 1 Failure, 2 Error.", statuses)
+    yield from _gauge("check_trouble", "1 for each check that did not succeed in that run.", troubles)
+    yield from _gauge("run_checks", "How many checks are in each state in that run.", counts)
     for name, meaning, numbers in (
+        ("job_late", "1 if the job has missed a run, going by its rhythm.", (run.job_id in late for run in runs)),
         ("run_reference_timestamp_seconds", "The latest reference date.", (run.date.timestamp() for run in runs)),
         (
             "run_execution_timestamp_seconds",
