@@ -74,6 +74,14 @@ def test_a_check_that_passes_is_held_to_its_first_failure(shop):
     assert shop.days(2, 0, 30, 59, 60) == ". . . !m"
 
 
+@pytest.mark.parametrize(("muted_at", "told"), [(20, "!m"), ({"FR": 0}, ".")])
+def test_it_covers_an_error_unless_it_was_for_a_failure(shop, muted_at, told):
+    shop.rule["where"] = "country = 'DE'"
+    shop.days(1, muted_at)
+    shop.mute()
+    assert shop.days(2, {"FR": 0}) == told
+
+
 def test_one_group(shop):
     shop.rule["by"] = "country"
     shop.days(1, {"DE": 20, "FR": 0})

@@ -24,9 +24,9 @@ def test_a_group_that_doubles_or_is_new(shop):
     assert shop.days(1, *(dict(zip(("DE", "FR", "IT"), each, strict=True)) for each in days)) == "!m ! !m !m !"
 
 
-def test_a_failure_that_an_error_hid(shop):
+def test_an_error_and_a_failure_do_not_hide_each_other(shop):
     shop.rule["where"] = "country = 'DE'"
-    assert shop.days(1, {"FR": 0}, {"FR": 0}, 983, {"FR": 0}, 983) == "!m ! !m ! !"
+    assert shop.days(1, {"FR": 0}, {"FR": 0}, 983, 983, {"FR": 0}) == "!m ! !m ! !m"
 
 
 @pytest.mark.parametrize(

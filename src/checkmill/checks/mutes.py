@@ -18,6 +18,8 @@ def with_mutes(results: Sequence[CheckResult], feedback: Feedback, date: datetim
     mutes = {each.group: each for each in feedback.mutes if each.check_id == check_id and date <= each.until}
     if not mutes:
         return results
+    if results[0].status is Status.ERROR and not results[0].group and any(each.badness for each in mutes.values()):
+        return results  # the failure that was muted may have become any amount worse
     of_all = mutes.get(WHOLE)
     known = of_all.badness if of_all else {}
     # A group that was not failing then is held to the worst that was.

@@ -9,6 +9,7 @@ from checkmill.feedback import Feedback
 
 LEAVING, ARRIVING = "leaving", "arriving"
 """Owners of the lease, which has no end, on a message that `storage copy` is moving. No sender can then take it."""
+_FLAGS = ("is_warning", "is_error", "is_muted", "outgrew_mute")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +57,8 @@ class AlertState:
     """Ids of messages about this failure that nobody has received. They may be waiting, dead or dropped."""
     is_warning: bool = False
     """The failure was only a warning when it was last seen."""
+    is_error: bool = False
+    """The check could not be judged when it was last seen."""
     is_muted: bool = False
     """It was muted when it was last seen."""
     outgrew_mute: bool = False
@@ -87,15 +90,14 @@ class AlertState:
     def to_json(self) -> dict[str, Any]:
         data = _to_json(self)
         data["groups"] = [[keys, state.to_json()] for keys, state in self.groups]
-        usual = {"groups": [], "is_warning": False, "is_muted": False, "outgrew_mute": False, "badness": None}
-        return {key: value for key, value in data.items() if key not in usual or value != usual[key]}
+        return {key: value for key, value in data.items() if value or key not in ("groups", "badness", *_FLAGS)}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(
             **_dates(data, "as_of", "failing_since", "alerted_on"),
             queued=tuple(data.get("queued", ())),
-            **{flag: data.get(flag, False) for flag in ("is_warning", "is_muted", "outgrew_mute")},
+            **{flag: data.get(flag, False) for flag in _FLAGS},
             badness=data.get("badness"),
             groups=tuple((keys, cls.from_json(state)) for keys, state in data.get("groups", ())),
         )

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from decimal import ROUND_DOWN, Context
 from functools import cache
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from checkmill.checks.badness import is_twice_as_bad
 from checkmill.groups import WHOLE
@@ -154,6 +154,15 @@ def _failures(check: CheckResult, groups: Sequence[CheckResult]) -> list[CheckRe
     return [each for each in groups if not each.passed] or ([] if check.passed else [check])
 
 
+class _Seen(NamedTuple):
+    """What an `AlertState` keeps of a failure as it last was."""
+
+    is_warning: bool
+    is_error: bool
+    is_muted: bool
+    outgrew_mute: bool
+
+
 class _Following:
     """Takes one check from its state to the next date.
 
@@ -228,36 +237,25 @@ class _Following:
 
     def _failing(self, state: AlertState, failure: CheckResult, key: str) -> tuple[AlertState, bool]:
         """Its next state, and whether it is twice as bad as when it was last told."""
+        is_error = failure.status is Status.ERROR and not failure.group  # a group's key tells that
+        seen = _Seen(failure.is_warning, is_error, failure.is_muted, failure.outgrew_mute or state.outgrew_mute)
         if not _is_heard(failure, self.rules):
-            return self._next(state, failure.is_warning, failure.is_muted, state.outgrew_mute, False), False
+            return self._next(state, seen._replace(outgrew_mute=state.outgrew_mute), False), False
         badness = failure.badness and float(_ROUGHLY.create_decimal(str(failure.badness)))
-        if failure.status is Status.ERROR and not failure.group and not self.before.told_on(state):
-            badness = 0  # so that the failure which the error hides is news
         self.decision.told.setdefault(failure.check_id, {})[key] = badness
-        has_doubled = is_twice_as_bad(failure.badness, state.badness)
-        # Who was told of a warning has not been told of the failure that it becomes, nor that a mute has ended.
-        is_graver = state.is_warning and not failure.is_warning
-        is_unmuted = bool(self.rules) and (state.is_muted or (failure.outgrew_mute and not state.outgrew_mute))
-        outgrew_mute, is_worse = failure.outgrew_mute or state.outgrew_mute, has_doubled and bool(state.badness)
-        state = self._next(
-            state, failure.is_warning, failure.is_muted, outgrew_mute, has_doubled or is_graver or is_unmuted
-        )
+        is_worse = is_twice_as_bad(failure.badness, state.badness)
+        # Who was told of a warning has not been told of the failure that it becomes, nor of one that an error hid.
+        is_other = (state.is_warning and not seen.is_warning) or state.is_error != is_error
+        is_unmuted = state.is_muted or state.outgrew_mute != seen.outgrew_mute
+        state = self._next(state, seen, is_worse or is_other or is_unmuted)
         if state.badness is None and badness and self.before.told_on(state):  # an earlier release told of it
             state = replace(state, badness=badness)
         self.decision.is_due |= self._is_due(state)
         return state, is_worse
 
-    def _next_state(
-        self, state: AlertState, is_warning: bool, is_muted: bool, outgrew_mute: bool, is_news: bool
-    ) -> AlertState:
-        return replace(
-            replace(state, alerted_on=None, queued=()) if is_news else state,
-            as_of=self.date,
-            failing_since=state.failing_since or self.date,
-            is_warning=is_warning,
-            is_muted=is_muted,
-            outgrew_mute=outgrew_mute,
-        )
+    def _next_state(self, state: AlertState, seen: _Seen, is_news: bool) -> AlertState:
+        state = replace(state, alerted_on=None, queued=()) if is_news else state
+        return replace(state, as_of=self.date, failing_since=state.failing_since or self.date, **seen._asdict())
 
     def _is_to_be_told(self, state: AlertState) -> bool:
         """Whether a failure with this state is to be told now."""

@@ -84,9 +84,15 @@ class Dispatch:
         from checkmill.targets.selections import could_not_run
 
         speaking = {message.target for message, _ in self._fresh} | {each.target for each in self._unwritten}
+        reached: set[tuple[type, str]] = set()
         for target in self._targets:
-            if target.selection.alert_id and target.name not in speaking:
+            if not (target.selection.alert_id and isinstance(target.channel, Sender)):
+                continue
+            addresses = {(type(target.channel), each) for each in target.channel.addressees() if target.is_allowed}
+            is_repeated = target.selection.for_owner and addresses and addresses <= reached  # owners may share one
+            if target.name not in speaking and not is_repeated:
                 ledger = self._with_message(ledger, target, could_not_run(self._run, self._dates))
+            reached |= addresses
         return ledger
 
     def _with_message(self, ledger: Ledger, target: Target, payload: "Payload") -> Ledger:

@@ -51,7 +51,9 @@ def completeness(run: RunResult, watches: Sequence[Watch]) -> CheckResult:
     def tells_of_a_problem(check: CheckResult) -> bool:
         is_hit = check.is_load_check or check.lacks_records or broken & {check.base_metric, *check.compared_metric}
         hearers = (each for each in watches if each.level != "warn" or check.is_warning)
-        return bool(is_hit) and any(each.covers(check.check_id, check.metadata) for each in hearers)
+        return (
+            bool(is_hit) and not check.is_muted and any(each.covers(check.check_id, check.metadata) for each in hearers)
+        )
 
     is_told = not run.complete and any(tells_of_a_problem(each) for each in run.checks if each.status is Status.ERROR)
     status = Status.SUCCESS if run.complete or is_told else Status.ERROR
