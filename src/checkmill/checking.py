@@ -1,24 +1,24 @@
 """Check frames against rules, with nothing stored or sent."""
 
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from datetime import date
 from os import PathLike
 from typing import Any
 
 from checkmill.compute.choice import EngineRequest
-from checkmill.compute.frames import ArrowFrame
+from checkmill.compute.frames import rereadable
 from checkmill.entries.virtual import FilterSource
-from checkmill.errors import ConfigError, DataError
+from checkmill.errors import ConfigError
 from checkmill.job.dependencies import only_checks, writing_nothing
 from checkmill.job.documents import Given
 from checkmill.job.loading import is_rules, job_document, load
 from checkmill.job.model import Job
 from checkmill.results import RunResult
 from checkmill.runs.kept_rows import with_kept_rows
-from checkmill.runs.runner import Runner
-from checkmill.spark import in_session_of, is_spark_frame
+from checkmill.runs.runner import Runner, open_sources
+from checkmill.spark import in_session_of
 from checkmill.wording import listing
 
 _UNNAMED = "frame"
@@ -47,13 +47,16 @@ def check_frame(
     setup = load(rules, settings or {}, reference_date, variables, frames, EngineRequest(engine))
     job = _of_frames(writing_nothing(setup.job), frames) if is_whole else setup.job
     setup = replace(setup, job=job, settings=setup.settings.model_copy(update={"storage": None}))
-    frames = {each.id: _read_once(frames[each.id]) for each in job.sources if each.id in frames}
+    frames = {each.id: rereadable(frames[each.id]) for each in job.sources if each.id in frames}
     with in_session_of(frames.values()), closing(Runner(setup, migrate=False)) as runner:
         result = runner.run(setup, frames, replace_complete=False, deliver=False)
         result = replace(result, most_error_rows=setup.settings.enablers.error_dump_size)
         if result.timed_out:  # and so the engine is closed
             return result
+        are_open = runner.has_sources_open  # explaining may have run out of time
         with runner.timed(setup):
+            if not are_open:
+                open_sources(setup, runner.catalog(setup), frames)
             return with_kept_rows(result, setup, runner.catalog(setup), frames)
 
 
@@ -99,10 +102,3 @@ def _of_frames(job: Job, frames: Mapping[str, object]) -> Job:
     if (name := next(iter(frames))) not in {tables[sources[each]] for each in ids}:
         raise ConfigError(f"the table '{name}' has no rules and no key, so nothing of the frame would be checked")
     return only_checks(job, ids)
-
-
-def _read_once(frame: object) -> object:
-    """Its own types are needed again for its failing rows, and a stream of batches can be read only once."""
-    with suppress(DataError):  # which the run tells
-        return frame if is_spark_frame(frame) else ArrowFrame(frame)
-    return frame

@@ -36,6 +36,8 @@ class Deadline:
         self._latest: Future[Any] | None = None
         self.was_reached = False
         """Whether any work was lost to it."""
+        self.cost_results = False
+        """Whether some of that was not `optional_work`."""
 
     @property
     def problem(self) -> str:
@@ -60,7 +62,7 @@ class Deadline:
             action()
 
     def run(self, work: Callable[[], _T]) -> _T:
-        self._raise_if_reached()
+        self.raise_if_reached()
         outcome: Future[_T] = Future()
         self._latest, cancelled = outcome, threading.Event()
 
@@ -71,7 +73,7 @@ class Deadline:
         threading.Thread(target=Context().run, args=[attempt], daemon=True).start()
         try:
             while not outcome.done():
-                self._raise_if_reached()
+                self.raise_if_reached()
                 wait([outcome], _TURN)  # a signal that lands on another thread does not end a wait
         except BaseException:
             cancelled.set()
@@ -79,9 +81,9 @@ class Deadline:
             raise
         return outcome.result()
 
-    def _raise_if_reached(self) -> None:
+    def raise_if_reached(self) -> None:
         if time.monotonic() >= self._end:
-            self.was_reached = True
+            self.was_reached = self.cost_results = True
             raise TimeLimitError(f"the run reached its engine.timeout of {self._limit}")
 
 
@@ -94,6 +96,23 @@ def within_deadline(function: Callable[_P, _T]) -> Callable[_P, _T]:
         return deadline.run(work) if deadline else work()
 
     return limited
+
+
+@contextmanager
+def optional_work() -> Iterator[None]:
+    """The deadline stops it too, but the run's results are whole without it."""
+    deadline = _deadline.get() or Deadline(None)
+    before = deadline.cost_results
+    try:
+        yield
+    finally:
+        deadline.cost_results = before
+
+
+def raise_if_out_of_time() -> None:
+    """Before a step that would wait for cancelled work."""
+    if deadline := _deadline.get():
+        deadline.raise_if_reached()
 
 
 def raise_if_cancelled() -> None:

@@ -32,5 +32,9 @@ class ChecksFailedError(CheckmillError):
     """A check did not succeed, or the run was incomplete."""
 
 
+class UnexplainedError(CheckmillError):
+    """A failed check has no segment to name, though nothing went wrong. The message says why, as a clause."""
+
+
 def missing_extra(feature: str, extra: str) -> str:
     return f"{feature} needs a library that is not installed; run: pip install 'checkmill[{extra}]'"

@@ -19,9 +19,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import checkmill
+from checkmill.compute.privacy import may_be_listed
 from checkmill.job.printing import quoted
 from checkmill.suggest.hocon import comment
-from checkmill.suggest.privacy import may_be_listed
 
 ORDERS = [
     {"order_id": number, "status": ("new", "paid", "sent")[number % 3], "amount": 10 + number % 17 * 1.5}

@@ -205,7 +205,7 @@ def test_rows_that_fail_today_give_limits(project, suggest):
             iif(n < 40, null, 1), iif(n < 160, 1, null), iif(n < 9, 1, null) from numbers""",
     )
     suggest("sqlite:///shop.db", "-o", "checks")
-    assert rules_in("checks/sales.yml")[9:] == [
+    assert rules_in("checks/sales.yml")[10:] == [
         "- unique: code",
         "- notNull: shop_id",
         "- {notNull: code, warn: 2%, fail: 5%}",
@@ -298,6 +298,7 @@ def test_a_file_moves_with_its_rules(project, suggest):
         "delimiter: ';'",
         "key: [order_id]",
         "sensitiveColumns: [email]",
+        "explainBy: [status]",
         "rules:",
         "- columns: unchanged",
         "- {usual: rows, level: warn}",

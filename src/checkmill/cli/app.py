@@ -8,6 +8,7 @@ import typer
 from checkmill.cli import (
     backfill,
     backtest,
+    explain,
     feedback,
     history,
     outbox,
@@ -40,6 +41,7 @@ app.command("schema")(schema.schema)
 app.command("stream")(stream.stream)
 app.command("backfill")(backfill.backfill)
 app.command("backtest")(backtest.backtest)
+app.command("explain")(explain.explain)
 app.command("history")(history.history)
 app.command("mute")(feedback.mute)
 app.command("unmute")(feedback.unmute)

@@ -81,6 +81,9 @@ class Catalog:
         self.causes: dict[str, DataError] = {}
         """Of the sources that cannot be read."""
         self.problems: list[str] = []
+        self._spares: dict[int, Catalog] = {}
+        self._parts: dict[str, Sequence[Span]] = {}
+        """Of each span, those that are wanted."""
 
     def open(
         self,
@@ -88,18 +91,26 @@ class Catalog:
         contexts: Mapping[str, SourceContext],
         frames: Mapping[str, object],
         dates: Sequence[datetime] = (),
+        *,
+        may_have_gaps: bool = False,
     ) -> None:
         """Start a run. `sources` has parents before their children. `frames` stand in for sources by id.
 
-        A source with a slice has the rows from the first of the reference `dates` to the last.
+        A source with a slice has the rows from the first of the reference `dates` to the last. If it
+        `may_have_gaps`, a reader can skip those that are in no date's slice.
         """
         self.end_snapshots()
+        while self._spares and not sources:
+            self._spares.popitem()[1].open((), {}, {})
         contexts, self.spans = dict(contexts), {}
         for source in sources:
             with suppress(DataError):  # which opening it raises again
                 if source.slice:
                     span = self.spans[source.id] = source.slice.over(dates)
-                    contexts[source.id] = _narrowed(contexts[source.id], source, span, likeliest_type(source.slice))
+                    self._parts[source.id] = [*map(source.slice.on, dates)] if may_have_gaps else [span]
+                    contexts[source.id] = self._narrowed(
+                        contexts[source.id], source, span, likeliest_type(source.slice)
+                    )
         kept = {each.id for each in sources if each.id not in frames and self._is_unchanged(each, contexts[each.id])}
         while self._kept:
             self.engine.release(self._kept.pop())
@@ -124,6 +135,12 @@ class Catalog:
         for source_id, relation in (*self._relations.items(), *self._unpruned.items()):
             if relation.in_database and relation.in_database.end():
                 self._reusable.discard(source_id)
+        for spare in self._spares.values():
+            spare.end_snapshots()
+
+    def spare(self, number: int = 0) -> "Catalog":
+        """Another on the same engine. What is read there, or fails to be, changes nothing that a run has measured."""
+        return self._spares.setdefault(number, Catalog(self.engine))
 
     def __getitem__(self, source_id: str) -> OpenSource:
         """Raises `DataError` for a source that cannot be read."""
@@ -393,11 +410,17 @@ class Catalog:
         relation, guessed = self._relations[source.id], self._contexts[source.id]
         if relation.in_database or (source.has_folders and not relation.is_partial):
             return
-        context = _narrowed(guessed, source, span, slice_column(relation, span.slice).type)
+        context = self._narrowed(guessed, source, span, slice_column(relation, span.slice).type)
         if context != guessed:
             self.engine.release(self._relations.pop(source.id))
             self._contexts[source.id] = context
             self._relations[source.id] = self.engine.open_source(_for_its_slice(source), context)
+
+    def _narrowed(self, context: SourceContext, source: Source, span: Span, column_type: ColumnType) -> SourceContext:
+        """The metrics' filters prune nothing, so that an empty slice can be told from filters that match none of it."""
+        parts = (pruning(each, column_type, in_folders=source.has_folders) for each in self._parts[source.id])
+        filters = tuple(dict.fromkeys(each for own in parts for each in own))
+        return replace(context, filters=ALL_ROWS if () in filters else filters, slice=span)
 
     def _hive_table(self, name: str, table: exp.Table, parent: Relation) -> OpenSource:
         """One that a query names. The query reads it itself, so only its columns are of use."""
@@ -418,11 +441,6 @@ class Catalog:
             except DataError as error:
                 self.problems.append(f"Source '{source.id}' lacks one of its keyFields: {error}")
         return tuple(found)
-
-
-def _narrowed(context: SourceContext, source: Source, span: Span, column_type: ColumnType) -> SourceContext:
-    """The metrics' filters prune nothing, so that an empty slice can be told from filters that match none of it."""
-    return replace(context, filters=pruning(span, column_type, in_folders=source.has_folders), slice=span)
 
 
 def _for_its_slice(source: _S) -> _S:

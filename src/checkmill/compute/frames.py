@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from checkmill.errors import DataError
+from checkmill.spark import is_spark_frame
 
 _LISTS = (list, tuple, set, np.ndarray)
 # The values that Arrow has a type for. The first match counts: a bool is an int too, and a datetime a date.
@@ -65,6 +66,13 @@ class ArrowFrame:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.table.__arrow_c_stream__(requested_schema)
+
+
+def rereadable(frame: object) -> object:
+    """For one that is needed twice, since a stream of batches can be read only once."""
+    with suppress(DataError):  # which the run tells
+        return frame if isinstance(frame, ArrowFrame) or is_spark_frame(frame) else ArrowFrame(frame)
+    return frame
 
 
 def _columns(frame: Any) -> tuple[int, list[tuple[str, Callable[[], Any]]]]:

@@ -55,6 +55,9 @@ class Engine(Protocol):
     def arrow(self, query: Expr) -> Any:
         """All the rows of a query on loaded relations, as an Arrow table."""
 
+    def quietly(self) -> AbstractContextManager[None]:
+        """Inside it, readers give no warnings. It is for reading a source a second time."""
+
     def release(self, relation: Relation) -> None:
         """Free what the relation holds. It is not used again."""
 

@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Annotated, Any, ClassVar, cast
+from typing import Annotated, Any, ClassVar, Literal, cast
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, field_validator
 
 from checkmill.entries.slices import Slice, Span
 from checkmill.model import Entry, Pairs, Text, one_of, parsed_by
@@ -19,6 +19,8 @@ _STORAGE_LEVELS = (
     "MEMORY_AND_DISK_DESER",
 )
 
+_SWITCHES = ("true", "false", "yes", "no", "on", "off", "none")
+
 ConditionField = Annotated[Condition, parsed_by(parse_condition)]
 
 FILE_KINDS = {
@@ -27,6 +29,10 @@ FILE_KINDS = {
     **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
 }
 """By extension, for the tables of rules and for the files that take a source's rows."""
+
+
+def cannot_explain_by(secret: str) -> str:
+    return f"the column '{secret}' is sensitive, so it cannot explain a failure: explanations show their values"
 
 
 def extension_of(path: str) -> str:
@@ -45,6 +51,17 @@ def _check_extension(path: str) -> str:
     return path
 
 
+def _auto_or_columns(given: object) -> "ExplainBy":
+    if isinstance(given, str) and given.lower() == "auto":
+        return "auto"
+    is_one_name = isinstance(given, str) and "," not in given and given.lower() not in _SWITCHES
+    names = [given] if is_one_name else given
+    if not isinstance(names, list | tuple) or not names or not all(each and isinstance(each, str) for each in names):
+        raise ValueError("expected auto, or columns in brackets, as in [country, channel]; without it, it is off")
+    return tuple(dict.fromkeys(names))
+
+
+ExplainBy = Literal["auto"] | tuple[str, ...]
 PathText = Annotated[Text, AfterValidator(_check_path)]
 _RowsFile = Annotated[PathText, AfterValidator(_check_extension)]
 
@@ -78,6 +95,9 @@ class Source(Entry):
     slice: Slice | None = None
     key_fields: tuple[Text, ...] = ()
     sensitive_columns: tuple[Text, ...] = ()
+    explain_by: (
+        Annotated[ExplainBy, PlainValidator(_auto_or_columns, json_schema_input_type=str | list[str])] | None
+    ) = Field(None, description="Where to look for the cause of a failed check: auto, or a list of columns.")
     allow_empty: bool | None = None
     options: Pairs = ()
     persist: Annotated[str, one_of(*_STORAGE_LEVELS)] = "NONE"
@@ -93,6 +113,15 @@ class Source(Entry):
     def _can_be_sliced(cls, given: Slice | None) -> Slice | None:
         if given and not cls.takes_slice:
             raise ValueError("a stream is cut into windows, and not into slices; see windowBy")
+        return given
+
+    @field_validator("explain_by")
+    @classmethod
+    def _shows_no_secret(cls, given: ExplainBy | None, info: ValidationInfo) -> ExplainBy | None:
+        secrets = [f"{each.lower()}." for each in info.data.get("sensitive_columns", ())]
+        for name in given if isinstance(given, tuple) else ():
+            if f"{name.lower()}.".startswith(tuple(secrets)):
+                raise ValueError(cannot_explain_by(name))
         return given
 
     @property

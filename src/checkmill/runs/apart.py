@@ -1,10 +1,12 @@
 """Find the failing rows that are not rows of a metric's own source, and add them to its records."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from checkmill.checks.blame import Blamed
 from checkmill.compute.catalog import Catalog
+from checkmill.compute.cells import Cell
 from checkmill.compute.executor import ROWS
 from checkmill.compute.long_texts import LONGEST_RANKED, cut_text
 from checkmill.compute.nanoseconds import refuse_changed_digits
@@ -33,6 +35,7 @@ class _Returned:
     expectation = "the query to return no rows"
     kinds: Mapping[str, Expr] = {"returned": ROWS}
     details: Sequence[Expr] = ()
+    failing = ROWS
 
     def __init__(self, entry: RegularMetric, planner: Planner) -> None:
         relation = planner.relation
@@ -49,6 +52,14 @@ class _Returned:
         shown = [each for each in relation.columns if not each.refusal][:_MOST_SHOWN]
         self._texts = {each.sql_name: planner.shown(relation.located(each)) for each in shown}
         self._names = distinct_names(each.name for each in shown)
+        self._planner = planner
+
+    def cell(self, name: str, scan: Scan) -> Cell | None:
+        relation = self._planner.relation
+        with suppress(DataError):
+            if (found := relation.locate(name)).path[0] in self._texts and not self._planner.is_sensitive(found):
+                return self._planner.cell(found)
+        return None
 
     def group_keys(self, scan: Scan) -> list[Expr]:
         return self._keys
@@ -150,6 +161,14 @@ class RowsApart:
                 )
                 found[each] = Finding(each.metric_id, count, f"Expected {self._rows.expectation}.", rows)
         return found
+
+    def failing_rows(self, groups: Sequence[Group], names: Sequence[str]) -> tuple[Scan, dict[str, Cell], Expr]:
+        """Those of the groups, if any are given; those of the columns that they can show; and what counts them."""
+        scan = self._scan
+        if groups:
+            keys = [self._keys[each] for each in groups if each in self._keys]
+            scan = scan.where(in_groups(self._rows.group_keys(scan), keys))
+        return scan, {name: cell for name in names if (cell := self._rows.cell(name, scan))}, self._rows.failing
 
     @property
     def _questions(self) -> list[Expr]:

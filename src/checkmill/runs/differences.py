@@ -67,6 +67,9 @@ class _Pair:
 class Differences:
     """Raises `DataError` if the two sources cannot be compared."""
 
+    failing = sql("sum(greatest($own + $others, 1))", own=_REPEATED[0], others=_REPEATED[1])
+    """The number of failing rows of all kinds."""
+
     def __init__(self, entry: RegularMetric, own: Planner) -> None:
         assert isinstance(entry.params, DifferingRows)
         self._entry, self._params, self._primitives = entry, entry.params, own.primitives
@@ -119,6 +122,16 @@ class Differences:
             self._cell(value, pair, scan).text
             for pair, value in zip(self._keys[start:], self._key_columns[start:], strict=True)
         ]
+
+    def cell(self, name: str, scan: Scan) -> Cell | None:
+        """A compared column's, in its own source or else in the other. None if it is sensitive, or was converted."""
+        relation = self._sides[0].relation
+        for pair, own, other in zip(self._values, self._own_values, self._other_values, strict=True):
+            if (located := relation.locate(name)) == relation.locate(pair.name):
+                value = sql("case when $rows > 0 then $own else $other end", rows=_OWN, own=own, other=other)
+                is_plain = not pair.is_sensitive and pair.own.type == located.type
+                return self._cell(scan.share(value), pair, scan) if is_plain else None
+        return None
 
     def texts(self, scan: Scan) -> list[Expr]:
         """What `row_data` takes."""

@@ -52,6 +52,10 @@ class RowsAtFault:
             found |= self._in_groups(own, groups, limit) if groups else self._in_all_rows(own, limit)
         return found
 
+    def has_fault(self, blamed: Blamed) -> bool:
+        whole = self._source.wholes.get(blamed.metric_id)
+        return bool(whole and fault_of(whole.metric, blamed.blame))
+
     @cached_property
     def _scan(self) -> Scan:
         return self._source.scan_of(self._period)
@@ -89,7 +93,7 @@ class RowsAtFault:
         return found
 
     def _fault(self, metric: PlannedMetric, blame: Blame) -> PlannedFault | None:
-        fault = _fault(metric, blame)
+        fault = fault_of(metric, blame)
         planned = self._source.planner.fault(metric, fault, metric.by[len(self._date) :]) if fault else None
         return planned if planned and planned.row_data else None
 
@@ -151,7 +155,7 @@ def _is_answered(fault: PlannedFault, answers: Answers) -> bool:
     return all(each in answers and not isinstance(answers[each], DataError) for each in fault.count.questions)
 
 
-def _fault(metric: PlannedMetric, blame: Blame) -> Fault | None:
+def fault_of(metric: PlannedMetric, blame: Blame) -> Fault | None:
     measure = metric.measure
     if blame == "unreadable":
         own = list(metric.unreadable)

@@ -1,7 +1,7 @@
 """Measure the regular metrics of all sources: choose where each is computed, ask, and finish each date's values."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from checkmill.checks.blame import Blamed
@@ -43,6 +43,8 @@ class Measured:
     late_failures: Sequence[str]
     """Those of fetching rows, as they happen."""
     sources: Sequence[RowsAtFault | RowsApart]
+    fetched: Mapping[str, str]
+    """By the id of each metric of a table that was computed on fetched rows, why it was."""
 
     @property
     def problems(self) -> list[str]:
@@ -53,6 +55,15 @@ class Measured:
         places = {record.metric_id: place for place, record in enumerate(self.records)}
         errors = (row for source in self.sources for row in source.error_rows(limit))
         return sorted(errors, key=lambda error: places[error.metric_id])
+
+    def rows_apart(self, metric_id: str) -> RowsApart | None:
+        return next((each for each in self.sources if isinstance(each, RowsApart) and each.entry.id == metric_id), None)
+
+    def has_rows_at_fault(self, blamed: Blamed) -> bool:
+        """Whether it is of a kind that has any. No data is read."""
+        if self.rows_apart(blamed.metric_id):
+            return blamed.blame == "too high"
+        return any(each.has_fault(blamed) for each in self.sources if isinstance(each, RowsAtFault))
 
     def findings(self, blamed: Collection[Blamed], limit: int) -> dict[Blamed, Finding]:
         """After `error_rows` if that is called, so that no row is fetched twice."""
@@ -146,7 +157,7 @@ class Measuring:
         job = replace(self._job, regular_metrics=[each for each in self._entries if each.id in dated])
         other = Measuring(self._catalog, job, self._run, periods)
         other._entries, other._lost, other._times = self._entries, self._lost, self._times
-        other._causes = self._causes
+        other._causes, other._declined = self._causes, self._declined | other._declined
         other._conversions = {each: own for each, own in self._conversions.items() if each not in dated}
         other.problems, other._late_problems = self.problems, self._late_problems
         other._same_on_all_dates, other._apart = self._same_on_all_dates, self._apart
@@ -178,7 +189,7 @@ class Measuring:
             for record in found.get(entry.id) or [broken_record(entry, self._causes[entry.id])]
         ]
         apart = [rows for metric_id, rows in self._apart.items() if metric_id in found]
-        return Measured(records, self.problems, self._late_problems, [*sources.values(), *apart])
+        return Measured(records, self.problems, self._late_problems, [*sources.values(), *apart], self._declined)
 
     def _ask_engine(self, progress: Callable[[str], None], *, of_tables: bool) -> None:
         planned = [each for each in self._local.values() if each.planned]

@@ -15,7 +15,7 @@ from checkmill.job.model import Job
 from checkmill.metrics.across_sources import FoundApart
 from checkmill.results import RunResult
 from checkmill.runs.measure import Measuring
-from checkmill.runs.runner import judge_run, keeps_errors, open_sources, plan_metrics, run_result
+from checkmill.runs.runner import explained, judge_run, keeps_errors, open_sources, plan_metrics, run_result
 from checkmill.runs.slices import Periods
 
 _log = logging.getLogger(__name__)
@@ -75,12 +75,12 @@ class OnePass:
         for place, setup in enumerate(self._setups):
             measuring, period = self._periods[place]
             measured = measuring.finish(setup.facts, period)
-            measured = measured if self._fetches_rows else replace(measured, sources=())
             judged = judge_run(setup, measured.records, self._load_checks, history)
-            result = run_result(setup, judged, measured, self._errors_wanted, self._catalog.problems)
+            fetched = measured if self._fetches_rows else replace(measured, sources=())
+            result = run_result(setup, judged, fetched, self._errors_wanted, self._catalog.problems)
             if measured.late_failures:
                 raise NotInOnePassError("rows in error cannot be fetched")
-            yield result
+            yield explained(result, judged, setup, self._catalog, {}, measured)
 
     def _ask(self, measuring: Measuring) -> None:
         """A fault that the plan of a single run has too is that of every date. Another may be that of a few."""

@@ -133,7 +133,7 @@ class Planner:
         least = partial(self._least_in_group, (*by, *keys), seen) if by or keys or is_sensitive else None
         inputs = replace(self.inputs(entry, by), least_in_group=least)
         measure = entry.params.measure(inputs)
-        row_data = self._row_data([*self._identifying(entry), *self._columns_of(entry)])
+        row_data = self._row_data([*self._identifying(entry), *self.columns_of(entry)])
         reads = [*(cell.value for cell in inputs.cells), *row_data.values(), *([seen] if seen else []), *by, *keys]
         self.uses([*reads, *measure.counted])
         self._columns_used |= {self.relation.locate(name).text_column for name in entry.columns} - {""}
@@ -177,7 +177,7 @@ class Planner:
         if metric.in_error and fault == metric.measure.in_error and not keys:
             return metric.in_error
         entry = metric.entry
-        names = self._columns_of(entry) or tuple(self._named_in(entry.filter) if entry.filter else ())
+        names = self.columns_of(entry) or tuple(self.named_in(entry.filter) if entry.filter else ())
         if keys and isinstance(fault.rows, Repeats):
             fault = replace(fault, rows=Repeats(Distinct((*fault.rows.of.values, *keys), fault.rows.of.where)))
         return plan_fault(
@@ -234,13 +234,13 @@ class Planner:
         plain = (each for each in self.relation.columns if not each.refusal and each.type.kind not in _BULKY)
         return [each.name for each in plain if names[self.relation.fold(each.name)] == 1][:_SHOWN_WITHOUT_KEY]
 
-    def _columns_of(self, entry: RegularMetric) -> tuple[str, ...]:
-        return (*entry.columns, *(name for each in entry.params.conditions for name in self._named_in(each)))
+    def columns_of(self, entry: RegularMetric) -> tuple[str, ...]:
+        return (*entry.columns, *(name for each in entry.params.conditions for name in self.named_in(each)))
 
     def _least_in_group(self, by: Sequence[Expr], seen: Expr | None, value: Expr) -> Expr:
         return self.scan.share(over(sql("min($value)", value=where_seen(seen, value)), by))
 
-    def _named_in(self, condition: Condition) -> Iterator[str]:
+    def named_in(self, condition: Condition) -> Iterator[str]:
         for each in condition.tree.find_all(exp.Column, bfs=False):
             name = ".".join(part.name for part in each.parts)
             with suppress(DataError):  # a lambda's parameter, or a map's key

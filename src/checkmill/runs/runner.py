@@ -11,7 +11,7 @@ from checkmill.compute.catalog import Catalog
 from checkmill.compute.choice import start_engine
 from checkmill.compute.tracebacks import log_failure, safe_message
 from checkmill.deadline import Deadline
-from checkmill.errors import ConfigError, StorageError
+from checkmill.errors import ConfigError, StorageError, UnexplainedError
 from checkmill.feedback import Feedback
 from checkmill.history import History, SeenColumns
 from checkmill.job.dependencies import (
@@ -26,6 +26,7 @@ from checkmill.job.loading import Setup
 from checkmill.job.model import Job
 from checkmill.metrics.past import Past, read_past
 from checkmill.results import CheckResult, ErrorRow, Finding, JobState, MetricResult, RunResult, Status, by_series
+from checkmill.runs.explaining.columns import refused_columns
 from checkmill.runs.judge import Judged, judge
 from checkmill.runs.measure import Measured, Measuring
 from checkmill.runs.memory_history import MemoryHistory
@@ -42,6 +43,8 @@ from checkmill.version import CONFIG_API_VERSION, __version__
 _log = logging.getLogger(__name__)
 
 Progress = Callable[[str], None]
+OnUnexplained = Callable[[str, Exception], None]
+"""It is told the id of a failed check, and why it has no explanation."""
 
 KEPT_COMPLETE = "This run is incomplete, so the complete results of its date are kept; see --replace"
 
@@ -49,6 +52,13 @@ _MOST_FINDINGS = 3
 _ROWS_OF_A_FINDING = 20
 _NO_STORAGE = "the settings have no storage, which appConfig.storage would give"
 _OUT_OF_MEMORY = "the process ran out of memory; give it more, or lower engine.memoryLimit so that the engine spills"
+
+
+def log_unexplained(check_id: str, cause: Exception) -> None:
+    if isinstance(cause, UnexplainedError):
+        _log.info("No segment is named for %s, since %s", check_id, cause)
+    else:
+        _log.warning("The failure of %s could not be explained: %s", check_id, safe_message(cause))
 
 
 class Runner:
@@ -90,6 +100,7 @@ class Runner:
         replace_complete: bool,
         errors_wanted: int | None = None,
         deliver: bool = True,
+        on_unexplained: OnUnexplained = log_unexplained,
     ) -> RunResult:
         """Failures become the result's `problems`.
 
@@ -99,13 +110,27 @@ class Runner:
         date = setup.reference_date
         history = MemoryHistory(None, setup.job.id, date, date) if self._is_yet_to_be_made else self.store
         with self.timed(setup) as deadline:
-            result = evaluate(setup, self.catalog(setup), frames, history, errors_wanted, self._progress)
-        result = cut_short(result, deadline) if deadline.was_reached else result
+            result = evaluate(
+                setup, self.catalog(setup), frames, history, errors_wanted, self._progress, on_unexplained
+            )
+        result = cut_short(result, deadline) if deadline.cost_results else result
         if not self._saves:
             return result
         if deliver:
             return save_and_deliver(result, self.store, setup, replace_complete, self._progress)
         return save(result, self.store, setup, replace_complete)[0] if self.store else result
+
+    def refused_columns(self, setup: Setup) -> list[str]:
+        """Why each column of an `explainBy` cannot be used, if any cannot. No rows are read."""
+        with self.timed(setup):
+            catalog, job = self.catalog(setup), setup.job
+            catalog.open(job.sources, source_contexts(job), {}, [setup.reference_date])
+            return [cause for _, cause in refused_columns(job, catalog)]
+
+    @property
+    def has_sources_open(self) -> bool:
+        """Those of the last run, unless it ran out of time."""
+        return self._catalog is not None
 
     def catalog(self, setup: Setup) -> Catalog:
         """With a new engine, if the last one ran out of time."""
@@ -164,9 +189,14 @@ def evaluate(
     history: History | None,
     errors_wanted: int | None,
     progress: Progress,
+    on_unexplained: OnUnexplained = log_unexplained,
 ) -> RunResult:
     """All of a run but saving and delivering."""
     progress("Opening the sources")
+    if frames and any(each.explain_by for each in setup.job.sources):
+        from checkmill.compute.frames import rereadable
+
+        frames = {source_id: rereadable(each) for source_id, each in frames.items()}
     try:
         load_checks = open_sources(setup, catalog, frames)
         measuring = plan_metrics(setup, catalog)
@@ -174,7 +204,8 @@ def evaluate(
         measured = measuring.finish(setup.facts)
         files = save_sources(setup, catalog)
         judged = judge_run(setup, measured.records, _after_reading(setup, load_checks, catalog), history)
-        return replace(run_result(setup, judged, measured, errors_wanted, catalog.problems), files=files)
+        result = replace(run_result(setup, judged, measured, errors_wanted, catalog.problems), files=files)
+        return explained(result, judged, setup, catalog, frames, measured, on_unexplained)
     finally:
         catalog.end_snapshots()
 
@@ -185,7 +216,14 @@ def open_sources(
     """The answer is what the load checks find. With `dates`, a slice spans them all, and not the setup's date."""
     job = measurable(setup.job)
     catalog.open(job.sources, source_contexts(job), frames, dates or [setup.reference_date])
+    for fault in _faults_of_explain_by(job, catalog):
+        _log.warning("%s", fault)
     return [check.judge(catalog) for check in job.load_checks]
+
+
+def _faults_of_explain_by(job: Job, catalog: Catalog) -> list[str]:
+    refused = ((job.table_names.get(source_id, source_id), cause) for source_id, cause in refused_columns(job, catalog))
+    return [*dict.fromkeys(f"The explainBy of {name} has a column that is refused: {cause}" for name, cause in refused)]
 
 
 def _after_reading(setup: Setup, found: Sequence[CheckResult], catalog: Catalog) -> list[CheckResult]:
@@ -236,6 +274,27 @@ def run_result(
     return in_terms_of_rules(result, setup.job)
 
 
+def explained(
+    result: RunResult,
+    judged: Judged,
+    setup: Setup,
+    catalog: Catalog,
+    frames: Mapping[str, object],
+    measured: Measured,
+    on_unexplained: OnUnexplained = log_unexplained,
+) -> RunResult:
+    """It comes last, so that it cannot use up the time of anything else."""
+    has_failed = any(each.status is Status.FAILURE for each in result.checks)
+    if not has_failed or not any(each.explain_by for each in setup.job.sources):
+        return result
+    from checkmill.runs.explaining.checks import Explaining
+
+    found = Explaining(setup, catalog, frames, measured, on_unexplained).of(judged)
+    return replace(
+        result, checks=tuple(replace(each, explanation=found.get(each.check_id, ())) for each in result.checks)
+    )
+
+
 def cut_short(result: RunResult, deadline: Deadline) -> RunResult:
     return replace(result, problems=(deadline.problem, *result.problems), timed_out=True)
 
@@ -248,7 +307,10 @@ def explain(setup: Setup) -> tuple[list[tuple[str, str]], list[str], list[str]]:
         try:
             plan = plan_metrics(setup, catalog)
             queries, places = list(plan.queries()), list(plan.places())
-            found = replace(_empty_result(setup), problems=(*catalog.problems, *plan.problems))
+            found = replace(
+                _empty_result(setup),
+                problems=(*catalog.problems, *plan.problems, *_faults_of_explain_by(setup.job, catalog)),
+            )
             return queries, places, list(in_terms_of_rules(found, setup.job).problems)
         finally:
             catalog.end_snapshots()

@@ -53,6 +53,16 @@ class Periods:
         return _column(planner, own).within(own.on(self.dates[period]))
 
 
+def slice_of_rows(catalog: Catalog, source_id: str) -> Slice | None:
+    """By the column that tells the date of each of the source's rows, if one does and nothing else slices them."""
+    parents = [each for each in catalog.parents(source_id) if catalog[each].slice]
+    if source_id in catalog.spans:
+        return None if parents else catalog.spans[source_id].slice
+    above = slice_of_rows(catalog, parents[0]) if parents else None
+    column = above and catalog.copy_of(source_id, above.column)
+    return above.by(column) if above and column else None
+
+
 def span_above(catalog: Catalog, source_id: str, ancestor: str) -> Span | None:
     """The slice of a virtual source, as one of the rows that it is computed from, if its column comes from there."""
     span = catalog.spans[source_id]

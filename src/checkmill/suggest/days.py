@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from statistics import median
 
+from checkmill.compute.privacy import words_of
 from checkmill.runs.one_pass import NotInOnePassError
 from checkmill.suggest.findings import Findings
-from checkmill.suggest.privacy import words_of
 from checkmill.suggest.probe import ROWS, Metric, Probe, Subject, Tree
 from checkmill.suggest.profile import Profile
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
+from checkmill.compute.privacy import may_be_listed, words_of
 from checkmill.compute.relation import Relation
 from checkmill.suggest.keys import find_key
-from checkmill.suggest.privacy import may_be_listed, words_of
 from checkmill.suggest.probe import Probe, Subject
 from checkmill.suggest.profile import MOST_CATEGORIES, Profile, profile
+from checkmill.suggest.segments import segment_columns
 from checkmill.syntax.types import STRING
 from checkmill.wording import listing, show_number
 
@@ -59,6 +60,7 @@ class Findings:
     domains: Mapping[str, Domain]
     """By column, as the ranges are."""
     ranges: Mapping[str, Range]
+    explain_by: Sequence[str]
 
     @property
     def personal(self) -> list[str]:
@@ -84,7 +86,9 @@ def examine(subject: Subject, probe: Probe, declared_key: Sequence[str] = ()) ->
     own = [each for each in columns if each.present and not each.is_partition]
     domains = {each.name: found for each in own if (found := _domain(each))}
     ranges = {each.name: bounds for each in own if [each.name] != key and (bounds := _range(each))}
-    return Findings(replace(subject, notes=[*subject.notes, *left_out]), relation, rows, columns, key, domains, ranges)
+    explain_by = segment_columns(subject, [each for each in columns if [each.name] != key], rows, probe)
+    noted = replace(subject, notes=[*subject.notes, *left_out])
+    return Findings(noted, relation, rows, columns, key, domains, ranges, explain_by)
 
 
 def slug(name: str, otherwise: str) -> str:

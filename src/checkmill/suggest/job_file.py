@@ -32,7 +32,7 @@ def job_file(found: Findings, probe: Probe) -> str:
 
 
 def _described(found: Findings) -> Subject:
-    lists = {"keyFields": list(found.key), "sensitiveColumns": found.personal}
+    lists = {"keyFields": list(found.key), "sensitiveColumns": found.personal, "explainBy": list(found.explain_by)}
     return replace(found.subject, entry=found.subject.entry | {name: names for name, names in lists.items() if names})
 
 
@@ -78,6 +78,8 @@ def _text(found: Findings, checks: Sequence[Check]) -> str:
         source_notes.append("Columns are read as text, so a bad value fails its format check and not the whole source.")
     if "sensitiveColumns" in subject.entry:
         source_notes.append("The sensitiveColumns look personal. Their values are masked in all results.")
+    if "explainBy" in subject.entry:
+        source_notes.append("A failed check names the values of the explainBy columns in which its trouble lies.")
     anomaly = {"id": "usual_volume", "description": "About as many rows as usual", "metric": "rows"}
     job = {
         "jobId": slug(subject.name, SOURCE_ID),

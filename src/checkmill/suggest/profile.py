@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from checkmill.compute.privacy import is_personal, words_of
 from checkmill.compute.relation import Relation
 from checkmill.errors import DataError
 from checkmill.suggest.formats import Format, likely_formats
-from checkmill.suggest.privacy import is_personal, words_of
 from checkmill.suggest.probe import ROWS, Probe, Subject, metric
 from checkmill.suggest.spreads import Spread, find_spreads
 from checkmill.syntax.types import STRING, Column, ColumnType

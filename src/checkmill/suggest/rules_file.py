@@ -141,6 +141,8 @@ def _table_keys(found: Findings, days: Days | None, *, has_key: bool, is_declare
         yield from lines("    key: ", found.key, "" if is_declared or not found.key[1:] else remark)
     if found.personal:
         yield from lines("    sensitiveColumns: ", found.personal, "They look personal, so results mask them.")
+    if names := [each for each in found.explain_by if not days or each != days.column]:
+        yield from lines("    explainBy: ", names, "A failure names the values of these in which it lies.")
 
 
 def _table_rules(found: Findings, days: Days | None) -> list[Tree]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import PurePosixPath
 
+from checkmill.compute.privacy import is_personal_value
 from checkmill.errors import ConfigError, DataError
 from checkmill.filesystems import scheme_of
 from checkmill.job.documents import Document
@@ -20,7 +21,6 @@ from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.files.entry import FileSource
 from checkmill.sources.files.paths import FoundFile, find_files
 from checkmill.sources.files.spelling import DECIMAL_COMMA
-from checkmill.suggest.privacy import is_personal_value
 from checkmill.suggest.probe import ROWS, Probe, Subject, metric
 
 _log = logging.getLogger(__name__)

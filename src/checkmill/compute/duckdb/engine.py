@@ -1,5 +1,6 @@
 """Open sources in DuckDB and run queries on them."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -121,6 +122,14 @@ class DuckDBEngine:
     def arrow(self, query: Expr) -> Any:
         with of_one_version(query, self._watches):
             return self._session.fetch_arrow(query)
+
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        self._session.notice_level = logging.DEBUG
+        try:
+            yield
+        finally:
+            self._session.notice_level = logging.WARNING
 
     def release(self, relation: Relation) -> None:
         assert isinstance(relation.rows, exp.Table)

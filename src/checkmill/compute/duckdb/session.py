@@ -45,6 +45,7 @@ class Session:
         self.stopping = self._worker.stopping
         """Tells Python functions inside a query to give up."""
         self.has_sensitive_columns = False
+        self.notice_level = logging.WARNING
         self.run_script("set enable_progress_bar = false; set Calendar = 'gregorian'")
         self.fetch(sql("set TimeZone = $zone", zone=zone_id(zone)))
 

@@ -54,7 +54,7 @@ class Workspace:
         self._registered: list[str] = []
 
     def notify(self, notice: str) -> None:
-        _log.warning("Source '%s': %s", self.source_id, notice)
+        _log.log(self.session.notice_level, "Source '%s': %s", self.source_id, notice)
 
     def warn_of_options(self, ignored: Iterable[str], known: Sequence[str] = ()) -> None:
         for name in ignored:

@@ -1,5 +1,6 @@
 """Open sources in Spark and run queries on them."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,7 @@ from checkmill.compute.spark.executor import SparkExecutor
 from checkmill.compute.spark.frames import as_arrow, open_frame
 from checkmill.compute.spark.hive import declared_columns
 from checkmill.compute.spark.saving import save, write_file
-from checkmill.compute.spark.session import Session
+from checkmill.compute.spark.session import Frame, Session
 from checkmill.compute.spark.virtual import open_virtual
 from checkmill.compute.spark.workspace import Reader, Workspace, only, project
 from checkmill.compute.versions import Watch, of_one_version
@@ -65,7 +66,12 @@ class SparkEngine:
     def open_part(self, source: Source, whole: Relation, rows: Expr) -> Relation:
         def open_with(workspace: Workspace) -> Reader:
             query = self._session.frame  # anew each time, since a frame keeps the view as it was
-            return Reader(whole.columns, query(rows), lambda wanted: workspace.keep(only(query(rows), wanted)))
+
+            def read(wanted: Sequence[Column]) -> Frame:
+                """Over a small local frame, Spark would compute the stand-in for a dropped column, which raises."""
+                return workspace.keep(only(query(rows), wanted)) if source.is_persisted else query(rows)
+
+            return Reader(whole.columns, query(rows), read)
 
         return self._add(source, open_with, [whole])
 
@@ -121,6 +127,14 @@ class SparkEngine:
     def arrow(self, query: Expr) -> Any:
         with of_one_version(query, self._watches):
             return self._session.run(lambda: as_arrow(self._session.frame(query)))
+
+    @contextmanager
+    def quietly(self) -> Iterator[None]:
+        self._session.notice_level = logging.DEBUG
+        try:
+            yield
+        finally:
+            self._session.notice_level = logging.WARNING
 
     def release(self, relation: Relation) -> None:
         self._release(self._views.pop(relation.rows.name).workspace, Workspace.release)

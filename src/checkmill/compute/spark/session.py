@@ -67,6 +67,7 @@ class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._secrets: set[str] = set()
+        self.notice_level = logging.WARNING
         self.sensitive: set[str] = set()
         """Columns whose values Spark's messages must not show, as cells or in the names of folders."""
         self.spark: Any = None

@@ -50,7 +50,7 @@ class Workspace:
         self._views: list[exp.Table] = []
 
     def notify(self, notice: str) -> None:
-        _log.warning("Source '%s': %s", self._source.id, notice)
+        _log.log(self.session.notice_level, "Source '%s': %s", self._source.id, notice)
 
     def warn_of_options(self, ignored: Iterable[str], known: Sequence[str] = ()) -> None:
         for name in ignored:

@@ -1,0 +1,1 @@
+"""Find the segments of a source that explain a failed check."""

@@ -1,0 +1,55 @@
+"""The columns by which a source's failures may be explained."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from checkmill.compute.catalog import Catalog, OpenSource
+from checkmill.compute.privacy import is_personal
+from checkmill.compute.relation import Located
+from checkmill.entries.sources import ExplainBy, cannot_explain_by
+from checkmill.entries.virtual import FilterSource
+from checkmill.errors import DataError
+from checkmill.job.model import Job
+
+MOST_VALUES = 200
+"""Of a column that `auto` searches."""
+
+
+def explain_by(job: Job, source_id: str) -> ExplainBy | None:
+    """A filter has its parent's columns, and so its `explainBy`, unless it has its own."""
+    source = next((each for each in job.sources if each.id == source_id), None)
+    if isinstance(source, FilterSource) and not source.explain_by:
+        return explain_by(job, source.parent_sources[0])
+    return source.explain_by if source else None
+
+
+def refused_columns(job: Job, catalog: Catalog) -> Iterator[tuple[str, str]]:
+    """For each listed column that cannot be used: the id of its source, and why. No data is read."""
+    for source in job.sources:
+        if isinstance(source.explain_by, tuple) and source.id not in catalog.causes:
+            for name in source.explain_by:
+                try:
+                    _locate(catalog[source.id], name)
+                except DataError as error:
+                    yield source.id, str(error)
+
+
+def searched(source: OpenSource, by: ExplainBy, own: Sequence[str]) -> list[str]:
+    """The `own` columns of a rule would only say again what it found."""
+    names = [each.name for each in source.relation.columns if not is_personal(each.name, ())] if by == "auto" else by
+    taken, found = [*map(source.relation.locate, own)], []
+    for name in names:
+        with suppress(DataError):
+            if not any(map((located := _locate(source, name)).overlaps, taken)):
+                taken.append(located)
+                found.append(name)
+    return found
+
+
+def _locate(source: OpenSource, name: str) -> Located:
+    located = source.relation.locate(name)
+    if any(map(located.overlaps, source.sensitive)):
+        raise DataError(cannot_explain_by(name))
+    if located.type.children or located.type.kind in ("binary", "other", "void"):
+        raise DataError(f"the column '{name}' is of type {located.type}, and not text, numbers, dates or booleans")
+    return located
