@@ -21,6 +21,7 @@ from checkmill.metrics.past import read_past
 from tests.checks.test_anomaly import DAY, HOUR, MONDAY, WEEK, alarms, anomaly, dates_of, last, noise, weekly
 from tests.checks.test_anomaly_groups import case, troubled_case
 from tests.support.in_process import call  # noqa: F401
+from tests.test_docs import examples
 
 
 def day(text):
@@ -79,6 +80,11 @@ def test_the_settings_calendar_is_the_default_of_each_check():
     given = {"dateTimeOptions": {"calendar": "US"}, "storage": {"dbType": "sqlite", "url": "results.db"}}
     setup = load(job, given, None, {}, {"t": object()})
     assert [str(each.calendar) for each in setup.job.checks] == ["US", "DE-BY", "None"]
+
+
+def test_the_docs_example_of_the_settings(project):
+    project.write("app.conf", examples("docs/anomaly.md", "hocon")[1])
+    assert str(load_settings("app.conf", {}).date_time_options.calendar) == "ES-MD"
 
 
 def test_holidays_are_not_imported_until_a_calendar_is_named():

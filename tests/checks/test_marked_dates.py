@@ -21,6 +21,7 @@ from tests.checks.test_anomaly import DAY, HOUR, MONDAY, anomaly, dates_of, nois
 from tests.checks.test_anomaly_groups import troubled_case
 from tests.checks.test_holidays import MEMORIAL, PRESIDENTS
 from tests.support.in_process import call  # noqa: F401
+from tests.test_docs import examples
 
 
 def mark(kind, first, last=None, group=WHOLE, step=DAY):
@@ -289,7 +290,8 @@ def test_the_command_accepts_a_collapse_in_runs_backfills_and_backtests(project,
         return [each["referenceDate"][-2:] for each in records if each.get("data", each).get("status") == "Failure"]
 
     assert failed("backfill", "-m", "--from", "2026-01-01", "--to", "2026-01-19") == ["17", "18", "19"]
-    assert call("mark", "volumes", "usual_volume", "2026-01-19", "--as", "normal", "-a", "app.conf").returncode == 0
+    for line in examples("docs/anomaly.md", "sh")[0].splitlines():  # the 19th is normal
+        assert call(*line.split()[1:], "-a", "app.conf").returncode == 0
     assert failed("run", "-d", "2026-01-20") == []
     assert failed("backfill", "--from", "2026-01-21", "--to", "2026-01-22") == []
     assert failed("backtest") == ["17", "18"]
