@@ -72,10 +72,10 @@ def score(versions: list[dict[datetime, str]], sensitivity: str, chance: random.
     scored = [
         place for place, (date, _) in enumerate(runs) if date.date() in ordinary and (date - runs[0][0]).days > 21
     ]
-    for place in scored[:: 1 + len(scored) // 300]:
+    for place in sorted(chance.sample(scored, min(len(scored), 300))):
         date, history = runs[place][0], runs[max(place - depth, 0) : place]
         for is_faulty, own in ((False, clean[date]), (True, chance.choice(faulty)[date])):
-            if not is_faulty or (own != clean[date] and place % 2):
+            if not is_faulty or (own != clean[date] and chance.random() < 0.5):
                 failed[is_faulty].append(bool(judge_case(Case(date, own, history, (), sensitivity)).departure))
     return sum(failed[True]) / len(failed[True]), sum(failed[False]) / len(failed[False])
 
