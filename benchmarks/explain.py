@@ -1,7 +1,8 @@
 """Time a failed run with `explainBy` beside the same run without it, on 10 columns of 10 million rows.
 
 Each is a whole process, and they take turns, after a turn each that warms the caches. `auto` also meets a column of
-ids and one of amounts. For a moved count, the rows are those of 40 days.
+ids and one of amounts. For a moved count, the rows are those of 40 days, or else all are in the six slices
+that are compared.
 """
 
 import argparse
@@ -37,11 +38,15 @@ from (
 )
 """
 KEPT = f"n as id, {', '.join(COLUMNS)}, amount, day"
+LOADED = f"day < '{LAST_DAY}' or origin <> 'origin 1'"
+WEEKLY = f"date '{LAST_DAY}' - 7 * ((date '{LAST_DAY}' - day)::int * 6 // {DAYS})"
 FILES = {
     "few": f"select {KEPT}, few as cell from rows",
     "many": f"select {KEPT}, many as cell from rows",
     "even": f"select {KEPT}, even as cell from rows",
-    "missing": f"select {KEPT} from rows where day < '{LAST_DAY}' or origin <> 'origin 1'",
+    "repeated": f"select {KEPT}, coalesce(few, -1) as cell from rows",
+    "missing": f"select {KEPT} from rows where {LOADED}",
+    "weekly": f"select * from (select * replace ({WEEKLY} as day) from (select {KEPT} from rows)) where {LOADED}",
 }
 
 
@@ -87,12 +92,17 @@ def main():
             for name, query in FILES.items():
                 db.execute(f"copy ({query}) to '{folder}/{name}.{given.format}'")
         nulls = {"rules": [{"notNull": "cell"}]}
-        volume = {"slice": "day", "rules": [{"value": "rows", "atLeast": given.rows // DAYS * 0.9}]}
+
+        def volume(days):
+            return {"slice": "day", "rules": [{"value": "rows", "atLeast": given.rows // days * 0.9}]}
+
         cases = [
             ("Few failing rows", "few", nulls, [PAIR]),
             ("Many failing rows", "many", nulls, [SINGLE]),
+            ("Repeated keys", "repeated", {"rules": [{"unique": "cell"}]}, [PAIR]),
             ("Failing rows spread evenly", "even", nulls, []),
-            ("A moved count", "missing", volume, [SINGLE]),
+            ("A moved count, 40 days", "missing", volume(DAYS), [SINGLE]),
+            ("A moved count, six slices", "weekly", volume(6), [SINGLE]),
         ]
         are_quick = [
             race(title, folder, {"path": f"{name}.{given.format}", **keys}, expected, given.runs)

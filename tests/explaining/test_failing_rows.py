@@ -17,37 +17,38 @@ def has(segment):
     return lambda row: segment.items() <= row.items()
 
 
-def test_every_rule_about_rows(run_anywhere):
-    rows = [row | {"code": str(row["id"]), "plane": 1} for row in flights()]
-    rows = changed(rows, has(EV_AT_EWR), tail=None, miles=-1)
-    rows = changed(rows, has(JFK), code="x", plane=2)
+def test_rules_that_set_rows_beside_others(run_anywhere):
+    rows = changed([row | {"code": row["id"], "plane": 1} for row in flights()], has(JFK), code=-1, plane=2)
     export = [row | {"miles": 0} if row["gate"] == 4 else row for row in rows if row["carrier"] != "UA"]
-    rules = {
-        "null": NOT_NULL,
-        "range": {"between": {"miles": [0, None]}},
-        "holds": {"holds": "miles > 0"},
-        "share": {"value": "nullShare(tail)", "atMost": "1%"},
-        "query": {"noRows": "select * from {{ flights }} where miles < 0"},
-        "unique": {"unique": "code"},
-        "listed": {"oneOf": {"plane": [1]}},
-        "matches": {"matches": {"code": "[0-9]+"}},
-        "type": {"type": {"code": "integer"}},
-        "parent": {"references": {"plane": "planes.id"}},
-        "same": {"sameAs": "export"},
-    }
-    own = {"key": "id", "explainBy": COLUMNS, "rules": [each | {"id": name} for name, each in rules.items()]}
+    rules = [
+        {"unique": "code"},
+        {"references": {"plane": "planes.id"}},
+        {"noRows": "select * from {{ flights }} where plane = 2"},
+        {"sameAs": "export"},
+    ]
     frames = {"flights": table(rows), "planes": pa.table({"id": [1]}), "export": table(export)}
-    result = run_anywhere({"flights": own, "planes": {}, "export": {}}, frames)
-    assert {name: segments(result, name) for name in rules} == {
-        **dict.fromkeys(("null", "range", "holds", "share", "query"), [EV_AT_EWR]),  # noqa: RUF024
-        **dict.fromkeys(("unique", "listed", "matches", "type", "parent"), [JFK]),  # noqa: RUF024
-        "same": [{"carrier": "UA"}, {"gate": "4"}],
-    }
-    assert texts(result)[0] == "Mostly where origin = EWR and carrier = EV: 100% of the failing rows, and 8% of all."
-    assert texts(result)[-3:-1] == [
+    tables = {"flights": {"key": "id", "explainBy": COLUMNS, "rules": rules}, "planes": {}, "export": {}}
+    assert texts(run_anywhere(tables, frames)) == [
+        *["Mostly where origin = JFK: 100% of the failing rows, and 33% of all."] * 3,
         "Mostly where carrier = UA: 62% of the failing rows, and 25% of all.",
         "Also where gate = 4: 50% of the failing rows, and 20% of all.",
     ]
+
+
+def test_rules_about_cells():
+    rows = changed([row | {"code": "1"} for row in flights()], has(EV_AT_EWR), tail=None, miles=-1, code="xx")
+    rules = [
+        NOT_NULL,
+        {"between": {"miles": [0, None]}},
+        {"holds": "miles > 0"},
+        {"value": "nullShare(tail)", "atMost": "1%"},
+        {"oneOf": {"code": [1]}},
+        {"matches": {"code": "[0-9]+"}},
+        {"length": {"code": 1}},
+        {"type": {"code": "integer"}},
+    ]
+    expected = "Mostly where origin = EWR and carrier = EV: 100% of the failing rows, and 8% of all."
+    assert texts(check(rows, *rules)) == [expected] * len(rules)
 
 
 def test_values_of_any_type(run_anywhere):

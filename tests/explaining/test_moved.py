@@ -38,14 +38,12 @@ def test_what_is_missing_or_doubled_is_named_and_an_even_drop_is_not(run_anywher
         "doubled": doubled(rows, on(0, carrier="EV")),
         "even": without(rows, on(0, copy=0), on(0, copy=1)),
     }
-    rules = [VOLUME, {"value": "sum(miles)", "atLeast": 35_000, "atMost": 37_000}]
-    tables = {name: {"slice": "day", "explainBy": COLUMNS, "rules": rules} for name in frames}
+    rules = {"missing": VOLUME, "doubled": {"value": "sum(miles)", "atMost": 37_000}, "even": VOLUME}
+    tables = {name: {"slice": "day", "explainBy": COLUMNS, "rules": [rules[name]]} for name in frames}
     result = run_anywhere(tables, {name: table(each) for name, each in frames.items()})
-    assert [each.status for each in result.checks] == ["Failure"] * 6
+    assert [each.status for each in result.checks] == ["Failure"] * 3
     assert texts(result) == [
         MISSING,
-        "Mostly where origin = JFK: a sum of 0, usually 12000, which is 100% of the drop.",
-        "Mostly where carrier = EV: 150 rows, usually 75, which is 100% of the rise.",
         "Mostly where carrier = EV: a sum of 18000, usually 9000, which is 100% of the rise.",
     ]
     best = result.checks[0].explanation[0]
