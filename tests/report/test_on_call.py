@@ -9,23 +9,26 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pyarrow as pa
 import pytest
 
+import checkmill
 from checkmill.feedback import Feedback, Mark, Mute
 from checkmill.groups import Group
 from checkmill.job.loading import load_settings
-from checkmill.report import files, reader
+from checkmill.report import files, pages_of_runs, reader
 from checkmill.report.links import FileLinks, ServerLinks
 from checkmill.report.server import site
-from checkmill.results import Explanation
+from checkmill.results import Delivery, Explanation
 from checkmill.storage.backends import open_store
 from checkmill.storage.details import Details
 from checkmill.storage.excerpts import Span
 from checkmill.storage.ledger import Message
-from tests.report.browsing import CONTRAST, SHOWN, arrives, follow, texts, visiting
+from tests.report.browsing import CONTRAST, SHOWN, arrives, as_file, follow, texts, visiting
 from tests.report.stores import HOSTILE, settings_for
 from tests.storage.sets import day, group_columns, make_set
 from tests.support.dashboard import serving
+from tests.support.in_process import call  # noqa: F401
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -455,3 +458,71 @@ def test_an_unknown_path_is_a_page_that_leads_back(browser, server):
         assert page.goto(f"{server.base_url}/no/such/page").status == 404
         assert texts(page, ".notice") == ["There is no page at this address."]
         follow(page, "All jobs", "All jobs")
+
+
+@pytest.fixture(scope="module")
+def drifted(tmp_path_factory):
+    """On the fifth day every flight of UA leaves from JFK. These are real runs."""
+    made = settings_for(tmp_path_factory.mktemp("drift") / "results.db")
+    drift = {"source": "t", "column": "origin", "minHistory": 4}
+    job = {
+        "jobId": "j",
+        "checks": {"trend": {"drift": [drift | {"id": "all"}, drift | {"id": "each", "groupBy": ["c"]}]}},
+    }
+    results = []
+    for number in range(1, 6):
+        usual = ["EWR", "JFK", "LGA", "EWR"] * 200
+        table = pa.table(
+            {"c": ["AA"] * 800 + ["UA"] * 800, "origin": usual + (["JFK"] * 800 if number == 5 else usual)}
+        )
+        results.append(checkmill.run(job, made, reference_date=day(number), sources={"t": table}, migrate=True))
+    return made, results
+
+
+@pytest.mark.parametrize("made_by", ["report", "backfill", "serve"])
+def test_drift_is_the_runs_distribution_over_the_usual_one(browser, drifted, tmp_path, made_by):
+    settings, results = drifted
+    html = report(settings, Span()).html if made_by == "report" else pages_of_runs(results, UTC, True)
+    with serving(settings, show_rows=True) as client:
+        start = (f"{client.base_url}/", ServerLinks()) if made_by == "serve" else (as_file(html, tmp_path), FileLinks())
+        with walking(browser, *start) as go:
+            for place in (("check", "j", "all"), ("run", "j", "2026-01-05")):
+                assert texts(go(*place), ".shares .moved") == ["JFK 62% usually 25%", "EWR 25% usually 50%"]
+            assert texts(go("check", "j", "each"), ".shares .moved:visible")[0] == "JFK 100% usually 25%"
+            for place in (("run", "j", "2026-01-05"), ("metric", "j", "all.profile"), ("job", "j")):
+                assert "{" not in texts(go(*place), ".card:has(h2)")[-1] + "".join(texts(go(*place), "table"))
+
+
+def test_a_profile_is_never_listed_raw(drifted, command):
+    with serving(drifted[0], show_rows=True) as client:
+        answers = [json.dumps(client.get("/api/storage/jobs/j/results").json()["regularMetrics"])]
+    for arguments in (["all.profile"], ["each.profile", "--groups"]):
+        answers.append(command("history", "j", *arguments, settings=drifted[0])[1])
+    assert [("800" in each or "1600" in each, "JFK" in each) for each in answers] == [(True, False)] * 3
+
+
+def test_a_backtest_counts_as_its_page_does_and_charts_what_an_expression_compares(browser, project, call):  # noqa: F811
+    project.write("t.csv", "day,a\n2026-01-01,1\n2026-01-01,\n2026-01-03,1\n")
+    metrics = {"rowCount": [{"id": "n", "source": "t"}], "nullValues": [{"id": "a", "source": "t", "columns": ["a"]}]}
+    job = {
+        "jobId": "j",
+        "sources": {"file": [{"id": "t", "kind": "delimited", "path": "t.csv", "header": True, "slice": "day"}]},
+        "metrics": {"regular": metrics},
+        "checks": {"expression": [{"id": "few", "formula": "{{ a }} / {{ n }} < 0.1"}]},
+    }
+    project.write("j.conf", json.dumps({"jobConfig": job}))
+    call("backfill", "j.conf", "--from", "2026-01-01", "--to", "2026-01-03")
+    told = call("backtest", "j.conf", "--html", "page.html").stdout
+    assert "few: would fail on 1 of 3 dates, and could not be judged on 1; stored: 1 of 3, and 1 could not" in told
+    with visiting(browser, (project.path / "page.html").as_uri()) as page:
+        assert texts(page, ".figures > div")[1:3] == ["Would fail 1 as stored: 1", "Could not be judged 1 as stored: 1"]
+        assert said(page, ".chart", "Home") == ["2026-01-01", "0.5", "allowed: up to 0.1", "Failed"]
+
+
+def test_a_runs_own_page_says_that_its_alert_was_not_delivered(browser, drifted, tmp_path):
+    result = drifted[1][-1]
+    deliveries = [Delivery("pager", name, error, True, day(5)) for name, error in (("ann", None), ("bob", "no answer"))]
+    with visiting(
+        browser, as_file(pages_of_runs([replace(result, deliveries=deliveries)], UTC, False), tmp_path)
+    ) as page:
+        assert texts(page, ".plain li") == ["pager, for 2026-01-05: waiting for bob (no answer)."]

@@ -1,6 +1,6 @@
 """What a drift check saw in one run, beside what is usual."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -34,12 +34,15 @@ def is_drift(check: Row) -> bool:
     return check.get("check_name") == "DRIFT"
 
 
-def distribution(history: Sequence[RunView], date: datetime, check: Row) -> Distribution | None:
-    """`history` has the check's metric, up to this date at least."""
+def profiles_in(history: Sequence[RunView], check: Row) -> list[tuple[datetime, Row]]:
+    return [(run.date, row) for run in history for row in run.metrics.get(check["base_metric"], ())]
+
+
+def distribution(results: Iterable[tuple[datetime, Row]], date: datetime, check: Row) -> Distribution | None:
+    """`results` are those of the check's metric, up to this date at least."""
     from checkmill.checks.drift.picture import bars
 
-    found = ((run.date, row) for run in history for row in run.metrics.get(check["base_metric"], ()))
-    profiles = {day: row["additional_result"] for day, row in found if day <= date and holds_cell(row)}
+    profiles = {day: row["additional_result"] for day, row in results if day <= date and holds_cell(row)}
     if not (own := profiles.pop(date, None)):
         return None
     drawn = bars(date, own, [(day, profile) for day, profile in profiles.items() if profile])

@@ -12,7 +12,7 @@ from checkmill.groups import Group
 from checkmill.report.findings import reading
 from checkmill.report.listings import CHECK_COLUMNS, VALUE_COLUMNS, Listing, check_cells
 from checkmill.report.reader import Reader
-from checkmill.report.runs import TROUBLES
+from checkmill.report.runs import TROUBLES, holds_cell
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.group_rows import parse_group
 from checkmill.storage.rows import Row
@@ -20,7 +20,7 @@ from checkmill.storage.tables import CHECKS, GROUP_CHECKS, GROUP_METRICS
 from checkmill.wording import counted, did_you_mean, printable
 
 _WHICH = {"referenceDate": "Reference date", "group": "Group"}
-_VALUES = Part(GROUP_METRICS, ("group_values", "group_rows", "result"))
+_VALUES = Part(GROUP_METRICS, ("group_values", "group_rows", "metric_name", "result"))
 _VERDICTS = Part(GROUP_CHECKS)
 # A comma starts the next column only if a `=` follows it, and it is not within quotes.
 _TERM = re.compile(r"([^=]+)=(?:'((?:[^']|'')*+)'|(.*?))(?:, *(?=[^=,]+=)|\Z)", re.DOTALL)
@@ -55,7 +55,8 @@ def values(reader: Reader, span: Span, metric_id: str, wanted: Group) -> Listing
 
     def cells(date: datetime, group: Group, row: Row) -> tuple[object, ...]:
         judged = reading(row["result"], verdicts.get((date, row["group_hash"]), ()))
-        own = (judged.value, judged.lower, judged.upper, judged.verdict, row["additional_result"])
+        note = None if holds_cell(row) else row["additional_result"]
+        own = (judged.value, judged.lower, judged.upper, judged.verdict, note)
         return date, group, row["group_rows"], *own
 
     return _worst_first(_WHICH | {"groupRows": "Rows"} | VALUE_COLUMNS, [cells(*each) for each in found])

@@ -9,6 +9,7 @@ from functools import partial
 
 from checkmill.groups import Group
 from checkmill.report.charts import Reading
+from checkmill.report.distributions import Distribution, distribution, is_drift
 from checkmill.report.findings import check_readings
 from checkmill.report.links import Pager, Paging
 from checkmill.report.runs import STATES, RunView, may_have_groups, metrics_of
@@ -23,7 +24,7 @@ ReadGroups = Callable[[Span, Part], Iterable[tuple[datetime, Row]]]
 
 _STATES = Part(GROUP_CHECKS, ("status", "marks"))
 _VERDICTS = Part(GROUP_CHECKS, ("group_values", "status", "marks", "lower_bound", "upper_bound"))
-_VALUES = Part(GROUP_METRICS, ("result",))
+_VALUES = Part(GROUP_METRICS, ("metric_name", "result"))
 _MOST_ROWS_AT_ONCE = 20_000
 _RECENT_FAILURES = 30
 
@@ -35,6 +36,8 @@ class GroupHistory:
     """For each run."""
     verdict: Row | None
     """In the last of these runs that judged any group."""
+    distribution: Distribution | None
+    """For drift: when the group last did not pass, or else the latest."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,20 @@ def group_map(read: ReadGroups, runs: Sequence[RunView], check_id: str, paging: 
             by_group[row["group_hash"]][date] = row
     metric_ids = {each for run in own for each in metrics_of(run.checks[check_id])}
     rows = read(span, replace(_VALUES, only=("metric_id", metric_ids) if is_small else ("group_hash", list(by_group))))
-    values = {(row["metric_id"], row["group_hash"], date): row["result"] for date, row in rows}
+    values = {(row["metric_id"], row["group_hash"], date): row for date, row in rows}
     grouped = {metric_id for metric_id, _, _ in values}
 
     def value(run: RunView, group_hash: str, metric_id: str) -> float:
-        return values.get((metric_id, group_hash, run.date), math.nan) if metric_id in grouped else run.value(metric_id)
+        if metric_id not in grouped:
+            return run.value(metric_id)
+        return row["result"] if (row := values.get((metric_id, group_hash, run.date))) else math.nan
+
+    def drifted(group_hash: str, verdicts: Mapping[datetime, Row]) -> Distribution | None:
+        check = own[-1].checks[check_id]
+        date = max(verdicts, key=lambda date: (verdicts[date]["status"] == Status.FAILURE, date))
+        keys = ((check["base_metric"], group_hash, run.date) for run in own if is_drift(check))
+        found = [(key[2], values[key]) for key in keys if key in values]
+        return distribution(found, date, verdicts[date]) if found else None
 
     def reading(run: RunView, row: Row | None) -> Reading | None:
         if row is None or check_id not in run.checks:
@@ -98,6 +110,7 @@ def group_map(read: ReadGroups, runs: Sequence[RunView], check_id: str, paging: 
             parse_group(next(reversed(rows.values()))["group_values"]),
             [reading(run, rows.get(run.date)) for run in runs],
             now.get(group_hash),
+            drifted(group_hash, rows),
         )
         for group_hash, rows in by_group.items()
         if rows

@@ -20,10 +20,10 @@ from checkmill.groups import WHOLE, Group
 from checkmill.report.answers import Command, commands
 from checkmill.report.charts import Chart, Reading, sparkline
 from checkmill.report.dates import date_key, show_date, show_last_date
-from checkmill.report.distributions import Distribution, distribution, is_drift
+from checkmill.report.distributions import Distribution, distribution, is_drift, profiles_in
 from checkmill.report.filters import Facets, Filter, check_facets, is_chosen, job_facets, periods
 from checkmill.report.findings import check_readings, checks_on, reading, worst_first, worst_incident
-from checkmill.report.group_maps import GroupMap
+from checkmill.report.group_maps import GroupHistory, GroupMap
 from checkmill.report.links import FileLinks, Links, Pager, Paging, anchor, rows_anchor, unpaged
 from checkmill.report.reader import RECENT_RUNS, ErrorRows, FailingGroups, JobSummary, Standing, job_states
 from checkmill.report.rendering import render
@@ -188,13 +188,16 @@ class Pages:
         subjects = [] if is_drift(check) else [*next((each for each in reversed(readings) if each), {})]
         states, marks = [each and state_of(each) for each in checks], standing.feedback.marks_of
 
-        def group_row(group: Group, own: Sequence[Any], verdict: Row | None) -> tuple[Any, ...]:
-            strip = _strip(timeline, runs, [each and each.verdict for each in own], marks(check_id, group))
-            is_current = now and results[-1][0].date == last.date and verdict and state_of(verdict) in TROUBLES
-            answer = (
-                {name: check[name] for name in ("check_id", "check_name")} | verdict if is_current and verdict else None
-            )
-            return group, verdict and state_of(verdict), strip, Chart(timeline, own), answer
+        def group_row(own: GroupHistory) -> dict[str, Any]:
+            state = own.verdict and state_of(own.verdict)
+            fails_now = state in TROUBLES and results[-1][0].date == last.date
+            return {
+                "history": own,
+                "state": state or "removed",
+                "strip": _strip(timeline, runs, [e and e.verdict for e in own.readings], marks(check_id, own.group)),
+                "chart": Chart(timeline, own.readings),
+                "failure": {"check_name": check["check_name"]} | own.verdict if own.verdict and fails_now else None,
+            }
 
         drawn = [(last, now)] if now else []
         drawn += [each for each in results if state_of(each[1]) in TROUBLES and check_id not in last.failing][-1:]
@@ -209,7 +212,7 @@ class Pages:
             definition=(last if now else results[-1][0]),
             groups=groups,
             group_map=group_map,
-            group_rows=[group_row(each.group, each.readings, each.verdict) for each in group_map.groups],
+            group_rows=list(map(group_row, group_map.groups)),
             tables=_tables(errors),
             errors=errors,
             results=results,
@@ -218,7 +221,7 @@ class Pages:
             strip=_strip(timeline, runs, states, marks(check_id)),
             tips=timeline.spread((each["message"] or each["status"])[:300] if each else None for each in checks),
             charts=[(name, Chart(timeline, [each.get(name) for each in readings])) for name in subjects[:_MOST_CHARTS]],
-            distributions=_distributions(profiles, drawn),
+            distributions=[] if group_map.groups else _distributions(profiles, drawn),
             pagers=pagers,
         )
 
@@ -268,6 +271,7 @@ class Pages:
         chosen, entries = self.paging("entries", max(len(checks), len(run.metrics)))
         failing = [check for check in checks[chosen] if check["check_id"] in run.failing]
         at_fault = {check["check_id"]: run.metrics_at_fault(check["check_id"]) for check in _failing(run)}
+        grouped = {row["check_id"] for row in groups.rows}
         tables, key = _tables(errors), date_key(run.date, self.zone)
         # A link to a check's rows leads to the first table of them, or else to where the page says that there is none.
         starts = {
@@ -287,7 +291,9 @@ class Pages:
             rows_of=rows_of,
             groups=groups,
             messages=[each for each in messages if each.reference_date == run.date],
-            distributions=_distributions(profiles, [(run, check) for check in failing]),
+            distributions=_distributions(
+                profiles, [(run, each) for each in failing if each["check_id"] not in grouped]
+            ),
             changes=changes,
             config=config and json.dumps(config, indent=2, ensure_ascii=False),
             page_of_check=partial(self.links.to, "check", run.job_id),
@@ -370,7 +376,7 @@ def _tables(errors: ErrorRows | None) -> list[tuple[str, list[Row]]]:
 
 
 def _distributions(profiles: Sequence[RunView], results: Iterable[tuple[RunView, Row]]) -> list[Distribution]:
-    found = (distribution(profiles, run.date, check) for run, check in results if is_drift(check))
+    found = (distribution(profiles_in(profiles, check), run.date, check) for run, check in results if is_drift(check))
     return [each for each in found if each]
 
 

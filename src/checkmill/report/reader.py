@@ -133,7 +133,7 @@ class Reader:
         """Those that need attention first."""
         last = {run.job_id: run for run in self.runs(replace(span, latest=1), (*OWNED, STATE))}
         outboxes = {job: each for job, each in self.store.outboxes().items() if span.jobs is None or job in span.jobs}
-        late = {} if span.end else self.late_jobs(span.jobs)
+        late = {} if span.end and span.end < datetime.now(UTC) else self.late_jobs(span.jobs)
         jobs = [
             JobSummary(job_id, last.get(job_id), outboxes.get(job_id, ()), lateness=late.get(job_id))
             for job_id in {*last, *outboxes}

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from checkmill.groups import Group
-from checkmill.results import RunResult, Status
+from checkmill.results import RunResult, Status, storable
 from checkmill.secrets import masked, masked_text
 from checkmill.storage.details import Details
 from checkmill.storage.evidence import decode_marks
@@ -226,7 +226,7 @@ def as_object(value: str | Mapping[str, Any] | None) -> Mapping[str, Any]:
 @lru_cache(4096)
 def _noted(metadata: str | tuple[str, ...] | None, key: str) -> str | None:
     pairs = (each.partition("=") for each in shown_metadata(metadata))
-    return next((value.strip() for name, _, value in pairs if name.strip() == key), None)
+    return next((storable(value.strip()) for name, _, value in pairs if name.strip() == key), None)
 
 
 def _expressions(job: Mapping[str, Any]) -> list[Mapping[str, Any]]:
