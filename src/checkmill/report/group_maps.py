@@ -25,8 +25,8 @@ ReadGroups = Callable[[Span, Part], Iterable[tuple[datetime, Row]]]
 _STATES = Part(GROUP_CHECKS, ("status", "marks"))
 _VERDICTS = Part(GROUP_CHECKS, ("group_values", "status", "marks", "lower_bound", "upper_bound"))
 _VALUES = Part(GROUP_METRICS, ("metric_name", "result"))
-_MOST_ROWS_AT_ONCE = 20_000
-_RECENT_FAILURES = 30
+_MOST_ROWS_AT_ONCE = 10_000
+_FEWEST_RUNS_COUNTED = 10
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ def group_map(read: ReadGroups, runs: Sequence[RunView], check_id: str, paging: 
     if is_small:
         known = verdicts(_VERDICTS, span, "check_id", [check_id])
     else:
-        dates = [run.date for run in own if check_id in run.failing][-_RECENT_FAILURES:]
+        count = max(_MOST_ROWS_AT_ONCE // len(latest), _FEWEST_RUNS_COUNTED)
+        dates = [run.date for run in own if check_id in run.failing][-count:]
         bad = (Status.FAILURE.value, Status.ERROR.value)
         known = verdicts(_STATES, replace(span, start=dates[0], end=dates[-1]), "status", bad) if dates else []
     now = {row["group_hash"]: row for _, row in latest}
