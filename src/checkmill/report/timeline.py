@@ -65,7 +65,7 @@ class Timeline:
                 paths[state], base = paths.get(state, "") + part, base - count / most
         return paths
 
-    def spread(self, items: Iterable[_T]) -> list[_T | None]:
+    def spread(self, items: Iterable[_T | None]) -> list[_T | None]:
         """From one for each run to one for each slot, which is how the script reads them."""
         by_slot = dict(zip(self.slots, items, strict=True))
         return [by_slot.get(slot) for slot in range(self.width)]
