@@ -6,6 +6,7 @@ tables:
     path: data/flights.parquet
     slice: time_hour  # the rows of the reference date, in New York's time
     key: [carrier, flight, origin]
+    explainBy: [origin, carrier, dest]  # where to look when a rule fails
     rules:
       - columns: unchanged
       - references: {carrier: airlines.carrier}
@@ -21,3 +22,4 @@ tables:
       - {usual: rows, level: warn}
       - {usual: rows, by: carrier, level: warn}
       - {id: flights.cancellations, usual: nullShare(dep_time), direction: up, level: warn}
+      - {drift: [origin, carrier, distance], level: warn}

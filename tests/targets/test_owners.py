@@ -180,7 +180,9 @@ def test_a_problem_that_no_check_tells_of_is_told_once_and_so_is_its_end(shop, m
     assert story(shop, mail, 0, 0) == [["pager: the run is complete again"], []]
 
 
-def test_a_run_that_cannot_start_reaches_every_address(shop, mail, project):
+def test_a_run_that_cannot_start_reaches_every_address_once(shop, mail, project):
+    shop.owners["sales"] = "mailto:pager@example.com"
+    shop.table["rules"].append({"notNull": "id", "owner": "sales"})
     project.write("results.db", "This is no database, and it is long enough to be taken for one." * 20)
     with pytest.raises(checkmill.CheckmillError):
         shop.run(0)

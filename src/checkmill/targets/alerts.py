@@ -240,7 +240,7 @@ class _Following:
         is_error = failure.status is Status.ERROR and not failure.group  # a group's key tells that
         seen = _Seen(failure.is_warning, is_error, failure.is_muted, failure.outgrew_mute or state.outgrew_mute)
         if not _is_heard(failure, self.rules):
-            return self._next(state, seen._replace(outgrew_mute=state.outgrew_mute), False), False
+            return self._next(state, seen, False), False
         badness = failure.badness and float(_ROUGHLY.create_decimal(str(failure.badness)))
         self.decision.told.setdefault(failure.check_id, {})[key] = badness
         is_worse = is_twice_as_bad(failure.badness, state.badness)
