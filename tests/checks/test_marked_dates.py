@@ -14,7 +14,7 @@ from checkmill.checks.trend import AverageBoundFull, TopNRank
 from checkmill.feedback import Feedback, Mark
 from checkmill.groups import WHOLE, Group
 from checkmill.history import GroupSeries, Point
-from checkmill.metrics.past import Past
+from checkmill.metrics.past import Past, read_past
 from checkmill.model import Scope
 from checkmill.results import MetricResult
 from tests.checks.test_anomaly import DAY, HOUR, MONDAY, anomaly, dates_of, noise, weekly
@@ -258,6 +258,28 @@ def test_a_mark_holds_for_its_group_or_for_all(check):
 
     assert passed(incident(4, 7, group=groups[0])) == [False, True]
     assert passed(incident(4, 7)) == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("check", "marks", "count"),
+    [
+        (anomaly(), [incident(2800, 2999)], 312),
+        (anomaly(), [incident(100, 200), normal(300)], 112),
+        (anomaly(), [normal(2700)], 448),
+        (anomaly(), [normal(1000)], 2100),
+        (average_bound(), [incident(2990, 2998), normal(2700)], 12),
+    ],
+)
+def test_it_reads_back_past_incidents_and_to_normal_dates_within_bounds(check, marks, count):
+    class Endless:
+        def series(self, job_id, before, reaches):
+            return {"m": [Point(before - back * DAY, 1) for back in range(reaches["m"].count, 0, -1)]}
+
+        def thresholds(self, job_id, date, check_ids):
+            return {}
+
+    windows, feedback = [("m", "regular", check)], Feedback(marks=tuple(marks))
+    assert len(read_past(Endless(), "job", MONDAY + 3000 * DAY, windows, [], None, feedback).results("m")) == count
 
 
 def test_a_change_of_ranks_passes_on_a_date_that_is_marked_as_normal():

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 from checkmill.checks.anomaly.check import Anomaly
 from checkmill.checks.base import Evidence, TrendCheck
-from checkmill.checks.marks import MARKED_AS_NORMAL, is_marked
+from checkmill.checks.marks import MARKED_AS_NORMAL, is_marked, past_incidents
 from checkmill.feedback import Mark
 from checkmill.history import GroupSeries, Point
 from checkmill.metrics.composed import value_of
@@ -67,6 +67,12 @@ class AverageBound(TrendCheck, Window):
         return self._verdict(
             evidence, passed, message, lower_bound=lower, upper_bound=upper, compared_threshold=self.stored_threshold
         )
+
+    def runs_for_marks(self, marks: Sequence[Mark], dates: Sequence[datetime], needed: int) -> int:
+        """A window of so many results reaches back past incidents."""
+        if isinstance(self.window_size, int) and isinstance(self.window_offset, int):
+            return past_incidents(marks, dates, self.window_size + self.window_offset)
+        return needed
 
     def _points(self, metric: MetricResult, past: Past, marks: Sequence[Mark]) -> Sequence[Point]:
         """Those of the window, as if the runs that are marked as incidents had never been."""

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar, runtime_checkable
 
 from pydantic import ValidationInfo, field_validator
 
-from checkmill.feedback import Feedback
+from checkmill.feedback import Feedback, Mark
 from checkmill.groups import WHOLE, Group
 from checkmill.history import GroupSeries, History, MetricKind, Point, Reach
 from checkmill.metrics.groupings import Columns, respelt, series_of_grouping
@@ -50,6 +50,36 @@ class Lookback(Protocol):
 
 Lookbacks = Sequence[tuple[str, MetricKind, Lookback]]
 """Each with the id and kind of the metric that it looks at."""
+
+
+@runtime_checkable
+class HeedsMarks(Lookback, Protocol):
+    def runs_for_marks(self, marks: Sequence[Mark], dates: Sequence[datetime], needed: int) -> int:
+        """What the number that `runs_needed` gave becomes with these marks."""
+
+
+@dataclass(frozen=True)
+class _Marked:
+    """A check that has marks, which may make it read further back."""
+
+    check: HeedsMarks
+    marks: Sequence[Mark]
+
+    @property
+    def id(self) -> str:
+        return self.check.id
+
+    def reach(self, reference_date: datetime) -> tuple[int, datetime | None]:
+        return self.check.reach(reference_date)
+
+    def runs_needed(self, dates: Sequence[datetime], results: Sequence[float], threshold: float | None) -> int:
+        return self.check.runs_for_marks(self.marks, dates, self.check.runs_needed(dates, results, threshold))
+
+
+def _with_marks(window: Lookback, feedback: Feedback) -> Lookback:
+    """One reading serves all groups, so an incident of any of them counts, whatever else is marked on its dates."""
+    marks = sorted((each for each in feedback.marks if each.check_id == window.id), key=lambda it: it.kind != "normal")
+    return _Marked(window, marks) if marks and isinstance(window, HeedsMarks) else window
 
 
 class Window(Model):
@@ -167,10 +197,13 @@ def read_past(
     windows: Lookbacks,
     ranked: Sequence[str],
     groupings: Mapping[str, Columns] | None = None,
+    feedback: Feedback | None = None,
 ) -> Past:
     """`ranked` has ids of `topN` metrics. `groupings` has the columns of each grouped metric."""
     drifts = [(metric_id, each) for metric_id, _, each in windows if isinstance(each, ProfileLookback)]
+    feedback = feedback or Feedback()
     windows = [each for each in windows if not isinstance(each[2], ProfileLookback)]
+    windows = [(metric_id, kind, _with_marks(window, feedback)) for metric_id, kind, window in windows]
     series, thresholds = _read_far_enough(
         windows,
         reference_date,
@@ -181,7 +214,7 @@ def read_past(
     )
     ranks = history.previous_ranks(job_id, reference_date, set(ranked)) if ranked else {}
     profiles = read_profiles(history, job_id, reference_date, drifts, groupings or {}) if drifts else {}
-    past = Past(reference_date, series, ranks, thresholds=thresholds, profiles=profiles)
+    past = Past(reference_date, series, ranks, thresholds=thresholds, feedback=feedback, profiles=profiles)
     return _with_groups(past, history, job_id, windows, groupings) if groupings else past
 
 

@@ -141,8 +141,8 @@ class _Pasts:
 
     def _to_judge(self, stored: StoredDate, job: Job, history: History, allow_empty: bool) -> RunToJudge:
         history = _History(history, self._derived, stored.changed, self.thresholds)
-        past = read_past(history, self._job_id, stored.date, list(windows(job)), ranked_metrics(job), job.groupings)
-        past = replace(past, feedback=history.feedback(self._job_id))
+        looks, feedback = list(windows(job)), history.feedback(self._job_id)
+        past = read_past(history, self._job_id, stored.date, looks, ranked_metrics(job), job.groupings, feedback)
         previous = history.previous_columns(self._job_id, stored.date, column_checks(job))
         load_checks = compared_with_previous(job.load_checks, stored.load_checks, previous, None)
         return RunToJudge(job, stored.values, past, allow_empty, stored.gaps, load_checks)

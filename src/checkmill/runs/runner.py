@@ -396,8 +396,8 @@ def _read_past(setup: Setup, history: History | None) -> tuple[Past, Mapping[str
     if history is None:
         return Past(date, failure=_NO_STORAGE, has_storage=False), {}
     try:
-        past = read_past(history, job.id, date, list(windows(job)), ranked_metrics(job), job.groupings)
-        past = replace(past, feedback=_feedback(job, history))
+        feedback = _feedback(job, history)
+        past = read_past(history, job.id, date, list(windows(job)), ranked_metrics(job), job.groupings, feedback)
         return past, history.previous_columns(job.id, date, ids) if (ids := column_checks(job)) else {}
     except StorageError as error:
         return Past(date, failure=str(error)), {}
