@@ -31,7 +31,7 @@ bench: .venv/dev-ready
 	$(BIN)/python benchmarks/compare.py --rows 1000 --runs 11
 
 bench-all: bench
-	for name in scaling limits large_csv postgres_table groups anomaly_groups on_spark stream storage outbox dashboard rules rejects many_files; do \
+	for name in scaling limits large_csv postgres_table groups anomaly_groups on_spark stream storage outbox dashboard rules rejects many_files explain drift; do \
 		$(BIN)/python benchmarks/$$name.py || exit; \
 	done
 

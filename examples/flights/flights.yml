@@ -22,4 +22,4 @@ tables:
       - {usual: rows, level: warn}
       - {usual: rows, by: carrier, level: warn}
       - {id: flights.cancellations, usual: nullShare(dep_time), direction: up, level: warn}
-      - {drift: [origin, carrier, distance], level: warn}
+      - {drift: [carrier, dep_delay], level: warn}

@@ -347,7 +347,7 @@ def test_reading_across_jobs(store):
 
 def test_an_excerpt_has_what_the_metrics_saw_only_if_asked(store):
     (results,) = saved(store, full_set(day(1)))
-    found = [store.excerpts(Span(), [], with_seen=with_seen)[0] for with_seen in (False, True)]
+    found = [store.excerpts(Span(), [Part(CHECKS)], with_seen=with_seen)[0] for with_seen in (False, True)]
     assert [each.metrics_seen for each in found] == [None, results.metrics_seen]
     assert [each.check_marks for each in found] == [results.check_marks] * 2
 

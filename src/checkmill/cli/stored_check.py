@@ -21,7 +21,7 @@ from checkmill.wording import did_you_mean, listing, printable
 
 _Reply = TypeVar("_Reply", bound=Reply)
 
-_LEARNING = ("ANOMALY", "DRIFT")
+_LEARNING = ("ANOMALY", "DRIFT", "AVERAGE_BOUND_", "TOP_N_RANK")
 
 
 class StoredCheck:
@@ -35,7 +35,7 @@ class StoredCheck:
         return self._last[0]
 
     def learns(self) -> bool:
-        return self._last[1] in _LEARNING
+        return self._last[1].startswith(_LEARNING)
 
     def dates(self, first: datetime, last: datetime) -> list[datetime]:
         """Of its results in a period."""

@@ -86,7 +86,7 @@ class Store(History, Protocol):
     def excerpts(self, span: Span, parts: Sequence[Part], *, with_seen: bool = False) -> Sequence[ResultSet]:
         """These runs, by job and then oldest first, each with only these parts: at most one for a table.
 
-        They have `metrics_seen` and `details` only if asked.
+        They have `metrics_seen` and `details` only if asked. With neither that nor parts, `check_marks` may lack too.
         On a database, neither this nor the next two make more queries for more jobs or runs.
         """
 

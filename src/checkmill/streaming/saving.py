@@ -43,6 +43,7 @@ class _WindowStore:
         self._store, self._apply_once = store, apply_once
         self.series = partial(_or_away, store.series)
         self.feedback = partial(_or_away, store.feedback)
+        self.profiles = partial(_or_away, store.profiles)
         self.thresholds = partial(_or_away, store.thresholds)
         self.group_series = partial(_or_away, store.group_series)
         self.group_thresholds = partial(_or_away, store.group_thresholds)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from checkmill.storage.excerpts import Part, Span
+from checkmill.storage.files.entries import Entry
 from checkmill.storage.files.index import Link
 from checkmill.storage.files.job import JobFiles, Snapshot
 from checkmill.storage.rows import ResultSet
@@ -15,8 +16,13 @@ def job_excerpts(job: JobFiles, span: Span, parts: Sequence[Part], *, with_seen:
         first, last = from_millis(link.first), from_millis(link.last)
         return (span.start is None or span.start <= last) and (span.end is None or first <= span.end)
 
+    def excerpt(entry: Entry) -> ResultSet:
+        return (
+            job.results(entry, parts, with_seen=with_seen) if parts or with_seen else ResultSet(job.id, entry.run, {})
+        )
+
     def read(snapshot: Snapshot) -> list[ResultSet]:
         entries = (entry for entry in snapshot.index.newest_first(overlaps) if span.holds(from_millis(entry.date)))
-        return [job.results(entry, parts, with_seen=with_seen) for entry in islice(entries, span.latest)]
+        return [*map(excerpt, islice(entries, span.latest))]
 
     return job.reading(read)[::-1]

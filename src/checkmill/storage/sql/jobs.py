@@ -42,7 +42,8 @@ class Job:
         return self._read()[0]
 
     def feedback(self) -> Feedback:
-        return _feedback(self._connection.scalar(sa.select(self._jobs.c.feedback).where(self._is_mine)))
+        stored = self._connection.scalar(sa.select(self._jobs.c.feedback).where(self._is_mine))
+        return Feedback.from_json(json.loads(stored or "{}"))
 
     def change_ledger(self, change: LedgerChange) -> Ledger:
         """The job must be locked."""
@@ -73,12 +74,11 @@ class Job:
 
     def _read(self) -> tuple[Ledger, dict[str, int]]:
         outbox = self._outbox.c
-        own = self._connection.execute(sa.select(*self._jobs.c["alerts", "feedback"]).where(self._is_mine)).first()
-        alerts, feedback = own or (None, None)
+        alerts = self._connection.scalar(sa.select(self._jobs.c.alerts).where(self._is_mine))
         query = sa.select(outbox.message_id, outbox.position, outbox.delivery).where(outbox.job_id == self._id)
         rows = sorted(self._connection.execute(query), key=lambda row: row.position)
         messages = tuple(Message.from_json(json.loads(row.delivery)) for row in rows)
-        ledger = Ledger(messages, alerts_from_json(json.loads(alerts or "{}")), _feedback(feedback))
+        ledger = Ledger(messages, alerts_from_json(json.loads(alerts or "{}")), self.feedback())
         return ledger, {row.message_id: row.position for row in rows}
 
     def _write(self, message: Message, position: int, body: str | None, *, is_new: bool) -> None:
@@ -93,7 +93,3 @@ class Job:
 
     def _is_message(self, message_id: str) -> sa.ColumnElement[bool]:
         return sa.and_(self._outbox.c.job_id == self._id, self._outbox.c.message_id == message_id)
-
-
-def _feedback(stored: str | None) -> Feedback:
-    return Feedback.from_json(json.loads(stored or "{}"))
