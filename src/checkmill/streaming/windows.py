@@ -12,6 +12,7 @@ from checkmill.entries.virtual import VirtualSource
 from checkmill.job.dependencies import sources_of
 from checkmill.job.loading import Setup
 from checkmill.job.model import Job
+from checkmill.runs.explaining.columns import explain_by
 from checkmill.sources.parquet.entry import ParquetSource
 from checkmill.streaming.windowed import has_own_windows
 
@@ -79,6 +80,7 @@ def _for_window(source: Source, parts: Mapping[str, StreamWindow], setup: Setup)
         path=str(parts[source.id].file),
         key_fields=source.key_fields,
         allow_empty=source.allow_empty,
+        explain_by=explain_by(setup.job, source.id),
         sensitive_columns=(*source.sensitive_columns, *parts[source.id].sensitive),
     )
 
