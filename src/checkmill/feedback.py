@@ -49,6 +49,11 @@ class Mark(Reply):
     first: datetime
     last: datetime
     """Both are reference dates, and included."""
+    accepted: Mapping[str, Mapping[str, float | str]] = field(default_factory=dict, hash=False)
+    """By ISO date, and then by `Group.key`: what was stored when it was marked as normal, as far as there is room.
+
+    That is a result, or a text: a drift check's profile, or the values of a `topN` as a JSON list.
+    """
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,18 @@ class Feedback:
 def mark_on(marks: Sequence[Mark], date: datetime) -> Mark | None:
     """The one that counts on a reference date, among those of one check and group."""
     return next((each for each in reversed(marks) if each.first <= date <= each.last), None)
+
+
+def accepted_values(marks: Sequence[Mark], group: Group) -> dict[datetime, float | str]:
+    """By date in UTC, oldest first: what is marked as normal, among the marks of one check and group."""
+    key = group.key
+    found = (
+        (datetime.fromisoformat(date), own[key], mark)
+        for mark in marks
+        for date, own in mark.accepted.items()
+        if key in own
+    )
+    return dict(sorted((date, value) for date, value, mark in found if mark_on(marks, date) is mark))
 
 
 def _in_order(replies: Iterable[_Reply]) -> list[_Reply]:

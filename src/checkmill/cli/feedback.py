@@ -128,6 +128,13 @@ def mark(
             last=last,
             **_signed(who, why),
         )
+        if is_normal:
+            marked, left_out = stored.with_accepted(marked)
+            if left_out:
+                failures = counted(left_out, "failure")
+                raise ConfigError(f"that is {failures} more than a mark holds; mark a shorter period, or one --group")
+            if not marked.accepted:
+                raise ConfigError(f"{stored.name(chosen)} had no value to judge on {period}, so none can be accepted")
         stored.change(lambda feedback: feedback.with_mark(marked))
         effect = "such values are accepted from now on" if is_normal else "the check will not learn from it"
         marked_as = f"{'normal' if is_normal else 'an incident'}{f': {effect}' if learns else ''}"

@@ -8,12 +8,13 @@ from typing import TypeVar
 
 from checkmill.cli.options import date_of
 from checkmill.errors import ConfigError
-from checkmill.feedback import Feedback, Reply
+from checkmill.feedback import Feedback, Mark, Reply
 from checkmill.groups import WHOLE, Group
 from checkmill.report import group_listings
 from checkmill.report.dates import parse_period, show_date
 from checkmill.report.reader import RECENT_RUNS, Reader
 from checkmill.settings import Settings
+from checkmill.storage.accepted import with_accepted
 from checkmill.storage.details import Details
 from checkmill.storage.excerpts import CHECK_TABLES, Part, Span
 from checkmill.storage.protocol import Store
@@ -40,6 +41,9 @@ class StoredCheck:
     def dates(self, first: datetime, last: datetime) -> list[datetime]:
         """Of its results in a period."""
         return [date for date, _ in self._results(Span([self._job_id], first, last))]
+
+    def with_accepted(self, mark: Mark) -> tuple[Mark, int]:
+        return with_accepted(self._store, self._job_id, mark)
 
     def badness(self, date: datetime, group: Group) -> Mapping[str, float]:
         """As `Mute` keeps it."""
