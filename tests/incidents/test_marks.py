@@ -13,7 +13,7 @@ def accepted(shop, check, group=WHOLE):
 def test_a_mark_keeps_what_was_stored(shop):
     shop.table["rules"] = [
         {"id": "all", "usual": "rows"},
-        {"id": "each", "usual": "rows", "groupBy": "country"},
+        {"id": "each", "usual": "rows", "by": "country"},
         {"id": "mix", "drift": "country"},
     ]
     shop.run(1, {"DE": 0})
