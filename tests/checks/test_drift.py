@@ -47,9 +47,10 @@ def weeks(count):
     return [texts(WEEKEND if day % 7 > 4 else USUAL) for day in range(7 * count)]
 
 
-def mark(kind, first, last=None):
+def mark(kind, first, last=None, profile=None):
     dates = {"first": MONDAY + first * DAY, "last": MONDAY + (first if last is None else last) * DAY}
-    return Mark(check_id="c", who="me", when=MONDAY, why="", kind=kind, **dates)
+    accepted = {dates["first"].isoformat(): {WHOLE.key: profile}} if profile else {}
+    return Mark(check_id="c", who="me", when=MONDAY, why="", kind=kind, accepted=accepted, **dates)
 
 
 class Stored(MemoryHistory):
@@ -223,8 +224,24 @@ def test_an_incident_never_trains_however_long():
 def test_a_date_that_is_marked_as_normal_makes_its_like_pass(days_later):
     profiles = [texts(USUAL)] * 20 + [texts(GROSS)] + [texts(USUAL)] * days_later
     like, unlike = texts({"JFK": 960, "LGA": 20, "EWR": 20}), texts({"LGA": 970, "JFK": 30})
-    assert [outcomes([*profiles, each], 1, marks=[mark("normal", 20)]) for each in (like, unlike)] == [".", "F"]
-    assert outcomes([*profiles, like], 1, marks=[mark("normal", 20), mark("incident", 20)]) == "F"
+    normal = mark("normal", 20, profile=texts(GROSS))
+    assert [outcomes([*profiles, each], 1, marks=[normal]) for each in (like, unlike)] == [".", "F"]
+    assert outcomes([*profiles, like], 1, marks=[normal, mark("incident", 20)]) == "F"
+
+
+def test_a_rerun_of_a_marked_date_passes_only_if_it_is_like_what_was_marked():
+    usual, marked, other = (numbers([each * times for each in range(10, 50)] * 25) for times in (1, 100, 10_000))
+    like, unlike = (
+        verdicts([usual] * 20 + [each], marks=[mark("normal", 20, profile=marked)])[0] for each in (marked, other)
+    )
+    assert like.message == "x is distributed as on a date that is marked as normal, over 1,000 rows."
+    assert unlike.status == "Failure"
+
+
+@pytest.mark.parametrize("marked", [numbers([], nulls=1000), numbers([20, 30])])
+def test_a_marked_date_with_few_values_does_not_let_everything_pass(marked):
+    usual, today = (numbers([each + shift for each in range(40)] * 25) for shift in (0, 8))
+    assert outcomes([usual] * 20 + [today], 1, marks=[mark("normal", 3, profile=marked)]) == "F"
 
 
 def test_the_history_that_is_read_does_not_grow():

@@ -77,8 +77,6 @@ class MemoryHistory:
         self._groups: dict[_Key, _Track[_Groups]] = {}
         self._ranks: dict[_Key, _Track[Sequence[str]]] = {}
         self._profiles: dict[_Key, _Track[Mapping[Group, str]]] = {}
-        self._older_profiles: dict[tuple[datetime, str, Reach], Profiles] = {}
-        """By what was asked of the time before the first date."""
         self._columns: dict[_Key, _Track[SeenColumns]] = {}
         self._feedback: Feedback | None = None
         self._numbers: dict[Group, int] = {}
@@ -129,12 +127,6 @@ class MemoryHistory:
         return {each: self._unpacked(track, track.within(before, reaches[each])) for each, track in tracks.items()}
 
     def profiles(self, job_id: str, before: datetime, reaches: Mapping[str, Reach]) -> Mapping[str, Profiles]:
-        if self._store and before < self._first:  # as for a date that is marked
-            older = self._older_profiles
-            if unread := {each: reach for each, reach in reaches.items() if (before, each, reach) not in older}:
-                found = self._store.profiles(job_id, before, unread)
-                older.update(((before, each, unread[each]), own) for each, own in found.items())
-            return {each: older[before, each, reach] for each, reach in reaches.items()}
         tracks = self._read(self._profiles, reaches, lambda store, end, own: store.profiles(job_id, end, own))
         runs = ((each, track, track.within(before, reaches[each])) for each, track in tracks.items())
         return {each: dict(zip(track.dates[own], track.values[own], strict=True)) for each, track, own in runs}

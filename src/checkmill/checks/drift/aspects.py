@@ -199,6 +199,8 @@ def _of_order(curves: Sequence[Curve], rows: Floats, learnt: int, words: _Words)
         return told(far[column], (words.at_most, words.above)[column], share, usual)
 
     cuts = pooled_quantiles(history[:: 1 + len(history) // _MOST_POOLED], _CUTS)
+    if accepted := [each for each in curves[learnt:-1] if each.size]:  # they may lie beyond all usual quantiles
+        cuts = np.union1d(cuts, pooled_quantiles(accepted, _CUTS))
     lows, highs = np.sort([each.ends for each in history], axis=0).T
     low, high = float(lows[len(lows) // 10]), float(highs[-1 - len(highs) // 10])
     width = high - low or abs(high) or 1

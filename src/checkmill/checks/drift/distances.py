@@ -172,8 +172,8 @@ class Comparison:
     def _also_normal(self, kept: Sequence[int], usual: Floats, limit: float) -> Iterator[tuple[Floats, float]]:
         """Other angles that the last run may have, each with its limit."""
         setting = self._setting
-        for angles, rows in self._accepted:
-            yield angles, math.hypot(limit, self._tolerance.of_sampling / math.sqrt(4 * rows))
+        for angles, rows in self._accepted:  # a run of a few rows must not let everything pass
+            yield angles, math.hypot(limit, min(self._tolerance.of_sampling / math.sqrt(4 * rows), limit))
         if self._cycle and len(peers := self._cycle.peers.chosen[-1]) < _LASTING:  # any of them may be an incident
             yield from ((angles, limit) for angles in (self._plain(kept), *self._angles[peers]))
         if setting.is_holiday or setting.is_next_to_holiday:

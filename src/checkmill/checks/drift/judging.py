@@ -26,9 +26,19 @@ class Case(NamedTuple):
 class Judgement(NamedTuple):
     departure: Departure | None
     is_new_level: bool = False
+    is_accepted: bool = False
+    """It passes only because it is like a date that is marked as normal."""
 
 
 def judge_case(case: Case) -> Judgement:
+    judgement = _judge(case._replace(accepted=()))
+    if judgement.departure and case.accepted:
+        departure = _judge(case).departure
+        return Judgement(departure, is_accepted=not departure)
+    return judgement
+
+
+def _judge(case: Case) -> Judgement:
     dates, profiles = zip(*case.history, strict=True)
     samples = [*map(sample_of, (*profiles, *case.accepted, case.profile))]
     tolerance, timeline = TOLERANCES[case.sensitivity].among(case.groups), timeline_of(dates, case.date)
