@@ -37,8 +37,23 @@ def incident(*period, **keys):
     return mark("incident", *period, **keys)
 
 
+def made_on(one, dates, values, group=WHOLE):
+    """The mark as the command leaves it, if these were stored."""
+    own = {
+        date.isoformat(): {group.key: float(value)}
+        for date, value in zip(dates, values, strict=True)
+        if one.first <= date <= one.last and math.isfinite(value)
+    }
+    return replace(one, accepted=own) if one.kind == "normal" and not one.accepted else one
+
+
+def was(number, value):
+    return made_on(normal(number), [MONDAY + number * DAY], [value])
+
+
 def verdicts(values, marks, start, check=None, step=DAY):
-    dates, feedback = dates_of(len(values), step), Feedback(marks=tuple(marks))
+    dates = dates_of(len(values), step)
+    feedback = Feedback(marks=tuple(made_on(each, dates, values) for each in marks))
     points = [Point(date, float(value)) for date, value in zip(dates, values, strict=True)]
 
     def evidence(index):
@@ -58,6 +73,11 @@ def last(values, *marks, **keys):
 
 def passes(history, values, *marks, **keys):
     return [last([*history, value], *marks, **keys).passed for value in values]
+
+
+def average_bound(**keys):
+    keys = {"id": "c", "metric": "m", "rule": "record", "windowSize": "3", "threshold": 0.2, **keys}
+    return AverageBoundFull.model_validate(keys, context=Scope({"metric": {"m": "rowCount"}}))
 
 
 def steady(count):
@@ -102,9 +122,33 @@ def test_the_later_of_two_marks_counts():
 
 def test_a_date_that_is_marked_as_normal_passes_and_says_why():
     found = last([*steady(40), 2000], normal(40))
-    assert (found.passed, found.upper_bound) == (True, 2000)
-    assert found.message.endswith("going by 40 earlier results, but the date is marked as normal.")
-    assert not last([*steady(40), math.inf], normal(40)).passed
+    assert found.passed and found.lower_bound < 2000 < found.upper_bound
+    assert found.message.startswith("m is 2000, as on 2026-02-14, which is marked as normal; otherwise expected 9")
+    assert last([1000] * 5 + [0], normal(5)).message.endswith("usual 1000, but the date is marked as normal.")
+
+
+@pytest.mark.parametrize("check", [anomaly(), anomaly(direction="down"), average_bound()])
+@pytest.mark.parametrize(("marked", "near", "far"), [(500, 510, 0), (500, 490, 200), (50, 51, 0)])
+def test_a_rerun_passes_only_near_the_value_that_was_marked(check, marked, near, far):
+    found = passes(steady(40), (marked, near, 1000, far, -math.inf), was(40, marked), check=check)
+    assert found == [True, True, True, False, False]
+
+
+def test_a_rerun_that_fails_says_what_was_marked():
+    assert last([*steady(40), 0], was(40, 2000)).message.endswith("; the date was marked as normal when it had 2000.")
+
+
+@pytest.mark.parametrize("check", [anomaly(), average_bound(windowSize="30")])
+def test_what_a_rerun_stored_on_a_marked_date_is_not_accepted(check):
+    values = steady(60)
+    values[[40, 41, 50]] = 0
+    values[55] = 2000
+    assert alarms(values, was(40, 2000), check=check) == [40, 41, 50]
+
+
+def test_a_mark_accepts_nothing_of_dates_that_had_no_result():
+    one = made_on(normal(40, 50), dates_of(41), [*steady(40), 2000])
+    assert alarms([*steady(40), 2000, 2000, 0], one) == [42]
 
 
 def test_an_accepted_spike_may_come_again_and_the_usual_range_stays():
@@ -180,6 +224,20 @@ def test_an_accepted_empty_day_excuses_another_but_no_longer_outage():
     assert alarms(values, normal(40)) == [71, 72]
 
 
+def test_an_accepted_empty_sunday_excuses_no_empty_working_day():
+    values = weekly(70)
+    values[[41, 55, 58]] = 0
+    assert alarms(values, normal(41)) == [58]
+    assert last(values[:56], normal(41)).is_idle
+
+
+@pytest.mark.parametrize("marked", [(40,), (40, 49)])
+def test_a_long_collapse_that_was_accepted_and_has_ended_excuses_no_other(marked):
+    values = steady(80)
+    values[[*range(40, 50), 70]] = 0
+    assert alarms(values, normal(*marked)) == [70]
+
+
 def test_an_accepted_drop_excuses_no_collapse():
     values = steady(60)
     values[40] = 150
@@ -214,7 +272,8 @@ def test_a_verdict_does_not_depend_on_the_rest_of_its_batch_and_agrees_with_its_
             replace(mark(str(kind), 0), first=dates[a], last=dates[min(b, a + 9)])
             for kind, (a, b) in zip(kinds, periods, strict=True)
         )
-        return replace(one, marks=tuple(marks))
+        values = [*one.results, one.metric.result]
+        return replace(one, marks=tuple(made_on(each, dates, values, one.metric.group) for each in marks))
 
     check, cases = anomaly(calendar="US", minHistory=5), [marked(seed) for seed in range(200)]
     together = check.judge_all(cases)
@@ -222,11 +281,6 @@ def test_a_verdict_does_not_depend_on_the_rest_of_its_batch_and_agrees_with_its_
     for one, found in zip(cases, together, strict=True):
         if found.lower_bound is not None and found.upper_bound is not None:
             assert found.passed == (found.lower_bound <= one.metric.result <= found.upper_bound)
-
-
-def average_bound(**keys):
-    keys = {"id": "c", "metric": "m", "rule": "record", "windowSize": "3", "threshold": 0.2, **keys}
-    return AverageBoundFull.model_validate(keys, context=Scope({"metric": {"m": "rowCount"}}))
 
 
 @pytest.mark.parametrize(("keys", "count"), [({}, "3"), ({"rule": "datetime", "windowSize": "3d"}, "1")])
@@ -282,11 +336,12 @@ def test_it_reads_back_past_incidents_and_to_normal_dates_within_bounds(check, m
     assert len(read_past(Endless(), "job", MONDAY + 3000 * DAY, windows, [], None, feedback).results("m")) == count
 
 
-def test_a_change_of_ranks_passes_on_a_date_that_is_marked_as_normal():
+def test_a_change_of_ranks_passes_again_only_with_the_values_that_were_marked():
     keys = {"id": "c", "metric": "m", "targetNumber": 1, "threshold": 0}
     check = TopNRank.model_validate(keys, context=Scope({"metric": {"m": "topN"}}))
     record = MetricResult(kind="regular", metric_id="m", metric_name="TOP_N_1", result=1, additional_result="new")
-    pasts = (Past(MONDAY, ranks={"m": ["old"]}, feedback=Feedback(marks=marks)) for marks in ((), (normal(0),)))
+    marks = [replace(normal(0), accepted={MONDAY.isoformat(): {"": json.dumps([top])}}) for top in ("other", "new")]
+    pasts = (Past(MONDAY, ranks={"m": ["old"]}, feedback=Feedback(marks=(each,))) for each in marks)
     assert [check.judge(Evidence({"m": record}, [record], past)).passed for past in pasts] == [False, True]
 
 

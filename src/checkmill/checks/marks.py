@@ -3,14 +3,21 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from checkmill.feedback import Mark, MarkKind, mark_on
+from checkmill.feedback import Mark, accepted_values, mark_on
+from checkmill.groups import Group
 
 MARKED_AS_NORMAL = "but the date is marked as normal"
 
 
-def is_marked(marks: Sequence[Mark], date: datetime, kind: MarkKind) -> bool:
+def is_incident(marks: Sequence[Mark], date: datetime) -> bool:
     mark = mark_on(marks, date)
-    return mark is not None and mark.kind == kind
+    return mark is not None and mark.kind == "incident"
+
+
+def accepted_results(marks: Sequence[Mark], group: Group, until: datetime) -> dict[datetime, float]:
+    """By date, oldest first: what the results were when they were marked as normal."""
+    accepted = accepted_values(marks, group) if marks else {}
+    return {date: value for date, value in accepted.items() if date <= until and not isinstance(value, str)}
 
 
 def past_incidents(marks: Sequence[Mark], dates: Sequence[datetime], count: int) -> int:
@@ -20,5 +27,5 @@ def past_incidents(marks: Sequence[Mark], dates: Sequence[datetime], count: int)
     depth = 0
     while depth < min(count, len(dates)):
         depth += 1
-        count += is_marked(marks, dates[-depth], "incident")
+        count += is_incident(marks, dates[-depth])
     return count

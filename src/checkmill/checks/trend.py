@@ -1,17 +1,18 @@
 """Checks of a metric against its own history."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from checkmill.checks.anomaly.check import Anomaly
 from checkmill.checks.base import Evidence, TrendCheck
-from checkmill.checks.marks import MARKED_AS_NORMAL, is_marked, past_incidents
-from checkmill.feedback import Mark
+from checkmill.checks.marks import MARKED_AS_NORMAL, accepted_results, is_incident, past_incidents
+from checkmill.feedback import Mark, accepted_values
 from checkmill.history import GroupSeries, Point
 from checkmill.metrics.composed import value_of
 from checkmill.metrics.past import LearningError, Past, Window
@@ -59,7 +60,7 @@ class AverageBound(TrendCheck, Window):
         else:
             passed, date = _holds(lower, upper, value), evidence.past.reference_date
             message = f"{metric.statement(*(end for end in (lower, upper) if end is not None))}; expected {expectation}"
-            if not passed and (like := self._accepted(value, points, (lower, upper), marks, date)):
+            if not passed and (like := self._accepted(metric, points, (lower, upper), marks, date)):
                 passed, (lower, upper) = True, self._around(like.result)
                 when = like.reference_date.astimezone(date.tzinfo).date()
                 as_then = f"but it is as on {when}, which is marked as normal"
@@ -91,27 +92,26 @@ class AverageBound(TrendCheck, Window):
         )
 
     def _accepted(
-        self, value: float, points: Sequence[Point], bounds: Bounds, marks: Sequence[Mark], date: datetime
+        self, metric: MetricResult, points: Sequence[Point], bounds: Bounds, marks: Sequence[Mark], date: datetime
     ) -> Point | None:
-        """A result that is marked as normal, and near the value: its own, or one in the window but out of bounds."""
-        if not marks or not math.isfinite(value) or is_marked(marks, date, "incident"):
+        """A result that was accepted since the window began, is out of bounds, and is near the metric's."""
+        if is_incident(marks, date):
             return None
-        marked = (
-            each for each in (Point(date, value), *points[::-1]) if is_marked(marks, each.reference_date, "normal")
-        )
-        unusual = (each for each in marked if not _holds(*bounds, each.result))
-        return next((each for each in unusual if _holds(*self._around(each.result), value)), None)
+        accepted = (Point(*each) for each in reversed(accepted_results(marks, metric.group, date).items()))
+        recent = (each for each in accepted if each.reference_date >= points[0].reference_date)
+        unusual = (each for each in recent if not _holds(*bounds, each.result))
+        return next((each for each in unusual if _holds(*self._around(each.result), metric.result)), None)
 
 
 def _without_incidents(past: Past, metric: MetricResult, marks: Sequence[Mark]) -> Past:
     metric_id = metric.metric_id
     if not metric.group:
-        points = [each for each in past.results(metric_id) if not is_marked(marks, each.reference_date, "incident")]
+        points = [each for each in past.results(metric_id) if not is_incident(marks, each.reference_date)]
         return replace(past, series={metric_id: points})
     series = past.groups(metric_id)
     if (place := series.places.get(metric.group)) is None:
         return past
-    runs = [run for run, date in enumerate(series.dates) if not is_marked(marks, date, "incident")]
+    runs = [run for run, date in enumerate(series.dates) if not is_incident(marks, date)]
     results, rows = series.results[place, runs][None], series.rows[place, runs][None]
     own = GroupSeries([series.dates[run] for run in runs], [metric.group], results, rows)
     return replace(past, group_series={metric_id: own})
@@ -182,28 +182,38 @@ class TopNRank(TrendCheck):
 
     def judge(self, evidence: Evidence) -> CheckResult:
         result, past = super().judge(evidence), evidence.past
-        if result.status is Status.FAILURE and is_marked(
-            past.feedback.marks_of(self.id), past.reference_date, "normal"
-        ):
-            return replace(result, status=Status.SUCCESS, message=f"{result.message[:-1]}, {MARKED_AS_NORMAL}.")
+        accepted = accepted_values(past.feedback.marks_of(self.id), evidence.group)
+        ranks = accepted.get(past.reference_date.astimezone(UTC))
+        if result.status is Status.FAILURE and isinstance(ranks, str):
+            then = set(json.loads(ranks)[: self.target_number])
+            if _distance(self._top(evidence), then) <= self.threshold:
+                return replace(result, status=Status.SUCCESS, message=f"{result.message[:-1]}, {MARKED_AS_NORMAL}.")
         return result
 
     def examine(self, evidence: Evidence) -> tuple[bool, str]:
         value_of(evidence.metrics[self.metric])
-        ranks = [record.additional_result or "" for record in evidence.ranks if record.metric_id == self.metric]
-        now = {storable(value) for value in ranks[: self.target_number]}
+        now = self._top(evidence)
         if now == {MASK}:
             raise UndefinedError(f"the values of {self.metric} are masked, since its column is sensitive")
         before = set(evidence.past.previous_ranks(self.metric)[: self.target_number])
-        distance = len(now ^ before) / len(now | before)
+        distance = _distance(now, before)
         change = f"{len(now - before)} entered and {len(before - now)} left the top {self.target_number}"
         return (
             distance <= self.threshold,
             f"{change} of {self.metric}, a distance of {show_number(distance, self.threshold)}",
         )
 
+    def _top(self, evidence: Evidence) -> set[str]:
+        ranks = [record.additional_result or "" for record in evidence.ranks if record.metric_id == self.metric]
+        return {storable(value) for value in ranks[: self.target_number]}
+
     def bounds(self, evidence: Evidence) -> dict[str, float | None]:
         return {"compared_threshold": self.threshold}
+
+
+def _distance(one: set[str], other: set[str]) -> float:
+    """Jaccard's."""
+    return len(one ^ other) / len(one | other)
 
 
 TREND_CHECKS = (AverageBoundFull, AverageBoundLower, AverageBoundUpper, AverageBoundRange, TopNRank, Anomaly)

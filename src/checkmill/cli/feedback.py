@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 _LONGEST_TEXT = 2000
+_ACCEPTED, _NOT_LEARNT = "such values are accepted from now on", "the check will not learn from it"
+_EFFECTS = {
+    "ANOMALY": (_ACCEPTED, _NOT_LEARNT),
+    "DRIFT": (_ACCEPTED, _NOT_LEARNT),
+    "AVERAGE_BOUND_": ("such values are accepted while that is in the check's window", _NOT_LEARNT),
+    "TOP_N_RANK": ("it passes if it is run again with these values", "the next run is still compared with it"),
+}
+"""By how a check's stored name starts: what it means to be marked as normal, and as an incident."""
 
 JobId = Annotated[str, typer.Argument(metavar="JOB", help="The job's id, as `checkmill history` lists it.")]
 CheckId = Annotated[str, typer.Argument(metavar="CHECK", help="The id of the check or rule.")]
@@ -114,8 +122,9 @@ def mark(
     is_normal = options.parsed("--as", kind, lambda text: choose(text, ("normal", "incident"))) == "normal"
     with _stored(job, check, app_config, extra_vars) as stored:
         first, last = stored.period("DATE", date, to)
-        learns, dates, period = stored.learns(), stored.dates(first, last), f"{date} to {to}" if to else date
-        if is_normal and not learns:
+        effects = next((each for start, each in _EFFECTS.items() if stored.kind().startswith(start)), None)
+        dates, period = stored.dates(first, last), f"{date} to {to}" if to else date
+        if is_normal and not effects:
             raise ConfigError(f"{check} does not learn what is normal, so it would fail again; edit it, or mute it")
         if is_normal and not dates:
             raise ConfigError(f"{check} has no result for {period}; its last is of {stored.show(stored.latest())}")
@@ -128,18 +137,14 @@ def mark(
             last=last,
             **_signed(who, why),
         )
-        if is_normal:
-            marked, left_out = stored.with_accepted(marked)
-            if left_out:
-                failures = counted(left_out, "failure")
-                raise ConfigError(f"that is {failures} more than a mark holds; mark a shorter period, or one --group")
-            if not marked.accepted:
-                raise ConfigError(f"{stored.name(chosen)} had no value to judge on {period}, so none can be accepted")
+        if is_normal and not (marked := stored.with_accepted(marked)).accepted:
+            raise ConfigError(f"{stored.name(chosen)} had no value to judge on {period}, so none can be accepted")
         stored.change(lambda feedback: feedback.with_mark(marked))
-        effect = "such values are accepted from now on" if is_normal else "the check will not learn from it"
-        marked_as = f"{'normal' if is_normal else 'an incident'}{f': {effect}' if learns else ''}"
+        marked_as = f"{'normal' if is_normal else 'an incident'}{f': {effects[not is_normal]}' if effects else ''}"
         results = counted(len(dates), "stored result") if dates else "no stored result yet"
         say(printable(f"Marked {stored.name(chosen)} on {period} ({results}) as {marked_as}."))
+        if stored.kind() == "ANOMALY" and any(0 in own.values() for own in marked.accepted.values()):
+            say("A result of 0 is accepted, so an outage may pass too. If it was a one-off, mark it as an incident.")
 
 
 def unmark(

@@ -22,8 +22,6 @@ from checkmill.wording import did_you_mean, listing, printable
 
 _Reply = TypeVar("_Reply", bound=Reply)
 
-_LEARNING = ("ANOMALY", "DRIFT", "AVERAGE_BOUND_", "TOP_N_RANK")
-
 
 class StoredCheck:
     def __init__(self, store: Store, settings: Settings, job_id: str, check_id: str) -> None:
@@ -35,14 +33,15 @@ class StoredCheck:
         """The reference date of its last result. Raises if the job's recent runs do not have it."""
         return self._last[0]
 
-    def learns(self) -> bool:
-        return self._last[1].startswith(_LEARNING)
+    def kind(self) -> str:
+        """Such as `ANOMALY`."""
+        return self._last[1]
 
     def dates(self, first: datetime, last: datetime) -> list[datetime]:
         """Of its results in a period."""
         return [date for date, _ in self._results(Span([self._job_id], first, last))]
 
-    def with_accepted(self, mark: Mark) -> tuple[Mark, int]:
+    def with_accepted(self, mark: Mark) -> Mark:
         return with_accepted(self._store, self._job_id, mark)
 
     def badness(self, date: datetime, group: Group) -> Mapping[str, float]:

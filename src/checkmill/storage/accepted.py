@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC
 from typing import NamedTuple
 
+from checkmill.errors import ConfigError
 from checkmill.feedback import Mark
 from checkmill.groups import WHOLE
 from checkmill.results import Status
@@ -36,8 +37,8 @@ class _Judged(NamedTuple):
     has_passed: bool
 
 
-def with_accepted(store: Store, job_id: str, mark: Mark) -> tuple[Mark, int]:
-    """Failures come first, and then the latest. The number is of the failures for which there is no room."""
+def with_accepted(store: Store, job_id: str, mark: Mark) -> Mark:
+    """With every failure, and then the latest of the other results for which there is room."""
     span, of_check = Span([job_id], mark.first, mark.last), ("check_id", [mark.check_id])
     checks = Part(CHECKS, ("check_name", "base_metric", "status"), of_check)
     bases = {row["base_metric"] for run in store.excerpts(span, [checks]) for row in run.rows.get(CHECKS.name, ())}
@@ -45,14 +46,14 @@ def with_accepted(store: Store, job_id: str, mark: Mark) -> tuple[Mark, int]:
     parts += [Part(table, ("result",), ("metric_id", bases)) for table in (*_METRIC_TABLES, GROUP_METRICS)]
     found = [each for run in reversed(store.excerpts(span, parts)) for each in _judged_in(run, mark)]
     accepted: dict[str, dict[str, float | str]] = {}
-    size = left_out = 0
+    size = 0
     for each in sorted(found, key=lambda it: it.has_passed):
         size += len(json.dumps({each.group_key: each.value})) + len(each.date) * (each.date not in accepted)
         if size <= (_ROOM_IF_PASSED if each.has_passed else _ROOM):
             accepted.setdefault(each.date, {})[each.group_key] = each.value
         elif not each.has_passed:
-            left_out += 1
-    return replace(mark, accepted=accepted), left_out
+            raise ConfigError("that is more failures than one mark can keep; mark a shorter period, or one --group")
+    return replace(mark, accepted=accepted)
 
 
 def _judged_in(run: ResultSet, mark: Mark) -> Iterator[_Judged]:

@@ -10,7 +10,7 @@ from checkmill.checks.anomaly.groups import grouping_of
 from checkmill.checks.anomaly.precedents import Precedents, Runs
 from checkmill.checks.anomaly.ranges import Expectation, Observed, Question, expectations
 from checkmill.checks.anomaly.series import Judgement, Reasoning, SeriesJudge
-from checkmill.checks.marks import past_incidents
+from checkmill.checks.marks import accepted_results, past_incidents
 from checkmill.feedback import Mark
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ def judge_cases(check: "Anomaly", cases: Sequence["Case"], deviations: float, lo
         observed = _observed(case, shared.timeline(case, depth), depth)
         precedents = None
         if check.calendar or case.marks:
-            runs = shared.runs(case, depth)
-            precedents = Precedents(runs, case.results)
+            accepted = accepted_results(case.marks, case.metric.group, case.date)
+            precedents = Precedents(shared.runs(case, depth), case.results, accepted)
         grouping = grouping_of(case.metric, case.groups, observed.results, observed.rows)
         judge = SeriesJudge(check, case.metric, case.date, grouping, deviations, precedents)
         return judge.judge(observed, long_collapse)

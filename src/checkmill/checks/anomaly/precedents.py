@@ -5,8 +5,8 @@ keeps up with growth.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from datetime import date, timedelta
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime, timedelta
 from functools import cached_property
 from statistics import median
 from typing import NamedTuple
@@ -36,13 +36,12 @@ class Runs:
     def __init__(self, timeline: Timeline, calendar: Calendar | None, marks: Sequence[Mark], step: float) -> None:
         self.timeline, self._step = timeline, step
         count = len(timeline.seconds)
-        self.is_normal, self.is_incident = np.zeros(count, bool), np.zeros(count, bool)
+        self.is_incident = np.zeros(count, bool)
         self.marked_together = np.zeros(count, int)
         """For each marked run, how many its mark holds for."""
         for mark in marks:
             own = (timeline.seconds >= mark.first.timestamp()) & (timeline.seconds <= mark.last.timestamp())
-            self.is_normal[own], self.is_incident[own] = mark.kind == "normal", mark.kind == "incident"
-            self.marked_together[own] = own.sum()
+            self.is_incident[own], self.marked_together[own] = mark.kind == "incident", own.sum()
         self._days: list[date] = []
         self._occasions: list[Occasion | None] = [None] * count
         self._is_weekend = np.zeros(count, bool)
@@ -136,13 +135,22 @@ class Accepted(NamedTuple):
 class Precedents:
     """Of one series. `results` has one for each earlier run, or NaN. It may go further back than `runs`."""
 
-    def __init__(self, runs: Runs, results: Floats) -> None:
+    def __init__(self, runs: Runs, results: Floats, accepted: Mapping[datetime, float]) -> None:
         self.runs, self._earlier = runs, results
+        self.marked = np.full(len(runs.is_incident), np.nan)
+        """By place: what the result was when it was marked as normal, or NaN."""
+        for moment, value in accepted.items():
+            self.marked[runs.timeline.seconds == moment.timestamp()] = value
+
+    @cached_property
+    def is_normal(self) -> Flags:
+        """The earlier runs that are marked as normal, unless a rerun has changed them by more than a tenth."""
+        return np.abs(self._results - self.marked) <= TENTH * np.abs(self.marked)  # type: ignore[no-any-return]
 
     @cached_property
     def _results(self) -> Floats:
         """By place. The one being judged has no say."""
-        results = np.append(self._earlier, np.nan)[-len(self.runs.is_normal) :]
+        results = np.append(self._earlier, np.nan)[-len(self.marked) :]
         return only(results, np.isfinite(results))
 
     @cached_property
@@ -171,24 +179,19 @@ class Precedents:
         What was accepted on or around a holiday holds only for such days.
         """
         runs, count = self.runs, len(self._results)
-        is_known = ~np.isnan(self._results)
-        is_marked = runs.is_normal & is_known
+        is_marked = ~np.isnan(self.marked)
         if not (runs.occasion and runs.occasion.is_holiday):
             is_marked &= ~(runs.is_holiday if runs.occasion else runs.has_occasion)
         if not is_marked.any():
             return
-        is_ordinary = is_known & ~(runs.is_normal | runs.is_incident | runs.has_occasion)
+        is_ordinary = ~(np.isnan(self._results) | self.is_normal | runs.is_incident | runs.has_occasion)
         in_cycle = np.zeros(count, int)
         if cycle:
             is_marked &= runs.at_the_time_of(-1)
             in_cycle = next((each.places for each in runs.timeline.cycles if each.name == cycle.name), in_cycle)
         for place in _places(is_marked)[::-1].tolist():
             peers = _places(is_ordinary & (in_cycle == in_cycle[place]))
-            value, results, split = (
-                float(self._results[place]),
-                self._results[peers].tolist(),
-                peers.searchsorted(place),
-            )
+            value, results, split = float(self.marked[place]), self._results[peers].tolist(), peers.searchsorted(place)
             if not results:
                 continue
             then, today = median(results[max(split - _PEERS, 0) :][:_PEERS]), median(results[-_PEERS:])

@@ -30,6 +30,7 @@ _LONGEST_CHANGE = 12
 _SHORT_HISTORY = 42
 """With fewer results, a change can alter the whole model, whose errors then do not show it."""
 _MOST_ACCEPTED = 100
+_AS_BUSY = 1.5
 _WELL_INSIDE = 0.6
 """Of the range before several failures: the part that a result must be in to have come back, noise and all."""
 
@@ -68,8 +69,8 @@ class SeriesJudge:
             collapses = Collapses(observed, self.grouping, runs)
         watched = [each for each in collapses.found if self.check.direction != ("up" if each.level > 0 else "down")]
         found = yield from self._by_history(observed, collapses, watched)
-        if not found.passed and runs and runs.is_normal[-1] and math.isfinite(self.metric.result):
-            found = self._marked_as_normal(found)
+        if not found.passed and self.precedents and not math.isnan(marked := float(self.precedents.marked[-1])):
+            found = self._marked_as_normal(found, marked)
         if watched and sum(map(len, watched)) >= long_collapse:
             return replace(found, compared_threshold=TENTH * max(watched, key=len).peak)
         return found
@@ -101,8 +102,8 @@ class SeriesJudge:
         if not self.precedents:
             return []
         runs, places = self.precedents.runs, observed.places[collapse.start : collapse.end]
-        is_marked = runs.is_normal[places] & ~(runs.is_holiday[places] & runs.has_occasion[places[0]])
-        return [collapse.start + index for index in is_marked.nonzero()[0].tolist() if places[index] < -1]
+        is_marked = self.precedents.is_normal[places] & ~(runs.is_holiday[places] & runs.has_occasion[places[0]])
+        return [collapse.start + index for index in is_marked.nonzero()[0].tolist()]
 
     def _accepted_for_good(self, observed: Observed, collapses: Collapses) -> int:
         """The start of a collapse that is marked as normal and has lasted long enough to learn from, or 0."""
@@ -144,7 +145,7 @@ class SeriesJudge:
             expected = yield self._question(sound)
             excuses = [each for each in self._accepted(expected) if self._excuses(each, observed, collapses, limit)]
             if like := (yield from self._like_one_of(excuses, sound, expected)):
-                return like
+                return replace(like, is_idle=True)  # it may as well be a failure that goes on
             lower, upper, _ = expected.ranges[0]
         if limit > 0:
             lower, upper = max(lower, limit), upper if upper >= limit else limit / TENTH
@@ -153,7 +154,7 @@ class SeriesJudge:
         return Judgement(False, words, *self._bounds(lower, upper))
 
     def _excuses(self, accepted: Accepted, observed: Observed, collapses: Collapses, limit: float) -> bool:
-        """A collapse that is marked as normal excuses another, but only for as long as it lasted itself."""
+        """A brief collapse that is marked as normal excuses another that is no longer, on a day that is no busier."""
         assert self.precedents
         runs, (*earlier, collapse) = self.precedents.runs, collapses.found
         if accepted.level / limit >= 1 or abs(self.metric.result) < TENTH * abs(accepted.level):
@@ -161,8 +162,9 @@ class SeriesJudge:
         if runs.has_occasion[accepted.place]:
             return bool(runs.has_occasion[observed.places[collapse.start :]].all())
         own = (len(each) for each in earlier if accepted.place in observed.places[each.start : each.end])
-        lasted = max([runs.marked_together[accepted.place], *(each for each in own if each < collapses.period)])
-        return bool(len(collapse) <= lasted)
+        lasted = next(own, runs.marked_together[accepted.place])
+        is_busier = abs(limit) / TENTH > _AS_BUSY * abs(accepted.usual)
+        return bool(len(collapse) <= lasted < collapses.period and not is_busier)
 
     def _learning(self, count: int, awaited: float) -> Judgement:
         """`awaited` is what was expected of the result, if it ends a collapse."""
@@ -212,7 +214,7 @@ class SeriesJudge:
 
     def _since_mark(self, sound: Observed) -> int:
         assert self.precedents
-        latest = self.precedents.runs.is_normal[sound.places[-2 : -2 - _LONGEST_CHANGE : -1]]
+        latest = self.precedents.is_normal[sound.places[-2 : -2 - _LONGEST_CHANGE : -1]]
         return int(latest.argmax()) + 1 if latest.any() else 0
 
     def _accepted(self, expected: Expectation) -> list[Accepted]:
@@ -246,8 +248,15 @@ class SeriesJudge:
                 return Judgement(True, f"{words}; otherwise expected {self._limits(usual)}", *self._bounds(*like[:2]))
         return None
 
-    def _marked_as_normal(self, failure: Judgement) -> Judgement:
+    def _marked_as_normal(self, failure: Judgement, marked: float) -> Judgement:
+        """For a date that is judged again. `marked` is what its result was."""
         value, lower, upper = self.metric.result, failure.lower_bound, failure.upper_bound
+        bounds = (each for each in (lower, upper) if each is not None)
+        nearest = min(bounds, key=lambda each: abs(each - marked), default=marked)
+        least, _, most = _about(Accepted(-1, marked, nearest), value.is_integer())
+        if not least <= value <= most:
+            was = f"the date was marked as normal when it had {self.metric.show(marked, value)}"
+            return replace(failure, message=f"{failure.message}; {was}")
         return Judgement(
             True,
             f"{failure.message}, {MARKED_AS_NORMAL}",
