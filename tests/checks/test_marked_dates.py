@@ -214,6 +214,13 @@ def test_the_check_goes_on_watching_an_accepted_collapse():
     )
 
 
+@pytest.mark.parametrize("count", [1, 5, 20])
+def test_a_second_collapse_never_becomes_the_accepted_one(count):
+    values = [*steady(40), *[50] * count, *[0] * 20]
+    assert alarms(values, normal(40)) == list(range(40 + count, len(values)))
+    assert alarms(values, normal(40), normal(41 + count)) == [40 + count]
+
+
 def test_a_collapse_is_accepted_while_the_check_is_learning():
     assert alarms([1000] * 5 + [0] * 25, normal(6), start=1) == [5]
 

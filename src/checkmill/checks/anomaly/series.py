@@ -108,9 +108,13 @@ class SeriesJudge:
     def _accepted_for_good(self, observed: Observed, collapses: Collapses) -> int:
         """The start of a collapse that is marked as normal and has lasted long enough to learn from, or 0."""
         for each in collapses.found:
-            lasted = min(each.end, len(observed.results) - 1) - each.start
-            if lasted >= max(self.check.min_history, 2 * collapses.period) and self._marked_in(observed, each):
-                return each.start
+            sizes = abs(observed.results[:-1][each.start : each.end])
+            is_long = len(sizes) >= max(self.check.min_history, 2 * collapses.period)
+            if is_long and (marked := self._marked_in(observed, each)):
+                level = abs(observed.results[marked[-1]])
+                has_collapsed_again = level >= SMALL_COUNT and sizes[-collapses.period :].max() < TENTH * level
+                if not has_collapsed_again:
+                    return each.start
         return 0
 
     def _accepted_collapse(self, observed: Observed, collapses: Collapses) -> Judgement | None:
