@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from checkmill.feedback import Mark, accepted_values, mark_on
+from checkmill.feedback import Mark, MarkKind, accepted_values, mark_on
 from checkmill.groups import Group
 
 MARKED_AS_NORMAL = "but the date is marked as normal"
 
 
-def is_incident(marks: Sequence[Mark], date: datetime) -> bool:
+def is_marked(marks: Sequence[Mark], date: datetime, kind: MarkKind) -> bool:
     mark = mark_on(marks, date)
-    return mark is not None and mark.kind == "incident"
+    return mark is not None and mark.kind == kind
 
 
 def accepted_results(marks: Sequence[Mark], group: Group, until: datetime) -> dict[datetime, float]:
@@ -27,5 +27,5 @@ def past_incidents(marks: Sequence[Mark], dates: Sequence[datetime], count: int)
     depth = 0
     while depth < min(count, len(dates)):
         depth += 1
-        count += is_incident(marks, dates[-depth])
+        count += is_marked(marks, dates[-depth], "incident")
     return count

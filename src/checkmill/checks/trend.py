@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 from checkmill.checks.anomaly.check import Anomaly
 from checkmill.checks.base import Evidence, TrendCheck
-from checkmill.checks.marks import MARKED_AS_NORMAL, accepted_results, is_incident, past_incidents
+from checkmill.checks.marks import MARKED_AS_NORMAL, accepted_results, is_marked, past_incidents
 from checkmill.feedback import Mark, accepted_values
 from checkmill.history import GroupSeries, Point
 from checkmill.metrics.composed import value_of
@@ -95,7 +95,7 @@ class AverageBound(TrendCheck, Window):
         self, metric: MetricResult, points: Sequence[Point], bounds: Bounds, marks: Sequence[Mark], date: datetime
     ) -> Point | None:
         """A result that was accepted since the window began, is out of bounds, and is near the metric's."""
-        if is_incident(marks, date):
+        if is_marked(marks, date, "incident"):
             return None
         accepted = (Point(*each) for each in reversed(accepted_results(marks, metric.group, date).items()))
         recent = (each for each in accepted if each.reference_date >= points[0].reference_date)
@@ -106,12 +106,12 @@ class AverageBound(TrendCheck, Window):
 def _without_incidents(past: Past, metric: MetricResult, marks: Sequence[Mark]) -> Past:
     metric_id = metric.metric_id
     if not metric.group:
-        points = [each for each in past.results(metric_id) if not is_incident(marks, each.reference_date)]
+        points = [each for each in past.results(metric_id) if not is_marked(marks, each.reference_date, "incident")]
         return replace(past, series={metric_id: points})
     series = past.groups(metric_id)
     if (place := series.places.get(metric.group)) is None:
         return past
-    runs = [run for run, date in enumerate(series.dates) if not is_incident(marks, date)]
+    runs = [run for run, date in enumerate(series.dates) if not is_marked(marks, date, "incident")]
     results, rows = series.results[place, runs][None], series.rows[place, runs][None]
     own = GroupSeries([series.dates[run] for run in runs], [metric.group], results, rows)
     return replace(past, group_series={metric_id: own})
