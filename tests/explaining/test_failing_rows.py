@@ -144,6 +144,33 @@ def test_a_rule_is_not_explained_by_its_own_columns():
     assert segments(check(rows, {"notNull": "carrier"}, by=["carrier", "origin"])) == [JFK]
 
 
+def test_nor_is_a_query_by_those_of_its_conditions():
+    rows = changed(flights(), lambda row: row["origin"] == "JFK" and row["id"] % 5, tail="none")
+    rule = {"noRows": "select * from {{ frame }} WHERE Tail = 'none' and carrier <> 'origin'"}
+    assert segments(check(rows, rule, by="auto", settings={"enablers": {"allowSqlQueries": True}})) == [JFK]
+
+
+def failing_by_shop(*shops):
+    """Each has so many rows, of which so many fail."""
+    rows = [
+        {"shop": shop, "tail": None if each < failing else 1}
+        for shop, (size, failing) in enumerate(shops)
+        for each in range(size)
+    ]
+    return check(rows, NOT_NULL, by="shop")
+
+
+def test_the_segment_with_most_of_the_trouble_comes_first():
+    assert texts(failing_by_shop((40, 40), (200, 60), (760, 0))) == [
+        "Mostly where shop = 1: 60% of the failing rows, and 20% of all.",
+        "Also where shop = 0: 40% of the failing rows, and 4% of all.",
+    ]
+
+
+def test_the_worst_few_of_an_uneven_spread_explain_nothing():
+    assert segments(failing_by_shop((170, 80), (50, 25), (80, 30), *[(100, 12)] * 7)) == []
+
+
 def test_the_key_fails_on_nulls_and_on_repeats():
     rows = changed(changed(flights(), has({"gate": 0}), id=None), has({"gate": 1}), id=-1)
     result = checkmill.check(table(rows), {"key": "id", "explainBy": COLUMNS})

@@ -1,12 +1,15 @@
 """What an explanation may not show, and what it may not cost."""
 
 import time
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 
 import checkmill
 from checkmill.compute.duckdb.executor import DuckDBExecutor
+from checkmill.compute.duckdb.workspace import Workspace
 from checkmill.deadline import raise_if_cancelled, within_deadline
 from checkmill.errors import ConfigError
 from checkmill.runs.explaining import checks, rereading
@@ -15,6 +18,7 @@ from tests.support.databases import on_databases
 from tests.support.in_database import store
 
 NOT_NULL, JFK = {"notNull": "tail"}, {"origin": "JFK"}
+QUERIES = {"enablers": {"allowSqlQueries": True}}
 ROWS = changed(flights(), lambda row: row["origin"] == "JFK", tail=None)
 
 
@@ -24,7 +28,7 @@ def warnings(caplog):
 
 def run_in(database, keys):
     rules = {"connections": connections_to(database), "tables": {"flights": {"connection": "db", **keys}}}
-    return checkmill.run(rules, {"enablers": {"allowSqlQueries": True}})
+    return checkmill.run(rules, QUERIES)
 
 
 def test_it_is_off_by_default():
@@ -91,6 +95,48 @@ def test_nor_does_a_column_that_is_sensitive_in_the_other_table():
     for keys, expected in (({}, [JFK]), ({"sensitiveColumns": "origin"}, [])):
         result = checkmill.run({"tables": {"flights": own, "export": keys}}, {}, sources=frames)
         assert segments(result, "flights.sameAs.export") == expected
+
+
+def test_nor_does_the_other_key_of_a_join():
+    files = [{"id": "flights", "sensitiveColumns": ["ORIGIN"]}, {"id": "ports"}]
+    query = "select p.origin, f.tail from flights f join ports p on f.origin = p.origin"
+    job = {
+        "jobId": "flights",
+        "sources": {"file": [each | {"kind": "parquet", "path": "replaced"} for each in files]},
+        "virtualSources": [
+            {"id": "both", "kind": "sql", "parentSources": ["flights", "ports"], "query": query, "explainBy": "auto"}
+        ],
+        "metrics": {"regular": {"nullValues": [{"id": "nulls", "source": "both", "columns": ["tail"]}]}},
+        "checks": {"snapshot": {"equalTo": [{"id": "filled", "metric": "nulls", "threshold": 0}]}},
+    }
+    frames = {"flights": table(ROWS), "ports": table([JFK, {"origin": "EWR"}, {"origin": "LGA"}])}
+    assert segments(checkmill.run(job, QUERIES, sources=frames)) == []
+
+
+def test_nor_does_a_field_or_a_column_that_a_query_renames():
+    rows = [row | {"route": {"start": row["origin"]}} for row in ROWS]
+    rules = [NOT_NULL, {"noRows": "select origin as carrier from {{ frame }} where tail is null"}]
+    keys = {"sensitiveColumns": ["origin", "route.start"], "where": "id > 0", "settings": QUERIES}
+    result = check(rows, *rules, by=["route", "carrier"], **keys)
+    assert ([each.status for each in result.checks], texts(result)) == (["Failure"] * 2, [])
+
+
+def test_a_csv_file_is_copied_again_only_for_several_failures(project, monkeypatch):
+    tables, keep = [], Workspace.store
+    monkeypatch.setattr(Workspace, "store", lambda self, query: tables.append(query) or keep(self, query))
+    csv.write_csv(table(changed(ROWS, lambda row: row["gate"] == 1, miles=-1)), "flights.csv")
+
+    def run(*rules):
+        tables.clear()
+        own = {"path": "flights.csv", "explainBy": "auto", "rules": list(rules)}
+        result = checkmill.run({"tables": {"flights": own}}, {})
+        return [segments(result, each.check_id) for each in result.checks], len(tables)
+
+    assert run(NOT_NULL) == ([[JFK]], 1)
+    assert run(NOT_NULL, {"holds": "miles > 0"}) == ([[JFK], [{"gate": "1"}]], 2)
+    with Path("flights.csv").open("a") as file:
+        file.write("0,2026-03-03,0,EWR,AA,0,N1,1\r")  # which DuckDB's own reader is not given
+    assert run(NOT_NULL) == ([[JFK]], 2)
 
 
 def test_a_misspelt_column_is_told_and_the_others_are_searched(caplog):

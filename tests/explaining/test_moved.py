@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 
 import checkmill
 from tests.explaining.flights import COLUMNS, LAST_DAY, changed, check, flights, segments, table, texts
@@ -91,6 +92,34 @@ def test_dates_in_text_and_a_rule_with_groups(run_anywhere):
 )
 def test_which_segments_are_named(rows, expected):
     assert segments(explained(rows)) == expected
+
+
+def test_a_missing_origin_is_named_though_the_others_make_up_for_most_of_it():
+    rows = without(flights(WEEKS), on(0, **JFK))
+    rows += [row for row in rows if on(0)(row) and row["copy"] < 2]
+    assert texts(explained(rows, {"value": "rows", "atLeast": 290})) == [
+        "Mostly where origin = JFK: 0 rows, usually 100, which is more than the whole drop."
+    ]
+
+
+def test_a_small_move_that_the_others_make_up_for_explains_nothing():
+    rows = without(flights(WEEKS, copies=10), on(0, origin="JFK", carrier="UA"))
+    rows += [row for row in rows if on(0, copy=0)(row)][:45]
+    assert segments(explained(rows, {"value": "rows", "atLeast": 1000})) == []
+
+
+@pytest.mark.parametrize("written", ["{day}", "{day}T10:{minute:02}:{second:02}", "{day}T12:00:00-0{gate}:00"])
+def test_times_in_a_csv_file(project, written):
+    """With few different texts, and with many."""
+    rows = without(flights((*WEEKS, 6, 8)), on(0, **JFK))
+    rows = [row | {"day": written.format(minute=row["id"] // 60 % 60, second=row["id"] % 60, **row)} for row in rows]
+    csv.write_csv(table(rows), "flights.csv")
+    rules = [VOLUME, {"value": "sum(miles)", "atLeast": 30_000}]
+    own = {"path": "flights.csv", "slice": "day", "explainBy": COLUMNS, "rules": rules}
+    assert texts(checkmill.run({"tables": {"flights": own}}, {}, reference_date=LAST_DAY)) == [
+        MISSING,
+        "Mostly where origin = JFK: a sum of 0, usually 12000, which is 100% of the drop.",
+    ]
 
 
 def test_the_same_weekday_is_compared():

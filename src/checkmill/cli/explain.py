@@ -13,6 +13,7 @@ from checkmill.cli.failures import worst
 from checkmill.cli.jobs import LoadedJob
 from checkmill.cli.progress import progress
 from checkmill.cli.running import RunOptions
+from checkmill.cli.samples import Samples
 from checkmill.cli.verdicts import Verdict
 from checkmill.errors import ConfigError, UnexplainedError
 from checkmill.results import CheckResult, Status
@@ -57,9 +58,10 @@ def explain(
             if columns and (refused := runner.refused_columns(setup)):
                 raise ConfigError(*(f"--by: {each}" for each in refused))
             result = runner.run(setup, {}, replace_complete=False, errors_wanted=0, on_unexplained=causes.__setitem__)
+        samples = Samples(result, show_rows=False, of_rules=bool(setup.job.origins))
         for each in result.checks:
             cause = causes.get(each.check_id)
-            lines = [each.message, *(one.text for one in each.explanation)]
+            lines = [samples.message(each), *(one.text for one in each.explanation)]
             lines += [] if each.explanation else [_why_not(each, safe_message(cause) if cause else None)]
             say(f"{Verdict.of(each).label(sys.stdout)}  {printable(prefix + each.check_id)}")
             say("\n".join(_INDENT + printable(line) for line in lines))

@@ -23,7 +23,15 @@ from checkmill.compute.own_sql import DatabaseTable, possible_secrets, statement
 from checkmill.compute.protocol import Engine
 from checkmill.compute.relation import Located, Relation
 from checkmill.compute.sensitive import inherited_secrets, secrets_of_frame, sensitive_in
-from checkmill.compute.slices import likeliest_type, no_rows, pruning, slice_column, sliced, unreadable_in_table
+from checkmill.compute.slices import (
+    likeliest_type,
+    near_slices,
+    no_rows,
+    pruning,
+    slice_column,
+    sliced,
+    unreadable_in_table,
+)
 from checkmill.compute.statements import Statement, statement_of
 from checkmill.compute.tracebacks import log_failure
 from checkmill.entries.schemas import HiveSchema
@@ -97,7 +105,7 @@ class Catalog:
         """Start a run. `sources` has parents before their children. `frames` stand in for sources by id.
 
         A source with a slice has the rows from the first of the reference `dates` to the last. If it
-        `may_have_gaps`, a reader can skip those that are in no date's slice.
+        `may_have_gaps`, it has at least those of each date's slice, and the caller tells them from any others.
         """
         self.end_snapshots()
         while self._spares and not sources:
@@ -141,6 +149,10 @@ class Catalog:
     def spare(self, number: int = 0) -> "Catalog":
         """Another on the same engine. What is read there, or fails to be, changes nothing that a run has measured."""
         return self._spares.setdefault(number, Catalog(self.engine))
+
+    @property
+    def has_spares(self) -> bool:
+        return bool(self._spares)
 
     def __getitem__(self, source_id: str) -> OpenSource:
         """Raises `DataError` for a source that cannot be read."""
@@ -373,7 +385,8 @@ class Catalog:
         if source.id not in self._lineages:
             timestamps = own_timestamps(relation)
         if span:
-            rows = sliced(relation.hiding_texts(), self.engine.executor.primitives, span).rows
+            shown, parts = relation.hiding_texts(), self._parts[source.id]
+            rows = near_slices(shown, parts) if parts[1:] else sliced(shown, self.engine.executor.primitives, span).rows
             part = self.engine.open_part(source, relation, rows)
             relation = self._slices[source.id] = replace(part, in_database=relation.in_database)
         relation = relation.hiding_texts()

@@ -55,8 +55,11 @@ class Engine(Protocol):
     def arrow(self, query: Expr) -> Any:
         """All the rows of a query on loaded relations, as an Arrow table."""
 
-    def quietly(self) -> AbstractContextManager[None]:
-        """Inside it, readers give no warnings. It is for reading a source a second time."""
+    def rereading(self, *, is_brief: bool) -> AbstractContextManager[None]:
+        """For reading sources a second time. Inside it, readers give no warnings.
+
+        If it `is_brief`, only a few queries follow, for which a reader need not keep a copy of the rows.
+        """
 
     def release(self, relation: Relation) -> None:
         """Free what the relation holds. It is not used again."""

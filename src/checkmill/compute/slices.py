@@ -17,7 +17,7 @@ from checkmill.errors import DataError
 from checkmill.stored_dates import EPOCH
 from checkmill.syntax.dates import EXPORTED_TIMESTAMP, DatePattern, Letters
 from checkmill.syntax.expressions import parse_condition
-from checkmill.syntax.sql import Expr, all_of, any_of, cast, column, identifier, literal, sql
+from checkmill.syntax.sql import Expr, all_of, any_of, cast, column, identifier, literal, select, sql
 from checkmill.syntax.types import STRING, ColumnType
 
 _DATE, _TIMESTAMP, _LONG = ColumnType("date"), ColumnType("timestamp"), ColumnType("long")
@@ -116,6 +116,13 @@ def sliced(relation: Relation, primitives: Primitives, span: Span) -> Relation:
     scan = Scan(relation.rows, names)
     within = SliceColumn(relation, scan, primitives, span.slice).within(span)
     return replace(relation, rows=scan.select([column(name) for name in names], within), is_partial=False)
+
+
+def near_slices(relation: Relation, spans: Sequence[Span]) -> Expr:
+    """A query for at least their rows, which reads no text as a time."""
+    located = slice_column(relation, spans[0].slice)
+    is_near = any_of([all_of(plain_range(located.value, located.type, each)) for each in spans])
+    return select([column(each.sql_name) for each in (*relation.columns, *relation.hidden)], relation.rows, is_near)
 
 
 def likeliest_type(of: Slice) -> ColumnType:

@@ -1,7 +1,7 @@
 """One run's private DuckDB database and scratch folder."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from datetime import tzinfo
 from typing import Any, Literal, TypeVar
@@ -45,7 +45,9 @@ class Session:
         self.stopping = self._worker.stopping
         """Tells Python functions inside a query to give up."""
         self.has_sensitive_columns = False
-        self.notice_level = logging.WARNING
+        self.notice_level, self.rereads_briefly = logging.WARNING, False
+        self.plain_files: set[Hashable] = set()
+        """The versions of text files that DuckDB's own reader has read to their end."""
         self.run_script("set enable_progress_bar = false; set Calendar = 'gregorian'")
         self.fetch(sql("set TimeZone = $zone", zone=zone_id(zone)))
 

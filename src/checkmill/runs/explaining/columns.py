@@ -1,5 +1,6 @@
 """The columns by which a source's failures may be explained."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -7,9 +8,11 @@ from checkmill.compute.catalog import Catalog, OpenSource
 from checkmill.compute.privacy import is_personal
 from checkmill.compute.relation import Located
 from checkmill.entries.sources import ExplainBy, cannot_explain_by
-from checkmill.entries.virtual import FilterSource
+from checkmill.entries.virtual import FilterSource, QuerySource, SqlSource
 from checkmill.errors import DataError
 from checkmill.job.model import Job
+from checkmill.metrics.across_sources import ReturnedRows
+from checkmill.metrics.entries import RegularMetric
 
 MOST_VALUES = 200
 """Of a column that `auto` searches."""
@@ -34,9 +37,10 @@ def refused_columns(job: Job, catalog: Catalog) -> Iterator[tuple[str, str]]:
                     yield source.id, str(error)
 
 
-def searched(source: OpenSource, by: ExplainBy, own: Sequence[str]) -> list[str]:
+def searched(job: Job, source_id: str, source: OpenSource, own: Sequence[str]) -> list[str]:
     """The `own` columns of a rule would only say again what it found."""
-    names = [each.name for each in source.relation.columns if not is_personal(each.name, ())] if by == "auto" else by
+    by = explain_by(job, source_id) or ()
+    names = _harmless(job, source) if by == "auto" else by
     taken, found = [*map(source.relation.locate, own)], []
     for name in names:
         with suppress(DataError):
@@ -44,6 +48,24 @@ def searched(source: OpenSource, by: ExplainBy, own: Sequence[str]) -> list[str]
                 taken.append(located)
                 found.append(name)
     return found
+
+
+def asked_about(job: Job, entry: RegularMetric, source: OpenSource) -> list[str]:
+    """The columns that the conditions of a rule's query name. It may be in any database's SQL, so it is not parsed."""
+    query = next((each for each in job.sources if each.id in entry.params.other_sources), None)
+    if not (isinstance(entry.params, ReturnedRows) and isinstance(query, QuerySource | SqlSource)):
+        return []
+    text = query.query if isinstance(query, QuerySource) else query.query.text
+    conditions = "".join(re.split(r"\b(?:where|having)\b", text.lower())[1:])
+    names = (each.name for each in source.relation.columns if source.relation.has(each.name))
+    return [each for each in names if re.search(rf"(?<![\w']){re.escape(each.lower())}(?![\w'])", conditions)]
+
+
+def _harmless(job: Job, source: OpenSource) -> list[str]:
+    """A column with the name of another source's sensitive one, such as a join's other key, may have its values."""
+    secrets = {name.lower() for each in job.sources for name in each.sensitive_columns}
+    names = (each.name for each in source.relation.columns)
+    return [each for each in names if each.lower() not in secrets and not is_personal(each, ())]
 
 
 def _locate(source: OpenSource, name: str) -> Located:

@@ -46,9 +46,16 @@ class Contrast(ABC):
         """How many times higher than the typical segment's these scores come out by chance."""
         return 1
 
-    def are_few(self, of_others: float, of_trouble: float) -> bool:
-        """Whether a share of the others is small, for segments with this share of the trouble."""
-        return of_trouble - of_others >= 1 / 3
+    def are_few(self, of_others: float, of_trouble: float, segments: int) -> bool:
+        """Whether a share of the others is small, for so many segments with this share of the trouble.
+
+        Wherever real trouble is a little uneven, its worst few values add up to half of it. So several must do better.
+        """
+        return of_trouble - of_others >= (1 / 3 if segments == 1 else 1 / 2)
+
+    def is_beside_the_point(self, counts: Numbers, total: Numbers) -> bool:
+        """For the rows of segments that stand out."""
+        return False
 
     def can_compare(self, values: Numbers) -> bool:
         """Whether a column is of use, given the counts of its values."""
@@ -105,19 +112,25 @@ class Moved(Contrast):
 
     def told(self, counts: Numbers, total: Numbers) -> tuple[str, float, float]:
         rows, values, _ = self._split(counts)
-        share = min(float(self.weights(counts).trouble / self.weights(total).trouble), 1)
+        share = float(self.weights(counts).trouble / self.weights(total).trouble)
         now, before = float(values[0]), float(usual(values))
         found = f"{counted(round(now), 'row')}, usually {round(before):,}"
         if self._is_sum:
             found = f"a sum of {show_number(_rounded(now))}, usually {show_number(_rounded(before))}"
-        text = f"{_percent(share)} of the {'rise' if self._direction > 0 else 'drop'}"
+        move = "rise" if self._direction > 0 else "drop"
+        text = f"more than the whole {move}" if share > 1.1 else f"{_percent(min(share, 1))} of the {move}"
         if not self._is_sensitive:  # a segment may be left with one row, whose value the sum would be
             text = f"{found}, which is {text}"
-        return text, share, float(_divided(usual(rows), usual(self._split(total)[0])))
+        return text, min(share, 1), float(_divided(usual(rows), usual(self._split(total)[0])))
 
-    def are_few(self, of_others: float, of_trouble: float) -> bool:
+    def are_few(self, of_others: float, of_trouble: float, segments: int) -> bool:
         """A large feed that was loaded twice is worth naming too."""
-        return super().are_few(of_others, of_trouble) or (of_trouble >= 0.95 and of_others <= 0.85)
+        return super().are_few(of_others, of_trouble, segments) or (of_trouble >= 0.95 and of_others <= 0.85)
+
+    def is_beside_the_point(self, counts: Numbers, total: Numbers) -> bool:
+        """A small move that the other rows all but made up for."""
+        own, whole = self.weights(counts), self.weights(total)
+        return bool(3 * whole.trouble < own.trouble < 0.1 * whole.others)
 
     def can_compare(self, values: Numbers) -> bool:
         """Not one in which some values have taken the place of others, as those of a month or a load's id do."""

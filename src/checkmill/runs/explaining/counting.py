@@ -63,7 +63,7 @@ class Rows:
 class Counting:
     """For one contrast, whose counts may come of several sets of rows. Raises `DataError` if a query fails."""
 
-    def __init__(self, parts: Sequence[Rows], size: int) -> None:
+    def __init__(self, parts: Sequence[Rows], size: float) -> None:
         """`size` is about how many rows they have."""
         self._parts, self._size = parts, size
         self._width = 1 + max(place for each in parts for place in each.counts)

@@ -2,25 +2,34 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import compress
 
 import numpy as np
+from sqlglot import exp
 
+from checkmill.compute.cells import Cell
 from checkmill.compute.executor import ROWS
+from checkmill.compute.relation import Relation
+from checkmill.compute.scan import Scan
 from checkmill.compute.slices import SliceColumn
 from checkmill.entries.slices import Slice
 from checkmill.errors import UnexplainedError
 from checkmill.metrics.statistics import SumNumber
-from checkmill.runs.explaining.contrasts import Contrast, Moved, usual
-from checkmill.runs.explaining.counting import Counting, Rows
+from checkmill.runs.explaining.contrasts import Contrast, Moved, Numbers, usual
+from checkmill.runs.explaining.counting import Counting, Rows, is_value
 from checkmill.runs.explaining.rereading import Rereading, View
+from checkmill.runs.explaining.search import Values
 from checkmill.runs.explaining.troubles import Trouble
 from checkmill.runs.readings import Reading, reading_for
 from checkmill.runs.slices import slice_of_rows
-from checkmill.syntax.sql import Expr, any_of, sql
+from checkmill.syntax.sql import Expr, any_of, cast, column, identifier, sql
+from checkmill.syntax.types import STRING, Column
 from checkmill.wording import show_number
 
 _EARLIER, _FEWEST_EARLIER = 5, 2
+_TEXT, _MOST_TEXTS = "text", 900
 _WEEK, _DAY = timedelta(weeks=1), timedelta(days=1)
 
 
@@ -33,7 +42,7 @@ def against_earlier_slices(trouble: Trouble, sources: Rereading) -> tuple[Contra
     for step in _steps(own):
         dates = [date - step * each for each in range(1 + _EARLIER)]
         slices = _Slices(trouble, sources, dates)
-        totals = Counting(slices.rows(range(len(dates))), 0).total().reshape(-1, len(dates))
+        totals = slices.totals()
         if len(kept := [0, *(1 + np.flatnonzero(totals[0, 1:]))]) > _FEWEST_EARLIER:
             break
     else:
@@ -67,6 +76,15 @@ class _Slices:
         else:
             self._views = [sources.view(trouble, [date], spare) for spare, date in enumerate(dates)]
         self.is_sensitive = self._views[0].metric.is_sensitive
+        self._spans = [self._slice.on(each) for each in dates] if self._slice else []
+        self._by_text = self._dates_in_text()
+
+    def totals(self) -> Numbers:
+        """By kind of count, and by date."""
+        if self._by_text:
+            values, is_within = self._by_text
+            return values.counts.T @ is_within
+        return Counting(self.rows(range(len(self._dates))), 0).total().reshape(-1, len(self._dates))
 
     def rows(self, kept: Sequence[int]) -> list[Rows]:
         """For the dates in these places, with the counts that `Moved` takes."""
@@ -86,9 +104,34 @@ class _Slices:
     def _within(self, place: int) -> Expr | None:
         if not self._slice:
             return None
+        if self._by_text:
+            values, is_within = self._by_text
+            texts = compress(values.texts, is_within[:, place])
+            return any_of([is_value(self._times, each) for each in texts])
         planner = self._views[0].planner
-        times = SliceColumn(planner.relation, planner.scan, planner.primitives, self._slice)
-        return times.within(self._slice.on(self._dates[place]))
+        return SliceColumn(planner.relation, planner.scan, planner.primitives, self._slice).within(self._spans[place])
+
+    @property
+    def _times(self) -> Cell:
+        planner = self._views[0].planner
+        return planner.cell(planner.relation.locate(self._spans[0].column))
+
+    def _dates_in_text(self) -> tuple[Values, Numbers] | None:
+        """If the slice's column has few texts, each is read only once: they, and which of the slices hold each."""
+        view = self._views[0]
+        if not self._slice or self._times.type != STRING or view.place.database:
+            return None
+        rows = view.rows(view.scan, dict(enumerate(_counts(view, None))), ROWS)
+        found, _ = Counting([replace(rows, cells={_TEXT: self._times})], math.inf).values(_MOST_TEXTS)
+        if not (values := found.get(_TEXT)):
+            return None
+        listed = exp.values([(cast(each, STRING),) for each in values.texts], "texts", [identifier(_TEXT)])
+        scan = Scan(listed, [_TEXT])
+        relation = Relation((Column(_TEXT, STRING),), listed, True)
+        times = SliceColumn(relation, scan, view.planner.primitives, self._slice.by(_TEXT))
+        answers = rows.executor.fetch(scan.select([column(_TEXT), *map(times.within, self._spans)]))
+        is_within = {text: [*map(bool, own)] for text, *own in answers}
+        return values, np.array([is_within[each] for each in values.texts], float)
 
 
 def _counts(view: View, within: Expr | None) -> Iterator[Reading]:

@@ -14,7 +14,7 @@ from checkmill.errors import DataError, UnexplainedError
 from checkmill.job.dependencies import measurable, only_checks, source_contexts, writing_nothing
 from checkmill.job.loading import Setup
 from checkmill.metrics.across_sources import FoundApart
-from checkmill.runs.explaining.columns import explain_by, searched
+from checkmill.runs.explaining.columns import asked_about, searched
 from checkmill.runs.explaining.counting import Rows, is_value
 from checkmill.runs.explaining.troubles import Trouble
 from checkmill.runs.measure import Measured
@@ -62,7 +62,7 @@ class Rereading:
         self._dates: dict[int, Sequence[datetime]] = {}
 
     def view(self, trouble: Trouble, dates: Sequence[datetime], spare: int = 0) -> View:
-        """Over the slices of these dates. It lasts until that `spare` is asked for others."""
+        """Over the slice of a date, or at least those of several. It lasts until that `spare` is asked for others."""
         raise_if_out_of_time()
         catalog = self.catalog.spare(spare)
         if self._dates.get(spare) != dates:
@@ -93,10 +93,9 @@ class Rereading:
         entry, place = trouble.entry, self._place(catalog, trouble)
         planner = place.planner(self.setup.facts)
         metric = planner.plan(entry, (), [*planner.group_keys(entry).values()])
-        own = [*planner.columns_of(entry), *entry.group_by]
+        own = [*planner.columns_of(entry), *entry.group_by, *asked_about(self.setup.job, entry, place.source)]
         own += planner.named_in(entry.filter) if entry.filter and trouble.is_of_a_filter else ()
-        by = explain_by(self.setup.job, entry.source)
-        if not by or not (names := searched(place.source, by, own)):
+        if not (names := searched(self.setup.job, entry.source, place.source, own)):
             raise UnexplainedError("there is no column to search, besides its own and those that may not be shown")
 
         def has(name: str, text: str | None) -> Expr:

@@ -17,8 +17,8 @@ Value = tuple[str, str | None]
 _MOST_SEGMENTS = 3
 _CHANCE = 0.001
 """That any single value, or any pair, stands out although the trouble is even."""
-_LEAST_SHARE, _MOST_SHARE = 0.1, 3
-"""Of the trouble. A segment has far more than all of a change only if the other rows made up for it."""
+_LEAST_SHARE = 0.1
+"""Of the trouble."""
 _LEAST_ODDS = 3
 _CLEAR_GAIN, _CLEAR_GAIN_SHARE = 5, 0.02
 """What a pair's score must have over the best single value's."""
@@ -56,11 +56,11 @@ class Segment:
 def search(
     contrast: Contrast, columns: Mapping[str, Values], total: Numbers, split: Callable[[Sequence[Value]], Cells]
 ) -> tuple[list[Segment], Numbers]:
-    """The segments, best first, and the counts of all rows. `split` counts the rows again."""
+    """The segments, by their share of the trouble, and the counts of all rows. `split` counts the rows again."""
     contrast.learn((each.counts for each in columns.values()), total)
     if not (leads := _leads(contrast, columns, total)):
         return [], total
-    cells, bars = split(leads), _bars(contrast, columns, total)
+    cells, bars = _of_one_column(leads, columns, total) or split(leads), _bars(contrast, columns, total)
     singles = [(each,) for each in range(len(leads))]
     pairs = [(one, other) for one, other in combinations(range(len(leads)), 2) if leads[one][0] != leads[other][0]]
     # A few sharp pairs may not add up to an explanation where a plain value does.
@@ -68,7 +68,17 @@ def search(
     segments = [
         Segment(tuple(leads[each] for each in own), cells.counts[cells.has[[*own]].all(0)].sum(0)) for own in found
     ]
+    segments.sort(key=lambda each: -round(float(contrast.weights(each.counts).trouble), 6))
     return segments, cells.counts.sum(0)
+
+
+def _of_one_column(leads: Sequence[Value], columns: Mapping[str, Values], total: Numbers) -> Cells | None:
+    """Such leads share no row, so their counts are known already."""
+    values = columns[leads[0][0]]
+    if len({name for name, _ in leads}) > 1 or not values.is_complete:
+        return None
+    counts = values.counts[[values.texts.index(text) for _, text in leads]]
+    return Cells(np.eye(len(leads), len(leads) + 1, dtype=bool), np.vstack([counts, total - counts.sum(0)]))
 
 
 def _leads(contrast: Contrast, columns: Mapping[str, Values], total: Numbers) -> list[Value]:
@@ -116,8 +126,7 @@ def _choose(
         inside, outside = (masks & left) @ cells.counts, (~masks & left) @ cells.counts
         own, scores = contrast.weights(inside), contrast.scores(inside, outside).round(6)
         bar = np.where(is_pair, bars[1], bars[0]) * contrast.unsteadiness(inside, outside)
-        fits = (own.rows >= FEWEST_ROWS) & (scores > bar)
-        fits &= (own.trouble >= _LEAST_SHARE * trouble) & (own.trouble <= _MOST_SHARE * trouble)
+        fits = (own.rows >= FEWEST_ROWS) & (own.trouble >= _LEAST_SHARE * trouble) & (scores > bar)
         if not fits.any():
             break
         if not chosen:  # one that does the job alone is simpler than several
@@ -135,6 +144,8 @@ def _choose(
         left &= ~masks[best]
     while chosen and not _explain(contrast, cells.counts, masks[chosen]):
         chosen.pop()
+    if chosen and contrast.is_beside_the_point(masks[chosen].any(0) @ cells.counts, cells.counts.sum(0)):
+        return []
     return [candidates[each] for each in chosen]
 
 
@@ -147,6 +158,6 @@ def _explain(contrast: Contrast, counts: Numbers, masks: _Mask) -> bool:
     if not (whole.trouble > 0 and rest.others > 0):
         return False
     share = float(together.trouble / whole.trouble)
-    are_few = contrast.are_few(float(together.others / (together.others + rest.others)), share)
+    are_few = contrast.are_few(float(together.others / (together.others + rest.others)), share, len(masks))
     are_worse = (each.trouble * rest.others >= _LEAST_ODDS * rest.trouble * each.others).all()
-    return bool(0.5 < share <= _MOST_SHARE and are_few and are_worse)
+    return bool(share > 0.5 and are_few and are_worse)

@@ -1,9 +1,10 @@
 """Load delimited and fixed-width files into DuckDB: directly if they are ordinary, otherwise through the tokenizer."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -13,6 +14,7 @@ from checkmill.compute.duckdb.columns import stacked
 from checkmill.compute.duckdb.workspace import Workspace
 from checkmill.compute.nanoseconds import digits_cut, digits_name, with_digits
 from checkmill.compute.scan import Scan
+from checkmill.compute.versions import version_of
 from checkmill.entries.sources import Schema
 from checkmill.errors import DataError
 from checkmill.sources.delimited.duckdb.csv_reader import is_plain, read_in_place, read_spooled
@@ -43,7 +45,8 @@ _BAD_VALUES = "bad_values"
 class _Loaded:
     """The rows of some files, in their order."""
 
-    table: exp.Table
+    table: Expr
+    """Or a query, if all their columns are text."""
     passes: Sequence[Rows]
     columns: Mapping[int, Column]
 
@@ -98,6 +101,12 @@ class _Loader:
     kept: Mapping[int, Column]
 
     def load(self, batch: Sequence[Layout]) -> Iterator[_Loaded]:
+        session = self.workspace.session
+        if session.rereads_briefly and not self.has_schema and session.plain_files.issuperset(map(_version, batch)):
+            self.workspace.parses_for_each_query = True  # twice over, that is quicker than to store many columns
+            fields, passes = self._fields(batch)
+            yield _Loaded(self._converted(fields, passes), passes, self.columns)
+            return
         fetch_whole([layout.file.data for layout in batch])
         for plain, group in groupby(batch, is_plain):
             layouts = list(group)
@@ -105,13 +114,19 @@ class _Loader:
         for layout in batch:
             layout.file.data.discard_unpacked()
 
-    def _in_place(self, layouts: Sequence[Layout]) -> list[_Loaded]:
+    def _fields(self, layouts: Sequence[Layout]) -> tuple[Expr, list[Rows]]:
         fields = read_in_place(path_list(self.workspace, (each.file.data.path for each in layouts)), layouts[0])
-        passes = [Rows(each, each.dialects[0], self.options.mode) for each in layouts]
+        return fields, [Rows(each, each.dialects[0], self.options.mode) for each in layouts]
+
+    def _in_place(self, layouts: Sequence[Layout]) -> list[_Loaded]:
+        fields, passes = self._fields(layouts)
+        versions = [*filter(None, map(_version, layouts))]
         for rows in passes:
             rows.last = last_in_place(rows.layout)
         try:
-            return [self._store(fields, passes)]
+            loaded = self._store(fields, passes)
+            self.workspace.session.plain_files.update(versions)
+            return [loaded]
         except DataError as error:
             _log.debug("Source '%s' is left to the tokenizer: %s", self.workspace.source_id, error)
         # Large files get a chance of their own, since the tokenizer is several times slower.
@@ -134,7 +149,10 @@ class _Loader:
                 spool.unlink(missing_ok=True)
 
     def _store(self, fields: Expr, passes: Sequence[Rows]) -> _Loaded:
-        """The stored columns are named by position, so that no header can clash with them or hide `rowid`."""
+        return _Loaded(self.workspace.store(self._converted(fields, passes)), passes, self.columns)
+
+    def _converted(self, fields: Expr, passes: Sequence[Rows]) -> Expr:
+        """The columns are named by position, so that no header can clash with them or hide `rowid`."""
         scan = Scan(fields, ())
         convert = Converter(self.options, self.workspace.primitives, scan)
         outputs, failures = [column(FILE)] if len(passes) > 1 else [], {}
@@ -149,8 +167,14 @@ class _Loader:
                 failures[position] = scan.share(sql("$value is null and $text is not null", value=value, text=text))
         positions = [only_if(failed, literal(position)) for position, failed in failures.items()]
         bad_values = only_if(any_of(list(failures.values())), call("list_value", *positions))
-        query = scan.select([*outputs, named(bad_values, _BAD_VALUES)] if failures else outputs or [literal(True)])
-        return _Loaded(self.workspace.store(query), passes, self.columns)
+        return scan.select([*outputs, named(bad_values, _BAD_VALUES)] if failures else outputs or [literal(True)])
+
+
+def _version(layout: Layout) -> Hashable | None:
+    """Of a local file, and of the way to read it."""
+    version = version_of(Path(layout.file.data.name))
+    way = layout.file.encoding, layout.dialects, layout.lines_above_rows, layout.lines_below_rows
+    return version and (version, way)
 
 
 def _batches(layouts: Sequence[Layout]) -> Iterator[list[Layout]]:
