@@ -43,6 +43,13 @@ def show_number(value: float, *apart_from: float) -> str:
     return repr(value) if blurred or float(short).is_integer() else short
 
 
+def show_share(share: float) -> str:
+    """Never 0% or 100% for a share that is not."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
+
+
 def show_age(seconds: float, *apart_from: float) -> str:
     """In the largest unit that fits, or in seconds where that would blur it with an age beside it."""
     shown = _in_largest_unit(seconds)

@@ -20,6 +20,7 @@ from checkmill.metrics.past import read_past
 from checkmill.model import Scope
 from checkmill.results import MetricResult
 from checkmill.runs.memory_history import MemoryHistory
+from checkmill.wording import show_share
 
 MONDAY, DAY = datetime(2026, 6, 1, tzinfo=UTC), timedelta(days=1)
 USUAL, WEEKEND = {"JFK": 330, "LGA": 330, "EWR": 340}, {"JFK": 500, "LGA": 150, "EWR": 350}
@@ -195,12 +196,49 @@ def test_dates_are_counted_from_the_run_only_if_they_move_with_it(moves_with_the
     assert outcomes([*map(dates, range(25)), dates(25, late=9)], 6) == ".....F"
 
 
-def test_ids_are_watched_by_their_length():
-    def ids(*lengths):
-        return json.dumps({"rows": 400, "nulls": 0, "lengths": steps([*lengths] * 200)})
+@pytest.mark.parametrize(
+    ("lengths", "lower", "message"),
+    [
+        ([8, 9], 0, "50% of texts are longer than 8 characters, usually 0%"),
+        (
+            [7, 8],
+            0,
+            "50% of texts are shorter than 8 characters, usually 0%; the median is 7 characters, usually 8 characters",
+        ),
+        ([8, 8], 80, "20% of texts have small letters, usually 0%"),
+    ],
+)
+def test_ids_are_watched_by_their_length_and_letter_case(lengths, lower, message):
+    def ids(lengths, lower):
+        return json.dumps(
+            {"rows": 400, "nulls": 0, "lengths": steps(lengths * 200), "lower": lower, "upper": 400 - lower}
+        )
 
-    (result,) = verdicts([ids(8, 8)] * 20 + [ids(8, 9)])
-    assert result.message == "x: 50% of texts are longer than 8 characters, usually 0%."
+    (result,) = verdicts([ids([8, 8], 0)] * 20 + [ids(lengths, lower)])
+    assert result.message == f"x: {message}."
+
+
+def test_numbers_just_beyond_a_steady_bound_fail():
+    usual = [1, 2, 3, 4, 5] * 190
+    assert verdicts([numbers(usual)] * 20 + [numbers(usual + [0] * 50)])[0].message == (
+        "x: 5.0% of numbers are below 1, usually 0%."
+    )
+
+
+def test_one_outlier_does_not_stand_for_the_rows_below_it():
+    usual = [[1, 1, 1], *([n, 1, n] for n in range(20, 1001, 20))]
+    profiles = [
+        json.dumps({"rows": 1000, "nulls": 0, "numbers": each}) for each in (usual, [*usual[:-1], [1e9, 1, 1000]])
+    ]
+    assert outcomes(profiles[:1] * 20 + profiles[1:], 1, sensitivity="high") == "."
+
+
+@pytest.mark.parametrize("is_small", [lambda day: day % 7 > 2, lambda day: day > 36], ids=["most days", "a shutdown"])
+def test_runs_of_a_few_rows_do_not_set_what_is_expected_of_many(is_small):
+    chance, weights = Random(1), {f"v{rank}": 1 / rank for rank in range(1, 21)}
+    history = [drawn(weights, 5 if is_small(day) else 2000, chance) for day in range(42)]
+    todays = (drawn(each, 2000, chance) for each in (weights, weights | {"v4": 1.2}))
+    assert [outcomes([*history, each], 1) for each in todays] == [".", "F"]
 
 
 def test_a_holiday_may_have_another_mix_but_no_gross_one():
@@ -259,6 +297,16 @@ def test_the_picture():
         ("LGA", 0, 0.15),
         ("null", 0.25, 0),
     ]
+
+
+@pytest.mark.parametrize("nulls", [0, 400])
+def test_the_picture_has_the_usual_share_of_the_message(nulls):
+    chance = Random(1)
+    days = [Counter(chance.choices([*USUAL], [chance.uniform(1, 2), 9, 9 + day % 7], k=900)) for day in range(30)]
+    history, today = [texts(each, chance.randrange(20)) for each in days], texts(days[-7] if nulls else GROSS, nulls)
+    drawn = bars(MONDAY + 30 * DAY, today, [(MONDAY + n * DAY, each) for n, each in enumerate(history)])
+    (bar,) = (each for each in drawn if each.label == ("null" if nulls else "JFK"))
+    assert verdicts([*history, today])[0].message.endswith(f"usually {show_share(bar.usual)}.")
 
 
 _DOUBLES = st.floats(allow_nan=False, allow_infinity=False) | st.integers(0, 3)

@@ -31,7 +31,13 @@ CASES = {
     ),
     "texts": (
         pa.array(["a", "A", "a ", "a", "", None]),
-        {"nulls": 1, "values": {"a": 2, "": 1, "A": 1, "a ": 1}, "lengths": [[0, 1, 1], [1, 3, 4], [2, 1, 5]]},
+        {
+            "nulls": 1,
+            "values": {"a": 2, "": 1, "A": 1, "a ": 1},
+            "lengths": [[0, 1, 1], [1, 3, 4], [2, 1, 5]],
+            "lower": 3,
+            "upper": 1,
+        },
     ),
     "numbers and dates in text": (
         pa.array(["2", " 2.0", "1e3", "n/a", str(TODAY), f"{TODAY - timedelta(3)}T10:00:00Z"]),
@@ -41,11 +47,12 @@ CASES = {
             "origin": str(TODAY),
             "values": {"n/a": 1},
             "lengths": [[3, 1, 1]],
+            "lower": 1,
         },
     ),
     "ids": (
         pa.array([f"id{n:03}" for n in range(120)] + ["x"] * 2),
-        {"values": {"x": 2}, "lengths": [[1, 2, 2], [5, 120, 122]]},
+        {"values": {"x": 2}, "lengths": [[1, 2, 2], [5, 120, 122]], "lower": 122},
     ),
     "booleans": (pa.array([True, True, False, None]), {"nulls": 1, "values": {"true": 2, "false": 1}}),
     "dates": (

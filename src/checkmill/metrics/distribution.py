@@ -7,7 +7,7 @@ from datetime import date
 from functools import cache
 from typing import Any
 
-from checkmill.compute.cells import DOUBLE, Cell, compare, missing, only_if
+from checkmill.compute.cells import DOUBLE, compare, missing, only_if
 from checkmill.compute.questions import Commonest, Steps
 from checkmill.errors import DataError
 from checkmill.metrics.definition import Count, Definition, Inputs, Measure, Need, SecondScan, count, count_rows, metric
@@ -43,7 +43,7 @@ class Distribution(Definition):
         def second_scan(found: tuple[str, ...], has_texts: bool) -> SecondScan:
             needs: dict[str, Need] = {name: Steps(sorts[name], PARTS) for name in found}
             if has_texts:
-                needs |= _of_texts(cell, [sorts[name] for name in found])
+                needs |= _of_texts(inputs, [sorts[name] for name in found])
 
             def finish(rows: int, present: int, *answers: Any) -> Profile:
                 return _profile(rows, rows - present, **dict(zip(needs, answers, strict=True)))
@@ -81,8 +81,9 @@ def _day(inputs: Inputs) -> Expr | None:
     return inputs.share(only_if(is_day, sql("substring($text, 1, 10)", text=cell.text)))
 
 
-def _of_texts(cell: Cell, others: Sequence[Expr]) -> dict[str, Need]:
+def _of_texts(inputs: Inputs, others: Sequence[Expr]) -> dict[str, Need]:
     """Of the cells for which the `others` are null."""
+    cell = inputs.cell
     if cell.type.is_floating:  # databases print these in their own ways
         return {
             "nan": Count(sql("isnan($value)", value=cell.value)),
@@ -91,7 +92,11 @@ def _of_texts(cell: Cell, others: Sequence[Expr]) -> dict[str, Need]:
         }
     text = only_if(all_of([*map(missing, others)]), cell.text) if others else cell.text
     needs: dict[str, Need] = {"commonest": Commonest(text, text, PARTS)}
-    return needs | ({"lengths": Steps(sql("length($text)", text=text), PARTS)} if cell.type == STRING else {})
+    if cell.type == STRING:
+        needs["lengths"] = Steps(sql("length($text)", text=text), PARTS)
+        for name, letters in (("lower", "[a-z]"), ("upper", "[A-Z]")):
+            needs[name] = Count(inputs.primitives.matches(text, parse_regex(letters), whole=False))
+    return needs
 
 
 def _profile(
@@ -102,6 +107,8 @@ def _profile(
     days: Sequence[tuple[int | str, int, int]] = (),
     commonest: Sequence[tuple[str, int]] = (),
     lengths: Sequence[tuple[int, int, int]] = (),
+    lower: int = 0,
+    upper: int = 0,
     nan: int = 0,
     above: int = 0,
     below: int = 0,
@@ -115,6 +122,8 @@ def _profile(
         [Step(_since_1970(day), times, up_to) for day, times, up_to in days],
         kept_values(commonest or sorted(not_finite, key=lambda each: -each[1]), texts),
         [Step(*each) for each in lengths],
+        lower,
+        upper,
     )
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, NamedTuple, Self
 
@@ -37,15 +37,19 @@ class Profile:
     """The commonest texts, each with its number of rows."""
     lengths: Sequence[Step] = ()
     """Of all the texts."""
+    lower: int = 0
+    upper: int = 0
+    """How many texts have a letter from a to z, and how many one from A to Z."""
     origin: date = date(1970, 1, 1)
 
     def counted_from(self, origin: date) -> "Profile":
         days = [each._replace(value=each.value - (origin - self.origin).days) for each in self.days]
-        return Profile(self.rows, self.nulls, self.numbers, days, self.values, self.lengths, origin)
+        return replace(self, days=days, origin=origin)
 
     def encode(self) -> str:
         steps = {name: [[_short(value), *counts] for value, *counts in getattr(self, name)] for name in _STEPS}
         parts = {**steps, "origin": self.days and self.origin.isoformat(), "values": self.values}
+        parts |= {"lower": self.lower, "upper": self.upper}
         return compact_json(
             {"rows": self.rows, "nulls": self.nulls} | {name: own for name, own in parts.items() if own}
         )
@@ -53,9 +57,8 @@ class Profile:
     @classmethod
     def decode(cls, text: str) -> Self:
         data: dict[str, Any] = json.loads(text)
-        steps: dict[str, Any] = {name: [Step(*each) for each in data.get(name, ())] for name in _STEPS}
-        origin = date.fromisoformat(data["origin"]) if "origin" in data else cls.origin
-        return cls(data["rows"], data["nulls"], values=data.get("values", {}), origin=origin, **steps)
+        steps = {name: [*map(Step._make, data.get(name, ()))] for name in _STEPS}
+        return cls(**data | steps | {"origin": date.fromisoformat(data["origin"]) if "origin" in data else cls.origin})
 
 
 _STEPS = ("numbers", "days", "lengths")

@@ -11,9 +11,11 @@ import numpy as np
 
 from checkmill.checks.drift.curves import Curve, Floats, pooled_quantiles, show_day
 from checkmill.metrics.profiles import PARTS, Profile, size_of
-from checkmill.wording import counted, printable, show_number
+from checkmill.wording import counted, printable, show_number, show_share
 
 NULL = "null"
+
+Value = str | float | None
 
 _CUTS = np.array([0.02, *np.arange(1, 20) / 20, 0.98])
 _MOST_POOLED = 150
@@ -32,11 +34,14 @@ class _Words(NamedTuple):
     noun: str
     at_most: str
     above: str
+    below: str
     show: Callable[[float], str]
 
 
-_NUMBERS = _Words("numbers", "at most", "above", show_number)
-_LENGTHS = _Words("texts", "no longer than", "longer than", lambda length: counted(int(length), "character"))
+_NUMBERS = _Words("numbers", "at most", "above", "below", show_number)
+_LENGTHS = _Words(
+    "texts", "no longer than", "longer than", "shorter than", lambda length: counted(int(length), "character")
+)
 
 
 class Sample:
@@ -85,8 +90,8 @@ class Aspect:
     """Says how the last run differs, given a column, its share in that run, and the usual share."""
     resolution: float = 0.0
     """Smaller shares are not known."""
-    are_values: bool = False
-    """Whether each column is one value, so that one which fell is worth naming beside one which rose."""
+    values: Sequence[Value] = ()
+    """Each column's, if each is one value. Then one which fell is worth naming beside one which rose."""
 
     @property
     def moves(self) -> bool:
@@ -96,17 +101,18 @@ class Aspect:
 def aspects_of(samples: Sequence[Sample], learnt: int) -> Iterator[Aspect]:
     """The plainest first. The first `learnt` samples are the history, and the last is being judged."""
     rows = np.array([each.rows for each in samples], float)
-    yield _of_sorts([[each.profile.nulls] for each in samples], rows, [NULL])
+    yield of_counts([[each.profile.nulls] for each in samples], rows, [NULL], [None])
     yield from _of_values(samples, rows, learnt)
     if sum(map(any, zip(*(sorts := [each.sorts for each in samples]), strict=True))) > 1:
-        yield _of_sorts(sorts, rows, ["numbers", "dates", "text"])
+        yield of_counts(sorts, rows, ["numbers", "dates", "text"])
     yield from _of_order([each.numbers for each in samples], rows, learnt, _NUMBERS)
     if any(each.dates for each in samples):
         curves, origin = day_curves(samples)
-        words = _Words("dates", "no later than", "later than", partial(show_day, origin=origin))
+        words = _Words("dates", "no later than", "later than", "earlier than", partial(show_day, origin=origin))
         yield from _of_order(curves, rows, learnt, words)
     if any(each.has_many_texts for each in samples):
         yield from _of_order([each.lengths for each in samples], rows, learnt, _LENGTHS)
+        yield _of_letters(samples)
 
 
 def day_curves(samples: Sequence[Sample]) -> tuple[list[Curve], date | None]:
@@ -129,15 +135,13 @@ def show_text(value: str) -> str:
     return value if is_plain else f"'{printable(value)}'"
 
 
-def show_share(share: float) -> str:
-    return f"{share:.1%}" if 0.0005 <= min(share, 1 - share) < 0.0095 else f"{share:.0%}"
-
-
-def _of_sorts(counts: Sequence[Sequence[float]], rows: Floats, names: Sequence[str]) -> Aspect:
+def of_counts(
+    counts: Sequence[Sequence[float]], rows: Floats, names: Sequence[str], values: Sequence[Value] = ()
+) -> Aspect:
     def tell(column: int, share: float, usual: float) -> str:
         return f"{show_share(share)} of rows are {names[column]}, usually {show_share(usual)}"
 
-    return Aspect(np.array(counts, float), rows, tell)
+    return Aspect(np.array(counts, float), rows, tell, values=values)
 
 
 def _of_values(samples: Sequence[Sample], rows: Floats, learnt: int) -> Iterator[Aspect]:
@@ -162,7 +166,7 @@ def _of_values(samples: Sequence[Sample], rows: Floats, learnt: int) -> Iterator
 
     zeros = [0] * len(values)
     listed = np.array([[*map(each.listed.get, values, zeros)] for each in samples], float)
-    yield Aspect(listed, rows, tell, resolution, are_values=True)
+    yield Aspect(listed, rows, tell, resolution, values)
     if not any(each.texts for each in samples):
         return
     common = {value for value, times in runs.items() if times > max(_RARE * learnt, 2)}
@@ -175,6 +179,14 @@ def _of_values(samples: Sequence[Sample], rows: Floats, learnt: int) -> Iterator
         return f"{show_share(share)} of rows have rare or new values{example}, usually {show_share(usual)}"
 
     yield Aspect(np.array(counts, float), rows, tell_of_rare)
+
+
+def _of_letters(samples: Sequence[Sample]) -> Aspect:
+    def tell(column: int, share: float, usual: float) -> str:
+        return f"{show_share(share)} of texts have {('small', 'capital')[column]} letters, usually {show_share(usual)}"
+
+    counts = np.array([(each.profile.lower, each.profile.upper) for each in samples], float)
+    return Aspect(counts, np.array([max(each.texts, 1) for each in samples], float), tell)
 
 
 def _of_order(curves: Sequence[Curve], rows: Floats, learnt: int, words: _Words) -> Iterator[Aspect]:
@@ -196,19 +208,25 @@ def _of_order(curves: Sequence[Curve], rows: Floats, learnt: int, words: _Words)
         return told(float(cuts[column]), words.above, 1 - share, 1 - usual)
 
     def tell_of_far(column: int, share: float, usual: float) -> str:
-        return told(far[column], (words.at_most, words.above)[column], share, usual)
+        return told(far[column], (words.below, words.above)[column], share, usual)
 
     cuts = pooled_quantiles(history[:: 1 + len(history) // _MOST_POOLED], _CUTS)
     if accepted := [each for each in curves[learnt:-1] if each.size]:  # they may lie beyond all usual quantiles
         cuts = np.union1d(cuts, pooled_quantiles(accepted, _CUTS))
-    lows, highs = np.sort([each.ends for each in history], axis=0).T
-    low, high = float(lows[len(lows) // 10]), float(highs[-1 - len(highs) // 10])
-    width = high - low or abs(high) or 1
-    far = [low - width, high + width]
-    everywhere = np.append(cuts, far)
-    counts = np.array([each.at_most(everywhere) for each in curves])
-    counts[:, -1] = sizes - counts[:, -1]
-    # A run with none of these values takes the mean shares, on the evidence of one row.
-    counts[sizes == 0], sizes = counts[:learnt].sum(axis=0) / sizes[:learnt].sum(), np.maximum(sizes, 1)
-    yield Aspect(counts[:, :-2], sizes, tell)
-    yield Aspect(counts[:, -2:], sizes, tell_of_far)
+    far = _far_bounds(history)
+    for counts, own in (
+        ([each.at_most(cuts) for each in curves], tell),
+        ([each.outside(*far) for each in curves], tell_of_far),
+    ):
+        filled = np.array(counts, float)
+        # A run with none of these values takes the mean shares, on the evidence of one row.
+        filled[sizes == 0] = filled[:learnt].sum(axis=0) / sizes[:learnt].sum()
+        yield Aspect(filled, np.maximum(sizes, 1), own)
+
+
+def _far_bounds(history: Sequence[Curve]) -> tuple[float, float]:
+    """Beyond the runs' least and greatest values by twice what those vary. The outer tenths may be incidents."""
+    ends, tenth = np.sort([(each.values[0], each.values[-1]) for each in history], axis=0), len(history) // 10
+    lower, upper = ends[tenth], ends[-1 - tenth]
+    room = 2 * (upper - lower)
+    return float(lower[0] - room[0]), float(upper[1] + room[1])

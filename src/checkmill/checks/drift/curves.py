@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import date, timedelta
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,10 +32,12 @@ class Curve:
         self.most_unlisted = float((below[1:] - up_to[:-1]).max(initial=0))
         """The most rows that a value may have which is no step."""
 
-    @cached_property
-    def ends(self) -> Sequence[float]:
-        """The first and the last decile."""
-        return [*self.quantiles([0.1, 0.9])]
+    def outside(self, low: float, high: float) -> tuple[float, float]:
+        """How many are surely below and above. A line to one outlier would stand for many."""
+        if not self.size or low <= self.values[0] <= self.values[-1] <= high:
+            return 0, 0
+        below, above = self.values < low, self.values > high
+        return self._counts[1::2][below].max(initial=0), self.size - self._counts[::2][above].min(initial=self.size)
 
     def at_most(self, cuts: Floats) -> Floats:
         return np.interp(cuts, self._places, self._counts) if self.size else np.zeros(len(cuts))

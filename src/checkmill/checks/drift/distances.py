@@ -55,11 +55,11 @@ class Setting:
     """What all aspects of a case share. The runs are those of the timeline, with the accepted ones before the last."""
 
     timeline: Timeline
-    accepted: int
+    accepted: int = 0
     """How many runs are there because someone has marked them as normal."""
-    tolerance: Tolerance
-    is_holiday: bool
-    is_next_to_holiday: bool
+    tolerance: Tolerance = TOLERANCES["medium"]
+    is_holiday: bool = False
+    is_next_to_holiday: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,16 @@ class Comparison:
         self._offsets, self._cycle, distances = self._best_fit()
         self._limits = self._learnt_limits(distances)
         self._is_odd = distances > self._limits[:-1]
+        kept, former, changed = self._follow_the_level()
+        self._usual = self._forecast(kept, last)
         self.is_new_level = False
-        self.departure = self._judge()
+        self.departure = self._judge(kept, former, changed)
+
+    @property
+    def usual(self) -> Floats:
+        """The shares that were expected of the last run, to the nearest half row where that is all or nothing."""
+        shares, half = _as_shares(self._usual, self._usual_rows), 0.5 / self._usual_rows
+        return np.where(np.minimum(shares, 1 - shares) < half, shares.round(), shares.round(6))
 
     def _best_fit(self) -> tuple[Floats, Cycle | None, Floats]:
         """With the cycle that would have forecast the history best: each run's offset, and its distance."""
@@ -121,10 +129,8 @@ class Comparison:
             learnt = float(limits[ends.argmax()])
         return np.hypot(learnt, tolerance.of_sampling * np.sqrt(np.maximum(noise - usual_noise, 0)))
 
-    def _judge(self) -> Departure | None:
-        last, limit = self._last, float(self._limits[-1])
-        kept, former, changed = self._follow_the_level()
-        usual = self._forecast(kept, last)
+    def _judge(self, kept: Sequence[int], former: Sequence[int], changed: int) -> Departure | None:
+        last, limit, usual = self._last, float(self._limits[-1]), self._usual
         if self._is_near(last, usual) or (changed and self._is_near(last, self._plain(kept))):
             self.is_new_level = changed == last - 1
             return None
@@ -136,7 +142,7 @@ class Comparison:
         if len(peers) == _LASTING_AT_ONE_PLACE and all(self._is_near(last, self._angles[each]) for each in peers):
             self.is_new_level = True
             return None
-        return self._departure(usual, limit)
+        return self._departure(limit)
 
     def _follow_the_level(self) -> tuple[list[int], list[int], int]:
         """The runs at the present level, those at the one before it, and the run that settled the change, or 0."""
@@ -190,14 +196,14 @@ class Comparison:
         gaps = _as_shares(self._angles[run], self._rows[run]) - _as_shares(usual, self._usual_rows)
         return not (is_far & (np.abs(gaps) >= self._tolerance.least_share)).any()
 
-    def _departure(self, usual: Floats, limit: float) -> Departure:
-        shares = _as_shares(usual, self._usual_rows)
+    def _departure(self, limit: float) -> Departure:
+        shares = self.usual
         gaps = self._shares - shares
-        far = np.where(np.abs(self._angles[-1] - usual) > limit, gaps, 0)
+        far = np.where(np.abs(self._angles[-1] - self._usual) > limit, gaps, 0)
         gap, moved = float(np.abs(far).max()), [int(gaps.argmax()), int(gaps.argmin())]
         named = [each for each in dict.fromkeys(moved) if abs(gaps[each]) >= 0.75 * np.abs(gaps).max()]
         told = (self._aspect.tell(each, float(self._shares[each]), float(shares[each])) for each in named)
-        return Departure(gap, "; ".join(told) if self._aspect.are_values else next(told))
+        return Departure(gap, "; ".join(told) if self._aspect.values else next(told))
 
 
 def _as_shares(angles: Floats, rows: float) -> Floats:

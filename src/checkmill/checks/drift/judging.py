@@ -5,8 +5,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from checkmill.checks.drift.aspects import aspects_of, sample_of
-from checkmill.checks.drift.cycles import timeline_of
+from checkmill.checks.drift.cycles import REMEMBERED, timeline_of
 from checkmill.checks.drift.distances import TOLERANCES, Comparison, Departure, Setting
+
+_MUCH_SMALLER, _ENOUGH_ROWS = 0.2, 300
 
 
 class Case(NamedTuple):
@@ -38,8 +40,15 @@ def judge_case(case: Case) -> Judgement:
     return judgement
 
 
+def large_enough(history: Sequence[tuple[datetime, str]], profile: str) -> Sequence[tuple[datetime, str]]:
+    """A few rows say little of what to expect of many, so such runs are left out if enough others remain."""
+    fewest = min(_MUCH_SMALLER * sample_of(profile).rows, _ENOUGH_ROWS)
+    large = [each for each in history if sample_of(each[1]).rows >= fewest]
+    return large if len(large) >= REMEMBERED else history
+
+
 def _judge(case: Case) -> Judgement:
-    dates, profiles = zip(*case.history, strict=True)
+    dates, profiles = zip(*large_enough(case.history, case.profile), strict=True)
     samples = [*map(sample_of, (*profiles, *case.accepted, case.profile))]
     tolerance, timeline = TOLERANCES[case.sensitivity].among(case.groups), timeline_of(dates, case.date)
     setting = Setting(timeline, len(case.accepted), tolerance, case.is_holiday, case.is_next_to_holiday)

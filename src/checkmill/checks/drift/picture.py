@@ -1,22 +1,25 @@
 """A run's distribution beside the usual one, for pages to draw."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
-from checkmill.checks.drift.aspects import NULL, Sample, day_curves, sample_of, show_text
+from checkmill.checks.drift.aspects import NULL, Sample, Value, aspects_of, day_curves, of_counts, sample_of, show_text
+from checkmill.checks.drift.check import usual_depth
 from checkmill.checks.drift.curves import Curve, pooled_quantiles, show_day
+from checkmill.checks.drift.cycles import timeline_of
+from checkmill.checks.drift.distances import Comparison, Setting
+from checkmill.checks.drift.judging import large_enough
 from checkmill.wording import show_number
 
 _MOST_BARS = 12
-_RUNS_COMPARED, _FEWEST_ALIKE = 7, 3
-_WEEK = timedelta(days=7)
+_RUNS_OF_A_CHOICE = 7
+"""The latest so many decide which texts and ranges get a bar."""
 
 
 class Bar(NamedTuple):
@@ -26,58 +29,72 @@ class Bar(NamedTuple):
     usual: float
 
 
+class _Rows(NamedTuple):
+    label: str
+    counts: Sequence[float]
+    """In each run."""
+    value: Value | tuple[()] = ()
+    """If they all have the same."""
+
+
 def bars(date: datetime, profile: str, earlier: Sequence[tuple[datetime, str]]) -> list[Bar]:
     """Ranges of numbers and of dates in order, then the commonest texts, then the nulls. Every row is in one bar.
 
     `earlier` has the profiles of earlier runs, in any order. With none, every usual share is 0.
     """
-    samples = [sample_of(each) for each in (*_comparable(date, earlier), profile)]
-    days, origin = day_curves(samples)
-    counts = [
-        *_ranges([each.numbers for each in samples], show_number),
-        *_ranges(days, partial(show_day, origin=origin)),
-        *_texts(samples),
-        (NULL, [each.profile.nulls for each in samples]),
-    ]
-    found = []
-    for label, own in counts:
-        *before, share = (float(rows / each.rows) for rows, each in zip(own, samples, strict=True))
-        found.append(Bar(label, share, median(before or [0.0])))
-    return [each for each in found if each.share or each.usual]
-
-
-def _comparable(date: datetime, earlier: Sequence[tuple[datetime, str]]) -> list[str]:
-    """The latest few at the same time of the week or, if those are too few, at any time."""
     runs = sorted(each for each in earlier if each[0] < date)
-    step = min((later[0] - run[0] for run, later in pairwise(runs)), default=_WEEK)
-    slack = max(min(step, timedelta(days=1)) / 2, timedelta(minutes=1))
-    alike = [each for each in runs if (date - each[0] + slack) % _WEEK < 2 * slack]
-    return [profile for _, profile in (alike if len(alike) >= _FEWEST_ALIKE else runs)[-_RUNS_COMPARED:]]
+    runs = [*large_enough(runs[-usual_depth([day for day, _ in runs]) :], profile)]
+    samples = [*(sample_of(each) for _, each in runs), sample_of(profile)]
+    days, origin = day_curves(samples)
+    found = [
+        *_ranges([each.numbers for each in samples], show_number),
+        *(each._replace(value=()) for each in _ranges(days, partial(show_day, origin=origin))),
+        *_texts(samples),
+        _Rows(NULL, [each.profile.nulls for each in samples], None),
+    ]
+    usual = _usual(found, samples, Setting(timeline_of([day for day, _ in runs], date))) if runs else [0.0] * len(found)
+    drawn = (Bar(each.label, each.counts[-1] / samples[-1].rows, own) for each, own in zip(found, usual, strict=True))
+    return [each for each in drawn if each.share or each.usual]
 
 
-def _ranges(curves: Sequence[Curve], show: Callable[[float], str]) -> Iterator[tuple[str, Sequence[float]]]:
-    values = np.unique(np.concatenate([each.values for each in curves]))
+def _usual(found: Sequence[_Rows], samples: Sequence[Sample], setting: Setting) -> list[float]:
+    """A value that the check watches has the very share that its message would give."""
+    watched = {
+        value: share
+        for aspect in islice(aspects_of(samples, len(samples) - 1), 2)
+        if aspect.values
+        for value, share in zip(aspect.values, Comparison(aspect, setting).usual.tolist(), strict=True)
+        if share > 1.01 * aspect.resolution or not aspect.resolution
+    }
+    labels, counts, values = zip(*found, strict=True)
+    together = of_counts([*zip(*counts, strict=True)], np.array([each.rows for each in samples], float), labels)
+    return [*map(watched.get, values, Comparison(together, setting).usual.tolist())]
+
+
+def _ranges(curves: Sequence[Curve], show: Callable[[float], str]) -> Iterator[_Rows]:
+    latest = curves[-_RUNS_OF_A_CHOICE - 1 :]
+    values = np.unique(np.concatenate([each.values for each in latest])).tolist()
     if len(values) <= _MOST_BARS:
-        cuts, labels = values[:-1], [*map(show, values.tolist())]
-    else:
-        usual = curves[:-1] if any(each.size for each in curves[:-1]) else curves
-        cuts = pooled_quantiles(usual, np.arange(1, 10) / 10)
-        ends = [*map(show, cuts.tolist())]
-        labels = [
-            f"up to {ends[0]}",
-            *(f"over {low}, up to {high}" for low, high in pairwise(ends)),
-            f"over {ends[-1]}",
-        ]
-    counts = np.diff([[0, *each.at_most(cuts), each.size] for each in curves]).T
-    yield from zip(labels, counts.tolist(), strict=False)
+        ends = np.array([np.nextafter(values, -np.inf), values])
+        counts = np.array([np.diff([*map(each.at_most, ends)], axis=0)[0] for each in curves]).T
+        yield from map(_Rows, map(show, values), counts.tolist(), values)
+        return
+    cuts = pooled_quantiles(latest[:-1] if any(each.size for each in latest[:-1]) else latest, np.arange(1, 10) / 10)
+    shown = [*map(show, cuts.tolist())]
+    labels = [f"up to {shown[0]}", *(f"over {low}, up to {high}" for low, high in pairwise(shown)), f"over {shown[-1]}"]
+    yield from map(_Rows, labels, np.diff([[0, *each.at_most(cuts), each.size] for each in curves]).T.tolist())
 
 
-def _texts(samples: Sequence[Sample]) -> Iterator[tuple[str, Sequence[float]]]:
-    greatest: Counter[str] = Counter()
-    for text in dict.fromkeys(text for each in samples for text in each.profile.values):
-        *before, share = (each.profile.values.get(text, 0) / each.rows for each in samples)
-        greatest[text] = max(share, median(before or [0.0]))  # type: ignore[assignment]
-    named = [text for text, _ in greatest.most_common(_MOST_BARS)]
+def _texts(samples: Sequence[Sample]) -> Iterator[_Rows]:
+    latest = samples[-_RUNS_OF_A_CHOICE - 1 :]
+
+    def greatest(text: str) -> float:
+        *before, share = (each.profile.values.get(text, 0) / each.rows for each in latest)
+        return max(share, median(before or [0.0]))
+
+    texts = dict.fromkeys(text for each in latest for text in each.profile.values)
+    named = sorted(texts, key=greatest, reverse=True)[:_MOST_BARS]
     for text in named:
-        yield show_text(text), [each.profile.values.get(text, 0) for each in samples]
-    yield "other values", [each.texts - sum(each.profile.values.get(text, 0) for text in named) for each in samples]
+        yield _Rows(show_text(text), [each.profile.values.get(text, 0) for each in samples], text)
+    others = [each.texts - sum(each.profile.values.get(text, 0) for text in named) for each in samples]
+    yield _Rows("other values", others)
