@@ -309,6 +309,13 @@ def test_the_picture_has_the_usual_share_of_the_message(nulls):
     assert verdicts([*history, today])[0].message.endswith(f"usually {show_share(bar.usual)}.")
 
 
+def test_the_text_of_one_row_is_neither_told_nor_drawn():
+    today = texts({"JFK": 20} | {f"{n}@example.org": 1 for n in range(30)})
+    (result,) = verdicts([texts({"JFK": 20, "LGA": 10, "EWR": 10, "SWF": 10})] * 20 + [today])
+    assert result.message == "x: 60% of rows have rare or new values, usually 0%."
+    assert bars(MONDAY, today, []) == [("JFK", 0.4, 0), ("other values", 0.6, 0)]
+
+
 _DOUBLES = st.floats(allow_nan=False, allow_infinity=False) | st.integers(0, 3)
 _PROFILES = st.one_of(
     st.builds(numbers, st.lists(_DOUBLES, min_size=1, max_size=30), st.integers(0, 3)),

@@ -159,3 +159,21 @@ def test_a_column_that_is_derived_from_a_sensitive_one_is_refused():
     result = run_on_frame({"source": "v", "column": "loud"}, sources=sources, virtualSources=[derived])
     assert result.checks[0].status == "Error" and "the column 'loud' is sensitive" in result.checks[0].message
     assert "secret@" not in repr(vars(result)).lower()
+
+
+def test_no_other_check_or_metric_quotes_a_profile():
+    profile = [{"id": "m", "source": "t", "columns": ["a"]}]
+    config = {
+        "jobId": "j",
+        "metrics": {"regular": {"profile": profile}, "composed": [{"id": "twice", "formula": "2 * {{ m }}"}]},
+        "checks": {
+            "snapshot": {
+                "withinLimits": [{"id": "few", "metric": "m"}],
+                "equalTo": [{"id": "none", "metric": "m", "threshold": 0}],
+            },
+            "expression": [{"id": "many", "formula": "{{ twice }} > 9"}],
+        },
+    }
+    result = checkmill.run(config, sources={"t": pa.table({"a": ["JFK"]})})
+    assert [each.status for each in result.checks] == ["Failure"] * 3
+    assert "JFK" not in repr((result.checks, result.metrics["twice"]))

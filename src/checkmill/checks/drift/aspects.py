@@ -172,7 +172,8 @@ def _of_values(samples: Sequence[Sample], rows: Floats, learnt: int) -> Iterator
     common = {value for value, times in runs.items() if times > max(_RARE * learnt, 2)}
     rare = [each.profile.values.keys() - common for each in samples]
     counts = [[each.unlisted + sum(map(each.listed.__getitem__, own))] for each, own in zip(samples, rare, strict=True)]
-    first = next((text for text in samples[-1].profile.values if text in rare[-1]), None)
+    repeated = (text for text, times in samples[-1].profile.values.items() if times > 1)  # a lone one may be personal
+    first = next((text for text in repeated if text in rare[-1]), None)
 
     def tell_of_rare(column: int, share: float, usual: float) -> str:
         example = f", such as {show_text(first)}" if first is not None and share > usual else ""
@@ -208,7 +209,8 @@ def _of_order(curves: Sequence[Curve], rows: Floats, learnt: int, words: _Words)
         return told(float(cuts[column]), words.above, 1 - share, 1 - usual)
 
     def tell_of_far(column: int, share: float, usual: float) -> str:
-        return told(far[column], (words.below, words.above)[column], share, usual)
+        text = told(far[column], (words.below, words.above)[column], share, usual)
+        return f"at least {text}" if last.most_unlisted and 0 < share < 1 else text
 
     cuts = pooled_quantiles(history[:: 1 + len(history) // _MOST_POOLED], _CUTS)
     if accepted := [each for each in curves[learnt:-1] if each.size]:  # they may lie beyond all usual quantiles

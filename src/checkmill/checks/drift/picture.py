@@ -1,5 +1,6 @@
 """A run's distribution beside the usual one, for pages to draw."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
@@ -20,6 +21,8 @@ from checkmill.wording import show_number
 _MOST_BARS = 12
 _RUNS_OF_A_CHOICE = 7
 """The latest so many decide which texts and ranges get a bar."""
+_FEWEST_NAMED = 10
+"""Rows in all of those. Pages always show the picture, and a rarer text may be one person's."""
 
 
 class Bar(NamedTuple):
@@ -92,7 +95,8 @@ def _texts(samples: Sequence[Sample]) -> Iterator[_Rows]:
         *before, share = (each.profile.values.get(text, 0) / each.rows for each in latest)
         return max(share, median(before or [0.0]))
 
-    texts = dict.fromkeys(text for each in latest for text in each.profile.values)
+    rows = sum((Counter(each.profile.values) for each in latest), Counter[str]())
+    texts = (text for text, times in rows.items() if times >= _FEWEST_NAMED)
     named = sorted(texts, key=greatest, reverse=True)[:_MOST_BARS]
     for text in named:
         yield _Rows(show_text(text), [each.profile.values.get(text, 0) for each in samples], text)
