@@ -14,10 +14,10 @@ from tests.support.dashboard import ROUTES, serving
 JOBS = "/api/storage/jobs"
 
 
-def summary(day, status, failed=0, complete=True):
+def summary(day, state, failed=0, complete=True):
     counts = {"failed": failed, "error": 0, "warned": 0, "muted": 0}
     date = f"2026-01-0{day}T00:00:00.000+00:00"
-    return {"date": date, "status": status, "failCount": failed, "counts": counts, "complete": complete}
+    return {"date": date, "state": state, "failCount": failed, "counts": counts, "complete": complete}
 
 
 def strict(answer):

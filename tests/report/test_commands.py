@@ -70,6 +70,7 @@ def test_history_for_programs(command):
             "referenceDate": "2026-01-06T00:00:00.000+00:00",
             "executionDate": "2026-01-06T01:00:00.123+00:00",
             "status": "failed",
+            "state": "failed",
             "checks": 3,
             "failCount": 1,
             "failed": 1,

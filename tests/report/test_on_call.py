@@ -25,7 +25,7 @@ from checkmill.storage.details import Details
 from checkmill.storage.excerpts import Span
 from checkmill.storage.ledger import Message
 from tests.report.browsing import CONTRAST, SHOWN, arrives, as_file, follow, texts, visiting
-from tests.report.stores import HOSTILE, settings_for
+from tests.report.stores import HOSTILE, filled, settings_for
 from tests.storage.sets import day, group_columns, make_set
 from tests.support.dashboard import serving
 from tests.support.in_process import call  # noqa: F401
@@ -409,7 +409,24 @@ def test_states_are_counted_the_same_way_for_programs(server, command):
     gauges = re.findall(r'run_checks\{job_id="shop",state="(\w+)"} (\d)', server.get("/metrics").text)
     assert {state: int(count) for state, count in gauges} == counts | {"learning": 0, "passed": 1}
     listed = {each["jobId"]: each for each in json.loads(command("history", "--json")[1])}
-    assert (listed["shop"].items() >= counts.items(), listed["stopped"]["status"]) == (True, "late")
+    assert (listed["shop"].items() >= counts.items(), listed["stopped"]["state"]) == (True, "late")
+
+
+def test_a_status_for_programs_knows_nothing_of_warnings_mutes_or_lateness(command, tmp_path):
+    tables = {
+        "results_check": [{"check_id": "c", "status": "Failure", "base_metric": "m"}],
+        "results_metric_regular": [{"metric_id": "m", "result": 1.0}],
+    }
+    marks = ({"c": ["is_warning"]}, {"c": ["is_muted"]})
+    sets = [replace(make_set(day(n), tables, "j"), check_marks=json.dumps(each)) for n, each in enumerate(marks, 1)]
+    made = filled(settings_for(tmp_path / "own.db"), *sets)
+
+    def listed(*arguments):
+        records = json.loads(command("history", *arguments, "--json", settings=made)[1])
+        return [(each["status"], each["state"]) for each in records]
+
+    assert listed() == [("failed", "late")]
+    assert listed("j") == listed("j", "m") == listed("j", "--check", "c") == [("failed", "warned"), ("failed", "muted")]
 
 
 def test_history_lists_mutes_and_marks(command):

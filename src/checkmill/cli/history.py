@@ -163,7 +163,7 @@ def _table(found: "Listing", settings: "Settings") -> Iterator[str]:
     header, *lines = aligned([[found.columns[name] for name in names], *rows], _WIDEST_CELL)
     yield styled(header, "bold", sys.stdout)
     for line, record in zip(lines, found.records, strict=True):
-        yield styled(line, _STYLES[record["status"]], sys.stdout) if record.get("status") in _STYLES else line
+        yield styled(line, _STYLES[record["state"]], sys.stdout) if record.get("state") in _STYLES else line
 
 
 def _sparkline(values: Sequence[float]) -> list[str]:

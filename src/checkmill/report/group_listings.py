@@ -9,10 +9,9 @@ from functools import cache
 
 from checkmill.errors import ConfigError
 from checkmill.groups import Group
-from checkmill.report.findings import reading
-from checkmill.report.listings import CHECK_COLUMNS, VALUE_COLUMNS, Listing, check_cells
+from checkmill.report.listings import CHECK_COLUMNS, VALUE_COLUMNS, Listing, check_cells, value_cells
 from checkmill.report.reader import Reader
-from checkmill.report.runs import TROUBLES, holds_cell
+from checkmill.report.runs import TROUBLES
 from checkmill.storage.excerpts import Part, Span
 from checkmill.storage.group_rows import parse_group
 from checkmill.storage.rows import Row
@@ -54,10 +53,7 @@ def values(reader: Reader, span: Span, metric_id: str, wanted: Group) -> Listing
                 verdicts.setdefault((date, row["group_hash"]), []).append(row)
 
     def cells(date: datetime, group: Group, row: Row) -> tuple[object, ...]:
-        judged = reading(row["result"], verdicts.get((date, row["group_hash"]), ()))
-        note = None if holds_cell(row) else row["additional_result"]
-        own = (judged.value, judged.lower, judged.upper, judged.verdict, note)
-        return date, group, row["group_rows"], *own
+        return date, group, row["group_rows"], *value_cells(row, verdicts.get((date, row["group_hash"]), ()))
 
     return _worst_first(_WHICH | {"groupRows": "Rows"} | VALUE_COLUMNS, [cells(*each) for each in found])
 
@@ -117,9 +113,9 @@ def _as_printed(group: Group) -> dict[str, str | None]:
 def _worst_first(columns: Mapping[str, str], rows: Sequence[Sequence[object]]) -> Listing:
     """Within each date."""
     listing = Listing.of(columns, rows)
-    places = {status: place for place, status in enumerate(TROUBLES)}
+    places = {state: place for place, state in enumerate(TROUBLES)}
     records = sorted(
         listing.records,
-        key=lambda each: (each["referenceDate"], places.get(each["status"], len(places)), each["group"].sort_key),
+        key=lambda each: (each["referenceDate"], places.get(each["state"], len(places)), each["group"].sort_key),
     )
     return replace(listing, records=records)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
+
+from checkmill.syntax.pages import page_path
 
 KINDS = ("jobs", "job", "check", "metric", "run")
 CHOICES = ("from", "to", "owner", "status")
@@ -11,7 +13,7 @@ CHOICES = ("from", "to", "owner", "status")
 
 @dataclass(frozen=True)
 class ServerLinks:
-    """Relative, so that the pages work under a proxy's prefix. Ids are parameters, since `..` is a valid one."""
+    """Relative, so that the pages work under a proxy's prefix."""
 
     chosen: Mapping[str, str] = field(default_factory=dict)
     root: str = "./"
@@ -31,10 +33,7 @@ class ServerLinks:
         return f"{self.to('run', job_id, date)}&metric={quote(metric_id, safe='')}#rows"
 
     def _url(self, kind: str, ids: tuple[str, ...], chosen: Mapping[str, str]) -> str:
-        """The ids come last, so that the script can append a run's date."""
-        names = ("job", "date" if kind == "run" else "id")
-        query = urlencode({**chosen, **dict(zip(names, ids, strict=False))}, quote_via=quote)
-        return (kind if ids else self.root) + (query and f"?{query}")
+        return page_path(kind if ids else self.root, *ids, chosen=chosen)
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,18 @@ from checkmill.feedback import Feedback, Reply
 from checkmill.report.dates import iso_date, show_date, show_last_date
 from checkmill.report.findings import checks_on, reading
 from checkmill.report.reader import VALUES, Reader
-from checkmill.report.runs import RunView, holds_cell, outcome, written_group
+from checkmill.report.runs import STATES, RunView, holds_cell, outcome, run_status, written_group
 from checkmill.storage.excerpts import CHECK_TABLES, STATUSES, Part, Span, state_of
 from checkmill.storage.rows import Row
 from checkmill.storage.tables import CHECKS
 from checkmill.wording import did_you_mean, listing, show_number
 
 _BOUNDS = {"lowerBound": "Lower bound", "upperBound": "Upper bound"}
-VALUE_COLUMNS = {"value": "Value", **_BOUNDS, "status": "Status", "note": "Note"}
-CHECK_COLUMNS = {"status": "Status", **_BOUNDS, "message": "Message"}
+_STATE = {"status": "", "state": "Status"}
+VALUE_COLUMNS = {"value": "Value", **_BOUNDS, **_STATE, "note": "Note"}
+CHECK_COLUMNS = {**_STATE, **_BOUNDS, "message": "Message"}
 COUNT_COLUMNS = {"failed": "Failed", "error": "Errors", "warned": "Warned", "muted": "Muted"}
-_VERDICT = {"status": "Status", "checks": "Checks", "failCount": "", **COUNT_COLUMNS}
+_VERDICT = {**_STATE, "checks": "Checks", "failCount": "", **COUNT_COLUMNS}
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def jobs(reader: Reader, span: Span) -> Listing:
         (
             job.job_id,
             job.last and job.last.date,
-            job.outcome if job.last else None,
+            job.last and run_status(job.last.tally),
+            job.last and job.outcome,
             *_counts(job.last),
             bool(job.lateness),
             len(job.messages),
@@ -82,7 +84,15 @@ def runs(reader: Reader, span: Span) -> Listing:
         "learningChecks": "Still learning",
     }
     rows = [
-        (run.date, run.stored.execution_date, outcome(run.tally), *_counts(run), run.failing, run.learning)
+        (
+            run.date,
+            run.stored.execution_date,
+            run_status(run.tally),
+            outcome(run.tally),
+            *_counts(run),
+            run.failing,
+            run.learning,
+        )
         for run in reader.runs(span, STATUSES)
     ]
     return Listing.of(columns, rows)
@@ -93,17 +103,7 @@ def values(reader: Reader, span: Span, metric_id: str) -> Listing:
     latest = [check for run in reader.runs(replace(span, latest=1), [Part(CHECKS)]) for check in run.checks.values()]
     found, rows = reader.metric_history(span, metric_id, latest), []
     for run in (run for run in found if metric_id in run.metrics):
-        metric, judged = run.metrics[metric_id][0], reading(run.value(metric_id), list(checks_on(run, metric_id)))
-        rows.append(
-            (
-                run.date,
-                judged.value,
-                judged.lower,
-                judged.upper,
-                judged.verdict,
-                None if holds_cell(metric) else metric["additional_result"],
-            )
-        )
+        rows.append((run.date, *value_cells(run.metrics[metric_id][0], list(checks_on(run, metric_id)))))
     if found and not rows:
         raise _unknown(reader, span, "metric", metric_id)
     return Listing.of({"referenceDate": "Reference date"} | VALUE_COLUMNS, rows)
@@ -146,10 +146,22 @@ def replies(feedback: Feedback, last_run: datetime | None, zone: tzinfo) -> list
     ]
 
 
-def check_cells(check: Row) -> tuple[str, float | None, float | None, str | None]:
+def value_cells(metric: Row, checks: Sequence[Row]) -> tuple[object, ...]:
+    """For `VALUE_COLUMNS`."""
+    judged, note = reading(metric["result"], checks), None if holds_cell(metric) else metric["additional_result"]
+    return judged.value, judged.lower, judged.upper, _status(checks), judged.verdict, note
+
+
+def check_cells(check: Row) -> tuple[object, ...]:
     """For `CHECK_COLUMNS`."""
     allowed = reading(math.nan, [check])
-    return state_of(check), allowed.lower, allowed.upper, check["message"]
+    return _status([check]), state_of(check), allowed.lower, allowed.upper, check["message"]
+
+
+def _status(checks: Sequence[Row]) -> str | None:
+    """The worst of their states, if none were a warning or muted."""
+    states = (state_of(check | {"is_warning": False, "is_muted": False}) for check in checks)
+    return min(states, key=STATES.index, default=None)
 
 
 def _unknown(reader: Reader, span: Span, kind: str, name: str) -> ConfigError:
@@ -162,7 +174,7 @@ def _unknown(reader: Reader, span: Span, kind: str, name: str) -> ConfigError:
 
 
 def _counts(run: RunView | None) -> list[int]:
-    """For `_VERDICT`, after the status."""
+    """For `_VERDICT`, after the state."""
     if not run:
-        return [0] * (len(_VERDICT) - 1)
+        return [0] * (len(_VERDICT) - len(_STATE))
     return [len(run.checks), len(run.failing), *(run.counts[state] for state in COUNT_COLUMNS)]

@@ -197,6 +197,11 @@ def outcome(tally: Tally) -> str:
     return "unchecked" if tally.failed is None else next((each for each, n in tally.troubles.items() if n), "passed")
 
 
+def run_status(tally: Tally) -> str:
+    """For programs. Unlike its outcome, it is `failed` for any check that did not succeed."""
+    return "failed" if (state := outcome(tally)) in TROUBLES else state
+
+
 def as_list(value: str | Sequence[str] | None) -> list[str]:
     """A stored list is a JSON array, or in Checkita's older stores `[a,b]` or a bare name."""
     if not isinstance(value, str):

@@ -60,7 +60,7 @@ class _Shape(BaseModel):
 
 class RunSummary(_Shape):
     date: datetime
-    status: str
+    state: str
     fail_count: int
     counts: dict[str, int]
     complete: bool
@@ -158,7 +158,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         def result(tally: Tally) -> dict[str, Any]:
             return {
                 "date": written(tally.run.reference_date),
-                "status": outcome(tally),
+                "state": outcome(tally),
                 "failCount": tally.failed or 0,
                 "counts": tally.troubles,
                 "complete": tally.run.complete,
