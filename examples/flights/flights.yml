@@ -21,5 +21,5 @@ tables:
       # These learn what is normal from the days before.
       - {usual: rows, level: warn}
       - {usual: rows, by: carrier, level: warn}
-      - {id: flights.cancellations, usual: nullShare(dep_time), direction: up, level: warn}
+      - {id: flights.cancellations, usual: nullShare(dep_time), by: origin, direction: up, level: warn}
       - {drift: [carrier, dep_delay], level: warn}

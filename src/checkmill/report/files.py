@@ -11,6 +11,7 @@ from operator import attrgetter, itemgetter
 from markupsafe import Markup
 
 from checkmill.errors import StorageError
+from checkmill.report.causes import Causes
 from checkmill.report.changes import config_changes, shown_config
 from checkmill.report.findings import failing_since
 from checkmill.report.group_maps import ReadGroups, group_map
@@ -147,7 +148,8 @@ def _fill(share: _Share, pages: Pages, job: _Job, room: float) -> int:
     remedy = "Report on fewer jobs or dates, or use checkmill serve."
     cut = [f"Left out to keep the file small: {counted(share.left_out, 'page')}. {remedy}"] * bool(share.left_out)
     share.notes = [*cut, *job.notes]
-    share.overview = [pages.job(job.standing, job.runs, job.changes, notes=share.notes)]
+    causes = Causes({run.date: run for run in job.runs}.__getitem__, job.read_groups, lambda *_: job.profiles)
+    share.overview = [pages.job(job.standing, job.runs, job.changes, causes, notes=share.notes)]
     return used
 
 
@@ -165,17 +167,17 @@ def _own_job(results: Sequence[RunResult]) -> _Job:
         return rows_of_groups(by_date[moment], by_date[moment].execution_date)
 
     def read_groups(span: Span, part: Part) -> Iterator[tuple[datetime, Row]]:
-        assert part.only
-        column, wanted = part.only[0], set(part.only[1])
+        conditions = part.conditions.items()
         for run in (run for run in runs if span.holds(run.date)):
             rows = group_tables(run.date.timestamp())[part.table.name]
-            yield from ((run.date, with_marks(row)) for row in rows if row[column] in wanted)
+            kept = (row for row in rows if all(row[column] in wanted for column, wanted in conditions))
+            yield from ((run.date, with_marks(row)) for row in kept)
 
     since = {each: date for each in runs[-1].failing if (date := failing_since(runs, each)[0])}
     return _Job(
         standing=Standing(runs[-1], runs[0].date, since, messages=_undelivered(results)),
         runs=runs,
-        errors=lambda run: _own_errors(by_date[run.date.timestamp()], most_rows, faults_first(run)),
+        errors=lambda run: _own_errors(by_date[run.date.timestamp()], most_rows, [*faults_first(run)]),
         failing_groups=lambda date: [vars(each) for each in by_date[date.timestamp()].group_checks if not each.passed],
         read_groups=read_groups,
         profiles=runs,
@@ -190,16 +192,19 @@ def _stored_job(reader: Reader, span: Span, job_id: str) -> _Job:
     if not runs:
         raise StorageError(f"The runs of {job_id} were deleted while the report was being made")
 
+    failing_groups = lru_cache(1)(partial(reader.failing_groups, job_id))
+
     @lru_cache(1)  # most checks' pages ask for the last run's
     def errors(date: datetime) -> ErrorRows:
-        first = faults_first(next(run for run in runs if run.date == date))
+        run = next(run for run in runs if run.date == date)
+        first = faults_first(run, failing_groups(date) if run.failing_in_groups else ())
         return reader.error_rows(job_id, date, slice(_ROWS_OF_A_RUN), _ROWS_OF_A_METRIC, first)
 
     return _Job(
         standing=replace(reader.standing(stored, runs[-1], runs, runs[-1].failing), first_date=runs[0].date),
         runs=runs,
         errors=lambda run: errors(run.date),
-        failing_groups=lru_cache(1)(partial(reader.failing_groups, job_id)),
+        failing_groups=failing_groups,
         read_groups=reader.group_rows,
         profiles=reader.profiles(runs[-1], [check for run in runs for check in run.checks.values()], len(runs)),
         changes=config_changes(runs, reader.settings),

@@ -27,17 +27,22 @@ class Incident:
 
 def reading(value: float, checks: Sequence[Row]) -> Reading:
     """What all of the checks allow, and the worst of their verdicts. If no value suits all, what the worst allows."""
-    lowers, uppers = (
-        [end for check in checks if (end := check.get(name)) is not None and not math.isnan(end)]
-        for name in ("lower_bound", "upper_bound")
-    )
-    lower, upper = max(lowers, default=None), min(uppers, default=None)
-    worst = state_of(min(checks, key=worst_first)) if checks else None
+    each = [judged(value, check) for check in sorted(checks, key=worst_first)]
+    lower = max((own.lower for own in each if own.lower is not None), default=None)
+    upper = min((own.upper for own in each if own.upper is not None), default=None)
     if lower is not None and upper is not None and lower > upper:
-        bands = (reading(value, [check]) for check in sorted(checks, key=worst_first) if len(checks) > 1)
-        band = next((each for each in bands if each.allowed), Reading(value))
-        lower, upper = band.lower, band.upper
-    return Reading(value, lower, upper, worst)
+        lower, upper = next((own.lower, own.upper) for own in each if own.allowed)
+    return Reading(value, lower, upper, each[0].verdict if each else None)
+
+
+def judged(value: float, check: Row) -> Reading:
+    """By one check."""
+    lower, upper = check.get("lower_bound"), check.get("upper_bound")
+    lower = None if lower is None or math.isnan(lower) else lower
+    upper = None if upper is None or math.isnan(upper) else upper
+    if lower is not None and upper is not None and lower > upper:
+        lower = upper = None
+    return Reading(value, lower, upper, state_of(check))
 
 
 def check_readings(run: RunView, check: Row, value: Lookup | None = None) -> dict[str, Reading]:
@@ -47,7 +52,7 @@ def check_readings(run: RunView, check: Row, value: Lookup | None = None) -> dic
     """
     value = value or run.value
     if not is_expression(check):
-        return {"": reading(value(check["base_metric"]), [check])} if check.get("base_metric") else {}
+        return {"": judged(value(check["base_metric"]), check)} if check.get("base_metric") else {}
     if found := side_readings(check, _sides(run, check, value)):
         return found
     named = metrics_of(check)
@@ -56,7 +61,7 @@ def check_readings(run: RunView, check: Row, value: Lookup | None = None) -> dic
 
 def side_readings(check: Row, sides: Sequence[Compared]) -> dict[str, Reading]:
     return {
-        each.subject.plain_text: reading(each.value, [_as_check(check, each)]) for each in sides if each.subject.metrics
+        each.subject.plain_text: judged(each.value, _as_check(check, each)) for each in sides if each.subject.metrics
     }
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -10,9 +10,9 @@ from functools import partial
 from checkmill.groups import Group
 from checkmill.report.charts import Reading
 from checkmill.report.distributions import Distribution, distribution, is_drift
-from checkmill.report.findings import check_readings
+from checkmill.report.findings import check_readings, judged
 from checkmill.report.links import Pager, Paging
-from checkmill.report.runs import STATES, RunView, may_have_groups, metrics_of
+from checkmill.report.runs import STATES, RunView, is_expression, may_have_groups, metrics_of
 from checkmill.results import Status
 from checkmill.storage.excerpts import Part, Span, state_of
 from checkmill.storage.group_rows import parse_group
@@ -50,38 +50,39 @@ class GroupMap:
 def group_map(read: ReadGroups, runs: Sequence[RunView], check_id: str, paging: Paging) -> GroupMap:
     """Those that do not pass in the last run come first, and then those that have failed most often."""
     own = [run for run in runs if check_id in run.checks]
-    judged = [run for run in own if run.checks[check_id]["status"] != Status.ERROR]
+    clear = [run for run in own if run.checks[check_id]["status"] != Status.ERROR]
     if not own or not may_have_groups(own[-1].checks[check_id]):
         return GroupMap()
     span = Span([own[0].job_id], own[0].date, own[-1].date)
 
-    def verdicts(part: Part, within: Span, column: str, values: Iterable[str]) -> list[tuple[datetime, Row]]:
-        rows = read(within, replace(part, only=(column, list(values))))
-        return [(date, row) for date, row in rows if row["check_id"] == check_id]
+    def verdicts(
+        part: Part, within: Span, also: tuple[str, Collection[str]] | None = None
+    ) -> list[tuple[datetime, Row]]:
+        return list(read(within, replace(part, only=("check_id", [check_id]), also=also)))
 
     def on(run: RunView) -> list[tuple[datetime, Row]]:
-        return verdicts(_VERDICTS, replace(span, start=run.date, end=run.date), "check_id", [check_id])
+        return verdicts(_VERDICTS, replace(span, start=run.date, end=run.date))
 
-    latest = on(own[-1]) or (on(judged[-1]) if judged and judged[-1] is not own[-1] else [])
+    latest = on(own[-1]) or (on(clear[-1]) if clear and clear[-1] is not own[-1] else [])
     if not latest:
         return GroupMap()
     is_small = len(latest) * len(own) <= _MOST_ROWS_AT_ONCE
     if is_small:
-        known = verdicts(_VERDICTS, span, "check_id", [check_id])
+        known = verdicts(_VERDICTS, span)
     else:
         count = max(_MOST_ROWS_AT_ONCE // len(latest), _FEWEST_RUNS_COUNTED)
         dates = [run.date for run in own if check_id in run.failing][-count:]
         bad = (Status.FAILURE.value, Status.ERROR.value)
-        known = verdicts(_STATES, replace(span, start=dates[0], end=dates[-1]), "status", bad) if dates else []
+        known = verdicts(_STATES, replace(span, start=dates[0], end=dates[-1]), ("status", bad)) if dates else []
     now = {row["group_hash"]: row for _, row in latest}
     hashes = _worst_first(now, [row for _, row in known])
     chosen, pager = paging("map", len(hashes))
     by_group: dict[str, dict[datetime, Row]] = {each: {} for each in hashes[chosen]}
-    for date, row in known if is_small else verdicts(_VERDICTS, span, "group_hash", by_group):
+    for date, row in known if is_small else verdicts(_VERDICTS, span, ("group_hash", by_group)):
         if row["group_hash"] in by_group:
             by_group[row["group_hash"]][date] = row
     metric_ids = {each for run in own for each in metrics_of(run.checks[check_id])}
-    rows = read(span, replace(_VALUES, only=("metric_id", metric_ids) if is_small else ("group_hash", list(by_group))))
+    rows = read(span, replace(_VALUES, only=("metric_id", metric_ids), also=("group_hash", by_group)))
     values = {(row["metric_id"], row["group_hash"], date): row for date, row in rows}
     grouped = {metric_id for metric_id, _, _ in values}
 
@@ -101,6 +102,8 @@ def group_map(read: ReadGroups, runs: Sequence[RunView], check_id: str, paging: 
         if row is None or check_id not in run.checks:
             return None
         whole = run.checks[check_id]
+        if not is_expression(whole):
+            return judged(value(run, row["group_hash"], whole["base_metric"]), row)
         check = {name: whole[name] for name in ("check_name", "base_metric", "compared_metric")} | row
         found = list(check_readings(run, check, partial(value, run, row["group_hash"])).values())
         first = found[0]

@@ -18,6 +18,7 @@ from markupsafe import Markup
 from checkmill.feedback import Mark, mark_on
 from checkmill.groups import WHOLE, Group
 from checkmill.report.answers import Command, commands
+from checkmill.report.causes import Causes
 from checkmill.report.charts import Chart, Reading, sparkline
 from checkmill.report.dates import date_key, show_date, show_last_date
 from checkmill.report.distributions import Distribution, distribution, is_drift, profiles_in
@@ -43,6 +44,7 @@ _LEAST_BAR_SCALE = 3
 _NAMED_IN_A_TIP = 6
 _MOST_NEWS = 20
 _MOST_CHARTS = 6
+_MOST_CAUSES = 6
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,7 @@ class Pages:
         standing: Standing,
         runs: Sequence[RunView],
         changes: Changes,
+        causes: Causes,
         pager: Pager | None = None,
         notes: Sequence[str] = (),
     ) -> Markup:
@@ -120,10 +123,17 @@ class Pages:
             check = last.checks.get(check_id)
             return worst_first(check)[:2] if check_id in last.failing and check else (math.inf, not check)
 
-        def check_row(check_id: str) -> tuple[str, Facets, Strip]:
+        def check_row(check_id: str) -> tuple[str, Strip]:
             states = [state_of(check) if (check := run.checks.get(check_id)) else None for run in runs]
             marks = standing.feedback.marks_of(check_id)
-            return check_id, facets[check_id], _strip(timeline, runs, states, marks)
+            return check_id, _strip(timeline, runs, states, marks)
+
+        def group_rows(check_id: str) -> list[tuple[Group, str, Strip]]:
+            marks, ends_now = standing.feedback.marks_of, runs[-1].date == last.date
+            return [
+                (group, (ends_now and states[-1]) or "", _strip(timeline, runs, states, marks(check_id, group)))
+                for group, states in found[check_id].groups.items()
+            ]
 
         def tip(run: RunView) -> str:
             lines = [phrase(run.counts) or "No checks", listing(run.failing, _NAMED_IN_A_TIP)]
@@ -141,6 +151,7 @@ class Pages:
         metric_ids = {each for run in runs for each in run.metrics}
         metric_ids -= {each for each, rows in last.metrics.items() if is_profile(rows[0])}
         chosen, entries = self.paging("entries", max(len(check_ids), len(metric_ids)))
+        found = causes.of(runs, [each for each in check_ids[chosen] if failures[each]][:_MOST_CAUSES])
         news = [check for check in _failing(last) if is_chosen(check_facets(check), self.links.chosen)]
         return self._history(
             ("job", last.job_id),
@@ -159,6 +170,10 @@ class Pages:
             worst=worst_incident(counts),
             tips=timeline.spread(map(tip, runs)),
             check_rows=list(map(check_row, check_ids[chosen])),
+            group_rows={check_id: group_rows(check_id) for check_id in found},
+            # The top of the page has told of the last run's already.
+            causes=[each for each in found.values() if each.run.date != last.date or each.distribution],
+            facets=facets,
             metrics=list(map(spark, sorted(metric_ids, key=lambda each: (each not in last.metrics, each))[chosen])),
             changes=changes,
             markers=[slot for slot, run in zip(timeline.slots, runs, strict=True) if run.date in changes],

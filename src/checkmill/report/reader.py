@@ -1,15 +1,17 @@
 """All that the history tools read from a store. Nothing here writes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
-from operator import attrgetter
-from typing import Any
+from operator import attrgetter, itemgetter
+from typing import Any, TypeVar
 
 from checkmill.errors import ConfigError, StorageError
 from checkmill.feedback import Feedback
+from checkmill.groups import Group
 from checkmill.report.distributions import is_drift
 from checkmill.report.findings import failing_since, worst_first
 from checkmill.report.rhythm import FEW_RUNS, MANY_RUNS, Lateness, lateness, needs_many_runs
@@ -27,11 +29,14 @@ from checkmill.results import Status
 from checkmill.settings import Settings
 from checkmill.storage.encryption import Cipher
 from checkmill.storage.excerpts import CHECK_TABLES, STATUSES, Part, Span, Tally
+from checkmill.storage.group_rows import parse_group
 from checkmill.storage.ledger import Message
 from checkmill.storage.protocol import Store
 from checkmill.storage.rows import Row, StoredRun
 from checkmill.storage.tables import CHECKS, GROUP_CHECKS, JOB_STATE, METRIC_ERRORS, REGULAR_METRICS
 from checkmill.wording import did_you_mean
+
+_T = TypeVar("_T")
 
 RECENT_RUNS = 30
 
@@ -93,6 +98,8 @@ class ErrorRows:
     """Of the list that these are a part of."""
     totals: Mapping[str, int] | None = None
     """By metric: how many there are, kept or not. Of a stored run, its details tell."""
+    in_groups: Mapping[str, int | None] = field(default_factory=dict)
+    """By a metric whose groups fail: how many of its rows are theirs, and so come first. None if they do not tell."""
 
 
 @dataclass(frozen=True)
@@ -110,16 +117,35 @@ def job_states(last: RunView | None, late: Lateness | None) -> list[str]:
     return sorted({own, "late"} - {"passed", "unchecked"}, key=STATES.index) if late else [own]
 
 
-def faults_first(run: RunView) -> list[str]:
-    """The metrics whose rows explain a check that did not pass, for the worst check first."""
-    checks = sorted((run.checks[check_id] for check_id in run.failing), key=worst_first)
-    return list(dict.fromkeys(each for check in checks for each in run.metrics_at_fault(check["check_id"])))
+def faults_first(run: RunView, groups: Sequence[Row] = (), only: str | None = None) -> dict[str, list[Group]]:
+    """The metrics whose rows explain the checks that did not pass, or `only` one, for the worst check first.
+
+    Each has the groups that fail by it, of the run's failing `groups`.
+    """
+    by_check: dict[str, list[Group]] = {}
+    for row in groups:
+        by_check.setdefault(row["check_id"], []).append(parse_group(row["group_values"]))
+    found: dict[str, list[Group]] = {}
+    for check in sorted((run.checks[each] for each in run.failing if only in (None, each)), key=worst_first):
+        for metric_id in run.metrics_at_fault(check["check_id"]):
+            found.setdefault(metric_id, []).extend(by_check.get(check["check_id"], ()))
+    return found
 
 
 class Reader:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.store, self.settings = store, settings
         self._cipher = Cipher(settings.encryption.secret.get_secret_value()) if settings.encryption else None
+
+    def at_once(self, job_id: str | None, read: Callable[["Reader"], _T]) -> _T:
+        """For what takes several reads, of one job or of any."""
+
+        def with_store(store: Store) -> _T:
+            reader = copy(self)
+            reader.store = store
+            return read(reader)
+
+        return self.store.at_once(Span(None if job_id is None else [job_id]), with_store)
 
     def require_jobs(self, job_ids: Collection[str]) -> None:
         known = self.store.jobs()
@@ -199,6 +225,11 @@ class Reader:
             for row in results.rows[part.table.name]:
                 yield results.run.reference_date, with_marks(row)
 
+    def checks_at(self, job_id: str, date: datetime) -> RunView:
+        for run in self.runs(Span([job_id], date, date), [*map(Part, CHECK_TABLES)], with_details=True):
+            return run
+        raise StorageError(f"A run of {job_id} was deleted while it was being read")
+
     def failing_groups(self, job_id: str, date: datetime) -> list[Row]:
         """By check, with those that could not be judged last."""
         part = Part(GROUP_CHECKS, only=("status", [Status.FAILURE.value, Status.ERROR.value]))
@@ -211,33 +242,63 @@ class Reader:
         date: datetime,
         chosen: slice,
         most_of_a_metric: int | None = None,
-        first: Sequence[str] = (),
+        first: Mapping[str, Sequence[Group]] | None = None,
         *,
         with_others: bool = True,
     ) -> ErrorRows:
         """A run may have hundreds of thousands, so their keys are read first, and then only the rows to show.
 
-        `first` are the metrics whose rows come before any others.
+        `first` are the metrics whose rows come before any others, each with the groups whose rows lead among its own.
         """
+        first = first or {}
         places = {metric_id: place for place, metric_id in enumerate(first)}
+        leading: dict[str, set[str] | None] = {}
+
+        def place(row: Row) -> tuple[int, str, bool, str]:
+            metric_id, error_hash = row["metric_id"], row["error_hash"]
+            return (
+                places.get(metric_id, len(places)),
+                metric_id,
+                error_hash not in (leading.get(metric_id) or ()),
+                error_hash,
+            )
 
         def read(part: Part) -> list[Row]:
             found = self.store.excerpts(Span([job_id], date, date), [part])
             rows = (row for results in found for row in results.rows[METRIC_ERRORS.name])
-            return sorted(
-                rows, key=lambda row: (places.get(row["metric_id"], len(places)), row["metric_id"], row["error_hash"])
-            )
+            return sorted(rows, key=place)
 
+        if grouped := [metric_id for metric_id, groups in first.items() if groups][:_MOST_LISTED]:
+            for metric_id, own in groupby(
+                read(Part(METRIC_ERRORS, ("row_data",), ("metric_id", grouped))), itemgetter("metric_id")
+            ):
+                leading[metric_id] = self._in_groups(own, first[metric_id])
         counts: Counter[str] = Counter()
         hashes = []
         for row in read(
-            Part(METRIC_ERRORS, ("metric_id",), None if with_others else ("metric_id", first[:_MOST_LISTED]))
+            Part(METRIC_ERRORS, ("metric_id",), None if with_others else ("metric_id", [*first][:_MOST_LISTED]))
         ):
             counts[row["metric_id"]] += 1
             if most_of_a_metric is None or counts[row["metric_id"]] <= most_of_a_metric:
                 hashes.append(row["error_hash"])
         rows = read(Part(METRIC_ERRORS, only=("error_hash", hashes[chosen]))) if hashes[chosen] else []
-        return ErrorRows([row | {"row_data": self._cells(row["row_data"])} for row in rows], counts, len(hashes))
+        rows = [row | {"row_data": self._cells(row["row_data"])} for row in rows]
+        in_groups = {metric_id: None if own is None else len(own) for metric_id, own in leading.items()}
+        return ErrorRows(rows, counts, len(hashes), in_groups=in_groups)
+
+    def _in_groups(self, rows: Iterable[Row], groups: Sequence[Group]) -> set[str] | None:
+        """The hashes of those rows that are in these groups. None if the rows lack a column of the groups."""
+        columns, found = list(groups[0]), set()
+        # A null is empty in an error row.
+        wanted = {tuple(group.get(name) or "" for name in columns) for group in groups}
+        for row in rows:
+            cells = {name.lower(): cell for name, cell in (self._cells(row["row_data"]) or {}).items()}
+            own = tuple(cells.get(name.lower()) for name in columns)
+            if not all(isinstance(cell, str) for cell in own):
+                return None
+            if own in wanted:
+                found.add(row["error_hash"])
+        return found
 
     def _lateness(self, runs: Sequence[StoredRun]) -> Lateness | None:
         return lateness(runs, self.settings.date_time_options.time_zone, datetime.now(UTC))

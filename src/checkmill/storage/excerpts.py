@@ -44,6 +44,12 @@ class Part:
     """Besides the table's key. None is all of them."""
     only: tuple[str, Collection[str]] | None = None
     """An id column, and at most 1,000 values, of which a row must have one."""
+    also: tuple[str, Collection[str]] | None = None
+    """A second such condition."""
+
+    @property
+    def conditions(self) -> dict[str, set[str]]:
+        return {column: set(values) for column, values in filter(None, (self.only, self.also))}
 
     @property
     def names(self) -> list[str]:

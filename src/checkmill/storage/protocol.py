@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, tzinfo
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from checkmill.errors import StorageError
 from checkmill.history import History
@@ -10,6 +10,8 @@ from checkmill.storage.excerpts import Part, Span, Tally
 from checkmill.storage.ledger import Ledger, Message
 from checkmill.storage.rows import ResultSet, StoredRun
 from checkmill.wording import counted
+
+_T = TypeVar("_T")
 
 LedgerChange = Callable[[Ledger], Ledger]
 """Runs while no one else can change the job's ledger. It may be run again, so it has no side effects."""
@@ -95,6 +97,12 @@ class Store(History, Protocol):
 
     def outboxes(self) -> Mapping[str, Sequence[Message]]:
         """For each job that has undelivered messages, oldest first."""
+
+    def at_once(self, span: Span, read: Callable[["Store"], _T]) -> _T:
+        """`read` asks the store that it is given only about this span. It changes nothing, and may be run again.
+
+        On a database, all that it asks is one transaction.
+        """
 
     def delete(self, job_id: str, reference_dates: Collection[datetime], *, errors_only: bool) -> None:
         """Remove these runs, each all or nothing, or only their error rows. The ledger stays."""

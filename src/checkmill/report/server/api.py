@@ -1,7 +1,7 @@
 """The storage's routes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache, partial
 from typing import Annotated, Any
@@ -145,15 +145,17 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         """The jobs that have runs in the period, by id, and how many checks did not succeed in each run."""
         with reading_parameters():
             first, last = parse_period(_with_plus(start) if start else None, _with_plus(end) if end else None, options)
-        every = reader.runs(Span(None, first, last, latest=1), [STATE])
         is_short = not first or (last and last - first < _SHORT_PERIOD)
         paging = Page(request, "page", page, JOBS_PER_PAGE if is_short else _JOBS_WITH_A_LONG_PERIOD)
-        paging.require_within(len(every))
-        shown = every[paging.chosen]
-        tallies = reader.store.tallies(Span([run.job_id for run in shown], first, last, None if first else RECENT_RUNS))
-        written = cache(iso)  # jobs share their dates
 
-        late = reader.late_jobs([run.job_id for run in shown])
+        def read(own: Reader) -> tuple[list[RunView], Mapping[str, Sequence[Tally]], Collection[str]]:
+            every = own.runs(Span(None, first, last, latest=1), [STATE])
+            paging.require_within(len(every))
+            span = Span([run.job_id for run in every[paging.chosen]], first, last, None if first else RECENT_RUNS)
+            return every, own.store.tallies(span), own.late_jobs(span.jobs)
+
+        every, tallies, late = reader.at_once(None, read)
+        written = cache(iso)  # jobs share their dates
 
         def result(tally: Tally) -> dict[str, Any]:
             return {
@@ -173,7 +175,7 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
                 "results": list(map(result, tallies.get(run.job_id, ()))),
             }
 
-        return Json(list(map(summary, shown)), headers=paging.headers(len(every)))
+        return Json(list(map(summary, every[paging.chosen])), headers=paging.headers(len(every)))
 
     @routes.get("/jobs/{job_id:text}/state", response_model=JobState)
     def job_state(job_id: Id, dt: Date = None) -> Json:

@@ -29,8 +29,11 @@ def router(reader: Reader) -> APIRouter:
     @routes.get("/metrics", response_class=PlainTextResponse)
     def prometheus_metrics() -> PlainTextResponse:
         """Each job's latest metric values, check statuses and run time, for Prometheus."""
-        runs = reader.runs(Span(latest=1), (*OWNED, *VALUES))
-        lines = _exposition(runs, reader.store.outboxes(), reader.late_jobs(None))
+
+        def read(own: Reader) -> Iterator[str]:
+            return _exposition(own.runs(Span(latest=1), (*OWNED, *VALUES)), own.store.outboxes(), own.late_jobs(None))
+
+        lines = reader.at_once(None, read)
         return PlainTextResponse("".join(lines), media_type="text/plain; version=0.0.4; charset=utf-8")
 
     @routes.head("/healthz", include_in_schema=False)  # as many probes ask

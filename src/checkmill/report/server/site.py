@@ -1,6 +1,6 @@
 """The pages. Each reads only the columns and the runs that it shows."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -11,6 +11,7 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
+from checkmill.report.causes import Causes
 from checkmill.report.changes import config_changes, shown_config
 from checkmill.report.dates import parse_key, parse_period
 from checkmill.report.group_maps import group_map
@@ -21,7 +22,7 @@ from checkmill.report.rendering import document
 from checkmill.report.runs import STATES, RunView
 from checkmill.report.server.requests import Id, Page, reading_parameters
 from checkmill.storage.excerpts import STATUSES, Span
-from checkmill.storage.rows import StoredRun
+from checkmill.storage.rows import Row, StoredRun
 
 JOBS_PER_PAGE, RUNS_PER_PAGE, ENTRIES_PER_PAGE, ROWS_PER_PAGE, GROUPS_PER_PAGE = 50, 400, 100, 100, 20
 _ROWS_AMONG_OTHERS, _ROWS_OF_A_CHECK = 10, 5
@@ -44,82 +45,83 @@ class _Period:
 
 
 def router(reader: Reader, show_rows: bool) -> APIRouter:
-    routes, options = APIRouter(include_in_schema=False), reader.settings.date_time_options
+    routes = APIRouter(include_in_schema=False)
 
-    def pages_for(request: Request) -> Pages:
+    def answer(request: Request, job_id: str | None, page: Callable[[_Visit], HTMLResponse]) -> HTMLResponse:
         chosen = {name: each for name in CHOICES if (each := request.query_params.get(name))}
         if chosen.get("status", "passed") not in STATES:
             raise HTTPException(400, f"There is no status '{chosen['status']}'; the statuses are {', '.join(STATES)}.")
-        return Pages(options.time_zone, ServerLinks(chosen), show_rows, partial(_paged, request))
-
-    def runs_of(job_id: str) -> Sequence[StoredRun]:
-        if stored := reader.store.runs(job_id):
-            return stored
-        raise HTTPException(404, f"The storage has no runs of a job '{job_id}'.")
-
-    def period_of(request: Request, job_id: str) -> _Period:
-        with reading_parameters():
-            start, end = (request.query_params.get(name) or None for name in ("from", "to"))
-            asked = Span([job_id], *parse_period(start, end, options))
-        stored = runs_of(job_id)
-        dates = [run.reference_date for run in reversed(stored) if asked.holds(run.reference_date)]
-        chosen, pager = _paged(request, "page", len(dates))
-        if not (shown := dates[chosen]):
-            return _Period(stored, asked, None, None)
-        earlier = max((run.reference_date for run in stored if run.reference_date < shown[-1]), default=None)
-        return _Period(stored, Span([job_id], shown[-1], shown[0]), pager, earlier)
-
-    def last_run(job_id: str, period: _Period) -> RunView:
-        date = period.stored[-1].reference_date
-        for run in reader.runs(Span([job_id], date, date), WHOLE, with_details=True):
-            return run
-        raise HTTPException(404, "These runs have just been deleted.")
-
-    def failing_groups(
-        request: Request, run: RunView, check_ids: Collection[str]
-    ) -> tuple[FailingGroups, Pager | None]:
-        rows = reader.failing_groups(run.job_id, run.date) if check_ids else []
-        rows = [row for row in rows if row["check_id"] in check_ids]
-        chosen, pager = _paged(request, "groups", len(rows))
-        return FailingGroups(rows[chosen]), pager
+        zone = reader.settings.date_time_options.time_zone
+        pages = Pages(zone, ServerLinks(chosen), show_rows, partial(_paged, request))
+        return reader.at_once(job_id, lambda own: page(_Visit(request, own, pages)))
 
     @routes.get("/")
     def jobs_page(request: Request) -> HTMLResponse:
-        pages, jobs = pages_for(request), reader.summaries(Span())
-        listed = pages.chosen_jobs(jobs)
-        chosen, pager = _paged(request, "jobs", len(listed))
-        return _page("All jobs", pages.jobs(jobs, reader.with_recent(listed[chosen], Span()), pager))
+        return answer(request, None, _Visit.jobs)
 
     @routes.get("/job")
     def job_page(request: Request, job: Id) -> HTMLResponse:
-        pages, period = pages_for(request), period_of(request, job)
-        # The run before is read too, to see whether the first of these changed the configuration.
-        found = reader.runs(
-            replace(period.span, start=period.earlier or period.span.start), (*STATUSES, *VALUES, STATE)
-        )
-        runs, last = [run for run in found if period.span.holds(run.date)], last_run(job, period)
-        standing = reader.standing(period.stored, last, runs, last.failing)
-        return _page(job, pages.job(standing, runs, config_changes(found, reader.settings), period.pager))
+        return answer(request, job, lambda visit: visit.job(job))
 
     @routes.get("/check")
     def check_page(request: Request, job: Id, check_id: EntryId) -> HTMLResponse:
-        pages, period = pages_for(request), period_of(request, job)
-        last = last_run(job, period)
+        return answer(request, job, lambda visit: visit.check(job, check_id))
+
+    @routes.get("/metric")
+    def metric_page(request: Request, job: Id, metric_id: EntryId) -> HTMLResponse:
+        return answer(request, job, lambda visit: visit.metric(job, metric_id))
+
+    @routes.get("/run")
+    def run_page(
+        request: Request, job: Id, date: str, check: Id | None = None, metric: Id | None = None
+    ) -> HTMLResponse:
+        return answer(request, job, lambda visit: visit.run(job, date, check, metric))
+
+    return routes
+
+
+@dataclass(frozen=True)
+class _Visit:
+    request: Request
+    reader: Reader
+    pages: Pages
+
+    def jobs(self) -> HTMLResponse:
+        jobs = self.reader.summaries(Span())
+        listed = self.pages.chosen_jobs(jobs)
+        chosen, pager = self.pages.paging("jobs", len(listed))
+        return _page("All jobs", self.pages.jobs(jobs, self.reader.with_recent(listed[chosen], Span()), pager))
+
+    def job(self, job: str) -> HTMLResponse:
+        reader, period = self.reader, self._period(job)
+        # The run before is read too, to see whether the first of these changed the configuration.
+        span = replace(period.span, start=period.earlier or period.span.start)
+        found = reader.runs(span, (*STATUSES, *VALUES, STATE))
+        runs, last = [run for run in found if period.span.holds(run.date)], self._last_run(job, period)
+        standing = reader.standing(period.stored, last, runs, last.failing)
+        causes = Causes(
+            lambda date: last if date == last.date else reader.checks_at(job, date), reader.group_rows, reader.profiles
+        )
+        return _page(job, self.pages.job(standing, runs, config_changes(found, reader.settings), causes, period.pager))
+
+    def check(self, job: str, check_id: str) -> HTMLResponse:
+        reader, pages, period = self.reader, self.pages, self._period(job)
+        last = self._last_run(job, period)
         now = last.checks.get(check_id)
         runs = reader.check_history(period.span, check_id, now)
         if not now and not any(check_id in run.checks for run in runs):
-            return problem(request, pages, 404, f"These runs of {job} have no check '{check_id}'.", pager=period.pager)
-        failing, group_pager = failing_groups(request, last, {check_id} & last.failing_in_groups)
+            message = f"These runs of {job} have no check '{check_id}'."
+            return problem(self.request, pages, 404, message, pager=period.pager)
+        groups = self._failing_groups(last, {check_id} & last.failing_in_groups)
+        chosen, group_pager = pages.paging("groups", len(groups))
         errors = None
-        if show_rows and (at_fault := last.metrics_at_fault(check_id)):
-            errors = reader.error_rows(
-                job, last.date, slice(ROWS_PER_PAGE), _ROWS_OF_A_CHECK, at_fault, with_others=False
-            )
+        if pages.show_rows and (own := faults_first(last, groups, check_id)):
+            errors = reader.error_rows(job, last.date, slice(ROWS_PER_PAGE), _ROWS_OF_A_CHECK, own, with_others=False)
         page = pages.check(
             reader.standing(period.stored, last, runs, [check_id]),
             runs,
             check_id,
-            failing,
+            FailingGroups(groups[chosen]),
             group_map(reader.group_rows, runs, check_id, pages.paging),
             errors,
             reader.profiles(last, [now] if now else []),
@@ -127,55 +129,75 @@ def router(reader: Reader, show_rows: bool) -> APIRouter:
         )
         return _page(check_id, page)
 
-    @routes.get("/metric")
-    def metric_page(request: Request, job: Id, metric_id: EntryId) -> HTMLResponse:
-        pages, period = pages_for(request), period_of(request, job)
-        last = last_run(job, period)
-        runs = reader.metric_history(period.span, metric_id, last.checks.values())
+    def metric(self, job: str, metric_id: str) -> HTMLResponse:
+        period = self._period(job)
+        last = self._last_run(job, period)
+        runs = self.reader.metric_history(period.span, metric_id, last.checks.values())
         if not any(metric_id in run.metrics for run in (last, *runs)):
-            return problem(
-                request, pages, 404, f"These runs of {job} have no metric '{metric_id}'.", pager=period.pager
-            )
-        return _page(
-            metric_id, pages.metric(reader.standing(period.stored, last, (), ()), runs, metric_id, period.pager)
-        )
+            message = f"These runs of {job} have no metric '{metric_id}'."
+            return problem(self.request, self.pages, 404, message, pager=period.pager)
+        standing = self.reader.standing(period.stored, last, (), ())
+        return _page(metric_id, self.pages.metric(standing, runs, metric_id, period.pager))
 
-    @routes.get("/run")
-    def run_page(
-        request: Request, job: Id, date: str, check: Id | None = None, metric: Id | None = None
-    ) -> HTMLResponse:
+    def run(self, job: str, date: str, check: str | None, metric: str | None) -> HTMLResponse:
         """`check` or `metric` narrows the error rows."""
-        pages = pages_for(request)
+        reader, pages = self.reader, self.pages
         with reading_parameters():
             moment = parse_key(date, pages.zone)
-        dates = [run.reference_date for run in runs_of(job)]
+        dates = [run.reference_date for run in self._runs_of(job)]
         before = max((each for each in dates if each < moment), default=None)
         after = min((each for each in dates if each > moment), default=None)
         found = reader.runs(Span([job], before or moment, moment), WHOLE, with_details=True)
         if not found or (run := found[-1]).date != moment:
             raise HTTPException(404, f"The job {job} has no run for {date}.")
-        errors, rows = None, _page_of(request, "rows")
-        if show_rows and (check or metric):
-            own = run.metrics_at_fault(check) if check else [metric or ""]
+        groups = self._failing_groups(run, run.failing_in_groups)
+        chosen, group_pager = pages.paging("groups", len(groups))
+        errors, rows, first = None, _page_of(self.request, "rows"), faults_first(run, groups, check)
+        if pages.show_rows and (check or metric):
+            own = {metric: first.get(metric, [])} if metric and not check else first
             errors = reader.error_rows(job, moment, rows.chosen, None, own, with_others=False)
-        elif show_rows:
-            errors = reader.error_rows(job, moment, rows.chosen, _ROWS_AMONG_OTHERS, faults_first(run))
-        failing, group_pager = failing_groups(request, run, run.failing_in_groups)
+        elif pages.show_rows:
+            errors = reader.error_rows(job, moment, rows.chosen, _ROWS_AMONG_OTHERS, first)
         page = pages.run(
             run,
             (before, after),
             errors,
-            failing,
+            FailingGroups(groups[chosen]),
             reader.store.ledger(job).messages,
             reader.profiles(run, [run.checks[each] for each in run.failing]),
             config_changes(found, reader.settings).get(moment, ()),
             shown_config(run.state.get("config"), reader.settings),
-            (group_pager, _paged(request, "rows", errors.length if errors else 0)[1]),
+            (group_pager, pages.paging("rows", errors.length if errors else 0)[1]),
             check or metric,
         )
         return _page(job, page)
 
-    return routes
+    def _runs_of(self, job_id: str) -> Sequence[StoredRun]:
+        if stored := self.reader.store.runs(job_id):
+            return stored
+        raise HTTPException(404, f"The storage has no runs of a job '{job_id}'.")
+
+    def _period(self, job_id: str) -> _Period:
+        with reading_parameters():
+            start, end = (self.request.query_params.get(name) or None for name in ("from", "to"))
+            asked = Span([job_id], *parse_period(start, end, self.reader.settings.date_time_options))
+        stored = self._runs_of(job_id)
+        dates = [run.reference_date for run in reversed(stored) if asked.holds(run.reference_date)]
+        chosen, pager = self.pages.paging("page", len(dates))
+        if not (shown := dates[chosen]):
+            return _Period(stored, asked, None, None)
+        earlier = max((run.reference_date for run in stored if run.reference_date < shown[-1]), default=None)
+        return _Period(stored, Span([job_id], shown[-1], shown[0]), pager, earlier)
+
+    def _last_run(self, job_id: str, period: _Period) -> RunView:
+        date = period.stored[-1].reference_date
+        for run in self.reader.runs(Span([job_id], date, date), WHOLE, with_details=True):
+            return run
+        raise HTTPException(404, "These runs have just been deleted.")
+
+    def _failing_groups(self, run: RunView, check_ids: Collection[str]) -> list[Row]:
+        rows = self.reader.failing_groups(run.job_id, run.date) if check_ids else []
+        return [row for row in rows if row["check_id"] in check_ids]
 
 
 def is_for_people(request: Request) -> bool:

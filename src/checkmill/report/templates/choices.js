@@ -152,8 +152,7 @@ function narrow(page, from, to) {
   each(page, "[data-values]", (svg) => respark(svg, first, count));
   each(page, ".axis", (axis) => relabel(axis, keys.slice(first, first + count)));
   each(page, "[data-worst]", (figure) => retell(figure, slots));
-  each(page, "[data-day]", (row) => (row.hidden = !holds(row.dataset.day)));
-  each(page, ".dated", (card) => (card.hidden = !card.querySelector("[data-day]:not([hidden])")));
+  each(page, "[data-day]", (row) => (row.hidden ||= !holds(row.dataset.day)));
   each(page, "[data-span]", (node) => (node.textContent = [first, slots.at(-1)].map((at) => keys[at].slice(0, 10)).join(" to ")));
   each(page, "[data-count]", (node) => (node.textContent = matching(node, node.dataset.count).toLocaleString("en")));
   each(page, "[data-tally]", (node) => {
@@ -181,6 +180,7 @@ function apply(page) {
     each(page, "a[href^='#']", (link) => link.setAttribute("href", carrying(link.getAttribute("href"))));
     filter(page, now.owner, now.status);
     if ((now.from || now.to) && page.querySelector(".history")) narrow(page, now.from, now.to || "9999");
+    each(page, ".dated", (card) => (card.hidden = !card.querySelector("[data-day]:not([hidden])")));
   }
   each(page, ".controls [name]", (field) => {
     const option = [...(field.options ?? [])].find((one) => decodeURIComponent(one.value) === now.owner);

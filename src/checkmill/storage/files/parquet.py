@@ -73,10 +73,8 @@ def archived_rows(data: bytes) -> dict[str, Sequence[Row]]:
 
 def archived_parts(data: bytes, parts: Sequence[Part]) -> dict[str, Sequence[Row]]:
     def rows(part: Part, zipped: zipfile.ZipFile) -> Sequence[Row]:
-        column, values = part.only or (part.names[0], ())
-        found = _archived(zipped, part.table, list({*part.names, column}))
-        if part.only:
-            wanted = set(values)
+        found = _archived(zipped, part.table, list({*part.names, *part.conditions}))
+        for column, wanted in part.conditions.items():
             found = found.filter(pa.array([value in wanted for value in found[column].to_pylist()], pa.bool_()))
         return list(found.select(part.names).to_pylist())
 

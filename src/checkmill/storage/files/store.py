@@ -4,10 +4,11 @@ import dataclasses
 import logging
 import math
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, tzinfo
 from itertools import compress
+from typing import Self, TypeVar
 
 from checkmill.errors import StorageError
 from checkmill.feedback import Feedback
@@ -40,6 +41,8 @@ from checkmill.storage.tables import METRIC_ERRORS
 from checkmill.stored_dates import from_millis, to_millis
 
 _log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
 
 
 class FileStore:
@@ -160,6 +163,9 @@ class FileStore:
 
     def outboxes(self) -> Mapping[str, Sequence[Message]]:
         return {head.job_id: list(head.ledger.messages) for head in self._heads() if head.ledger.messages}
+
+    def at_once(self, span: Span, read: Callable[[Self], _T]) -> _T:
+        return read(self)
 
     def delete(self, job_id: str, reference_dates: Collection[datetime], *, errors_only: bool) -> None:
         dates = sorted(set(map(to_millis, reference_dates)))

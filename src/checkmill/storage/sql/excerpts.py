@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby, repeat
@@ -26,33 +27,45 @@ from checkmill.storage.tables import GROUP_TABLES, TABLES
 # PostgreSQL would take longer to compile the query of tallies than to run it. Before version 11 it cannot.
 _WITHOUT_JIT = "SELECT set_config('jit', 'off', true) WHERE current_setting('jit', true) = 'on'"
 _MOST_JOBS_LISTED = 900
+_ERROR_WEIGHT = 10**10
+"""More than a run has checks, so that one sum counts those that did not succeed and the errors among them."""
 
 
 class Excerpts:
     """Within one transaction."""
 
     def __init__(self, connection: sa.Connection, database: Database, schema: Schema, span: Span) -> None:
-        self._connection, self._database, self._schema, self._span = connection, database, schema, span
+        self.connection, self._database, self._schema, self._span = connection, database, schema, span
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql(_WITHOUT_JIT)
         self._every_run = every_run(connection, schema, span)
 
+    def narrowed(self, span: Span) -> "Excerpts":
+        """To some of these runs. It spares another search for those that Checkita has added."""
+        narrow = copy(self)
+        narrow._span = span
+        return narrow
+
     def tallies(self) -> dict[str, list[Tally]]:
         runs, columns = self._every_run, []
+        passed, failed, in_error = (sa.literal_column(str(each), sa.BigInteger) for each in (0, 1, _ERROR_WEIGHT + 1))
         for table in (self._schema.results[each.name] for each in CHECK_TABLES):
             # A subquery for each run walks the key. Given a join, PostgreSQL would scan the whole table.
-            for spared in ([Status.SUCCESS.value], [Status.SUCCESS.value, Status.FAILURE.value]):
-                counts = sa.case((table.c.status.in_(spared), sa.literal_column("0")), else_=sa.literal_column("1"))
-                columns.append(sa.select(sa.func.sum(counts)).where(same_run(table, runs)).scalar_subquery())
+            status = table.c.status
+            weight = sa.case(
+                (status == Status.SUCCESS.value, passed), (status == Status.FAILURE.value, failed), else_=in_error
+            )
+            columns.append(sa.select(sa.func.sum(weight)).where(same_run(table, runs)).scalar_subquery())
         tallies: dict[tuple[str, datetime], Tally] = {}
         unclear = []
         for job_id, run, (marks, *sums) in self.runs(runs.c.check_marks, *columns):
-            failed, errors = ([int(each) for each in sums[first::2] if each is not None] for first in (0, 1))
-            flags = decode_marks(marks).values() if any(failed) else ()
+            weights = [int(each) for each in sums if each is not None]
+            errors, troubles = divmod(sum(weights), _ERROR_WEIGHT)
+            flags = decode_marks(marks).values() if troubles else ()
             warned = sum("is_warning" in each for each in flags)
-            tallies[job_id, run.reference_date] = Tally(run, sum(failed) if failed else None, sum(errors), warned)
+            tallies[job_id, run.reference_date] = Tally(run, troubles if weights else None, errors, warned)
             # Only the checks' own rows tell whether an error is that of a warning, or a muted check passed.
-            if (warned and any(errors)) or any("is_muted" in each for each in flags):
+            if (warned and errors) or any("is_muted" in each for each in flags):
                 unclear.append((job_id, run.reference_date))
         found: dict[str, list[Tally]] = {}
         for (job_id, _), tally in (tallies | self._tallies_by_rows(unclear)).items():
@@ -66,7 +79,7 @@ class Excerpts:
         jobs, dates, keys = {job_id for job_id, _ in wanted}, [date for _, date in wanted], set(wanted)
         span = Span(jobs if len(jobs) <= _MOST_JOBS_LISTED else self._span.jobs, min(dates), max(dates))
         parts = [replace(part, only=("status", [Status.FAILURE.value, Status.ERROR.value])) for part in STATUSES]
-        sets = Excerpts(self._connection, self._database, self._schema, span).sets(parts, with_seen=False)
+        sets = self.narrowed(span).sets(parts, with_seen=False)
         return {key: tally_of(each) for each in sets if (key := (each.job_id, each.run.reference_date)) in keys}
 
     def whole_sets(self) -> list[ResultSet]:
@@ -94,19 +107,19 @@ class Excerpts:
 
     def _rows(self, part: Part) -> Iterator[tuple[tuple[str, datetime], datetime, list[Row]]]:
         """By job, date and execution. Dates are converted once for a run, since for each row it would take long."""
-        connection, table, names = self._connection, self._schema.tables[part.table.name], part.names
+        connection, table, names = self.connection, self._schema.tables[part.table.name], part.names
         date = table.c.reference_date
         # Only the rows of groups need their execution, and a driver takes its time over each date.
         dated = ("reference_date", "execution_date")[: 2 if part.table in GROUP_TABLES else 1]
         dates = (sa.type_coerce(table.c[name], NullType()).label(f"stored_{name}") for name in dated)
-        chooser, wanted = table.c[part.only[0] if part.only else "job_id"], set(part.only[1]) if part.only else None
-        columns = (*table.c[tuple(names)], chooser.label("chooser"), table.c.job_id, *dates)
-        query = self._within(sa.select(*columns), table)
-        if wanted is not None:
-            query = query.where(chooser.in_(sorted(wanted)) if wanted else sa.false())
+        chosen = [*dict.fromkeys([*names, *part.conditions])]
+        query = self._within(sa.select(*table.c[tuple(chosen)], table.c.job_id, *dates), table)
+        for name, wanted in part.conditions.items():
+            query = query.where(table.c[name].in_(sorted(wanted)) if wanted else sa.false())
         found: Sequence[Sequence[Any]] = connection.execute(query).all()
-        if wanted:  # an adopted column may ignore letter case
-            found = [row for row in found if row[len(names)] in wanted]
+        for name, wanted in part.conditions.items():  # an adopted column may ignore letter case
+            place = chosen.index(name)
+            found = [row for row in found if row[place] in wanted]
         convert: Any = date.type.dialect_impl(connection.dialect).result_processor(connection.dialect, None)
         by_run: defaultdict[Any, list[Row]] = defaultdict(list)
         for key, rows in groupby(found, itemgetter(*range(-1 - len(dated), 0))):
@@ -122,7 +135,7 @@ class Excerpts:
             sa.select(*runs.c["job_id", "reference_date", "execution_date", "is_complete"], *more), runs
         )
         # Sorted here, since a database's order of text depends on its collation.
-        rows: Sequence[Sequence[Any]] = sorted(self._connection.execute(query).all(), key=itemgetter(0, 1))
+        rows: Sequence[Sequence[Any]] = sorted(self.connection.execute(query).all(), key=itemgetter(0, 1))
         return [(row[0], StoredRun(*row[1:4]), row[4:]) for row in rows]
 
     def _within(self, query: sa.Select[Any], table: sa.FromClause) -> sa.Select[Any]:

@@ -4,10 +4,11 @@ import logging
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from datetime import datetime, tzinfo
 from functools import partial
 from itertools import compress
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import sqlalchemy as sa
 
@@ -62,6 +63,8 @@ class SQLStore:
         self._database = database
         self._connector = connector
         self._schema = Schema(database)
+        self._held: Excerpts | None = None
+        """Within `at_once`."""
 
     def migrate(self, written_in_zone: tzinfo | None = None) -> Sequence[str]:
         with self._named_errors():
@@ -133,6 +136,14 @@ class SQLStore:
 
     def outboxes(self) -> Mapping[str, Sequence[Message]]:
         return self._transaction(partial(outboxes, schema=self._schema))
+
+    def at_once(self, span: Span, read: Callable[[Self], _T]) -> _T:
+        def work(excerpts: Excerpts) -> _T:
+            store = copy(self)
+            store._held = excerpts
+            return read(store)
+
+        return self._across(span, work)
 
     def delete(self, job_id: str, reference_dates: Collection[datetime], *, errors_only: bool) -> None:
         tables = [self._schema.results[METRIC_ERRORS.name]] if errors_only else self._schema.by_run
@@ -223,6 +234,8 @@ class SQLStore:
         def work(connection: sa.Connection) -> _T:
             return read(Excerpts(connection, self._database, self._schema, span))
 
+        if self._held:
+            return read(self._held.narrowed(span))
         self._correct_added_dates(span)
         jobs = list(span.jobs or ())
         return self._reading(jobs[0], work) if len(jobs) == 1 else self._transaction(work)
@@ -243,6 +256,8 @@ class SQLStore:
                 connection.commit()
                 return answer
 
+        if self._held:
+            return work(self._held.connection)
         with self._named_errors():
             if not self._connector.exists():
                 raise self._error("does not exist; to create it", NotCreatedError)
