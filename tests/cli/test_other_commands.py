@@ -55,7 +55,8 @@ def test_the_flights_example_finds_the_blizzard(tmp_path):
     stored = dict(project.query("select metric_id, result from results_metric_regular"))
     expected = {"flights.usual.rows": 930, "flights.notNull.dep_time": 472, "flights.references.carrier": 0}
     assert {name: stored[name] for name in expected} == expected
-    assert project.query("select count(*), sum(result) from results_metric_group") == [(15, 930)]
+    by_carrier = "select count(*), sum(result) from results_metric_group where metric_id like '%.by.carrier'"
+    assert project.query(by_carrier) == [(15, 930)]
 
 
 def test_validate_reads_the_storage_url(project):

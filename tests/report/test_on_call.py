@@ -235,6 +235,31 @@ def test_a_failed_check_leads_to_its_own_rows_which_come_first(go):
     assert texts(go("run", "shop", "2026-04-20"), ".rows td")[:4] == ["bad0", "bad1", "bad2", "aaa0"]
 
 
+@pytest.mark.parametrize("made_by", ["report", "serve"])
+def test_the_rows_of_failing_groups_come_first_if_they_tell(browser, tmp_path, made_by):
+    settings = settings_for(tmp_path / "results.db")
+    settings["storage"]["saveErrorsToStorage"] = True
+    shops = ["big"] * 300 + [None] * 2
+    table = pa.table({"id": range(302), "shop": shops, "town": shops, "email": ["a"] * 200 + [None] * 102})
+    rules = [{"id": column, "notNull": "email", "by": column, "fail": "50%"} for column in ("shop", "town")]
+    job = {"job": "j", "tables": {"t": {"keyFields": ["id", "shop"], "rules": rules}}}
+    checkmill.run(job, settings, reference_date=day(1), sources={"t": table}, migrate=True)
+    with serving(settings, show_rows=True) as client:
+        file = as_file(report(settings, Span()).html, tmp_path), FileLinks()
+        with walking(browser, *(file if made_by == "report" else (f"{client.base_url}/", ServerLinks()))) as go:
+            for place in (("check", "j", "shop"), ("run", "j", "2026-01-01")):
+                page = go(*place)
+                assert sorted(texts(page, ".rows td:first-child")[:2]) == ["300", "301"]
+                assert "Those of the failing groups come first, 2 in all." in texts(page, ".tables h3")[0]
+            assert "They are of any group, failing or not." in texts(page, ".tables h3")[1]
+
+
+def test_a_jobs_page_shows_the_groups_that_failed(go):
+    page = go("job", "shop")
+    assert texts(page, ".part") == [f"shop={SHOPS[2]} 1"]
+    assert texts(go("job", "shop", query="owner=ops"), ".part:visible") == []
+
+
 def test_rows_are_counted_exactly_or_not_at_all(go):
     told = [texts(go("run", "shop", date), ".tables h3 > small:last-child") for date in ("2026-04-20", "2026-04-19")]
     assert [re.match(r"[0-9]+ of ([^.]*)", each)[1] for own in told for each in own] == [
@@ -372,10 +397,32 @@ def test_a_run_names_its_unreadable_source_and_its_undelivered_alert(go):
     assert texts(go("run", "shop", "2026-04-19"), "h2.error") == []
 
 
+@pytest.mark.parametrize("made_by", ["report", "serve"])
+def test_a_job_that_passes_again_says_why_each_check_last_failed(browser, tmp_path, made_by):
+    def run(number, *failing):
+        rows = [
+            {"check_id": each, "status": "Failure" if each in failing else "Success", "message": f"On {number}."}
+            for each in "ab"
+        ]
+        cause = Explanation(segment=Group([("x", "y")]), text=HOSTILE, share_of_trouble=0.9, share_of_rows=0.1)
+        details = Details(explanations={each: [cause] for each in failing})
+        return replace(make_set(day(number), {"results_check": rows}, "j"), details=details.encode())
+
+    settings = filled(settings_for(tmp_path / "results.db"), run(1, "a", "b"), run(2, "a"), run(3))
+    with serving(settings) as client:
+        file = as_file(report(settings, Span()).html, tmp_path), FileLinks()
+        with walking(browser, *(file if made_by == "report" else (f"{client.base_url}/", ServerLinks()))) as go:
+            told = [f"Failed a 2026-01-02 On 2. {SHOWN}", f"Failed b 2026-01-01 On 1. {SHOWN}"]
+            assert texts(go("job", "j"), "article") == told
+            assert texts(go("job", "j", query="from=2026-01-02"), "article:visible") == told[:1]
+            assert "Why" not in "".join(texts(go("job", "j", query="from=2026-01-03"), "h2:visible"))
+
+
 def test_a_removed_check_is_not_failing(go):
     page = go("check", "shop", "gone")
     assert (texts(page, "header b"), texts(page, ".now")) == (["Removed"], [])
     assert texts(go("job", "shop", query="status=removed"), ".heat-row a:visible") == ["gone"]
+    assert texts(page, "article") == []
 
 
 def test_states_are_counted_one_way_on_every_page(go):
@@ -503,7 +550,7 @@ def test_drift_is_the_runs_distribution_over_the_usual_one(browser, drifted, tmp
     with serving(settings, show_rows=True) as client:
         start = (f"{client.base_url}/", ServerLinks()) if made_by == "serve" else (as_file(html, tmp_path), FileLinks())
         with walking(browser, *start) as go:
-            for place in (("check", "j", "all"), ("run", "j", "2026-01-05")):
+            for place in (("check", "j", "all"), ("run", "j", "2026-01-05"), ("job", "j")):
                 assert texts(go(*place), ".shares .moved") == ["JFK 62% usually 25%", "EWR 25% usually 50%"]
             assert texts(go("check", "j", "each"), ".shares .moved:visible")[0] == "JFK 100% usually 25%"
             for place in (("run", "j", "2026-01-05"), ("metric", "j", "all.profile"), ("job", "j")):

@@ -345,6 +345,26 @@ def test_reading_across_jobs(store):
     assert store.outboxes() == {"no_runs": [message("z"), message("a")]}
 
 
+def test_several_reads_at_once_and_a_part_with_two_conditions(store):
+    rows = [
+        {"check_id": name, "status": status} for name, status in zip("abc", ("Failure", "Error", "Error"), strict=True)
+    ]
+    saved(store, *(make_set(day(number), {"results_check": rows}) for number in (1, 2)))
+    part = Part(CHECKS, (), ("check_id", ["a", "b"]), ("status", ["Error"]))
+
+    def read(own):
+        (last,) = own.excerpts(Span(["job"], latest=1), [part])
+        return (
+            len(own.runs("job")),
+            last.rows,
+            own.tallies(Span(["job"]))["job"][0].troubles,
+            own.ledger("job").messages,
+        )
+
+    troubles = {"failed": 1, "error": 2, "warned": 0, "muted": 0}
+    assert store.at_once(Span(["job"]), read) == (2, {CHECKS.name: [{"check_id": "b"}]}, troubles, ())
+
+
 def test_an_excerpt_has_what_the_metrics_saw_only_if_asked(store):
     (results,) = saved(store, full_set(day(1)))
     found = [store.excerpts(Span(), [Part(CHECKS)], with_seen=with_seen)[0] for with_seen in (False, True)]

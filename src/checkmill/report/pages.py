@@ -151,7 +151,9 @@ class Pages:
         metric_ids = {each for run in runs for each in run.metrics}
         metric_ids -= {each for each, rows in last.metrics.items() if is_profile(rows[0])}
         chosen, entries = self.paging("entries", max(len(check_ids), len(metric_ids)))
-        found = causes.of(runs, [each for each in check_ids[chosen] if failures[each]][:_MOST_CAUSES])
+        found = causes.of(
+            runs, [each for each in check_ids[chosen] if failures[each] and each in last.checks][:_MOST_CAUSES]
+        )
         news = [check for check in _failing(last) if is_chosen(check_facets(check), self.links.chosen)]
         return self._history(
             ("job", last.job_id),

@@ -270,7 +270,7 @@ class Reader:
 
         if grouped := [metric_id for metric_id, groups in first.items() if groups][:_MOST_LISTED]:
             for metric_id, own in groupby(
-                read(Part(METRIC_ERRORS, ("row_data",), ("metric_id", grouped))), itemgetter("metric_id")
+                read(Part(METRIC_ERRORS, ("metric_id", "row_data"), ("metric_id", grouped))), itemgetter("metric_id")
             ):
                 leading[metric_id] = self._in_groups(own, first[metric_id])
         counts: Counter[str] = Counter()

@@ -24,6 +24,12 @@ def render(template: str, **values: Any) -> Markup:
     return Markup(_environment().get_template(f"{template}.html").render(values))
 
 
+def compile_templates() -> None:
+    """Otherwise the first reader of each page would wait for it."""
+    for name in _environment().list_templates(["html"]):
+        _environment().get_template(name)
+
+
 def document(title: str, pages: Iterable[Markup], *, in_file: bool = True) -> str:
     """The first page shows until a link leads to another."""
     assets = {"style": _asset(*_STYLE), "script": _asset(*_SCRIPT), "policy": security_policy()}

@@ -13,6 +13,7 @@ from checkmill.errors import CheckmillError, StorageError
 from checkmill.report.links import ServerLinks
 from checkmill.report.pages import Pages
 from checkmill.report.reader import Reader
+from checkmill.report.rendering import compile_templates
 from checkmill.report.server import api, monitoring, site, validation
 from checkmill.report.server.guard import Guard
 from checkmill.report.server.requests import Json
@@ -67,6 +68,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def run_server(app: FastAPI, listener: socket.socket) -> None:
     """Until a signal, which is raised again once the open requests are answered."""
+    compile_templates()
     level = "info" if _log.isEnabledFor(logging.INFO) else "warning"
     config = uvicorn.Config(
         app, log_level=level, lifespan="off", ws="none", server_header=False, timeout_graceful_shutdown=5
