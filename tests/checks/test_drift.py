@@ -174,6 +174,13 @@ def test_a_small_run_gets_the_room_that_its_size_calls_for():
     assert [outcomes([*history, texts({"JFK": 6 * n, "LGA": 2 * n, "EWR": 2 * n})], 1) for n in (1, 50)] == [".", "F"]
 
 
+@pytest.mark.parametrize("lifetime", [1, 30])
+def test_values_that_come_and_go_are_no_drift(lifetime):
+    chance = Random(1)
+    days = [drawn({f"batch {day + age}": 1 for age in range(lifetime)}, 500, chance) for day in range(70)]
+    assert outcomes(days, 56) == "." * 56
+
+
 def test_a_slow_trend_is_followed():
     assert outcomes([texts({"new": 10 * day, "old": 1000 - 10 * day}) for day in range(5, 95)], 70) == "." * 70
 

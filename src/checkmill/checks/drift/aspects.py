@@ -1,7 +1,7 @@
 """Turn profiles into shares of rows that can be compared. Shares that move together make an aspect."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, lru_cache, partial
@@ -169,8 +169,7 @@ def _of_values(samples: Sequence[Sample], rows: Floats, learnt: int) -> Iterator
     yield Aspect(listed, rows, tell, resolution, values)
     if not any(each.texts for each in samples):
         return
-    common = {value for value, times in runs.items() if times > max(_RARE * learnt, 2)}
-    rare = [each.profile.values.keys() - common for each in samples]
+    rare = [*_rare_texts(samples, runs, learnt)]
     counts = [[each.unlisted + sum(map(each.listed.__getitem__, own))] for each, own in zip(samples, rare, strict=True)]
     repeated = (text for text, times in samples[-1].profile.values.items() if times > 1)  # a lone one may be personal
     first = next((text for text in repeated if text in rare[-1]), None)
@@ -180,6 +179,18 @@ def _of_values(samples: Sequence[Sample], rows: Floats, learnt: int) -> Iterator
         return f"{show_share(share)} of rows have rare or new values{example}, usually {show_share(usual)}"
 
     yield Aspect(np.array(counts, float), rows, tell_of_rare)
+
+
+def _rare_texts(samples: Sequence[Sample], runs: Mapping[str | float, int], learnt: int) -> Iterator[set[str]]:
+    """Of each run. A text that came during the history is new in its first runs, as it would have been then."""
+    most = int(max(_RARE * learnt, 2))
+    common = {text for each in samples[: most + 1] for text in each.profile.values if runs[text] > most}
+    seen: Counter[str] = Counter()
+    for place, each in enumerate(samples):
+        yield (own := each.profile.values.keys() - common)
+        if own and place < learnt:
+            seen.update(own)
+            common.update(text for text in own if seen[text] > most)
 
 
 def _of_letters(samples: Sequence[Sample]) -> Aspect:

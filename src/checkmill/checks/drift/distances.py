@@ -22,6 +22,8 @@ _SURELY_NORMAL = 0.8
 """The share of the runs that the limit starts from."""
 _SPREAD_OF_CHANCE = 0.15
 """The least variance of the distances that sampling alone gives, as a part of an angle's."""
+_LEAST_ROOM = 0.5
+"""Above the mean distance, as a part of it. Values that come and go, as batch ids do, are equally far on every run."""
 _LASTING, _LASTING_AT_ONE_PLACE = 3, 2
 _TIME_TO_RETURN = 7
 _RUNS_FOLLOWED = 28
@@ -124,7 +126,8 @@ class Comparison:
             means = ordered.cumsum() / taken
             variances = (ordered**2).cumsum() / taken - means**2 - _SPREAD_OF_CHANCE * usual_noise
             deviations = np.sqrt(np.maximum(variances, 0))
-            limits = np.maximum(means + tolerance.of_history * (1 + 4 / taken) * deviations, least)
+            room = np.maximum(tolerance.of_history * (1 + 4 / taken) * deviations, _LEAST_ROOM * means)
+            limits = np.maximum(means + room, least)
             ends = (np.append(ordered[1:], np.inf) > limits) & (taken >= _SURELY_NORMAL * len(ordered))
             learnt = float(limits[ends.argmax()])
         return np.hypot(learnt, tolerance.of_sampling * np.sqrt(np.maximum(noise - usual_noise, 0)))
