@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import sqlite3
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -242,8 +243,10 @@ def test_the_rows_of_failing_groups_come_first_if_they_tell(browser, tmp_path, m
     shops = ["big"] * 300 + [None] * 2
     table = pa.table({"id": range(302), "shop": shops, "town": shops, "email": ["a"] * 200 + [None] * 102})
     rules = [{"id": column, "notNull": "email", "by": column, "fail": "50%"} for column in ("shop", "town")]
-    job = {"job": "j", "tables": {"t": {"keyFields": ["id", "shop"], "rules": rules}}}
+    job = {"job": "j", "tables": {"t": {"keyFields": ["id"], "rules": rules}}}
     checkmill.run(job, settings, reference_date=day(1), sources={"t": table}, migrate=True)
+    with closing(sqlite3.connect(tmp_path / "results.db")) as stored, stored:  # as an earlier release left them
+        stored.execute("update results_metric_error set row_data = json_remove(row_data, '$.town')")
     with serving(settings, show_rows=True) as client:
         file = as_file(report(settings, Span()).html, tmp_path), FileLinks()
         with walking(browser, *(file if made_by == "report" else (f"{client.base_url}/", ServerLinks()))) as go:
