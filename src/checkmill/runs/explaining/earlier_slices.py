@@ -24,12 +24,12 @@ from checkmill.runs.explaining.search import Values
 from checkmill.runs.explaining.troubles import Trouble
 from checkmill.runs.readings import Reading, reading_for
 from checkmill.runs.slices import slice_of_rows
-from checkmill.syntax.sql import Expr, any_of, cast, column, identifier, sql
+from checkmill.syntax.sql import Expr, any_of, cast, column, sql
 from checkmill.syntax.types import STRING, Column
 from checkmill.wording import show_number
 
 _EARLIER, _FEWEST_EARLIER = 5, 2
-_TEXT, _MOST_TEXTS = "text", 900
+_TEXT, _MOST_TEXTS = "written", 900
 _WEEK, _DAY = timedelta(weeks=1), timedelta(days=1)
 
 
@@ -125,7 +125,7 @@ class _Slices:
         found, _ = Counting([replace(rows, cells={_TEXT: self._times})], math.inf).values(_MOST_TEXTS)
         if not (values := found.get(_TEXT)):
             return None
-        listed = exp.values([(cast(each, STRING),) for each in values.texts], "texts", [identifier(_TEXT)])
+        listed = exp.values([(cast(each, STRING),) for each in values.texts], "texts", [_TEXT])
         scan = Scan(listed, [_TEXT])
         relation = Relation((Column(_TEXT, STRING),), listed, True)
         times = SliceColumn(relation, scan, view.planner.primitives, self._slice.by(_TEXT))
