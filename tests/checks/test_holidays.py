@@ -124,6 +124,20 @@ def test_so_may_the_day_after_it_but_not_the_next():
     assert passes(weekly(PRESIDENTS + 2), [450]) == [False]
 
 
+def test_a_working_day_further_off_may_go_halfway_to_a_rest_day():
+    monday = day("2026-03-30")  # Thursday and Friday are holidays
+    assert passes(weekly(monday), (700, 450), calendar="ES-MD") == [True, False]
+    assert passes(weekly(monday + 2), (700, 450), calendar="ES-MD") == [True, True]
+
+
+def test_the_range_ends_sooner_past_an_earlier_holiday_than_past_an_ordinary_day():
+    values = 1000 + noise(PRESIDENTS + 1, 20)
+    values[KING] = 600
+    found = last(values[: PRESIDENTS + 1], calendar="US")
+    ordinary = last(values[: PRESIDENTS - 4], calendar="US")
+    assert found.lower_bound / (600 * 0.8) == pytest.approx((ordinary.lower_bound / 1000) ** 0.5, abs=0.03)
+
+
 @settings(max_examples=25)
 @given(st.lists(st.floats(0, 1e6), min_size=8, max_size=8))
 def test_no_result_on_or_around_a_holiday_moves_an_ordinary_days_range(values):

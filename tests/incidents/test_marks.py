@@ -2,6 +2,7 @@ import json
 
 from checkmill.feedback import accepted_values
 from checkmill.groups import WHOLE, Group
+from checkmill.storage import accepted as keeping
 from tests.incidents.conftest import day
 from tests.incidents.test_mutes import feedback
 
@@ -24,3 +25,16 @@ def test_a_mark_keeps_what_was_stored(shop):
     assert accepted(shop, "all") == {1: 1000, 2: 2000}
     assert [accepted(shop, "each", Group([("country", each)])) for each in ("DE", "FR")] == [{2: 1000}, {2: 1000}]
     assert "FR" in json.dumps(json.loads(accepted(shop, "mix")[2]))
+
+
+def test_a_rerun_is_not_excused_and_a_mark_has_bounds(shop, monkeypatch):
+    shop.table["rules"] = [{"id": "email", "usual": "rows", "minHistory": 2}]
+    big, small = dict.fromkeys("ABCDEFGHIJKLMNOPQRST", 0), {"DE": 0}
+    assert [shop.run(number, each).returncode for number, each in enumerate((big, big, small), 1)] == [0, 0, 1]
+    monkeypatch.setattr(keeping, "_ROOM_IF_PASSED", 0)
+    shop.answer("mark", day(1), "--to", day(3), "--as", "normal")
+    assert accepted(shop, "email") == {3: 1000}
+    assert [shop.run(3, each).returncode for each in (small, {})] == [0, 1]
+    assert "an outage may pass too" in shop.answer("mark", day(3), "--as", "normal")
+    monkeypatch.setattr(keeping, "_ROOM", 0)
+    assert "more failures than one mark can keep" in shop.call("mark", "shop", "email", day(3), "--as", "normal").stderr

@@ -17,6 +17,8 @@ class Occasion(NamedTuple):
     name: str
     is_holiday: bool
     """The day is the holiday itself."""
+    is_near: bool
+    """It is that, or next to it. Any other day is one that some people take off."""
 
     def __str__(self) -> str:
         return f"{'on' if self.is_holiday else 'around'} {self.name.replace('; ', ' and ')}"
@@ -41,8 +43,9 @@ def occasion_on(calendar: Calendar, day: date, step: float) -> Occasion | None:
     if not names:
         return None
     nearest = next(iter(names))
-    if max(abs(nearest), 1) <= max(step / DAY, 1) or _is_often_taken_off(calendar, day, list(names)):
-        return Occasion(day + timedelta(nearest), names[nearest], not nearest)
+    is_near = abs(nearest) <= max(step / DAY, 1)
+    if is_near or _is_often_taken_off(calendar, day, list(names)):
+        return Occasion(day + timedelta(nearest), names[nearest], not nearest, is_near)
     return None
 
 

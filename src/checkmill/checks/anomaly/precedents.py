@@ -87,7 +87,8 @@ class Runs:
         beside = working[np.maximum(working.searchsorted(places) - count, 0)[:, None] + np.arange(count)]
         seen = [each for place in holidays if (each := self._occasions[place]) and each.is_holiday]
         is_first = self.occasion.is_holiday and not any(self.occasion.was(each) for each in seen)
-        return _Comparisons(places[:-1], beside, list(map(len, weekends)), is_first)
+        rest_share = 1.0 if self.occasion.is_near or self._is_weekend[-1] else 0.5
+        return _Comparisons(places[:-1], beside, list(map(len, weekends)), is_first, rest_share)
 
     def _weekends_before(self, place: int) -> list[list[int]]:
         """For each day of the weekend, its ordinary runs at this one's time of day."""
@@ -98,11 +99,14 @@ class Runs:
         return list(by_weekday.values())
 
     def _earlier_holidays(self, today: Occasion, places: Indexes) -> list[int]:
-        """The runs of the latest few, and of the same one last year. The days around them count only for their like."""
+        """The runs of the latest few, and of the same one last year.
+
+        The days around them count only for their like, and they themselves only on and next to a holiday.
+        """
         found = {place: each for place in places.tolist() if (each := self._occasions[place])}
         if self._step <= DAY and not today.is_holiday:
-            is_like = self._is_weekend == self._is_weekend[-1]
-            found = {place: each for place, each in found.items() if each.is_holiday or is_like[place]}
+            is_like = np.where(self.is_holiday, today.is_near, self._is_weekend == self._is_weekend[-1])
+            found = {place: each for place, each in found.items() if is_like[place]}
         latest = sorted({each.holiday for each in found.values()})[-_HOLIDAYS:]
         return [
             place
@@ -120,6 +124,14 @@ class _Comparisons(NamedTuple):
     """How many of the places are of each day of the weekend."""
     is_first_of_its_name: bool
     """The run being judged is on a holiday that none of them is on."""
+    rest_share: float
+    """How much of the way from a working day to a rest day it may go."""
+
+
+class HolidayLevels(NamedTuple):
+    rest_days: Sequence[float] = ()
+    extremes: Sequence[float] = ()
+    """The least and the most that earlier holidays make plausible."""
 
 
 class Accepted(NamedTuple):
@@ -154,10 +166,10 @@ class Precedents:
         return only(results, np.isfinite(results))
 
     @cached_property
-    def holiday_levels(self) -> list[float]:
-        """The least and the most among a rest day and earlier holidays, if a holiday bears on the run being judged."""
+    def holiday_levels(self) -> HolidayLevels:
+        """None, unless a holiday bears on the run being judged."""
         if not (compared := self.runs.comparisons):
-            return []
+            return HolidayLevels()
         *usual, today = medians(self._results[compared.beside]).tolist()
         values = self._results[compared.places].tolist()
         carried = [self._carried(value, then, today) for value, then in zip(values, usual, strict=True)]
@@ -169,9 +181,10 @@ class Precedents:
         rest = min([today, *levels], key=abs)
         # Nobody has to say that a collapse was an incident. Nor is the return from one what holidays do.
         least, most = TENTH * abs(rest), abs(today) / TENTH if self._is_amount else math.inf
-        levels += [each for each in carried[start:] if least <= abs(each) <= most and math.isfinite(each)]
-        ends = [min(levels), max(levels)] if levels else []
-        return [_beyond(each, today) for each in ends] if compared.is_first_of_its_name else ends
+        levels = [each + (today - each) * (1 - compared.rest_share) for each in levels]
+        seen = [*levels, *(each for each in carried[start:] if least <= abs(each) <= most and math.isfinite(each))]
+        ends = [min(seen), max(seen)] if seen else []
+        return HolidayLevels(levels, [_beyond(each, today) for each in ends] if compared.is_first_of_its_name else ends)
 
     def accepted(self, cycle: Cycle | None) -> Iterator[Accepted]:
         """The latest first. One that has become usual at its place in the cycle is left to the model.

@@ -14,6 +14,9 @@ from checkmill.checks.anomaly.scales import NOTHING, SMALL_COUNT, Series
 
 _RECENT, _LATEST = 21, 3
 _MOST_DRAWN = 2.5
+_OWN_CENTRES = 5
+"""The ranges that come before those of a question's levels."""
+_PAST_AN_EXTREME = 0.5
 _NEGLIGIBLE = 1e-4
 """A bound of a share that is this part of its forecast is as good as 0."""
 
@@ -48,6 +51,8 @@ class Question(NamedTuple):
     """The part of the range that is wanted."""
     levels: Sequence[float] = ()
     """Other results than the forecast, around each of which a range is wanted too."""
+    extremes: Sequence[float] = ()
+    """Likewise, but each is the farthest of several results, noise and all, so its range is narrower."""
     since_mark: int = 0
     """How many of the latest results go back to one that is marked as normal."""
 
@@ -69,7 +74,7 @@ class Expectation:
     is_unsettled: bool
     """One of the latest results was far enough from its forecast that it may have failed."""
     around: Sequence[Range]
-    """One for each of the question's `levels`."""
+    """One for each of the question's `levels`, and then of its `extremes`."""
     marked_levels: Sequence[Range]
     """If the results since a mark have all been far from their forecasts: where the marked change would go on."""
 
@@ -94,8 +99,8 @@ def expectations(questions: Sequence[Question]) -> list[Expectation]:
     # The level may have wandered while the job did not run.
     missed = np.maximum(-steps[:, -2] - 1, 0) * [each.allows_for_gap for each in questions]
     margin = usual_margin * np.sqrt(1 + missed * fits.level_pace**2)
-    centres = _centres(fits, series, questions, margin)
-    lower, upper = _ranges(fits, series, widening, centres, margin, is_wild, np.array([not cycle for cycle in cycles]))
+    centres, reaches = _centres(fits, series, questions, margin)
+    lower, upper = _ranges(fits, series, widening, centres, reaches, is_wild, np.array([not cycle for cycle in cycles]))
     is_unsettled = np.fmax.reduce(np.abs(fits.forecasts.errors[:, -1 - _LATEST :]), axis=1) > usual_margin / 2
     return list(map(_expectation, questions, lower.tolist(), upper.tolist(), cycles, is_unsettled.tolist()))
 
@@ -153,25 +158,29 @@ def _past_deviation(fits: Fits) -> Floats:
     return np.maximum(deviation, fits.deviation())
 
 
-def _centres(fits: Fits, series: Series, questions: Sequence[Question], margin: Floats) -> Floats:
+def _centres(fits: Fits, series: Series, questions: Sequence[Question], margin: Floats) -> tuple[Floats, Floats]:
     """For each series, on its scale: the forecast, its former level, its last two cycles, and then any other levels.
 
+    With them comes how far the range of each reaches.
     A change that may yet prove an incident gives two narrow ranges, rather than one wide one. NaN stands for none.
     """
     expected, (before_last, last) = fits.forecasts.expected[:, -1], fits.patterns.lately.T
     has_moved = (np.abs(before_last - last) <= margin) & (np.minimum(np.abs(before_last), np.abs(last)) > margin / 2)
     centres = np.column_stack((expected, fits.forecasts.former, only(expected + (before_last + last) / 2, has_moved)))
-    if not any(each.levels or each.since_mark for each in questions):
-        return centres
+    if not any(each.levels or each.extremes or each.since_mark for each in questions):
+        return centres, margin[:, None]
     marked = np.full((len(questions), 2), np.nan)
-    levels = np.full((len(questions), max(len(each.levels) for each in questions)), np.nan)
+    levels = np.full((len(questions), max(len(each.levels) + len(each.extremes) for each in questions)), np.nan)
+    parts = np.ones((len(questions), _OWN_CENTRES + levels.shape[1]))
     forecasts = fits.scales.back(fits.forecasts.expected)
     for row, question in enumerate(questions):
-        levels[row, : len(question.levels)] = question.levels
+        own = [*question.levels, *question.extremes]
+        levels[row, : len(own)], parts[row, _OWN_CENTRES + len(question.levels) :] = own, _PAST_AN_EXTREME
         since = slice(-1 - question.since_mark, -1)
         if question.since_mark and (np.abs(fits.forecasts.errors[row, since]) > margin[row] / 2).all():
             marked[row] = _going_on(series.values[row, since], forecasts[row, since], forecasts[row, -1])
-    return np.column_stack((centres, fits.scales.forward(np.column_stack((marked, series.held(levels))))))
+    others = fits.scales.forward(np.column_stack((marked, series.held(levels))))
+    return np.column_stack((centres, others)), parts * margin[:, None]
 
 
 def _going_on(values: Floats, forecasts: Floats, forecast: float) -> tuple[float, float]:
@@ -187,9 +196,9 @@ def _going_on(values: Floats, forecasts: Floats, forecast: float) -> tuple[float
 
 
 def _ranges(
-    fits: Fits, series: Series, widening: Widening, centres: Floats, margin: Floats, is_wild: Flags, has_no_cycle: Flags
+    fits: Fits, series: Series, widening: Widening, centres: Floats, reach: Floats, is_wild: Flags, has_no_cycle: Flags
 ) -> tuple[Floats, Floats]:
-    lower, middle, upper = (fits.scales.back(centres + side * margin[:, None]) for side in (-1, 0, 1))
+    lower, middle, upper = (fits.scales.back(centres + side * reach) for side in (-1, 0, 1))
     lower = np.where(series.is_share[:, None] & (lower < _NEGLIGIBLE * middle), np.minimum(lower, 0), lower)
     # The root's range reaches 0, but only a share comes to that by chance.
     lower = np.where((is_wild & ~series.is_share)[:, None], np.maximum(lower, NOTHING * middle), lower)
@@ -212,5 +221,5 @@ def _expectation(
     ranges = [each for each in (expected, former, changed_place) if each]
     others = list(zip(lower[3:], upper[3:], strict=True))
     marked = [Range(low, high, f"{basis}, at the level marked as normal") for low, high in others[:2] if low <= high]
-    around = [Range(low, high, basis) for low, high in others[2 : 2 + len(question.levels)]]
+    around = [Range(low, high, basis) for low, high in others[2 : 2 + len(question.levels) + len(question.extremes)]]
     return Expectation(ranges, changed_place, cycle, is_unsettled, around, marked)

@@ -184,7 +184,8 @@ class SeriesJudge:
         value, count = self.metric.result, len(sound.results) - 1
         question = self._question(sound)
         if self.precedents:
-            question = question._replace(levels=self.precedents.holiday_levels, since_mark=self._since_mark(sound))
+            rest_days, extremes = self.precedents.holiday_levels
+            question = question._replace(levels=rest_days, extremes=extremes, since_mark=self._since_mark(sound))
         expected = yield question
         if is_quiet and not expected.cycle and not self._holding(expected.ranges, value):
             # Noisy weekends near 0 can hide from the model that they are a cycle.
