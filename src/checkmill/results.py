@@ -154,7 +154,9 @@ class CheckResult:
     is_muted: bool = False
     """Somebody has muted it, so it sends nothing and does not count for the exit code."""
     outgrew_mute: bool = False
-    """Somebody has muted it, but it has become twice as bad since, and so counts again."""
+    """Somebody has muted it, but it has become twice as bad since, or can no longer be judged, and so counts again."""
+    muted_at: datetime | None = None
+    """When the mute that covers it was made, whether or not it has outgrown that."""
     badness: float | None = None
     """Of a failure that can be measured. It is above 0, and twice the number is twice as bad."""
     explanation: tuple[Explanation, ...] = ()

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import re
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -24,6 +25,48 @@ def test_it_is_silent_until_it_doubles(shop):
     assert shop.mute() == "Muted email until 2026-01-20, unless it gets twice as bad as on 2026-01-01."
     assert shop.days(2, 25, 39, 40, 45, 30, 0, 30) == ". . !m ! . r ."
     assert [status for (status,) in shop.project.query("select status from results_check")].count("Failure") == 7
+
+
+def test_hovering_around_twice_as_bad_is_told_once(shop):
+    shop.days(1, 20)
+    shop.mute()
+    assert shop.days(2, 40, 39, 40, 80) == "!m . ! !m"
+
+
+def test_each_mute_is_outgrown_on_its_own(shop):
+    shop.days(1, 20)
+    shop.mute()
+    assert shop.days(2, 100, 45) == "!m !"
+    shop.mute()
+    assert shop.days(4, 90) == "!m"
+    shop.mute()
+    assert shop.days(5, 0) == "."
+
+
+def test_the_later_of_a_groups_mute_and_the_checks_holds(shop):
+    shop.rule["by"] = "country"
+    shop.days(1, 20)
+    shop.mute("--group", "country=DE")
+    assert shop.days(2, 50) == "!m"
+    shop.mute()
+    assert shop.days(3, 50, 100) == ". !m"
+
+
+def test_an_error_that_breaks_through_says_why_and_its_end_is_told(shop):
+    shop.rule["where"] = "country = 'DE'"
+    shop.days(1, 20)
+    shop.mute()
+    assert "(muted, but it may be worse)" in shop.run(2, {"FR": 0}).stdout
+    assert "The failure that was muted can no longer be judged" in shop.new_mails()[0].text
+    assert shop.days(3, 20, {"FR": 0}, 0) == ". ! r"
+
+
+def test_a_groups_mute_hides_neither_an_error_of_the_check_nor_its_end(shop):
+    shop.rule.update(by="country", where="country <> 'FR'")
+    shop.days(1, 20)
+    shop.mute("--group", "country=DE")
+    assert shop.days(2, {"FR": 0}, {"DE": 20, "IT": 0}) == "!m m"
+    assert "can be judged again" in shop.mail.mails[-1]["Subject"]
 
 
 def test_it_is_kept_with_who_when_and_why(shop):
@@ -60,6 +103,7 @@ def test_unmuting(shop):
     assert shop.days(2, 20) == "."
     assert [shop.answer("unmute") for _ in range(2)] == ["Unmuted email.", "email is not muted."]
     assert shop.days(3, 20, 0) == "!m r"
+    assert "Its mute has ended." in shop.mail.mails[1].text
 
 
 def test_a_recovery_under_the_mute_sends_nothing(shop):
@@ -90,6 +134,32 @@ def test_one_group(shop):
     assert shop.days(2, *({"DE": de, "FR": fr} for de, fr in days)) == ". !m r !m"
     assert "country=DE" not in shop.mail.mails[1].text
     assert shop.answer("unmute", "--group", "country=DE") == "Unmuted email for country=DE."
+
+
+def test_a_muted_group_comes_last_and_is_no_cause_of_another(shop):
+    shop.rule.update(by="country", warn=0, fail=30)
+    shop.table["explainBy"] = ["country"]
+    nulls = {"DE": 900, "FR": 20, "IT": 40, "NO": 1}
+    shop.days(1, nulls)
+    shop.mute("--group", "country=DE", until=2)
+    shown = shop.run(2, nulls).stdout
+    assert re.findall(r"(?m)^ +country=(..)  (Muted)?", shown) == [("IT", ""), ("FR", ""), ("NO", ""), ("DE", "Muted")]
+    assert ("61 rows in error in 3 failing groups" in shown, "where country = DE" in shown) == (True, False)
+    assert shop.days(3, nulls) == "!m"
+    assert "No longer muted: country=DE" in shop.mail.mails[-1].text
+
+
+def test_a_rerun_of_an_old_date_is_muted_too(shop):
+    shop.days(1, 20, 20)
+    shop.mute()
+    assert [shop.days(number, 20) for number in (3, 1, 21, 1, 21)] == [".", ".", "!m", ".", "!"]
+
+
+def test_a_table_that_stays_empty_stays_muted(shop):
+    shop.table["rules"] = [{"id": "email", "value": "rows", "where": "country = 'DE'", "atLeast": 5000}]
+    assert shop.days(1, 0, {"FR": 0}) == "!m !m"
+    shop.mute()
+    assert shop.days(3, {"FR": 0}, 0) == ". ."
 
 
 def test_a_muted_group_does_not_make_a_warning_critical(shop):

@@ -7,10 +7,37 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from checkmill.checks.badness import badness, is_twice_as_bad
+from tests.incidents.conftest import ANN
 
 
 def test_twice_as_bad_as_when_it_was_last_told(shop):
     assert shop.days(1, 20, 39, 40, 79, 5, 983, 983, 0) == "!m ! !m ! ! !m ! r"
+
+
+def test_only_a_message_that_arrives_counts_as_the_last(shop):
+    shop.table["rules"].append({"id": "size", "value": "rows", "atMost": 1000})
+    shop.days(1, 20)
+    shop.mail.refusals[ANN] = "550 No such user"
+    assert "was not delivered" in shop.run(2, {"DE": 39, "FR": 0}).stderr
+    shop.mail.refusals.clear()
+    assert shop.run(3, 40).returncode == 1
+    assert ["email failed, twice as bad" in mail["Subject"] for mail in shop.new_mails()] == [True]
+
+
+def test_messages_that_wait_count_as_told(shop, monkeypatch):
+    monkeypatch.setattr("checkmill.targets.attempts.RETRY_SECONDS", 0)
+    shop.mail.refusals[ANN] = "451 Try again later"
+    assert shop.days(1, 20, 39, 40, 79) == "! ! ! !"
+    shop.mail.refusals.clear()
+    assert shop.days(5, 79, 80) == "!mm !m"
+
+
+def test_a_recovery_is_told_though_word_of_the_doubling_was_refused(shop):
+    shop.days(1, 20)
+    shop.mail.refusals[ANN] = "550 No such user"
+    shop.run(2, 40)
+    shop.mail.refusals.clear()
+    assert shop.days(3, 0) == "r"
 
 
 def test_a_share_does_not_double_with_the_table(shop):

@@ -43,8 +43,7 @@ def test_an_incident_is_warned_of_escalated_muted_doubled_marked_and_over(shop):
     status, upper = usual_rule(21)
     assert (status, upper < 20) == ("Failure", True)
 
-    recovered = "email recovered on 2026-01-22"
-    assert run(22, 3) == (0, [("pager@example.com", recovered), ("team@example.com", recovered)])
+    assert run(22, 3) == (0, [("pager@example.com", "email recovered on 2026-01-22")])  # for the team it stayed muted
     status, upper = usual_rule(22)
     assert (status, upper < 20) == ("Success", True)
 

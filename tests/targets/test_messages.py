@@ -143,7 +143,10 @@ def test_only_the_group_that_has_doubled_is_said_to(job, mail):
     job.run(1, table=nulls(a=10, b=10))
     job.run(2, table=nulls(a=10, b=30))
     assert "emails_present failed, twice as bad for shop=b on" in mail.mails[1]["Subject"]
-    assert re.findall(r"(shop=.): .*Twice as bad", mail.mails[1].text) == ["shop=b"]
+    assert re.findall(r"(.*): (shop=.): ", mail.mails[1].text) == [
+        ("Twice as bad", "shop=b"),
+        ("Still failing", "shop=a"),
+    ]
 
 
 def test_a_summary_shows_a_muted_check_as_muted(job, mail, web):
@@ -171,3 +174,40 @@ def test_a_muted_group_is_in_the_summary_and_not_in_an_alert(job, mail):
     assert "Muted: shop=a: no_email is 1" in summary.text
     assert "shop=a" not in alert.text
     assert [json.loads(row["group"]) for row in job.tsv(alert.files["failedGroups.tsv"])] == [{"shop": "b"}]
+
+
+def test_no_record_or_template_of_an_alert_names_a_muted_group(job, web, mattermost):
+    job.config["metrics"]["regular"]["nullValues"][0]["groupBy"] = ["shop"]
+    job.run(1, table=nulls(a=1, b=1))
+    mute(job, "--group", "shop=a")
+    job.alert("webhook", url=f"http://{web.address}/")
+    template = "{{#failedChecks}}{{message}}{{/failedChecks}} {{numFailedGroups}}"
+    job.alert("mattermost", recipients=["@ann"], template=template)
+    job.run(2, table=nulls(a=1, b=1))
+    message = "2 of 2 groups: shop=b is 1; expected exactly 0; 1 is muted or at another level."
+    assert (web.received[0][2][0]["data"]["message"], mattermost.posts[0]["text"]) == (message, f"{message} 1")
+
+
+def test_a_summary_record_counts_muted_checks_apart(job, web):
+    job.target("summary", "webhook", url=f"http://{web.address}/")
+    job.run(1)
+    mute(job)
+    job.run(2)
+    keys = ("jobStatus", "numFailedChecks", "listFailedChecks", "numMutedChecks", "listMutedChecks")
+    assert [[body[0]["data"].get(key) for key in keys] for *_, body in web.received] == [
+        ["Failure", 1, ["emails_present"], None, None],
+        ["Success", 0, [], 1, ["emails_present"]],
+    ]
+
+
+def test_a_doubled_group_is_not_a_new_one_for_a_webhook(job, web):
+    job.config["metrics"]["regular"]["nullValues"][0]["groupBy"] = ["shop"]
+    job.alert("webhook", url=f"http://{web.address}/", notify="onChange")
+    job.run(1, table=nulls(a=50, b=10))
+    job.run(2, table=nulls(a=50, b=30))
+    check, *groups = (each["data"] for each in web.received[1][2])
+    assert (check["numNewGroups"], check["numStillFailingGroups"]) == (0, 2)
+    assert [(each["group"]["shop"], each["isNew"], each.get("isWorse")) for each in groups] == [
+        ("b", False, True),
+        ("a", False, None),
+    ]

@@ -89,6 +89,16 @@ def test_an_address_keeps_what_it_was_told_when_the_file_is_edited(shop, mail):
     assert story(shop, mail, 6, 0) == [["new: failed (critical)"], ["new: recovered", "pager: recovered"]]
 
 
+def test_an_address_that_returns_hears_of_what_is_failing(shop, mail):
+    for name, nulls, news in (
+        ("ann", 6, ["ann: failed (critical)"]),
+        ("bob", 0, []),
+        ("ann", 6, ["ann: failed (critical)"]),
+    ):
+        shop.owners["ops"] = f"mailto:{name}@example.com"
+        assert story(shop, mail, nulls) == [news]
+
+
 def test_a_rule_goes_to_its_own_owner_and_not_to_its_tables(shop, mail):
     shop.owners["Sales & Co"] = "mailto:sales@example.com"
     shop.table["rules"].append({"id": "enough", "value": "rows", "atLeast": 11, "owner": "Sales & Co"})
@@ -168,6 +178,10 @@ def test_a_broken_table_is_for_its_own_owner(shop, mail):
     shop.owners["sales"] = "mailto:sales@example.com"
     shop.rules["tables"]["leads"] = {"path": "absent.csv", "owner": "sales", "key": "id"}
     assert story(shop, mail, 0, 0) == [["sales: leads.key failed (critical), the run is incomplete"], []]
+    shop.job.files()
+    mute = ("mute", "shop", "leads.key", "--until", "2026-02-01", "--why", "known", "-a", "app.conf")
+    assert shop.job.project.call(*mute).returncode == 0
+    assert story(shop, mail, 0) == [[]]
 
 
 def test_a_problem_that_no_check_tells_of_is_told_once_and_so_is_its_end(shop, mail, project):

@@ -17,12 +17,13 @@ _MOST_NAMED = 3
 def worst_first(verdicts: Sequence[Verdict]) -> list[Verdict]:
     """Failures by how far they miss their bounds and then by size, errors, and the passes in their own order.
 
-    Those that are muted come after the others that do not pass.
+    Warnings come after other failures, and those that are muted after all others that do not pass.
     """
 
     def order(verdict: Verdict) -> tuple[float, ...]:
         result = verdict[0]
-        return (2,) if result.passed else (result.is_muted, result.status is Status.ERROR, *_miss(*verdict))
+        kind = (result.is_muted, result.status is Status.ERROR, result.is_warning)
+        return (2,) if result.passed else (*kind, *_miss(*verdict))
 
     return sorted(verdicts, key=order)
 
@@ -53,14 +54,23 @@ def summary(check: MetricCheck, results: Sequence[CheckResult], left_out: Sequen
         compared_threshold=worst.compared_threshold if len(thresholds) == 1 else None,
     )
     deciding = [each for each in failed if not each.is_muted] or failed or results
+    mutes = [each.muted_at for each in results if each.muted_at]
     return replace(
         result,
         is_critical=any(each.is_critical for each in deciding),
         is_warning=all(each.is_warning for each in deciding),
         is_muted=all(each.is_muted for each in deciding),
         outgrew_mute=any(each.outgrew_mute for each in deciding),
+        muted_at=min(mutes) if len(mutes) == len(results) else None,
         badness=failing,
     )
+
+
+def naming_only(named: Sequence[CheckResult], groups: Sequence[CheckResult]) -> str:
+    """A grouped check's message, for those who are to hear of only some of its failing groups."""
+    failed = sum(not each.passed for each in groups)
+    others = f"{failed - len(named):,} {_is(failed - len(named))} muted or at another level"
+    return f"{failed:,} of {counted(len(groups), 'group')}: {'; '.join(filter(None, [_some_of(named), others]))}."
 
 
 def _miss(result: CheckResult, evidence: Evidence) -> tuple[float, float]:

@@ -18,8 +18,6 @@ def with_mutes(results: Sequence[CheckResult], feedback: Feedback, date: datetim
     mutes = {each.group: each for each in feedback.mutes if each.check_id == check_id and date <= each.until}
     if not mutes:
         return results
-    if results[0].status is Status.ERROR and not results[0].group and any(each.badness for each in mutes.values()):
-        return results  # the failure that was muted may have become any amount worse
     of_all = mutes.get(WHOLE)
     known = of_all.badness if of_all else {}
     # A group that was not failing then is held to the worst that was.
@@ -27,13 +25,17 @@ def with_mutes(results: Sequence[CheckResult], feedback: Feedback, date: datetim
     has_spread = bool(results[0].group) and is_twice_as_bad(failing_groups(results), known.get(WHOLE.key))
 
     def muted(result: CheckResult) -> CheckResult:
-        if own := mutes.get(result.group):
-            outgrew = is_twice_as_bad(result.badness, own.badness.get(result.group.key))
-        elif of_all:
-            outgrew = has_spread or is_twice_as_bad(result.badness, known.get(result.group.key, worst))
-        else:
+        covering = filter(None, (mutes.get(result.group), of_all))
+        if not (mute := max(covering, key=lambda each: each.when, default=None)):
             return result
-        return replace(result, outgrew_mute=True) if outgrew and not result.passed else replace(result, is_muted=True)
+        before = mute.badness.get(result.group.key)
+        if result.status is Status.ERROR:
+            outgrew = before is not None  # the failure that was muted may have become any amount worse
+        elif mute is of_all:
+            outgrew = not result.passed and (has_spread or is_twice_as_bad(result.badness, before or worst))
+        else:
+            outgrew = is_twice_as_bad(result.badness, before)
+        return replace(result, is_muted=not outgrew, outgrew_mute=outgrew, muted_at=mute.when)
 
     return [muted(each) for each in results]
 

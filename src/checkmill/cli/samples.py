@@ -34,7 +34,8 @@ class Samples:
         groups = self._failing_groups.get(check.check_id, [])
         if len(groups) > _NAMED_IN_A_MESSAGE:
             rows = [
-                (_shortened(printable(str(each.group)), _WIDEST_GROUP), self.message(each)) for each in groups[:most]
+                (_shortened(printable(str(each.group)), _WIDEST_GROUP), "Muted: " * each.is_muted + self.message(each))
+                for each in groups[:most]
             ]
             yield from (f"  {line}" for line in aligned(rows, _LONGEST_MESSAGE))
         if len(groups) > most:

@@ -78,7 +78,8 @@ class Report:
         note = self._origins.get(("check", check.check_id)) or "critical" * check.is_critical
         title = self._heading(check.check_id) + (f" ({printable(note)})" if note else "")
         title += " (could not be judged)" if check.is_warning and check.status is Status.ERROR else ""
-        title += " (muted, but now twice as bad)" if check.outgrew_mute else ""
+        if check.outgrew_mute:
+            title += f" (muted, but {'it may be worse' if check.status is Status.ERROR else 'now twice as bad'})"
         return title + (f": {printable(check.description)}" if check.description else "")
 
     def _passes(self, verdict: Verdict) -> Iterator[str]:

@@ -57,8 +57,14 @@ class Judged:
     warnings: tuple[str, ...]
     """Of unreadable cells that no verdict tells of."""
     past: Past
-    verdicts: Sequence[tuple[MetricCheck, Sequence[Verdict]]]
+    by_check: Sequence[tuple[MetricCheck, Sequence[Verdict]]]
     """What each check was judged on: the whole source, or its groups, worst first."""
+
+    @property
+    def verdicts(self) -> Iterator[tuple[MetricCheck, Sequence[Verdict]]]:
+        """Those in which to look for a cause. A muted group's would hide that of a group which needs attention."""
+        for check, own in self.by_check:
+            yield check, [each for each in own if each[0].needs_attention] or own
 
     def blamed(self) -> Mapping[str, Sequence[Blamed]]:
         """By check id: the metrics whose rows would explain why it did not pass."""
@@ -68,7 +74,7 @@ class Judged:
         """The result of each check's base metric, by check id and group."""
         wholes = {each.metric_id: each.result for each in self.metrics if each.rank in (None, 1)}
         found = {(each.check_id, WHOLE): wholes[each.base_metric] for each in self.checks if each.base_metric in wholes}
-        for check, verdicts in self.verdicts:
+        for check, verdicts in self.by_check:
             of_groups = (evidence for _, evidence in verdicts if evidence.group)
             found.update(((check.id, each.group), each.metrics[check.metric_ids[0]].result) for each in of_groups)
         return found
@@ -151,7 +157,7 @@ class _Judging:
             group_checks=tuple(unless_incomplete(each, self._run.gaps) for each in group_checks),
             warnings=tuple(self._rules.unexplained(self._metrics.values())),
             past=self._run.past,
-            verdicts=by_check,
+            by_check=by_check,
         )
 
     def _muted(self, results: Sequence[CheckResult]) -> Sequence[CheckResult]:

@@ -9,7 +9,8 @@ from checkmill.feedback import Feedback
 
 LEAVING, ARRIVING = "leaving", "arriving"
 """Owners of the lease, which has no end, on a message that `storage copy` is moving. No sender can then take it."""
-_FLAGS = ("is_warning", "is_error", "is_muted", "outgrew_mute")
+_FLAGS = ("was_told", "is_warning", "is_error", "outgrew_mute")
+_BADNESS = ("badness", "queued_badness")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,16 +56,20 @@ class AlertState:
     """Of the last message about this failure that somebody received."""
     queued: tuple[str, ...] = ()
     """Ids of messages about this failure that nobody has received. They may be waiting, dead or dropped."""
+    was_told: bool = False
+    """It was told before it last changed. The two fields above know only of messages since then."""
     is_warning: bool = False
-    """The failure was only a warning when it was last seen."""
+    """The failure was only a warning when it last counted."""
     is_error: bool = False
-    """The check could not be judged when it was last seen."""
-    is_muted: bool = False
-    """It was muted when it was last seen."""
+    """The check could not be judged when it last counted."""
+    muted_at: datetime | None = None
+    """When the mute was made under which it was last seen."""
     outgrew_mute: bool = False
-    """It has been told in spite of a mute, so its end is told too."""
+    """It has been told in spite of that mute, so its end is told too."""
     badness: float | None = None
-    """How bad it was when it was last told."""
+    """How bad it was in the last message that somebody received or, until then, in the first."""
+    queued_badness: float | None = None
+    """How bad it was in the last message of `queued`."""
     groups: tuple[tuple[str, "AlertState"], ...] = ()
     """The check's failing groups. Most have the same state as many others, so each state comes once, after the keys
     of its groups with spaces between them."""
@@ -85,20 +90,23 @@ class AlertState:
         if message.id not in self.queued:
             return state
         alerted_on = max(message.reference_date, self.alerted_on or message.reference_date)
+        if message.id == self.queued[-1] and self.queued_badness:
+            state = replace(state, badness=self.queued_badness, queued_badness=None)
         return replace(state, alerted_on=alerted_on, queued=tuple(each for each in self.queued if each != message.id))
 
     def to_json(self) -> dict[str, Any]:
         data = _to_json(self)
         data["groups"] = [[keys, state.to_json()] for keys, state in self.groups]
-        return {key: value for key, value in data.items() if value or key not in ("groups", "badness", *_FLAGS)}
+        optional = ("groups", "muted_at", *_BADNESS, *_FLAGS)
+        return {key: value for key, value in data.items() if value or key not in optional}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         return cls(
-            **_dates(data, "as_of", "failing_since", "alerted_on"),
+            **_dates(data, "as_of", "failing_since", "alerted_on", "muted_at"),
             queued=tuple(data.get("queued", ())),
             **{flag: data.get(flag, False) for flag in _FLAGS},
-            badness=data.get("badness"),
+            **{name: data.get(name) for name in _BADNESS},
             groups=tuple((keys, cls.from_json(state)) for keys, state in data.get("groups", ())),
         )
 
@@ -188,4 +196,4 @@ def _to_json(record: object) -> dict[str, Any]:
 
 
 def _dates(data: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    return {name: data[name] and datetime.fromisoformat(data[name]) for name in names}
+    return {name: data.get(name) and datetime.fromisoformat(data[name]) for name in names}

@@ -114,8 +114,9 @@ class WindowRunner:
         changed = queue(ledger)
         alerts = {**changed.alerts, _MARK: {self._checkpoint_id: AlertState(as_of=start)}}
         # An alert forgets a check that a run lacks. One that is only skipped has neither recovered nor failed anew.
-        for key, states in ledger.alerts.items():
-            alerts[key] = {**alerts[key], **{check: state for check, state in states.items() if check in skipped}}
+        for key in ledger.alerts.keys() & alerts.keys():
+            kept = {check: state for check, state in ledger.alerts[key].items() if check in skipped}
+            alerts[key] = {**alerts[key], **kept}
         return replace(changed, alerts=alerts)
 
     def _back_off(self, cause: str) -> None:

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from checkmill.checks.badness import is_twice_as_bad
+from checkmill.checks.groups import naming_only
 from checkmill.groups import WHOLE
 from checkmill.results import CheckResult, RunResult, Status
 from checkmill.storage.ledger import AlertState, Ledger
@@ -40,6 +41,20 @@ class Memory:
         dates = [state.alerted_on, *map(self.underway.get, state.queued)]
         return max(filter(None, dates), default=None)
 
+    def knows_of(self, state: AlertState) -> bool:
+        """Whether anybody has been told of this failure, though perhaps not as it is now."""
+        return state.was_told or bool(self.told_on(state))
+
+    def told_badness(self, state: AlertState) -> float | None:
+        is_underway = state.queued and state.queued[-1] in self.underway
+        return (state.queued_badness if is_underway else None) or state.badness
+
+
+def without_other_alerts(ledger: Ledger, keys: Collection[str]) -> Ledger:
+    """An alert that the job has lost is forgotten: if it returns, what it told once must not hide a new failure."""
+    own = {key: states for key, states in ledger.alerts.items() if key in keys or " " in key}  # no id has a space
+    return replace(ledger, alerts=own)
+
 
 def recall(ledger: Ledger, key: str, target_name: str, addressees: Collection[str], *, is_kept: bool) -> Memory:
     own = [message for message in ledger.messages if message.target == target_name]
@@ -65,7 +80,7 @@ class News:
     since: datetime | None = None
     """The reference date from which it has been failing, if that is known."""
     is_new: bool = False
-    """Whether a group's failure has not been told before."""
+    """Whether the failure has not been told before, or only as a warning."""
     groups: Sequence["News"] = ()
     """Those that fail, worst first, and those whose failure has ended."""
     judged_groups: int = 0
@@ -77,6 +92,8 @@ class News:
     """It was only a warning before this run, and is no longer one."""
     is_worse: bool = False
     """It is twice as bad as when it was last told."""
+    is_unmuted: bool = False
+    """Its mute has ended since the last run."""
 
 
 @dataclass
@@ -94,8 +111,8 @@ class Decision:
 
         @cache
         def queued(state: AlertState, badness: float | None) -> AlertState:
-            badness = state.badness if badness is None else badness
-            return replace(state, queued=(*state.queued, message_id)[-_MOST_QUEUED:], badness=badness)
+            ids = (*state.queued, message_id)[-_MOST_QUEUED:]
+            return replace(state, queued=ids, badness=state.badness or state.queued_badness, queued_badness=badness)
 
         states = dict(self.states)
         for check_id, told in self.told.items():
@@ -119,9 +136,18 @@ def _is_heard(failure: CheckResult, rules: Rules | None) -> bool:
     return not rules or (not failure.is_muted and rules.level in (None, "warn" if failure.is_warning else "fail"))
 
 
-def _as_heard(check: CheckResult, rules: Rules | None) -> CheckResult:
-    """For a grouped check, whose critical groups are not for those who hear its warnings."""
-    return replace(check, is_critical=False, is_warning=True) if rules and rules.level == "warn" else check
+def _as_heard(check: CheckResult, groups: Sequence[CheckResult], rules: Rules | None) -> CheckResult:
+    """A grouped check, without the groups that are muted or fail at a level that the alert does not watch."""
+    failed = [each for each in groups if not each.passed]
+    heard = [each for each in failed if _is_heard(each, rules)]
+    if len(heard) == len(failed):
+        return check
+    check = replace(check, message=naming_only(heard, groups))
+    if not heard:
+        return check
+    is_critical, is_warning = any(each.is_critical for each in heard), all(each.is_warning for each in heard)
+    outgrew_mute = any(each.outgrew_mute for each in heard)
+    return replace(check, is_critical=is_critical, is_warning=is_warning, outgrew_mute=outgrew_mute)
 
 
 def decide(run: RunResult, watched: Sequence[CheckResult], before: Memory | None, rules: Rules | None) -> Decision:
@@ -145,7 +171,7 @@ def decide(run: RunResult, watched: Sequence[CheckResult], before: Memory | None
             _Following(decision, date, before, rules, state).follow(check, groups)
         elif heard := [each for each in _failures(check, groups) if _is_heard(each, rules)]:
             failing = [News(each, is_new=True) for each in heard if each.group]
-            decision.failing.append(News(_as_heard(check, rules), groups=failing, judged_groups=len(groups)))
+            decision.failing.append(News(_as_heard(check, groups, rules), groups=failing, judged_groups=len(groups)))
             decision.is_due = True
     return decision
 
@@ -154,12 +180,17 @@ def _failures(check: CheckResult, groups: Sequence[CheckResult]) -> list[CheckRe
     return [each for each in groups if not each.passed] or ([] if check.passed else [check])
 
 
+def _has_outgrown(state: AlertState, result: CheckResult) -> bool:
+    """Whether it has been told in spite of the mute that covers it now."""
+    return state.outgrew_mute and state.muted_at == result.muted_at
+
+
 class _Seen(NamedTuple):
     """What an `AlertState` keeps of a failure as it last was."""
 
     is_warning: bool
     is_error: bool
-    is_muted: bool
+    muted_at: datetime | None
     outgrew_mute: bool
 
 
@@ -177,7 +208,7 @@ class _Following:
     def follow(self, check: CheckResult, groups: Sequence[CheckResult]) -> None:
         decision, state, failures = self.decision, self._state, _failures(check, groups)
         group_news, group_states, unjudged = self._follow_groups(groups, state.by_group())
-        news, has_ended = News(check, None, False, group_news, len(groups), unjudged), False
+        news, has_ended = News(check), False
         if check.passed and check.is_idle:
             state = replace(state, as_of=self.date)
         elif check.passed or failures[0].group:
@@ -186,13 +217,13 @@ class _Following:
             news = replace(news, since=since, is_judged_again=has_ended and not check.passed)
             state = AlertState(as_of=self.date)
         else:
-            was_warning = state.is_warning and not check.is_warning
-            state, is_worse = self._failing(state, check, WHOLE.key)
-            news = replace(news, since=state.failing_since, was_warning=was_warning, is_worse=is_worse)
+            state, news = self._failing(state, check, WHOLE.key)
         decision.states[check.check_id] = state.with_groups(group_states)
         decision.is_due |= has_ended
+        heard = _as_heard(check, groups, self.rules)
+        news = replace(news, check=heard, groups=group_news, judged_groups=len(groups), unjudged_groups=unjudged)
         if any(_is_heard(each, self.rules) for each in failures):
-            decision.failing.append(replace(news, check=_as_heard(check, self.rules)))
+            decision.failing.append(news)
         elif has_ended or group_news:
             decision.ended.append(news)
 
@@ -218,10 +249,8 @@ class _Following:
                 news += [News(group, is_new=True)] if is_heard else []
                 self.decision.is_due |= is_heard
                 continue
-            kept[key], is_worse = self._failing(state or fresh, group, key)
-            if is_heard:
-                is_new = not self.before.told_on(kept[key]) if self.rules else kept[key].failing_since == self.date
-                news.append(News(group, kept[key].failing_since, is_new, is_worse=is_worse))
+            kept[key], own = self._failing(state or fresh, group, key)
+            news += [own] if is_heard else []
         recent = (each for each in known.items() if self.date - each[1].as_of <= _KEPT_UNJUDGED)
         unjudged = dict(islice(sorted(recent, key=lambda each: each[1].as_of, reverse=True), max(room, 0)))
         return news, kept | unjudged, len(unjudged)
@@ -232,29 +261,40 @@ class _Following:
         One late record or unreadable cell gives every group an `Error`, which would otherwise hide them all.
         """
         key = group.group.key
-        has_failed = key in known and (not self.rules or self.before.told_on(known[key]))
+        has_failed = key in known and (not self.rules or self.before.knows_of(known[key]))
         return key if has_failed or group.status is Status.FAILURE else key + _ONLY_ERRORS
 
-    def _failing(self, state: AlertState, failure: CheckResult, key: str) -> tuple[AlertState, bool]:
-        """Its next state, and whether it is twice as bad as when it was last told."""
+    def _failing(self, state: AlertState, failure: CheckResult, key: str) -> tuple[AlertState, News]:
+        """Its next state, and what there is to say of it."""
+        is_heard, had_outgrown = _is_heard(failure, self.rules), _has_outgrown(state, failure)
         is_error = failure.status is Status.ERROR and not failure.group  # a group's key tells that
-        seen = _Seen(failure.is_warning, is_error, failure.is_muted, failure.outgrew_mute or state.outgrew_mute)
-        if not _is_heard(failure, self.rules):
-            return self._next(state, seen, False), False
-        badness = failure.badness and float(_ROUGHLY.create_decimal(str(failure.badness)))
+        # What it turns into under a mute is news only once it counts again.
+        kind = (state.is_warning, state.is_error) if failure.is_muted else (failure.is_warning, is_error)
+        seen = _Seen(*kind, failure.muted_at, had_outgrown or (is_heard and failure.outgrew_mute))
+        if not is_heard:
+            return self._next(state, seen, False), News(failure)
+        badness = failure.badness
+        badness = float(_ROUGHLY.create_decimal(str(badness))) if badness and failure.group else badness
         self.decision.told.setdefault(failure.check_id, {})[key] = badness
-        is_worse = is_twice_as_bad(failure.badness, state.badness)
+        was_known = self.before.knows_of(state)
+        is_worse = was_known and is_twice_as_bad(failure.badness, self.before.told_badness(state))
+        was_warning = state.is_warning and not seen.is_warning
+        is_unmuted = bool(state.muted_at) and not seen.muted_at
         # Who was told of a warning has not been told of the failure that it becomes, nor of one that an error hid.
-        is_other = (state.is_warning and not seen.is_warning) or state.is_error != is_error
-        is_unmuted = state.is_muted or state.outgrew_mute != seen.outgrew_mute
-        state = self._next(state, seen, is_worse or is_other or is_unmuted)
-        if state.badness is None and badness and self.before.told_on(state):  # an earlier release told of it
+        is_other = was_warning or state.is_error != seen.is_error
+        state = self._next(state, seen, is_worse or is_other or is_unmuted or seen.outgrew_mute != had_outgrown)
+        if self.before.told_on(state) and not self.before.told_badness(state):  # an earlier release told of it
             state = replace(state, badness=badness)
         self.decision.is_due |= self._is_due(state)
-        return state, is_worse
+        is_told_again = was_known and not was_warning and (is_worse or is_unmuted or failure.outgrew_mute)
+        is_new = not (self.before.told_on(state) or is_told_again) if self.rules else state.failing_since == self.date
+        since = state.failing_since
+        return state, News(failure, since, is_new, was_warning=was_warning, is_worse=is_worse, is_unmuted=is_unmuted)
 
     def _next_state(self, state: AlertState, seen: _Seen, is_news: bool) -> AlertState:
-        state = replace(state, alerted_on=None, queued=()) if is_news else state
+        if is_news:
+            was_told, badness = self.before.knows_of(state), self.before.told_badness(state)
+            state = AlertState(as_of=self.date, failing_since=state.failing_since, was_told=was_told, badness=badness)
         return replace(state, as_of=self.date, failing_since=state.failing_since or self.date, **seen._asdict())
 
     def _is_to_be_told(self, state: AlertState) -> bool:
@@ -265,8 +305,8 @@ class _Following:
         return bool(rules.remind_after and self.date >= rules.remind_after.after(told.astimezone(self.date.tzinfo)))
 
     def _tells_the_end(self, state: AlertState, result: CheckResult) -> bool:
-        is_wanted = self.rules is None or (self.rules.on_recovery and bool(self.before.told_on(state)))
-        if self.rules and result.is_muted and not state.outgrew_mute:
+        is_wanted = self.rules is None or (self.rules.on_recovery and self.before.knows_of(state))
+        if self.rules and result.muted_at and not _has_outgrown(state, result):
             return False
         # After a recovery that is told and not stored, the next failure would pass for an old one.
         return is_wanted and self.before.is_kept and not result.is_learning

@@ -25,6 +25,7 @@ _FIT_FOR_A_SUBJECT = re.compile(r"(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,=-]){1,60}
 """Services escape a title each in its own way, so a group is named there only if none needs to."""
 _LABELS = {
     "newGroups": "New",
+    "worseGroups": "Twice as bad",
     "recoveredGroups": "Recovered",
     "newLevelGroups": "At a new level",
     "stillFailingGroups": "Still failing",
@@ -119,29 +120,32 @@ def show_since(since: datetime, dates: DateTimeOptions) -> str:
 def _by_kind(news: News) -> dict[str, list[News]]:
     """Its groups, under the names of their sections. Failures that are not remembered follow those known to be new."""
     found: dict[str, list[News]] = {kind: [] for kind in _LABELS}
-    for group in sorted(news.groups, key=lambda group: not group.since):
+    for group in sorted(news.groups, key=lambda group: (not group.since, not group.is_unmuted)):
         if group.check.passed:
             found["newLevelGroups" if group.check.is_new_level else "recoveredGroups"].append(group)
         elif group.check.is_muted:
             found["mutedGroups"].append(group)
+        elif group.is_new:
+            found["newGroups"].append(group)
         else:
-            found["newGroups" if group.is_new else "stillFailingGroups"].append(group)
+            found["worseGroups" if group.is_worse else "stillFailingGroups"].append(group)
     return found
 
 
 def _by_section(news: News) -> dict[str, list[News]]:
-    """For templates and webhooks, where a muted group is one that is still failing, with a flag."""
+    """For templates and webhooks, where a group that is worse or muted is one that is still failing, with a flag."""
     found = _by_kind(news)
-    found["stillFailingGroups"] += found.pop("mutedGroups")
+    found["stillFailingGroups"] = found.pop("worseGroups") + found["stillFailingGroups"] + found.pop("mutedGroups")
     return found
 
 
 def _is_stale(news: News, run: RunResult) -> bool:
     """Whether all that it says is known already. It then goes last, where a chat may cut it off."""
+    if any(each.is_worse or each.is_unmuted or each.check.outgrew_mute for each in (news, *news.groups)):
+        return False
     if news.groups:
         return not any(group.is_new or group.check.passed for group in news.groups)
-    is_old = news.since not in (None, run.reference_date)
-    return is_old and not (news.is_worse or news.was_warning or news.check.outgrew_mute)
+    return news.since not in (None, run.reference_date) and not news.was_warning
 
 
 def _recovered(news: News) -> str:
@@ -165,7 +169,7 @@ def _headline(
 
     def clause(told: Sequence[News], verb: str, verb_if_known: str) -> str:
         groups = [group for group in told[0].groups if group.check.needs_attention] if len(told) == 1 else []
-        new = [group for group in groups if group.is_new and not group.is_worse]
+        new = [group for group in groups if group.is_new]
         worse = [group for group in groups if group.is_worse]
         if not groups:
             if len(told) > 1:
@@ -316,7 +320,7 @@ def _shown(
         "description": Prose(_shortened(check.description or "")),
         "facts": " · ".join(f"{name}: {_shortened(text, _LONGEST_GROUP)}" for name, text in facts.items() if text),
         "message": count if failed_groups else _shortened(check.message),
-        "worsening": _worsening(news),
+        "change": _change(news),
         "causes": [_shortened(each.text) for each in check.explanation],
         "groupLines": list(_group_lines(news, run, dates, most_groups)),
         "groupNotes": [f"{note}." for note in notes],
@@ -330,11 +334,15 @@ def _shown(
     }
 
 
-def _worsening(news: News) -> str:
-    if _outgrew_mute(news):
-        since = "it was last told" if news.is_worse else "it was muted"
-        return f"It has outgrown its mute, and is at least twice as bad as when {since}."
-    return "It is at least twice as bad as when it was last told." if news.is_worse else ""
+def _change(news: News) -> str:
+    """Why it is told again, unless its groups show that."""
+    if outgrown := [each.check for each in news.groups or [news] if each.check.outgrew_mute]:
+        if all(each.status is Status.ERROR for each in outgrown):
+            return "The failure that was muted can no longer be judged, so it may be any amount worse."
+        return "It has outgrown its mute, and is at least twice as bad as when it was muted."
+    unmuted = ["Its mute has ended."] if news.is_unmuted else []
+    worse = ["It is at least twice as bad as when it was last told."] if news.is_worse else []
+    return " ".join(unmuted + worse)
 
 
 def _group_lines(news: News, run: RunResult, dates: DateTimeOptions, most: int) -> Iterator[dict[str, Any]]:
@@ -346,13 +354,15 @@ def _group_lines(news: News, run: RunResult, dates: DateTimeOptions, most: int) 
             )
             yield item | _group_label(kind, group) | {"since": since}
         if rest := groups[most:]:
-            more = {"group": "", "message": counted(len(rest), "more group"), "since": "", "isWorse": False}
+            more = {"group": "", "message": counted(len(rest), "more group"), "since": ""}
             yield more | _group_label(kind, rest[-1])
 
 
 def _group_label(kind: str, group: News) -> dict[str, str]:
-    colour = "green" if group.check.passed else "red" if kind == "newGroups" else "grey"
+    colour = "green" if group.check.passed else "red" if kind in ("newGroups", "worseGroups") else "grey"
     label = _LABELS[kind] if group.since or group.check.is_muted else "Failing"
+    if kind == "stillFailingGroups" and group.is_unmuted:
+        label, colour = "No longer muted", "red"
     return {"label": label, "ink": _COLOURS[colour]["ink"]}
 
 

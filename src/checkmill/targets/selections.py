@@ -317,7 +317,8 @@ def _newest_first(told: Sequence[News]) -> list[News]:
     """The groups of these checks. What has changed comes before what is still failing."""
     groups = (group for news in told for group in news.groups)
     return sorted(
-        groups, key=lambda group: (not (group.is_new and group.since), not group.is_new, not group.check.passed)
+        groups,
+        key=lambda each: (not (each.is_new and each.since), not each.is_new, not (each.is_worse or each.check.passed)),
     )
 
 

@@ -60,11 +60,13 @@ def summary_record(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
 
 def summary(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
     load_checks = [check for check in run.checks if check.is_load_check]
-    failed = [check for check in run.checks if not check.passed]
+    failed = [check for check in run.checks if check.needs_attention]
+    muted = [check.check_id for check in run.checks if check.is_muted and not check.passed]
     lists = {
         "MetricsWithErrors": [each.metric_id for each in run.metrics.values() if each.error_count or not each.computed],
         "FailedChecks": [check.check_id for check in failed if not check.is_load_check],
         "FailedLoadChecks": [check.check_id for check in failed if check.is_load_check],
+        **({"MutedChecks": muted} if muted else {}),
     }
     description = run.job_state.job.get("jobDescription")
     return {
@@ -83,7 +85,7 @@ def summary(run: RunResult, dates: DateTimeOptions) -> dict[str, Any]:
 
 
 def _failed_groups(run: RunResult) -> dict[str, Any]:
-    failed = [each for each in run.group_checks if not each.passed]
+    failed = [each for each in run.group_checks if each.needs_attention]
     listed = [{"checkId": each.check_id, "group": each.group} for each in failed[:_MOST_GROUPS_LISTED]]
     return {"numFailedGroups": len(failed), "listFailedGroups": listed}
 

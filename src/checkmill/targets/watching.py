@@ -45,15 +45,16 @@ def _with_grave_errors(results: Sequence[CheckResult], ids: set[str]) -> Iterato
 
 
 def completeness(run: RunResult, watches: Sequence[Watch]) -> CheckResult:
-    """A problem that keeps a check from being judged is told with that check, and only to those who watch it."""
+    """A problem that keeps a check from being judged is told with that check, and only to those who watch it.
+
+    So when they mute the check, nobody else is told in their place.
+    """
     broken = {each.metric_id for each in run.metric_records if not each.computed}
 
     def tells_of_a_problem(check: CheckResult) -> bool:
         is_hit = check.is_load_check or check.lacks_records or broken & {check.base_metric, *check.compared_metric}
         hearers = (each for each in watches if each.level != "warn" or check.is_warning)
-        return (
-            bool(is_hit) and not check.is_muted and any(each.covers(check.check_id, check.metadata) for each in hearers)
-        )
+        return bool(is_hit) and any(each.covers(check.check_id, check.metadata) for each in hearers)
 
     is_told = not run.complete and any(tells_of_a_problem(each) for each in run.checks if each.status is Status.ERROR)
     status = Status.SUCCESS if run.complete or is_told else Status.ERROR
