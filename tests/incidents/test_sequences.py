@@ -46,7 +46,7 @@ def named(mail):
     return {json.loads(row["group"])["country"] for row in csv.DictReader(io.StringIO(table), delimiter="\t")}
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [1, 7])
 def test_no_failure_goes_untold_and_none_is_told_under_its_mute(shop, seed):
     del shop.rules["targets"]
     pager, team, everything = (f"mailto:{address}" for address in LEVELS)

@@ -144,7 +144,7 @@ def _as_heard(check: CheckResult, groups: Sequence[CheckResult], rules: Rules | 
         return check
     check = replace(check, message=naming_only(heard, groups))
     if not heard:
-        return check
+        return replace(check, explanation=())
     is_critical, is_warning = any(each.is_critical for each in heard), all(each.is_warning for each in heard)
     outgrew_mute = any(each.outgrew_mute for each in heard)
     return replace(check, is_critical=is_critical, is_warning=is_warning, outgrew_mute=outgrew_mute)

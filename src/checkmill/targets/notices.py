@@ -315,7 +315,9 @@ def _shown(
         "Owner": item["owner"],
         "Runbook": "" if item["runbookUrl"] else item["runbook"],
     }
-    links = {"Runbook": item["runbookUrl"] if check.needs_attention else "", "Dashboard": item["pageUrl"]}
+    # A check that has partly recovered fails only in groups that are not for this message.
+    is_failing = any(each.check.needs_attention for each in (news.groups if failed_groups else [news]))
+    links = {"Runbook": item["runbookUrl"] if is_failing else "", "Dashboard": item["pageUrl"]}
     return item | {
         "description": Prose(_shortened(check.description or "")),
         "facts": " · ".join(f"{name}: {_shortened(text, _LONGEST_GROUP)}" for name, text in facts.items() if text),
@@ -324,7 +326,7 @@ def _shown(
         "causes": [_shortened(each.text) for each in check.explanation],
         "groupLines": list(_group_lines(news, run, dates, most_groups)),
         "groupNotes": [f"{note}." for note in notes],
-        "evidence": [_shortened(each.text) for each in run.findings.get(check.check_id, ()) if check.needs_attention],
+        "evidence": [_shortened(each.text) for each in run.findings.get(check.check_id, ()) if is_failing],
         "since": since,
         "hasLinks": any(links.values()),
         "links": [
