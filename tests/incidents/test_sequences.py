@@ -21,6 +21,8 @@ class Model:
         self.nulls = dict.fromkeys(COUNTRIES, 0)
         self.mutes = {}
         """By country: the last day, and the failure that is accepted."""
+        self.was_muted = set()
+        """In the last run that had the country."""
         self.read = {address: {} for address in LEVELS}
         """By country: the failure in the last mail that named it."""
 
@@ -30,11 +32,6 @@ class Model:
             mute["accepted"] = mute["accepted"] or failing.get(country)
         mutes = self.mutes
         return {each: n for each, n in failing.items() if each not in mutes or n >= 2 * mutes[each]["accepted"]}
-
-    def unmute(self, country):
-        if self.mutes.pop(country)["is_in_force"]:
-            for read in self.read.values():
-                read.pop(country, None)
 
 
 def level(count):
@@ -46,7 +43,7 @@ def named(mail):
     return {json.loads(row["group"])["country"] for row in csv.DictReader(io.StringIO(table), delimiter="\t")}
 
 
-@pytest.mark.parametrize("seed", [1, 7])
+@pytest.mark.parametrize("seed", [7, 13])
 def test_no_failure_goes_untold_and_none_is_told_under_its_mute(shop, seed):
     del shop.rules["targets"]
     pager, team, everything = (f"mailto:{address}" for address in LEVELS)
@@ -59,13 +56,11 @@ def test_no_failure_goes_untold_and_none_is_told_under_its_mute(shop, seed):
         if action < 0.3:
             shop.mute("--group", f"country={country}", until=(until := number + chance.randrange(5)))
             accepted = model.nulls[country] if (model.nulls[country] or 0) > WARN else None
-            was_in_force = country in model.mutes and model.mutes[country]["is_in_force"]
-            model.mutes[country] = {"until": until, "accepted": accepted, "is_in_force": was_in_force}
+            model.mutes[country] = {"until": until, "accepted": accepted}
         elif action < 0.4 and country in model.mutes:
             shop.answer("unmute", "--group", f"country={country}")
-            model.unmute(country)
-        for country in [each for each, mute in model.mutes.items() if mute["until"] < number]:
-            model.unmute(country)
+            del model.mutes[country]
+        model.mutes = {each: mute for each, mute in model.mutes.items() if number <= mute["until"]}
         for country in chance.sample(COUNTRIES, chance.randint(1, 2)):
             model.nulls[country] = chance.choice([None, 0, 0, 5, 9, 10, 20, 35, 40, 69, 70, 200])
         shop.mail.refusals = {address: "550 No such user" for address in LEVELS if chance.random() < 0.15}
@@ -77,6 +72,8 @@ def test_no_failure_goes_untold_and_none_is_told_under_its_mute(shop, seed):
         for address, read in model.read.items():
             heard = {country: count for country, count in counting.items() if level(count) in LEVELS[address]}
             over = {country for country in read if present.get(country) == 0}
+            due_again = read.keys() & heard.keys() & (model.was_muted - model.mutes.keys())
+            read.update(dict.fromkeys(due_again, 0))
             if address in mails:
                 assert named(mails[address]) == heard.keys(), day(number)
                 assert not any(
@@ -88,5 +85,4 @@ def test_no_failure_goes_untold_and_none_is_told_under_its_mute(shop, seed):
                 assert all(f"={each}" in mails[address].text for each in over - model.mutes.keys()), day(number)
             for country in over:
                 del read[country]
-        for country in model.mutes.keys() & present.keys():
-            model.mutes[country]["is_in_force"] = True
+        model.was_muted = (model.was_muted - present.keys()) | (model.mutes.keys() & present.keys())
