@@ -10,7 +10,6 @@ from checkmill.feedback import Feedback
 LEAVING, ARRIVING = "leaving", "arriving"
 """Owners of the lease, which has no end, on a message that `storage copy` is moving. No sender can then take it."""
 _FLAGS = ("was_told", "is_warning", "is_error", "outgrew_mute")
-_BADNESS = ("badness", "queued_badness")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +96,7 @@ class AlertState:
     def to_json(self) -> dict[str, Any]:
         data = _to_json(self)
         data["groups"] = [[keys, state.to_json()] for keys, state in self.groups]
-        optional = ("groups", "muted_at", *_BADNESS, *_FLAGS)
+        optional = ("groups", "muted_at", "badness", "queued_badness", *_FLAGS)
         return {key: value for key, value in data.items() if value or key not in optional}
 
     @classmethod
@@ -106,7 +105,8 @@ class AlertState:
             **_dates(data, "as_of", "failing_since", "alerted_on", "muted_at"),
             queued=tuple(data.get("queued", ())),
             **{flag: data.get(flag, False) for flag in _FLAGS},
-            **{name: data.get(name) for name in _BADNESS},
+            badness=data.get("badness"),
+            queued_badness=data.get("queued_badness"),
             groups=tuple((keys, cls.from_json(state)) for keys, state in data.get("groups", ())),
         )
 
