@@ -48,8 +48,13 @@ class Profile:
 
     def encode(self) -> str:
         steps = {name: [[_short(value), *counts] for value, *counts in getattr(self, name)] for name in _STEPS}
-        parts = {**steps, "origin": self.days and self.origin.isoformat(), "values": self.values}
-        parts |= {"lower": self.lower, "upper": self.upper}
+        parts = {
+            **steps,
+            "origin": self.days and self.origin.isoformat(),
+            "values": self.values,
+            "lower": self.lower,
+            "upper": self.upper,
+        }
         return compact_json(
             {"rows": self.rows, "nulls": self.nulls} | {name: own for name, own in parts.items() if own}
         )
@@ -57,8 +62,10 @@ class Profile:
     @classmethod
     def decode(cls, text: str) -> Self:
         data: dict[str, Any] = json.loads(text)
-        steps = {name: [*map(Step._make, data.get(name, ()))] for name in _STEPS}
-        return cls(**data | steps | {"origin": date.fromisoformat(data["origin"]) if "origin" in data else cls.origin})
+        data |= {name: [*map(Step._make, data.get(name, ()))] for name in _STEPS}
+        if "origin" in data:
+            data["origin"] = date.fromisoformat(data["origin"])
+        return cls(**data)
 
 
 _STEPS = ("numbers", "days", "lengths")

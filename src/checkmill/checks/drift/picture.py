@@ -71,7 +71,8 @@ def _usual(found: Sequence[_Rows], samples: Sequence[Sample], setting: Setting) 
     }
     labels, counts, values = zip(*found, strict=True)
     together = of_counts([*zip(*counts, strict=True)], np.array([each.rows for each in samples], float), labels)
-    return [*map(watched.get, values, Comparison(together, setting).usual.tolist())]
+    shares = Comparison(together, setting).usual.tolist()
+    return [watched.get(value, share) for value, share in zip(values, shares, strict=True)]
 
 
 def _ranges(curves: Sequence[Curve], show: Callable[[float], str]) -> Iterator[_Rows]:
