@@ -63,9 +63,6 @@ class Feedback:
     marks: tuple[Mark, ...] = ()
     """Oldest first. Where two hold for a date, the later one counts."""
 
-    def mutes_of(self, check_id: str, group: Group, date: datetime) -> list[Mute]:
-        return [each for each in self.mutes if each.is_for(check_id, group) and date <= each.until]
-
     def marks_of(self, check_id: str, group: Group = WHOLE) -> tuple[Mark, ...]:
         return tuple(each for each in self.marks if each.is_for(check_id, group))
 
