@@ -17,6 +17,9 @@ from checkmill.groups import WHOLE, Group, SeriesKey
 from checkmill.history import MetricKind
 from checkmill.wording import counted, did_you_mean, listing, show_age, show_number
 
+PROFILE = "PROFILE"
+"""The name of the metric whose `additional_result` is a distribution, as JSON."""
+
 _MOST_GROUPS_SHOWN = 200
 
 
@@ -110,6 +113,11 @@ class MetricResult:
         """Such as `rows is 12`."""
         latest = f" (the latest value is {self.seen.latest})" if self.seen and self.seen.latest else ""
         return f"{self.metric_id} is {self.show(self.result, *apart_from)}{latest}"
+
+    @property
+    def note(self) -> str | None:
+        """The `additional_result`, if it is for people to read."""
+        return None if self.metric_name == PROFILE and not math.isnan(self.result) else self.additional_result
 
     @property
     def is_rank(self) -> bool:
@@ -382,14 +390,14 @@ class RunResult:
                 each.metric_name,
                 show_number(each.result),
                 each.error_count,
-                each.additional_result,
+                each.note,
             )
             for each in self.metric_records
         ]
         group_checks = sorted(self.group_checks, key=lambda check: check.passed)
         group_check_rows = [(check.status, check.check_id, check.group, check.message) for check in group_checks]
         group_metric_rows = [
-            (each.metric_id, each.group, show_number(each.result), each.group_rows, each.additional_result)
+            (each.metric_id, each.group, show_number(each.result), each.group_rows, each.note)
             for each in self.group_metrics
         ]
         return "".join(

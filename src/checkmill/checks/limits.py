@@ -10,7 +10,6 @@ from pydantic import field_validator, model_validator
 
 from checkmill.checks.base import Evidence, MetricCheck
 from checkmill.metrics.composed import value_of
-from checkmill.metrics.profiles import PROFILE
 from checkmill.model import MetricRef, parsed_by
 from checkmill.results import CheckResult, MetricResult
 from checkmill.syntax.formulas import UndefinedError
@@ -117,9 +116,7 @@ def _found(record: MetricResult, *, is_share: bool) -> str:
     else:
         share = f" ({_percent(failing / rows)})" if is_share and failing else ""
         told = f"{int(failing):,} of {counted(rows, 'row')}{share} {_fail(failing)}"
-    return (
-        f"{told} ({record.additional_result})" if record.additional_result and record.metric_name != PROFILE else told
-    )
+    return f"{told} ({record.note})" if record.note else told
 
 
 def _fail(rows: float) -> str:

@@ -136,8 +136,7 @@ def _metrics(run: RunResult, stream: TextIO, show_rows: bool) -> Iterator[str]:
         is_news = record.error_count and at_fault.get(record.metric_id, record.error_count) == record.error_count
         notes = [f"{counted(record.error_count or 0, 'row')} in error"] if is_news else []
         notes += [counted(cells, "unreadable cell")] if cells else []
-        remark = None if record.metric_name == "PROFILE" and not math.isnan(record.result) else record.additional_result
-        return "; ".join(filter(None, [remark or ", ".join(notes), *groups(record)]))
+        return "; ".join(filter(None, [record.note or ", ".join(notes), *groups(record)]))
 
     shown = run.metric_records[:_MOST_METRICS]
     if shown:

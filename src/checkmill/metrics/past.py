@@ -13,9 +13,9 @@ from pydantic import ValidationInfo, field_validator
 
 from checkmill.feedback import Feedback, Mark
 from checkmill.groups import WHOLE, Group
-from checkmill.history import GroupSeries, History, MetricKind, Point, Reach
+from checkmill.history import GroupSeries, History, MetricKind, Point, Profiles, Reach
 from checkmill.metrics.groupings import Columns, respelt, series_of_grouping
-from checkmill.metrics.past_profiles import PastProfiles, ProfileLookback, read_profiles
+from checkmill.metrics.past_profiles import ProfileLookback, read_profiles
 from checkmill.model import Model, one_of
 from checkmill.syntax.durations import Duration, parse_duration
 from checkmill.syntax.formulas import UndefinedError
@@ -145,7 +145,7 @@ class Past:
     group_series: Mapping[str, GroupSeries] = field(default_factory=dict)
     """Only the groups of each metric's present `groupBy`, and spelt like it."""
     group_thresholds: Mapping[str, Mapping[Group, float]] = field(default_factory=dict)
-    profiles: Mapping[str, PastProfiles] = field(default_factory=dict)
+    profiles: Mapping[str, Profiles] = field(default_factory=dict)
     """By the id of a drift check."""
     has_storage: bool = True
     feedback: Feedback = field(default_factory=Feedback)
@@ -159,7 +159,7 @@ class Past:
         self._require_read()
         return self.group_series[metric_id]
 
-    def profiles_of(self, check_id: str) -> PastProfiles:
+    def profiles_of(self, check_id: str) -> Profiles:
         self._require_read()
         return self.profiles[check_id]
 

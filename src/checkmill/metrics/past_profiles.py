@@ -9,8 +9,6 @@ from checkmill.history import History, Profiles, Reach
 from checkmill.metrics.groupings import Columns, respelt
 from checkmill.model import Entry
 
-PastProfiles = Profiles
-
 
 class ProfileLookback(Entry):
     """A `Lookback` that needs the profiles of its metric, and not its results."""

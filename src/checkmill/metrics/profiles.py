@@ -9,8 +9,6 @@ from typing import Any, NamedTuple, Self
 
 from checkmill.results import compact_json, storable
 
-PROFILE = "PROFILE"
-"""The name under which the metric is stored."""
 PARTS = 50
 """A profile keeps so many of the commonest values, and cuts numbers into so many parts."""
 

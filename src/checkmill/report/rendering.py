@@ -15,7 +15,7 @@ from markupsafe import Markup
 from checkmill.report import runs
 from checkmill.storage.excerpts import state_of
 from checkmill.version import __version__
-from checkmill.wording import counted, printable, show_age, show_number
+from checkmill.wording import counted, printable, show_age, show_number, show_share
 
 _STYLE, _SCRIPT = ("style.css",), ("script.js", "choices.js")
 
@@ -68,7 +68,7 @@ def _environment() -> jinja2.Environment:
         number=show_number,
         counted=counted,
         age=lambda time: show_age(round(time.total_seconds())),
-        percent=_percent,
+        percent=show_share,
         shortened=_shortened,
         visible_tips=lambda tips: [tip and _visible(tip) for tip in tips],
         median=statistics.median,
@@ -86,13 +86,6 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(version=__version__, TROUBLES=runs.TROUBLES)
     return environment
-
-
-def _percent(share: float) -> str:
-    """Never 0% or 100% for a share that is not."""
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}" if 0 < share < 0.0995 or 0.99 < share < 1 else f"{share:.0%}"
 
 
 def _shortened(text: str, most: int) -> str:

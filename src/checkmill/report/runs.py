@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from checkmill.groups import Group
-from checkmill.results import RunResult, Status, storable
+from checkmill.results import PROFILE, RunResult, Status, storable
 from checkmill.secrets import masked, masked_text
 from checkmill.storage.details import Details
 from checkmill.storage.evidence import decode_marks
@@ -188,7 +188,7 @@ def holds_cell(metric: Row) -> bool:
 
 
 def is_profile(metric: Row) -> bool:
-    return metric.get("metric_name") == "PROFILE"
+    return metric.get("metric_name") == PROFILE
 
 
 def outcome(tally: Tally) -> str:

@@ -12,8 +12,7 @@ from checkmill.groups import Group
 from checkmill.history import GroupSeries, MetricKind, Point, Profiles, Reach, SeenColumns, columns_in
 from checkmill.job.dependencies import column_checks, windows
 from checkmill.job.model import Job
-from checkmill.metrics.profiles import PROFILE
-from checkmill.results import CheckResult, MetricResult, RunResult, storable
+from checkmill.results import PROFILE, CheckResult, MetricResult, RunResult, storable
 from checkmill.storage.excerpts import Part, Span, columns_part, columns_seen
 from checkmill.storage.protocol import Store
 from checkmill.storage.tables import REGULAR_METRICS, rank_of

@@ -133,7 +133,8 @@ class Planner:
         least = partial(self._least_in_group, (*by, *keys), seen) if by or keys or is_sensitive else None
         inputs = replace(self.inputs(entry, by), least_in_group=least)
         measure = entry.params.measure(inputs)
-        row_data = self._row_data([*self._identifying(entry), *entry.group_by, *self.columns_of(entry)])
+        groups = entry.group_by if isinstance(entry.params, FailingRows) else ()  # whose check is about these rows
+        row_data = self._row_data([*self._identifying(entry), *groups, *self.columns_of(entry)])
         reads = [*(cell.value for cell in inputs.cells), *row_data.values(), *([seen] if seen else []), *by, *keys]
         self.uses([*reads, *measure.counted])
         self._columns_used |= {self.relation.locate(name).text_column for name in entry.columns} - {""}

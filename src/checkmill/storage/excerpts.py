@@ -9,8 +9,7 @@ from typing import Any, Self
 
 from checkmill.groups import Group
 from checkmill.history import Point, Profiles, SeenColumns, columns_in
-from checkmill.metrics.profiles import PROFILE
-from checkmill.results import Status
+from checkmill.results import PROFILE, Status
 from checkmill.storage.evidence import decode_marks
 from checkmill.storage.group_rows import parse_group
 from checkmill.storage.rows import ResultSet, StoredRun
