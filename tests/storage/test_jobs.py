@@ -44,5 +44,6 @@ def test_a_job_learns_from_history_and_loses_no_alert(place, monkeypatch):
     ]
     assert [(body[0]["referenceDate"][:10], body[0]["data"]["status"]) for _, _, body in web.received] == [
         ("2026-01-01", "Error"),
+        ("2026-01-02", "Failure"),
         ("2026-01-03", "Success"),
     ]
