@@ -1,18 +1,12 @@
 """The results of groups, and the list of each run's grouped metrics."""
 
-from collections.abc import Sequence
-
 import sqlalchemy as sa
 from alembic import op
 
 from checkmill.databases.base import Database, quoted
 from checkmill.databases.connector import DatabaseError
 from checkmill.storage.sql.migrations import Migration
-from checkmill.storage.sql.migrations.adoption import adopter_for
-from checkmill.storage.sql.migrations.adoption.changes import changes_for
-from checkmill.storage.sql.migrations.adoption.grants import grants_needed
 from checkmill.storage.sql.migrations.versions import r0001_result_tables as first
-from checkmill.storage.sql.schema import VERSION_TABLE
 
 revision = "0004"
 down_revision = "0003"
@@ -44,18 +38,6 @@ def upgrade(migration: Migration) -> None:
         if not found.issuperset(table.c.keys()):
             raise DatabaseError(f"its table {table.name} is not Checkmill's, which needs that name; rename it")
     first.create_missing(connection, database, tables)
-    if grants := _grants(database, tables):
-        migration.notes += ["The users of the result tables need these grants on the new tables:", *grants]
-
-
-def _grants(database: Database, of_groups: Sequence[sa.Table]) -> list[str]:
-    """An adoption's too. Only the last revision's notes are sure to be printed, where a killed one keeps its steps."""
-    adopter, older = adopter_for(database), first.tables_for(database).values()
-    results = [table for table in older if not table.name.startswith("checkmill_")]
-    adopted = [table for table in results if not changes_for(adopter.connection, table).is_checkmills]
-    version = sa.Table(quoted(VERSION_TABLE), sa.MetaData(database.schema))
-    beside = [table for table in (*older, version) if table not in adopted]
-    return [*grants_needed(adopter, adopted, beside), *grants_needed(adopter, results, of_groups)]
 
 
 def tables_for(database: Database) -> dict[str, sa.Table]:
