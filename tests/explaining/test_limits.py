@@ -2,12 +2,14 @@
 
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
 from pyarrow import csv
 
 import checkmill
+from checkmill import deadline
 from checkmill.compute.duckdb.executor import DuckDBExecutor
 from checkmill.compute.duckdb.workspace import Workspace
 from checkmill.deadline import raise_if_cancelled, within_deadline
@@ -175,7 +177,7 @@ def test_an_unexpected_error_costs_only_the_explanation(monkeypatch, caplog):
 def test_running_out_of_time_costs_only_the_explanation(monkeypatch, caplog):
     @within_deadline
     def hang(*_):
-        monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 3600)
+        monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 3600))
         while True:
             raise_if_cancelled()
             time.sleep(0.01)
