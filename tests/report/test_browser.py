@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import checkmill
+from checkmill.replays import Replay
 from checkmill.report import backtest_page, pages_of_runs
-from checkmill.results import CheckResult, Replay, Status
+from checkmill.results import CheckResult, Status
 from tests.report.browsing import CONTRAST, SHOWN, arrives, as_file, follow, texts, visiting
 from tests.report.stores import HOSTILE
 from tests.storage.sets import day

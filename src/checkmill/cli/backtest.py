@@ -21,7 +21,7 @@ from checkmill.cli.progress import progress_bar
 from checkmill.cli.samples import aligned
 from checkmill.cli.verdicts import Verdict
 from checkmill.errors import CheckmillError, ConfigError
-from checkmill.results import Replay, groups_to_look_at
+from checkmill.replays import Replay, groups_to_look_at
 from checkmill.wording import counted, listing, printable, show_number
 
 if TYPE_CHECKING:

@@ -14,15 +14,13 @@ from checkmill.cli.jobs import LoadedJob
 from checkmill.cli.progress import progress
 from checkmill.cli.running import RunOptions
 from checkmill.cli.samples import Samples
-from checkmill.cli.verdicts import Verdict
+from checkmill.cli.verdicts import INDENT, Verdict
 from checkmill.errors import ConfigError, UnexplainedError
 from checkmill.results import CheckResult, Status
 from checkmill.wording import printable
 
 if TYPE_CHECKING:
     from checkmill.job.loading import Setup
-
-_INDENT = " " * 7
 
 
 def explain(
@@ -64,7 +62,7 @@ def explain(
             lines = [samples.message(each), *(one.text for one in each.explanation)]
             lines += [] if each.explanation else [_why_not(each, safe_message(cause) if cause else None)]
             say(f"{Verdict.of(each).label(sys.stdout)}  {printable(prefix + each.check_id)}")
-            say("\n".join(_INDENT + printable(line) for line in lines))
+            say("\n".join(INDENT + printable(line) for line in lines))
             if each.status is Status.ERROR or not isinstance(cause, UnexplainedError | None):
                 codes.add(ExitCode.COULD_NOT_RUN)
         for problem in result.problems:

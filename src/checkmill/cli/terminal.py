@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 from checkmill.cli.console import styled
 from checkmill.cli.jobs import LoadedJob
 from checkmill.cli.samples import Samples, aligned
-from checkmill.cli.verdicts import Verdict, gravest, tally_of
+from checkmill.cli.verdicts import INDENT, Verdict, gravest, tally_of
 from checkmill.results import CheckResult, Delivery, MetricResult, RunResult, Status
 from checkmill.wording import counted, listing, printable
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from checkmill.settings import Settings
 
 SHOW_ROWS = "Add --show-rows to see sample rows here."
-_INDENT = " " * 7
 _MOST_METRICS, _MOST_GROUPS = 50, 10
 
 
@@ -72,7 +71,7 @@ class Report:
                 details = [samples.message(check), *samples.group_lines(check, _MOST_GROUPS)]
                 details += [*(printable(each.text) for each in check.explanation), *samples.lines(check)]
             title = self._heading(listing(each.check_id for each in checks)) if checks[1:] else self._title(checks[0])
-            yield [f"{verdict.label(self._stream)}  {title}", *(_INDENT + line for line in details)]
+            yield [f"{verdict.label(self._stream)}  {title}", *(INDENT + line for line in details)]
 
     def _title(self, check: CheckResult) -> str:
         note = self._origins.get(("check", check.check_id)) or "critical" * check.is_critical

@@ -8,6 +8,9 @@ from typing import TextIO
 from checkmill.cli.console import styled
 from checkmill.results import CheckResult, Status
 
+INDENT = " " * 7
+"""Of the lines under a verdict, which start where the text after its label does."""
+
 
 class Verdict(Enum):
     """Gravest first."""

@@ -9,6 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from checkmill.checks.snapshot import ExpressionResult
+from checkmill.replays import Replay, groups_to_look_at
 from checkmill.report.charts import Chart, Reading
 from checkmill.report.distributions import is_drift
 from checkmill.report.findings import reading, side_readings
@@ -17,7 +18,6 @@ from checkmill.report.pages import Pages
 from checkmill.report.rendering import document
 from checkmill.report.runs import TROUBLES
 from checkmill.report.timeline import Timeline
-from checkmill.results import Replay, groups_to_look_at
 from checkmill.storage.excerpts import state_of
 from checkmill.wording import listing
 

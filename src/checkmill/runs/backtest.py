@@ -16,7 +16,8 @@ from checkmill.history import GroupSeries, History, Point, Profiles, Reach, Seen
 from checkmill.job.dependencies import beneath, column_checks, needed_by, ranked_metrics, windows
 from checkmill.job.model import Job
 from checkmill.metrics.past import read_past
-from checkmill.results import CheckResult, Replay
+from checkmill.replays import Replay
+from checkmill.results import CheckResult
 from checkmill.runs.judge import Judged, RunToJudge, judge_all
 from checkmill.runs.memory_history import MemoryHistory, thresholds_by_group
 from checkmill.runs.stored_runs import StoredDate, stored_dates
