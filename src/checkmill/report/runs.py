@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Self
 
 from checkmill.groups import Group
+from checkmill.model import as_mapping
 from checkmill.results import PROFILE, RunResult, Status, storable
 from checkmill.secrets import masked, masked_text
 from checkmill.storage.details import Details
@@ -230,8 +231,8 @@ def as_object(value: str | Mapping[str, Any] | None) -> Mapping[str, Any]:
 
 @lru_cache(4096)
 def _noted(metadata: str | tuple[str, ...] | None, key: str) -> str | None:
-    pairs = (each.partition("=") for each in shown_metadata(metadata))
-    return next((storable(value.strip()) for name, _, value in pairs if name.strip() == key), None)
+    value = as_mapping(tuple(shown_metadata(metadata))).get(key)
+    return value and storable(value.strip())
 
 
 def _expressions(job: Mapping[str, Any]) -> list[Mapping[str, Any]]:
