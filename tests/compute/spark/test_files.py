@@ -114,7 +114,8 @@ def test_declared_types(read, write):
         "NaN",
     ]
     cells += ["-inf", "+NAN", "1e40", "TRUE", "2024-02-29", "2023-02-29", "2023-2-3", "2024-07-01T10:00Z", "0000-01-01"]
-    cells += ["2024-07-01 10:00:00.1234567+0530", "2024-07-01 10:00"]
+    cells += ["2024-07-01 10:00:00.1234567+0530", "2024-07-01 10:00", "2024-07-01T10:00-05", "2024-07-01 10:00+05:30"]
+    cells += ["\t1\t", " -Inf\t", " 0.0E-9 ", "1.50E-2 ", "\ttrue ", " 2024-02-29 ", "2024-07-01 25:00"]
     types = dict(zip("abcdef", ["byte", "decimal(6, 3)", "float", "boolean", "date", "timestamp"], strict=True))
     path = write({"a.csv": "".join(",".join([cell] * 6) + "\n" for cell in cells)})
     source = {"kind": "delimited", "path": path, "schema": "s", "options": ["mode=PERMISSIVE"]}

@@ -23,8 +23,8 @@ from checkmill.sources.delimited.folder import text_shapes
 from checkmill.sources.delimited.footers import last_in_place
 from checkmill.sources.delimited.layout import Layout
 from checkmill.sources.delimited.rows import BadValues, Rows, about_bad_values, about_idle_formats, spool_rows
+from checkmill.sources.files.conversions import Converter
 from checkmill.sources.files.datafile import DataFile, fetch_whole
-from checkmill.sources.files.duckdb.conversions import Converter
 from checkmill.sources.files.duckdb.formats import Labels
 from checkmill.sources.files.duckdb.scans import FILE, conformed, path_list
 from checkmill.sources.files.matching import Matching, field_name

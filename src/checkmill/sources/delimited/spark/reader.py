@@ -22,9 +22,9 @@ from checkmill.sources.delimited.rows import BadValues, Oddities, Rows, about_ba
 from checkmill.sources.delimited.spark.footers import find_total, is_total
 from checkmill.sources.delimited.spark.records import RecordSql, joined_lines
 from checkmill.sources.delimited.tokenizer import Record, Tokenizer, first_of
+from checkmill.sources.files.conversions import Converter
 from checkmill.sources.files.matching import Matching
 from checkmill.sources.files.options import DROPMALFORMED, PERMISSIVE
-from checkmill.sources.files.spark.conversions import Converter
 from checkmill.sources.files.spark.faults import Parsed, parse
 from checkmill.sources.files.spark.heads import Head, check_local_records, check_utf8_marks, first_lines, head_of
 from checkmill.sources.files.spark.lines import is_wide, separate_lines

@@ -12,7 +12,7 @@ from checkmill.compute.scan import Scan
 from checkmill.entries.sources import Filters, Schema
 from checkmill.errors import DataError
 from checkmill.filesystems.partitions import Partition, partition_columns
-from checkmill.sources.files.duckdb.conversions import Converter
+from checkmill.sources.files.conversions import Converter
 from checkmill.sources.files.matching import field_name
 from checkmill.sources.files.options import ReadOptions
 from checkmill.sources.files.paths import FoundFile

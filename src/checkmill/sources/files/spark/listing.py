@@ -22,10 +22,10 @@ from checkmill.errors import DataError
 from checkmill.filesystems.partitions import Partition, masked_folders, partition_columns, partition_of
 from checkmill.model import as_mapping
 from checkmill.secrets import masked_text
+from checkmill.sources.files.conversions import Converter
 from checkmill.sources.files.entry import FileSource
 from checkmill.sources.files.globs import SPECIAL, Glob
 from checkmill.sources.files.options import ReadOptions
-from checkmill.sources.files.spark.conversions import Converter
 from checkmill.syntax.sql import Expr, call, column, literal, named
 from checkmill.syntax.types import Column
 

@@ -12,7 +12,7 @@ from checkmill.compute.duckdb.columns import native_type
 from checkmill.compute.nanoseconds import digits_cut
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.scan import Scan
-from checkmill.sources.files.duckdb.conversions import Converter
+from checkmill.sources.files.conversions import Converter
 from checkmill.sources.files.options import ReadOptions
 from checkmill.sources.json.duckdb.texts import each_of, is_object, pointer
 from checkmill.sources.json.types import ITEMS, VALUES, JsonPath, Slot, show_json_path, spellings

@@ -14,8 +14,8 @@ from checkmill.compute.primitives import Primitives
 from checkmill.compute.scan import Scan
 from checkmill.compute.spark.columns import schema_text
 from checkmill.compute.spark.dialect import spark_sql
+from checkmill.sources.files.conversions import Converter
 from checkmill.sources.files.options import ReadOptions
-from checkmill.sources.files.spark.conversions import Converter
 from checkmill.syntax.dates import ISO_TIMESTAMP
 from checkmill.syntax.sql import Expr, any_of, call, identifier, sql
 from checkmill.syntax.types import STRING, Column, ColumnType

@@ -1,19 +1,19 @@
 """Read text as a declared type, or as null where it does not fit.
 
-DuckDB's casts alone would round 1.5 to a whole number, and take 1_0 and 0x10.
+An engine's casts alone would make 1.5 a whole number, round a decimal, and take 1_0, 0x10, 1d or 2023-2-3.
 """
 
-from checkmill.compute.cells import Cell, only_if, present
+from checkmill.compute.cells import DOUBLE, Cell, only_if
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.scan import Scan
 from checkmill.sources.files.options import ReadOptions
 from checkmill.sources.files.spelling import IN_COMMA_STYLE
 from checkmill.syntax.dates import ISO_TIMESTAMP
+from checkmill.syntax.numbers import NUMBER
 from checkmill.syntax.regex import parse_regex
-from checkmill.syntax.sql import Expr, call, cast, sql
+from checkmill.syntax.sql import Expr, call, cast, extracted, sql
 from checkmill.syntax.types import STRING, ColumnType
 
-_PADDING = " \t"
 _NOT_FINITE = r"[ \t]*[+-]?(?:[Nn]a[Nn]|NAN|[Ii]nf(?:inity)?|INF(?:INITY)?)[ \t]*"
 _SCIENTIFIC = r"[ \t]*[+-]?[0-9](?:\.[0-9]+)?[eE][+-]?[0-9]{1,3}[ \t]*"
 
@@ -23,7 +23,7 @@ class Converter:
         self._options, self._primitives, self._share = options, primitives, scan.share
 
     def text(self, field: Expr) -> Expr:
-        nulls = list(dict.fromkeys(["", self._options.null_value]))
+        field, nulls = self._share(field), list(dict.fromkeys(["", self._options.null_value]))
         return self._share(sql("case when $field not in ($nulls) then $field end", field=field, nulls=nulls))
 
     def undeclared(self, text: Expr) -> Expr:
@@ -41,39 +41,43 @@ class Converter:
         if to == STRING:
             return text
         if to.kind == "boolean":
-            word = call("lower", call("trim", text, _PADDING))
-            return self._share(sql("case $word when 'true' then true when 'false' then false end", word=word))
+            truth = "case lower($word) when 'true' then true when 'false' then false end"
+            return self._share(sql(truth, word=self._trimmed(text)))
         if to.is_temporal:
             return self._share(self._temporal(text, to))
         if self._options.decimal_separator == ",":
             text = self._share(call("replace", call("replace", text, ".", "?"), ",", "."))
         value = self._share(cast(text, to, or_null=True))
-        fits = self._is_floating(text, value) if to.is_floating else self._is_exact(text, value, to)
-        return self._share(only_if(fits, value))
+        if to.is_floating:
+            return self._share(self._floating(text, value, to))
+        return self._share(only_if(self._is_exact(text, to), value))
 
     def _temporal(self, text: Expr, to: ColumnType) -> Expr:
         pattern = self._options.date_format if to.kind == "date" else self._options.timestamp_format
         is_padded = pattern.text != pattern.text.strip()
-        cell = self._cell(text if is_padded else self._share(call("trim", text, _PADDING)))
+        cell = Cell(text if is_padded else self._trimmed(text), STRING, self._primitives, self._share)
         if to.kind == "date":
             return cell.day(pattern)
-        if pattern is ISO_TIMESTAMP:  # the usual case, which DuckDB's cast reads eight times faster
-            return sql(
-                "case when $fits and $text >= '0001' then try_cast($text as timestamptz) end",
+        if pattern is ISO_TIMESTAMP:  # the usual case, which a cast reads eight times faster
+            return sql(  # Spark's takes a zone only after seconds
+                """case when $fits and $text >= '0001' then coalesce(try_cast($text as timestamptz),
+                    try_cast(left($text, 16) || ':00' || substring($text, 17) as timestamptz)) end""",
                 fits=self._spelt(cell.text, pattern.regex),
                 text=cell.text,
             )
         return sql("cast($moment as timestamptz)", moment=cell.moment(pattern))
 
-    def _is_floating(self, text: Expr, value: Expr) -> Expr:
+    def _floating(self, text: Expr, value: Expr, to: ColumnType) -> Expr:
         return sql(
-            "case when $is_finite then $is_number else $is_word end",
-            is_finite=call("isfinite", value),
-            is_number=present(self._cell(text).number),
+            "case when abs($value) < $infinity then $number when $is_word then coalesce($value, $nan) end",
+            value=value,
+            infinity=cast("Infinity", DOUBLE),
+            number=only_if(self._spelt(text, NUMBER), value),
             is_word=self._spelt(text, _NOT_FINITE),
+            nan=cast("NaN", to),
         )
 
-    def _is_exact(self, text: Expr, value: Expr, to: ColumnType) -> Expr:
+    def _is_exact(self, text: Expr, to: ColumnType) -> Expr:
         fraction = rf"[0-9]{{1,{to.scale}}}0*" if to.scale else "0+"
         fits = self._spelt(text, rf"[ \t]*[+-]?(?:[0-9]+\.?|[0-9]*\.{fraction})[ \t]*")
         if to.kind != "decimal":
@@ -81,16 +85,17 @@ class Converter:
         # Java prints small decimals as 1E-7 and 0E-8.
         return sql(
             """case when $fits then true when $is_scientific then
-                length($digits) - 2 - try_cast($exponent as int) <= $scale or $digits = '0.' end""",
+                length($places) - try_cast($exponent as int) <= $scale or $is_zero end""",
             fits=fits,
             is_scientific=self._spelt(text, _SCIENTIFIC),
-            digits=call("regexp_replace", text, r"^[^0-9]*([0-9])\.?([0-9]*?)0*[eE].*", r"\1.\2"),
-            exponent=call("regexp_extract", text, "[eE](.*)", 1),
+            places=extracted(text, "[.]([0-9]*?)0*[eE]", 1),
+            exponent=extracted(text, "[eE](.*)", 1),
             scale=to.scale,
+            is_zero=self._spelt(text, "[^1-9]+[eE].*"),
         )
 
-    def _cell(self, text: Expr) -> Cell:
-        return Cell(text, STRING, self._primitives, self._share)
+    def _trimmed(self, text: Expr) -> Expr:
+        return self._share(sql("trim($text, $padding)", text=text, padding=" \t"))
 
     def _spelt(self, text: Expr, regex: str) -> Expr:
         return self._primitives.matches(text, parse_regex(regex), whole=True)
