@@ -5,32 +5,39 @@ import great_expectations as gx
 import great_expectations.expectations as expect
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
+from rules import rules_for, used_columns
 
-RULES = {
-    "rows": expect.ExpectTableRowCountToBeBetween(min_value=1),
-    "mean_amount": expect.ExpectColumnMeanToBeBetween(column="amount", min_value=200),
-    "repeats": expect.ExpectColumnValuesToBeUnique(column="id"),
-    "no_email": expect.ExpectColumnValuesToNotBeNull(column="email"),
-    "no_amount": expect.ExpectColumnValuesToNotBeNull(column="amount"),
-    "no_time": expect.ExpectColumnValuesToNotBeNull(column="paid_at"),
-    "emails": expect.ExpectColumnValuesToMatchRegex(column="email", regex="^[^@]+@[^@]+$"),
-    "methods": expect.ExpectColumnValuesToBeInSet(column="method", value_set=["card", "cash", "transfer", "voucher"]),
-    "countries": expect.ExpectColumnValuesToBeInSet(column="country", value_set=["DE", "ES", "FR", "IT", "NL", "PL"]),
-    "amounts": expect.ExpectColumnValuesToBeBetween(column="amount", min_value=0, max_value=500),
-    "items": expect.ExpectColumnValuesToBeBetween(column="items", min_value=0, strict_min=True),
-    "shops": expect.ExpectColumnValueLengthsToEqual(column="shop", value=9),
+EXPECTATIONS = {
+    "unique": lambda columns, _: (
+        expect.ExpectCompoundColumnsToBeUnique(column_list=columns)
+        if len(columns) > 1
+        else expect.ExpectColumnValuesToBeUnique(column=columns[0])
+    ),
+    "notNull": lambda column, _: expect.ExpectColumnValuesToNotBeNull(column=column),
+    "matches": lambda column, regex: expect.ExpectColumnValuesToMatchRegex(column=column, regex=f"^{regex}$"),
+    "oneOf": lambda column, values: expect.ExpectColumnValuesToBeInSet(column=column, value_set=values),
+    "between": lambda column, ends: expect.ExpectColumnValuesToBeBetween(
+        column=column, min_value=ends[0], max_value=ends[1]
+    ),
+    "length": lambda column, length: expect.ExpectColumnValueLengthsToEqual(column=column, value=length),
+    "mean": lambda column, least: expect.ExpectColumnMeanToBeBetween(column=column, min_value=least),
 }
 
+rules = rules_for(file := sys.argv[1])
+expected = {name: EXPECTATIONS[kind](column, allowed) for name, (kind, column, allowed) in rules.items()}
+expected["rows"] = expect.ExpectTableRowCountToBeBetween(min_value=1)
+for name, each in expected.items():
+    each.meta = {"name": name}
 context = gx.get_context(mode="ephemeral")
 context.variables.progress_bars = ProgressBarsConfig(globally=False)
-whole = (
-    context.data_sources.add_pandas("files").add_dataframe_asset("payments").add_batch_definition_whole_dataframe("all")
+whole = context.data_sources.add_pandas("files").add_dataframe_asset("rows").add_batch_definition_whole_dataframe("all")
+used = used_columns(rules)
+frame = (
+    pd.read_csv(file, usecols=used, engine="pyarrow") if file.endswith(".csv") else pd.read_parquet(file, columns=used)
 )
-for name, rule in RULES.items():
-    rule.meta = {"name": name}
-batch = whole.get_batch({"dataframe": pd.read_parquet(sys.argv[1])})
+results = whole.get_batch({"dataframe": frame}).validate(gx.ExpectationSuite("rules", list(expected.values()))).results
 answers = {
     each.expectation_config.meta["name"]: float(each.result.get("observed_value", each.result.get("unexpected_count")))
-    for each in batch.validate(gx.ExpectationSuite("payments", list(RULES.values()))).results
+    for each in results
 }
 print(json.dumps(answers))
