@@ -9,24 +9,21 @@ from contextvars import Context, ContextVar
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
+from checkmill.background import TURN_SECONDS, cancellation, ends_within, started
+from checkmill.background import raise_if_cancelled as raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.syntax.durations import Duration
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_TURN, _TIDYING_SECONDS = 0.2, 3
+_TIDYING_SECONDS = 3
 
 _deadline: ContextVar["Deadline | None"] = ContextVar("deadline", default=None)
-_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 
 
 class TimeLimitError(DataError):
     """The work was cancelled, or was never started."""
-
-
-class _Cancelled(BaseException):
-    """It passes as a signal's exception does: no reader takes it for a failure and tries another way."""
 
 
 class Deadline:
@@ -63,18 +60,12 @@ class Deadline:
 
     def run(self, work: Callable[[], _T]) -> _T:
         self.raise_if_reached()
-        outcome: Future[_T] = Future()
-        self._latest, cancelled = outcome, threading.Event()
-
-        def attempt() -> None:
-            _cancelled.set(cancelled)
-            settle(outcome, work)
-
-        threading.Thread(target=Context().run, args=[attempt], daemon=True).start()
+        context, cancelled = Context(), threading.Event()
+        context.run(cancellation.set, cancelled)
+        outcome = self._latest = started(lambda: context.run(work))
         try:
-            while not outcome.done():
+            while not ends_within(outcome, TURN_SECONDS):
                 self.raise_if_reached()
-                wait([outcome], _TURN)  # a signal that lands on another thread does not end a wait
         except BaseException:
             cancelled.set()
             wait([outcome], _TIDYING_SECONDS)
@@ -113,16 +104,3 @@ def raise_if_out_of_time() -> None:
     """Before a step that would wait for cancelled work."""
     if deadline := _deadline.get():
         deadline.raise_if_reached()
-
-
-def raise_if_cancelled() -> None:
-    """For loops that wait or read, so that work which the run has given up ends too."""
-    if (cancelled := _cancelled.get()) and cancelled.is_set():
-        raise _Cancelled
-
-
-def settle(outcome: Future[_T], work: Callable[[], _T]) -> None:
-    try:
-        outcome.set_result(work())
-    except BaseException as error:
-        outcome.set_exception(error)

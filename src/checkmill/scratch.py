@@ -1,4 +1,7 @@
-"""Temporary folders, which hold clear copies of the data. Each is private, and locked for as long as its run lives."""
+"""Temporary folders, which hold clear copies of the data. Each is private, and locked for as long as its run lives.
+
+DuckDB spills without notice, so every run locks one from its start, and importing `filelock` would cost each 10 ms.
+"""
 
 import logging
 import os

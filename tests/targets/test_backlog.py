@@ -1,6 +1,5 @@
 """A long outbox costs a run few attempts and few writes, and loses nothing."""
 
-import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import replace
@@ -184,7 +183,7 @@ def test_two_senders_at_once_keep_the_order(job, web, fill, monkeypatch):
     ids, answer, other, waited = fill(5), web.answer, [], Future()
     monkeypatch.setattr(base, "TIMEOUT_SECONDS", 60)
     monkeypatch.setattr(web, "answer", answer_once_the_other_has_come)
-    monkeypatch.setattr(outbox, "time", SimpleNamespace(monotonic=time.monotonic, sleep=sleep))
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=sleep))
     with ThreadPoolExecutor(1) as pool:
         job.run(2, failing=False)
         other[0].result()

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
+from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from checkmill.errors import CheckmillError
@@ -88,26 +89,15 @@ def open_checkpoint(root: Path | None, temporary: str | None, job_id: str, fresh
                 folder.mkdir(0o700, exist_ok=True)
                 folder.chmod(0o700)
                 _flush(root)
-                stack.enter_context(_locked(folder))
+                try:  # The kernel ends the lock with its process, so a kill leaves nothing to repair.
+                    stack.enter_context(FileLock(folder / "lock", timeout=0, mode=0o600, fallback_to_soft=False))
+                except Timeout:
+                    raise CheckmillError(
+                        f"Another process is streaming this job with the checkpoint {folder}."
+                    ) from None
             else:
                 folder = stack.enter_context(closing(ScratchFolder(str(parent)))).path
         yield Checkpoint(folder.absolute(), fresh, is_kept=bool(root))
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """The kernel ends the lock with its process, so a kill leaves nothing to repair."""
-    if os.name != "posix":
-        raise OSError("this system has no POSIX file locks")
-    import fcntl
-
-    (folder / "lock").touch(0o600)
-    with (folder / "lock").open("ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise CheckmillError(f"Another process is streaming this job with the checkpoint {folder}.") from None
-        yield
 
 
 @contextmanager

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 import pyarrow as pa
 from sqlglot import exp
 
+from checkmill.background import Worker, ends_within
 from checkmill.compute.duckdb.staging import (
     Workspace,
 )
@@ -74,7 +75,7 @@ class KafkaFeed(Feed):
         self._ends: dict[Partition, int] = {}
         self._by_name: dict[str, Partition] = {}
         self._has_connected = self._is_closing = False
-        self._thread = ThreadPoolExecutor(1)
+        self._thread = Worker()
         self._ahead: Future[_Haul] | None = None
 
     @property
@@ -103,9 +104,7 @@ class KafkaFeed(Feed):
         self._set_trouble(None)
 
     def take(self, workspace: Workspace, accept: Accept) -> None:
-        reading = self._ahead or self._read_ahead()
-        while not reading.done():
-            wait([reading], timeout=0.2)  # a signal that lands on another thread does not end a wait
+        ends_within(reading := self._ahead or self._read_ahead())
         haul, self._ahead = reading.result(), None
         try:
             anew = self._made_anew_under(haul)
@@ -131,7 +130,7 @@ class KafkaFeed(Feed):
 
     def close(self) -> None:
         self._is_closing = True
-        self._thread.shutdown()
+        self._thread.close()
         self._disconnect()
 
     def _survey(self) -> tuple[dict[Partition, tuple[int, int]], dict[Partition, int]]:
@@ -196,7 +195,7 @@ class KafkaFeed(Feed):
 
     def _read_ahead(self) -> Future[_Haul]:
         """While the last batch is decoded. The position moves only when a batch is taken."""
-        return self._thread.submit(self._read, _Haul({each: self._offset(each) for each in self._ends}))
+        return self._thread.submit(partial(self._read, _Haul({each: self._offset(each) for each in self._ends})))
 
     def _read(self, haul: _Haul) -> _Haul:
         reader, heard = self._clients[1], time.monotonic()

@@ -7,12 +7,13 @@ that finds its stack filling up goes on in a new thread, while this one waits.
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from sqlglot import Dialect, ParseError, Parser, exp
+
+from checkmill.background import ends_within, started
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -77,18 +78,11 @@ def _deepened(base: type, *methods: str) -> Any:
 
 
 def _on_new_thread(work: Callable[[], _T], frames: int) -> _T:
-    context, outcome = copy_context(), Future[_T]()
+    context = copy_context()
     if (frames := frames + _frames_above.get()) > _MOST_FRAMES:
         raise RecursionError("maximum recursion depth exceeded")
     context.run(_frames_above.set, frames)
-
-    def settle() -> None:
-        try:
-            outcome.set_result(context.run(work))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=settle, name=threading.current_thread().name, daemon=True).start()
+    ends_within(outcome := started(lambda: context.run(work), threading.current_thread().name))
     return outcome.result()
 
 

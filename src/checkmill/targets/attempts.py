@@ -1,12 +1,15 @@
-"""Try one send, within a time limit, and again while its faults look passing."""
+"""Try one send, within a time limit, and again while its faults look passing.
+
+This is not `retried`: each attempt has its own recipients, and all messages to a server draw on one allowance of time.
+"""
 
 import logging
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from checkmill.background import ends_within, started
 from checkmill.compute.tracebacks import log_failure, safe_message
 from checkmill.targets.channels import base
 from checkmill.targets.channels.base import (
@@ -58,7 +61,7 @@ class Attempts:
         failures.update({each: allowance.given_up_on[each] for each in recipients if each in allowance.given_up_on})
         recipients = [each for each in recipients if each not in allowance.given_up_on]
         while recipients:
-            started = time.monotonic()
+            began = time.monotonic()
             errors = self._attempt(sender, queued, recipients)
             for recipient in recipients:
                 del failures[recipient]
@@ -74,7 +77,7 @@ class Attempts:
             if not passing:
                 return
             recipients, worst = list(passing), max(passing.values(), key=lambda error: error.retry_after)
-            spent, pause = time.monotonic() - started, max(pause, worst.retry_after)
+            spent, pause = time.monotonic() - began, max(pause, worst.retry_after)
             allowance.seconds -= spent
             if pause + spent > allowance.seconds:  # the next attempt is likely to take as long
                 # After a fault that may lie in this one message, the others still get an attempt each.
@@ -88,23 +91,16 @@ class Attempts:
 
     def _attempt(self, sender: Sender, queued: QueuedMessage, recipients: Sequence[str]) -> Mapping[str, DeliveryError]:
         """In a thread that can be left behind: a server that drips its answer never trips a socket's timeout."""
-        outcome: list[Mapping[str, DeliveryError]] = []
-
-        def send() -> None:
-            try:
-                outcome.append(sender.send(queued, recipients, self._context))
-            except DeliveryError as error:
-                outcome.append(dict.fromkeys(recipients, error))
-            except Exception as error:  # a target that fails never stops another
-                log_failure(_log, f"Sending {queued.message.target}", error)
-                outcome.append(dict.fromkeys(recipients, DeliveryError(safe_message(error))))
-
         limit = min(
             3 * base.TIMEOUT_SECONDS + len(str(queued.body)) / _SLOWEST_BYTES_PER_SECOND, LONGEST_ATTEMPT_SECONDS
         )
-        thread, deadline = threading.Thread(target=send, daemon=True), time.monotonic() + limit
-        thread.start()
-        while thread.is_alive() and time.monotonic() < deadline:
-            thread.join(0.2)
-        too_slow = UnreachableError(f"the server did not finish within {limit:.0f} seconds")
-        return outcome[0] if outcome else dict.fromkeys(recipients, too_slow)
+        outcome = started(lambda: sender.send(queued, recipients, self._context))
+        try:
+            if not ends_within(outcome, limit):
+                raise UnreachableError(f"the server did not finish within {limit:.0f} seconds")
+            return outcome.result()
+        except DeliveryError as error:
+            return dict.fromkeys(recipients, error)
+        except Exception as error:  # a target that fails never stops another
+            log_failure(_log, f"Sending {queued.message.target}", error)
+            return dict.fromkeys(recipients, DeliveryError(safe_message(error)))

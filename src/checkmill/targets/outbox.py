@@ -14,6 +14,7 @@ from typing import NamedTuple, Protocol
 
 from checkmill.errors import StorageError
 from checkmill.results import Delivery, compact_json, storable
+from checkmill.retries import retried
 from checkmill.settings import Settings
 from checkmill.storage.encryption import Cipher
 from checkmill.storage.ledger import Ledger, Message
@@ -41,7 +42,6 @@ _MOST_BATCHES = 50
 _BATCH_SECONDS = 1
 # Another sender is awaited while its lease is this young, so that no message overtakes those that it has.
 _AWAITED = timedelta(seconds=30)
-_POLL_SECONDS = 0.5
 # The records of 100,000 groups are more than MySQL takes in one statement, and would cost the run its save.
 _LONGEST_PLAIN, _COMPRESSED = 1_000_000, "zlib:"
 
@@ -106,6 +106,10 @@ def _unsealed(text: str, settings: Settings) -> Body:
         text = zlib.decompress(b64decode(text.removeprefix(_COMPRESSED))).decode()
     body: Body = json.loads(text)
     return body
+
+
+class _TakenError(Exception):
+    """Another sender has just leased one of the messages."""
 
 
 class _Outcome(NamedTuple):
@@ -211,23 +215,21 @@ class OutboxSender:
         own = {key: message for key, message in messages.items() if key in self._fresh}  # better twice than never
         if self._has_storage_failed and not own:
             return {}
-        must_wait = False
 
         def take(ledger: Ledger) -> Ledger:
-            nonlocal must_wait
             now = datetime.now(UTC)
-            must_wait = any(self._is_awaited(each, now) for each in ledger.messages)
-            for held in () if must_wait else ledger.messages:
+            if any(self._is_awaited(each, now) for each in ledger.messages):
+                raise _TakenError
+            for held in ledger.messages:
                 is_abandoned = held.lease_owner and has_died(held.lease_owner)
                 ledger = ledger.leased(held.id, self._owner, now + _LEASE if is_abandoned else now, now + _LEASE)
             return ledger
 
         try:
-            while True:
-                ledger = self._outbox.change_ledger(self._job_id, lambda whole: whole.changing(messages, take))
-                if not must_wait:
-                    break
-                time.sleep(_POLL_SECONDS)
+            ledger = retried(
+                lambda: self._outbox.change_ledger(self._job_id, lambda whole: whole.changing(messages, take)),
+                lambda error: isinstance(error, _TakenError),
+            )
         except StorageError as error:
             _log.warning("The outbox cannot be changed. %s", error)
             self._has_storage_failed = True

@@ -9,9 +9,9 @@ from typing import Any, Literal, TypeVar
 import duckdb
 from sqlglot import ErrorLevel, exp
 
+from checkmill.background import Worker
 from checkmill.compute.duckdb.failures import translated_errors
 from checkmill.compute.tracebacks import log_query
-from checkmill.compute.worker import Worker
 from checkmill.errors import CheckmillError
 from checkmill.scratch import ScratchFolder
 from checkmill.settings import EngineSettings

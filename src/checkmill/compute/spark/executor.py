@@ -1,14 +1,12 @@
 """Answer questions in Spark, where each query is a job for a cluster, and only sorting keeps order."""
 
 import re
-import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
 from typing import Any
 
 from sqlglot import exp
 
+from checkmill.background import ends_within, started
 from checkmill.compute.cells import only_if
 from checkmill.compute.executor import MOST_SHARED_CELLS
 from checkmill.compute.marks import MarkingExecutor
@@ -19,7 +17,7 @@ from checkmill.compute.spark.primitives import SparkPrimitives
 from checkmill.compute.spark.quantiles import fetch_with_quantiles, quantile
 from checkmill.compute.spark.session import THREAD, Session
 from checkmill.compute.versions import Watch, of_one_version
-from checkmill.deadline import raise_if_cancelled, settle, within_deadline
+from checkmill.deadline import within_deadline
 from checkmill.errors import DataError
 from checkmill.syntax.regex import JavaRegex
 from checkmill.syntax.sql import Expr, all_of, any_of, call, column, identifier, limited, named, select, sql, subquery
@@ -88,15 +86,9 @@ class SparkExecutor(MarkingExecutor):
     @within_deadline
     def _ends_in_time(self, query: Expr) -> bool:
         """For a query on `values`, which takes no task, so never waits for a busy cluster. It may end by failing."""
-        text, outcome = render(query), Future[object]()
+        text = render(query)
         # Not on the session's own thread, where one that is given up would hold back every later query.
-        work = (outcome, lambda: self._session.spark.sql(text).collect())
-        threading.Thread(target=settle, args=work, name=THREAD, daemon=True).start()
-        end = time.monotonic() + _TRIED_SECONDS
-        while not outcome.done() and time.monotonic() < end:
-            raise_if_cancelled()
-            wait([outcome], 0.2)
-        return outcome.done()
+        return ends_within(started(lambda: self._session.spark.sql(text).collect(), THREAD), _TRIED_SECONDS)
 
     def _row_batches(self, wanted: Sequence[WantedRows], most_read: int) -> Iterator[list[WantedRows]]:
         shared: list[WantedRows] = []

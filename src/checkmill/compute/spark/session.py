@@ -13,9 +13,9 @@ from uuid import uuid4
 
 from sqlglot import exp
 
+from checkmill.background import Worker
 from checkmill.compute.spark.dialect import render
 from checkmill.compute.tracebacks import log_query
-from checkmill.compute.worker import Worker
 from checkmill.deadline import within_deadline
 from checkmill.errors import DataError
 from checkmill.filesystems.partitions import masked_folders

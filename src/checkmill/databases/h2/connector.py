@@ -1,8 +1,8 @@
 """H2, as a server or an embedded file, through its JDBC driver."""
 
 import re
-import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,6 +17,7 @@ from checkmill.databases.connector import (
 )
 from checkmill.databases.h2.address import h2_address
 from checkmill.databases.h2.driver import error_code, start_java
+from checkmill.retries import retried
 
 _DEADLOCK, _FILE_IN_USE, _CLOSING, _CONCURRENT_UPDATE = 40001, 90020, 90098, 90131
 
@@ -36,17 +37,11 @@ class H2Connector(Connector):
 
     def open(self, dialect: sa.Dialect, defaults: Mapping[str, Any]) -> Any:
         start_java()
+        connect = partial(dialect.connect, self.url, self.arguments)
         if not self.file:
-            return connected_within(CONNECT_SECONDS, lambda: dialect.connect(self.url, self.arguments))
+            return connected_within(CONNECT_SECONDS, connect)
         # One process at a time can have the file open.
-        deadline = time.monotonic() + LOCK_SECONDS
-        while True:
-            try:
-                return dialect.connect(self.url, self.arguments)
-            except dialect.loaded_dbapi.Error as error:
-                if error_code(error) not in (_FILE_IN_USE, _CLOSING) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
+        return retried(connect, lambda error: error_code(error) in (_FILE_IN_USE, _CLOSING), seconds=LOCK_SECONDS)
 
     def explain(self, error: BaseException) -> str:
         return re.sub(r"^org\.h2\.[\w.]+: |; SQL statement:$", "", super().explain(error))

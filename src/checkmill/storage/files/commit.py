@@ -1,9 +1,6 @@
 """Change a job's state: write new files that no one reads yet, then swap the head."""
 
-import itertools
 import json
-import random
-import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +8,7 @@ from functools import cached_property
 
 from checkmill.errors import StorageError
 from checkmill.filesystems import FolderError, UnknownOutcomeError
+from checkmill.retries import retried
 from checkmill.storage.files.entries import Entry, entry_of
 from checkmill.storage.files.index import Rewrite
 from checkmill.storage.files.job import HEAD, Head, JobFiles, Snapshot, archive_name, staged_name
@@ -21,6 +19,10 @@ from checkmill.storage.rows import ResultSet
 _REMEMBERED_COMMITS = 64
 _REMEMBERED_EXECUTIONS = 8
 _PATIENCE_SECONDS = 600
+
+
+class _OvertakenError(StorageError):
+    """The head was not swapped, or is not known to have been."""
 
 
 class Draft:
@@ -73,14 +75,8 @@ class _Commit:
         self._applied: Change | None = None
 
     def run(self) -> Change | None:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
         try:
-            for lost in itertools.count():
-                if self._job.reading(self._try):
-                    break
-                if time.monotonic() > deadline:
-                    raise StorageError(f"Other runs of the job kept the storage busy for {_PATIENCE_SECONDS} s")
-                time.sleep(random.uniform(0, 0.02 * 2 ** min(lost, 6)))
+            retried(self._swap, lambda error: isinstance(error, _OvertakenError), seconds=_PATIENCE_SECONDS)
         except Exception:
             if not self._unanswered:
                 self._discard([*self._staged, *self._attempt])
@@ -89,6 +85,10 @@ class _Commit:
         kept = {draft.stamp for draft in self._applied.drafts} if self._applied else set()
         self._discard(name for name in self._staged if Stamp.of(name) not in kept)
         return self._applied
+
+    def _swap(self) -> None:
+        if not self._job.reading(self._try):
+            raise _OvertakenError(f"Other runs of the job kept the storage busy for {_PATIENCE_SECONDS} s")
 
     def _try(self, snapshot: Snapshot) -> bool:
         if self._has_landed(snapshot):
