@@ -168,8 +168,8 @@ def clock(monkeypatch):
     """Pauses only move it on, and each is as short as it may be."""
     clock = SimpleNamespace(seconds=0)
     sleep = SimpleNamespace(sleep=lambda seconds: setattr(clock, "seconds", clock.seconds + seconds))
-    monkeypatch.setattr("checkmill.databases.connector.time", sleep)
-    monkeypatch.setattr("checkmill.databases.connector.random", SimpleNamespace(uniform=min))
+    monkeypatch.setattr("tenacity.nap.time", sleep)
+    monkeypatch.setattr("tenacity.wait.random", SimpleNamespace(uniform=min))
     return clock
 
 

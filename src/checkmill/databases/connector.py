@@ -1,13 +1,8 @@
 """From a URL and a login to SQLAlchemy connections, whose failures hold no secret."""
 
-import logging
-import random
 import re
-import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,16 +10,16 @@ from typing import Any, ClassVar, TypeVar
 
 import sqlalchemy as sa
 
+from checkmill.background import ends_within, started
 from checkmill.databases.address import Translation, driver_arguments, text
 from checkmill.errors import CheckmillError, missing_extra
+from checkmill.retries import retried
 from checkmill.secrets import SECRET_NAME, secrets_among, without_secrets
 from checkmill.syntax.addresses import Address, AddressError, parse_address, parse_any_address
 from checkmill.syntax.tls import cannot_honour
 
-_log = logging.getLogger(__name__)
-
 _T = TypeVar("_T")
-_RETRIES = 8
+_PAUSES = 8
 
 CONNECT_SECONDS = 30
 LOCK_SECONDS = 300
@@ -207,13 +202,12 @@ class ServerConnector(Connector):
 
 def retrying(transaction: Callable[[], _T]) -> _T:
     """Run it again after a conflict. The pauses add up to more than the conflict is known to last."""
-    for retry in range(_RETRIES):
-        try:
-            return transaction()
-        except ConflictError as conflict:
-            _log.debug("Trying again, since %s", conflict)
-            time.sleep(conflict.lasts / (_RETRIES - 2) + random.uniform(0, 0.02 * 2**retry))
-    return transaction()
+    return retried(
+        transaction,
+        lambda error: isinstance(error, ConflictError),
+        times=_PAUSES + 1,
+        least_pause=lambda conflict: conflict.lasts / (_PAUSES - 2),
+    )
 
 
 @contextmanager
@@ -226,17 +220,9 @@ def explained_file_errors() -> Iterator[None]:
 
 def connected_within(seconds: int, connect: Callable[[], Any]) -> Any:
     """Most drivers' own limits do not cover a server that accepts the connection and then says nothing."""
-    outcome: Future[Any] = Future()
-
-    def attempt() -> None:
-        try:
-            outcome.set_result(connect())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
+    ends_within(outcome := started(connect), seconds)
     try:
-        return outcome.result(seconds)
+        return outcome.result(0)
     except TimeoutError:
         raise DatabaseError(f"the server did not answer within {seconds} s; check the host and port") from None
     except (OSError, UnicodeError) as error:
