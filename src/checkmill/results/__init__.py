@@ -1,7 +1,6 @@
 """What a run finds. A record's fields are named after the columns that store them."""
 
 import hashlib
-import html
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,8 +18,6 @@ from checkmill.wording import counted, did_you_mean, listing, show_age, show_num
 
 PROFILE = "PROFILE"
 """The name of the metric whose `additional_result` is a distribution, as JSON."""
-
-_MOST_GROUPS_SHOWN = 200
 
 
 class Status(StrEnum):
@@ -375,41 +372,9 @@ class RunResult:
         return f"<RunResult {self._headline()}>"
 
     def _repr_html_(self) -> str:
-        checks = sorted(self.checks, key=lambda check: check.passed)
-        check_rows = [
-            (
-                f"{check.status}, muted" if check.is_muted else check.status,
-                check.check_id,
-                " ".join([check.message, *(each.text for each in check.explanation)]),
-            )
-            for check in checks
-        ]
-        metric_rows = [
-            (
-                each.metric_id,
-                each.metric_name,
-                show_number(each.result),
-                each.error_count,
-                each.note,
-            )
-            for each in self.metric_records
-        ]
-        group_checks = sorted(self.group_checks, key=lambda check: check.passed)
-        group_check_rows = [(check.status, check.check_id, check.group, check.message) for check in group_checks]
-        group_metric_rows = [
-            (each.metric_id, each.group, show_number(each.result), each.group_rows, each.note)
-            for each in self.group_metrics
-        ]
-        return "".join(
-            [
-                f"<p><strong>{html.escape(self._headline())}</strong></p>",
-                _html_table(("Problem",), [(problem,) for problem in self.problems]),
-                _html_table(("Status", "Check", "Message"), check_rows),
-                _html_table(("Metric", "Kind", "Result", "Rows in error", "Note"), metric_rows),
-                _html_groups("verdict", ("Status", "Check", "Group", "Message"), group_check_rows),
-                _html_groups("result", ("Metric", "Group", "Result", "Rows", "Note"), group_metric_rows),
-            ]
-        )
+        from checkmill.results.notebook import as_html
+
+        return as_html(self, self._headline())
 
     def _headline(self) -> str:
         passed = sum(check.passed for check in self.checks)
@@ -431,18 +396,3 @@ def by_series(records: Iterable[MetricResult]) -> Values:
 
 def sources_beneath(metrics: Iterable[MetricResult]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(source for metric in metrics for source in metric.source_id))
-
-
-def _html_groups(noun: str, header: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> str:
-    cut = f", of which these are the first {_MOST_GROUPS_SHOWN}" if len(rows) > _MOST_GROUPS_SHOWN else ""
-    table = _html_table(header, rows[:_MOST_GROUPS_SHOWN])
-    return table and f"<details><summary>{counted(len(rows), noun)} by group{cut}</summary>{table}</details>"
-
-
-def _html_table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> str:
-    def line(tag: str, cells: tuple[object, ...]) -> str:
-        texts = (html.escape("" if cell is None else str(cell)) for cell in cells)
-        return "<tr>" + "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts) + "</tr>"
-
-    body = "".join(line("td", row) for row in rows)
-    return f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>" if body else ""
