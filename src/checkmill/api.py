@@ -47,7 +47,8 @@ def run(
     # Imported here so that `import checkmill` stays quick, as in a scheduler that parses its files often.
     from checkmill.compute.choice import EngineRequest
     from checkmill.job.loading import load
-    from checkmill.runs.runner import Runner, alerting_on_failure
+    from checkmill.runs.failure_alerts import alerting_on_failure
+    from checkmill.runs.runner import Runner
     from checkmill.spark import in_session_of
 
     frames = dict(sources or {})

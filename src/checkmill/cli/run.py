@@ -28,7 +28,8 @@ def run(
 ) -> None:
     """Run jobs: measure their sources, judge their checks and save the results."""
     from checkmill.job.dependencies import only_checks, writing_nothing
-    from checkmill.runs.runner import Runners, alerting_on_failure
+    from checkmill.runs.failure_alerts import alerting_on_failure
+    from checkmill.runs.runner import Runners
 
     jobs, check_ids = given.jobs(paths, date), options.check_ids(check)
     outcome = Outcome(given, jobs, default_tolerance=None)

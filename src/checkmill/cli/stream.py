@@ -116,7 +116,7 @@ def _alerting(setup: "Setup", clock: "Clock") -> Iterator[None]:
 
 def _alert(setup: "Setup", clock: "Clock", error: Exception) -> None:
     """Of an error that ends the stream. Those of the storage were told while the windows waited for it."""
-    from checkmill.runs.runner import alert_of_failure
+    from checkmill.runs.failure_alerts import alert_of_failure
     from checkmill.streaming.clock import as_date
 
     if not isinstance(error, StorageError):

@@ -14,9 +14,10 @@ from checkmill.errors import ConfigError
 from checkmill.job.loading import Setup
 from checkmill.job.variables import to_millisecond
 from checkmill.results import RunResult
+from checkmill.runs.failure_alerts import alerting_on_failure
 from checkmill.runs.memory_history import MemoryHistory
 from checkmill.runs.one_pass import NotInOnePassError, OnePass, measure_alike, most_dates
-from checkmill.runs.runner import KEPT_COMPLETE, Runner, alerting_on_failure, save_and_deliver
+from checkmill.runs.runner import KEPT_COMPLETE, Runner, save_and_deliver
 from checkmill.storage.rows import result_set
 from checkmill.syntax.durations import Duration
 from checkmill.wording import counted

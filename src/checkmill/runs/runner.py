@@ -9,9 +9,9 @@ from datetime import datetime
 from checkmill.checks.load import ColumnsUnchanged, compared_with_previous
 from checkmill.compute.catalog import Catalog
 from checkmill.compute.choice import start_engine
-from checkmill.compute.tracebacks import log_failure, safe_message
+from checkmill.compute.tracebacks import safe_message
 from checkmill.deadline import Deadline
-from checkmill.errors import ConfigError, StorageError, UnexplainedError
+from checkmill.errors import StorageError, UnexplainedError
 from checkmill.feedback import Feedback
 from checkmill.history import History, SeenColumns
 from checkmill.job.dependencies import (
@@ -25,20 +25,22 @@ from checkmill.job.dependencies import (
 from checkmill.job.loading import Setup
 from checkmill.job.model import Job
 from checkmill.metrics.past import Past, read_past
-from checkmill.results import CheckResult, ErrorRow, Finding, JobState, MetricResult, RunResult, Status, by_series
+from checkmill.results import CheckResult, ErrorRow, Finding, MetricResult, RunResult, Status, by_series
+from checkmill.runs.empty_result import empty_result
 from checkmill.runs.explaining.columns import refused_columns
+from checkmill.runs.failure_alerts import alert_of_failure as alert_of_failure
+from checkmill.runs.failure_alerts import alert_without_a_run as alert_without_a_run
+from checkmill.runs.failure_alerts import alerting_on_failure
 from checkmill.runs.judge import Judged, judge
 from checkmill.runs.measure import Measured, Measuring
 from checkmill.runs.memory_history import MemoryHistory
-from checkmill.runs.namesakes import file_mark, warn_of_a_namesake
+from checkmill.runs.namesakes import warn_of_a_namesake
 from checkmill.runs.outputs import save_sources
 from checkmill.runs.rule_terms import in_terms_of_rules
-from checkmill.secrets import masked
 from checkmill.storage.backends import open_store
 from checkmill.storage.protocol import LedgerChange, NotCreatedError, Store
 from checkmill.storage.rows import result_set
 from checkmill.targets.dispatch import Dispatch
-from checkmill.version import CONFIG_API_VERSION, __version__
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +53,6 @@ KEPT_COMPLETE = "This run is incomplete, so the complete results of its date are
 _MOST_FINDINGS = 3
 _ROWS_OF_A_FINDING = 20
 _NO_STORAGE = "the settings have no storage, which appConfig.storage would give"
-_OUT_OF_MEMORY = "the process ran out of memory; give it more, or lower engine.memoryLimit so that the engine spills"
 
 
 def log_unexplained(check_id: str, cause: Exception) -> None:
@@ -261,7 +262,7 @@ def run_result(
     gaps = dict.fromkeys(gap.cause for gap in setup.gaps if gap.kind != "empty")
     unread_history = [past.failure] if past.has_storage and past.failure else []
     result = replace(
-        _empty_result(setup),
+        empty_result(setup),
         metric_records=judged.metrics,
         group_metrics=judged.group_metrics,
         checks=judged.checks,
@@ -308,41 +309,12 @@ def explain(setup: Setup) -> tuple[list[tuple[str, str]], list[str], list[str]]:
             plan = plan_metrics(setup, catalog)
             queries, places = list(plan.queries()), list(plan.places())
             found = replace(
-                _empty_result(setup),
+                empty_result(setup),
                 problems=(*catalog.problems, *plan.problems, *_faults_of_explain_by(setup.job, catalog)),
             )
             return queries, places, list(in_terms_of_rules(found, setup.job).problems)
         finally:
             catalog.end_snapshots()
-
-
-def alert_without_a_run(setup: Setup, cause: str, headline: str, progress: Progress) -> None:
-    """Tell each check alert what keeps the job from running. `headline` starts the warnings."""
-    dispatch = Dispatch(replace(_empty_result(setup), problems=(cause,)), setup.job.targets, setup.target_context)
-    for delivery in dispatch.report_failure_to_start(progress):
-        outcome = f"could not be told: {delivery.error}" if delivery.error else "was told"
-        _log.warning("%s, and %s %s", headline, delivery.destination, outcome)
-
-
-def alert_of_failure(setup: Setup, error: Exception, progress: Progress = _log.debug) -> None:
-    """For an error that ends a run, unless the job itself is at fault. It never raises one of its own."""
-    if isinstance(error, ConfigError):
-        return
-    cause = _OUT_OF_MEMORY if isinstance(error, MemoryError) else safe_message(error)
-    try:
-        alert_without_a_run(setup, cause, "The job cannot run", progress)
-    except Exception as failure:
-        log_failure(_log, "Telling the alerts", failure)
-        _log.warning("The job cannot run, and its alerts could not be told: %s", safe_message(failure))
-
-
-@contextmanager
-def alerting_on_failure(setup: Setup, progress: Progress = _log.debug) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        alert_of_failure(setup, error, progress)
-        raise
 
 
 def _make_ready(store: Store, setup: Setup, migrate: bool, progress: Progress) -> None:
@@ -371,23 +343,6 @@ def _findings(judged: Judged, measured: Measured, most_rows: int) -> dict[str, S
     found = measured.findings(dict.fromkeys(each for own in by_check.values() for each in own), most_rows)
     own = {check_id: [found[each] for each in its if each in found] for check_id, its in by_check.items()}
     return {check_id: findings[:_MOST_FINDINGS] for check_id, findings in own.items() if findings}
-
-
-def _empty_result(setup: Setup) -> RunResult:
-    encryption = setup.settings.encryption
-    return RunResult(
-        job_id=setup.job.id,
-        reference_date=setup.reference_date,
-        execution_date=setup.execution_date,
-        metric_records=(),
-        checks=(),
-        errors=(),
-        source_ids=tuple(source.id for source in setup.job.sources),
-        job_state=JobState(
-            job=masked(setup.job.config, encryption.key_fields if encryption else ()),
-            version_info={"appVersion": __version__, "configAPIVersion": CONFIG_API_VERSION, **file_mark(setup.job)},
-        ),
-    )
 
 
 def _read_past(setup: Setup, history: History | None) -> tuple[Past, Mapping[str, SeenColumns]]:
