@@ -364,8 +364,8 @@ def test_a_metric_a_format_a_channel_and_a_backend_each_take_one_place(project):
         Path(place).parent.mkdir(exist_ok=True)
         with Path(place).open("a") as file:
             file.write(code)
-    formats = "FILE_SOURCES: dict[str, type[FileSource]] = {"
-    added = f'from checkmill.sources.feather.entry import FeatherSource\n{formats}"feather": FeatherSource,'
+    formats = "FILE_SOURCES = Kinds("
+    added = f'{formats}feather="sources.feather.entry:FeatherSource",'
     project.edit("src/checkmill/job/sections.py", formats, added)
     for day in (1, 2):
         Path(f"parts/day={day}").mkdir(parents=True)

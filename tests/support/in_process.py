@@ -2,15 +2,10 @@
 
 import logging
 import subprocess
-from functools import cache
 
 import pytest
-import typer.main
 
 from checkmill.cli.app import invoke
-
-# Typer would build every command anew for each call, which takes longer than many of them run.
-typer.main.get_command = cache(typer.main.get_command)
 
 
 @pytest.fixture

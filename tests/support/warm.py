@@ -97,9 +97,8 @@ def _warm_up():
     for name in _IMPORTS:
         import_module(name)
     import_module("checkmill.job.loading").load(_SMALL_JOB, {}, None, {})  # builds the models
-    typer = import_module("typer.main")
-    typer.get_command = cache(typer.get_command)
-    typer.get_command(import_module("checkmill.cli.app").app)
+    commands = import_module("checkmill.cli.app")
+    import_module("typer.main").get_command(commands.app_with(commands.COMMANDS))
     gc.freeze()
     gc.enable()
 

@@ -4,7 +4,7 @@ A folder is named for its `dbType`. Its `store` module gives its subclass of `Da
 """
 
 from importlib import import_module
-from importlib.resources import files
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def stored_types() -> tuple[str, ...]:
     """The databases that can hold results. They are not imported, since that would load their libraries."""
-    return tuple(sorted(each.name for each in files(__name__).iterdir() if each.joinpath("store.py").is_file()))
+    return tuple(sorted(each.parent.name for each in Path(__file__).parent.glob("*/store.py")))
 
 
 def database_for(db_type: str, schema: str | None) -> "Database":

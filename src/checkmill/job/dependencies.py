@@ -3,11 +3,8 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from checkmill.checks.anomaly.check import Anomaly
 from checkmill.checks.base import MetricCheck, TrendCheck
-from checkmill.checks.drift.check import Drift
 from checkmill.checks.load import ColumnsUnchanged
-from checkmill.checks.trend import AverageBound, TopNRank
 from checkmill.entries.sources import ALL_ROWS, SourceContext
 from checkmill.entries.virtual import FilterSource, VirtualSource
 from checkmill.history import MetricKind
@@ -29,12 +26,12 @@ def windows(job: Job) -> Iterator[tuple[str, MetricKind, Lookback]]:
     for metric in job.trend_metrics:
         yield metric.lookup_metric, kinds.get(metric.lookup_metric, "regular"), metric
     for check in job.checks:
-        if isinstance(check, AverageBound | Anomaly | Drift):
+        if isinstance(check, TrendCheck) and isinstance(check, Lookback):
             yield check.metric, kinds.get(check.metric, "regular"), check
 
 
 def ranked_metrics(job: Job) -> list[str]:
-    return [check.metric for check in job.checks if isinstance(check, TopNRank)]
+    return [check.metric for check in job.checks if isinstance(check, TrendCheck) and check.name == "topNRank"]
 
 
 def column_checks(job: Job) -> list[str]:

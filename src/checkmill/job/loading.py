@@ -18,7 +18,6 @@ from checkmill.filesystems import local_path
 from checkmill.job.documents import Document, Given, file_names, read_text
 from checkmill.job.faults import Faults
 from checkmill.job.model import JOB_KEYS, Job, build_job
-from checkmill.job.printing import as_job_file
 from checkmill.job.slips import slips_of_job, slips_of_settings
 from checkmill.job.tree import lookup
 from checkmill.job.variables import (
@@ -210,6 +209,8 @@ def _with_calendar(job: Job, settings: Settings | None) -> Job:
 
 def show_job(setup: Setup) -> str:
     """The job as a job file, after substitution and without its secrets."""
+    from checkmill.job.printing import as_job_file
+
     encryption = setup.settings.encryption
     return as_job_file(masked(setup.job.config, encryption.key_fields if encryption else ()))
 

@@ -6,11 +6,8 @@ from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
-from checkmill.checks.drift.check import OF_THE_METRIC, Drift
 from checkmill.checks.load import LOAD_CHECKS
 from checkmill.checks.snapshot import SNAPSHOT_CHECKS, ExpressionCheck
-from checkmill.checks.trend import TREND_CHECKS
-from checkmill.entries.schemas import HiveSchema, ListedSchema
 from checkmill.entries.sources import Source
 from checkmill.entries.streams import STREAM, VIRTUAL_STREAMS, as_stream
 from checkmill.entries.virtual import VIRTUAL_SOURCES
@@ -21,16 +18,22 @@ from checkmill.metrics.definition import DEFINITIONS
 from checkmill.metrics.entries import ComposedMetric, RegularMetric
 from checkmill.metrics.trends import TREND_METRICS
 from checkmill.model import Entry, choose, refusal
-from checkmill.sources.avro.entry import AvroSchema, AvroSource, RegistrySchema
-from checkmill.sources.custom.entry import CustomSource
-from checkmill.sources.delimited.entry import DelimitedSource, FixedFullSchema, FixedShortSchema, FixedSource
-from checkmill.sources.files.entry import FileSource
-from checkmill.sources.hive.entry import HiveSource
-from checkmill.sources.json.entry import JsonSource
-from checkmill.sources.kafka.connection import KafkaConnection
-from checkmill.sources.kafka.entry import KafkaSource, KafkaStream
-from checkmill.sources.orc.entry import OrcSource
-from checkmill.sources.parquet.entry import ParquetSource
+
+
+class Kinds(Mapping[str, Any]):
+    """Models by kind. Each is given as `module:class` under `checkmill`, and imported when a job uses it."""
+
+    def __init__(self, **models: str) -> None:
+        self._models = models
+
+    def __getitem__(self, kind: str) -> Any:
+        return resolve_name(f"checkmill.{self._models[kind]}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._models)
+
+    def __len__(self) -> int:
+        return len(self._models)
 
 
 @dataclass(frozen=True)
@@ -51,24 +54,32 @@ Layout: TypeAlias = "Section | Mapping[str, Layout] | Callable[[], Layout]"
 
 def _connections() -> Layout:
     from checkmill.sources.iceberg.entry import IcebergConnection
+    from checkmill.sources.kafka.connection import KafkaConnection
     from checkmill.sources.tables.entries import DATABASE_CONNECTIONS
 
     models: dict[str, type[Entry]] = {**DATABASE_CONNECTIONS, "kafka": KafkaConnection, "iceberg": IcebergConnection}
     return {name: Section("connection", model) for name, model in models.items()}
 
 
-def _sources_of(model: str) -> Layout:
-    return lambda: Section("source", resolve_name(f"checkmill.sources.{model}"))
+def _sources_of(model: str, known_as: str = "") -> Layout:
+    return lambda: Section("source", resolve_name(f"checkmill.sources.{model}"), known_as=known_as)
 
 
-FILE_SOURCES: dict[str, type[FileSource]] = {
-    "delimited": DelimitedSource,
-    "fixed": FixedSource,
-    "parquet": ParquetSource,
-    "orc": OrcSource,
-    "avro": AvroSource,
-    "json": JsonSource,
-}
+def _trend_checks() -> Layout:
+    from checkmill.checks.drift.check import Drift
+    from checkmill.checks.trend import TREND_CHECKS
+
+    return {check.name: Section("check", check) for check in (*TREND_CHECKS, Drift)}
+
+
+FILE_SOURCES = Kinds(
+    delimited="sources.delimited.entry:DelimitedSource",
+    fixed="sources.delimited.entry:FixedSource",
+    parquet="sources.parquet.entry:ParquetSource",
+    orc="sources.orc.entry:OrcSource",
+    avro="sources.avro.entry:AvroSource",
+    json="sources.json.entry:JsonSource",
+)
 """Each format is a kind of `sources.file`, and of `streams.file`."""
 
 
@@ -80,28 +91,28 @@ LAYOUT: Mapping[str, Layout] = {
     "connections": _connections,
     "schemas": Section(
         "schema",
-        kinds={
-            "delimited": ListedSchema,
-            "fixedFull": FixedFullSchema,
-            "fixedShort": FixedShortSchema,
-            "avro": AvroSchema,
-            "hive": HiveSchema,
-            "registry": RegistrySchema,
-        },
+        kinds=Kinds(
+            delimited="entries.schemas:ListedSchema",
+            fixedFull="sources.delimited.entry:FixedFullSchema",
+            fixedShort="sources.delimited.entry:FixedShortSchema",
+            avro="sources.avro.entry:AvroSchema",
+            hive="entries.schemas:HiveSchema",
+            registry="sources.avro.entry:RegistrySchema",
+        ),
     ),
     "sources": {
         "file": Section("source", kinds=FILE_SOURCES),
         "table": _sources_of("tables.entries:TableSource"),
         "greenplum": _sources_of("tables.entries:GreenplumSource"),
-        "hive": Section("source", HiveSource),
+        "hive": _sources_of("hive.entry:HiveSource"),
         "iceberg": _sources_of("iceberg.entry:IcebergSource"),
-        "kafka": Section("source", KafkaSource),
-        "custom": Section("source", CustomSource),
+        "kafka": _sources_of("kafka.entry:KafkaSource"),
+        "custom": _sources_of("custom.entry:CustomSource"),
         "frame": Section("source", Source),
     },
     "virtualSources": Section("source", kinds=VIRTUAL_SOURCES),
     "streams": {
-        "kafka": Section("source", KafkaStream, known_as=STREAM),
+        "kafka": _sources_of("kafka.entry:KafkaStream", known_as=STREAM),
         "file": _file_streams,
     },
     "virtualStreams": Section("source", kinds=VIRTUAL_STREAMS, known_as=STREAM),
@@ -113,7 +124,7 @@ LAYOUT: Mapping[str, Layout] = {
     },
     "checks": {
         "snapshot": {check.name: Section("check", check) for check in SNAPSHOT_CHECKS},
-        "trend": {check.name: Section("check", check) for check in (*TREND_CHECKS, Drift)},
+        "trend": _trend_checks,
         "expression": Section("check", ExpressionCheck),
     },
 }
@@ -148,13 +159,16 @@ def find_entries(tree: Any, layout: Layout, path: KeyPath, faults: Faults) -> It
     written = list(_walk(tree, layout, path, faults))
     taken = {each.id for each in written if each.family == "metric"}
     for each in written:
-        if each.model is Drift and each.data.keys() >= {"source", "column"} and "metric" not in each.data:
+        is_drift = (each.family, each.kind) == ("check", "drift")
+        if is_drift and each.data.keys() >= {"source", "column"} and "metric" not in each.data:
             yield from _with_profile(each, taken)
         else:
             yield each
 
 
 def _with_profile(check: Found, taken: set[str | None]) -> Iterator[Found]:
+    from checkmill.checks.drift.check import OF_THE_METRIC
+
     metric_id = derived_id(re.sub(r"[^\w.-]", "_", check.id or "drift"), "profile")
     while metric_id in taken:
         metric_id = derived_id(metric_id, "drift")

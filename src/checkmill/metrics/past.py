@@ -32,6 +32,7 @@ class LearningError(UndefinedError):
     """A group has too little history. That is no fault, since groups come and go."""
 
 
+@runtime_checkable
 class Lookback(Protocol):
     """Whatever reads a metric's earlier results."""
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from checkmill.compute.catalog import Catalog, OpenSource
-from checkmill.compute.privacy import is_personal
 from checkmill.compute.relation import Located
 from checkmill.entries.sources import ExplainBy, cannot_explain_by
 from checkmill.entries.virtual import FilterSource, QuerySource, SqlSource
@@ -63,6 +62,8 @@ def asked_about(job: Job, entry: RegularMetric, source: OpenSource) -> list[str]
 
 def _harmless(job: Job, source: OpenSource) -> list[str]:
     """A column with the name of another source's sensitive one, such as a join's other key, may have its values."""
+    from checkmill.compute.privacy import is_personal
+
     secrets = {name.lower() for each in job.sources for name in each.sensitive_columns}
     names = (each.name for each in source.relation.columns)
     return [each for each in names if each.lower() not in secrets and not is_personal(each, ())]
