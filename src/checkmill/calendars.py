@@ -7,7 +7,6 @@ A check that heeds holidays extends `OnCalendar`, which gives it the key `calend
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from datetime import date
 from difflib import get_close_matches
 from functools import lru_cache
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, Self
 
 from pydantic import PlainSerializer
 
+from checkmill.frozen import frozen
 from checkmill.model import Model, parsed_by
 from checkmill.wording import listing
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from holidays import HolidayBase
 
 
-@dataclass(frozen=True)
+@frozen
 class Calendar:
     country: str
     subdivision: str | None = None

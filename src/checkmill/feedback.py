@@ -1,10 +1,11 @@
 """What people have answered to a job's alerts: mutes, and marks on dates. They are kept in the storage."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from typing import Any, Literal, Self, TypeVar
 
+from checkmill.frozen import frozen
 from checkmill.groups import WHOLE, Group
 
 MarkKind = Literal["normal", "incident"]
@@ -12,7 +13,7 @@ MarkKind = Literal["normal", "incident"]
 _Reply = TypeVar("_Reply", bound="Reply")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Reply:
     check_id: str
     group: Group = WHOLE
@@ -35,7 +36,7 @@ class Reply:
         return cls(**{**data, **dates, "group": Group(data["group"].items())})
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Mute(Reply):
     until: datetime
     """The last reference date on which it holds."""
@@ -43,7 +44,7 @@ class Mute(Reply):
     """By `Group.key`: how bad each failure was when it was muted, or when it first came under the mute."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Mark(Reply):
     kind: MarkKind
     first: datetime
@@ -56,7 +57,7 @@ class Mark(Reply):
     """
 
 
-@dataclass(frozen=True)
+@frozen
 class Feedback:
     mutes: tuple[Mute, ...] = ()
     """At most one for a check and group. One that has ended stays until the next takes its place."""

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from checkmill.feedback import Feedback
+from checkmill.frozen import frozen
 from checkmill.groups import Group
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def columns_in(expected: str) -> SeenColumns | None:
     return [(name, kind) for name, kind in json.loads(expected)] if expected.startswith('[["') else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Reach:
     """How far back one metric is needed: its latest `count` results, and also all from `since`, included."""
 
@@ -42,13 +42,13 @@ class Reach:
     since: datetime | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Point:
     reference_date: datetime
     result: float
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupSeries:
     """The stored results of one metric's groups. Both arrays have a row for each group, and a column for each date."""
 

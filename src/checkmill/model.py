@@ -5,7 +5,7 @@ Scalars arrive as text, so a number serves where a string is expected, and the r
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from decimal import Decimal
 from typing import Annotated, Any, get_args
 
@@ -22,6 +22,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from checkmill.frozen import frozen
 from checkmill.secrets import SECRET_NAME, masked, masked_text
 from checkmill.syntax.dates import DatePattern, date_pattern
 from checkmill.syntax.durations import Duration, parse_duration
@@ -31,14 +32,14 @@ _ID = re.compile(r"[\w.-]{1,128}")
 _ODD_NUMBER = re.compile(r"(?=.*(?:_|[^\D0-9]))[\d\s_.eE+-]+", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@frozen
 class RefusedKey:
     """Stands in for a value that a model does not take, or whose key it does not, and carries the reason."""
 
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Scope:
     """What an entry may refer to. It is the context of validation."""
 

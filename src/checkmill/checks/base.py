@@ -3,7 +3,7 @@
 import math
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from graphlib import TopologicalSorter
 from typing import Any, ClassVar
@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from checkmill.checks.badness import badness
+from checkmill.frozen import frozen
 from checkmill.groups import WHOLE, Group
 from checkmill.metrics.composed import recompose
 from checkmill.metrics.past import LearningError, Past
@@ -45,7 +46,7 @@ class Check(Entry):
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     """What a check of metrics is judged on, for the whole source or for one group."""
 

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from checkmill.compute.relation import Located
+from checkmill.frozen import frozen
 from checkmill.history import SeenColumns
 from checkmill.syntax.types import WHOLE_BITS, Column, ColumnType, parse_type
 from checkmill.wording import did_you_mean
@@ -27,7 +27,7 @@ _KINDS = {
 """By the name that users write: the kinds of column that it accepts."""
 
 
-@dataclass(frozen=True)
+@frozen
 class WantedType:
     name: str
     exactly: ColumnType | None = None

@@ -1,12 +1,13 @@
 """A check passes only on evidence: not on no rows, and not because some cells could not be read."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
 from typing import Literal
 
 from checkmill.checks.base import Evidence, MetricCheck
 from checkmill.entries.sources import Source
+from checkmill.frozen import frozen
 from checkmill.metrics.entries import RegularMetric
 from checkmill.results import CheckResult, MetricResult, Seen, Status, Unreadable
 from checkmill.wording import show_number
@@ -15,7 +16,7 @@ _MOST_COMBINED = 8
 _MOST_NAMED = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class Gap:
     """Something that is known to be missing from the data, such as records that a stream left out."""
 

@@ -2,13 +2,14 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Self
 
 from pydantic import field_validator, model_validator
 
 from checkmill.checks.base import Evidence, MetricCheck
+from checkmill.frozen import frozen
 from checkmill.metrics.composed import value_of
 from checkmill.model import MetricRef, parsed_by
 from checkmill.results import CheckResult, MetricResult
@@ -18,7 +19,7 @@ from checkmill.wording import counted
 _LIMIT = re.compile(r"\s*(?:(?P<count>[0-9]{1,18})|(?P<percent>[0-9]{1,3}(?:\.[0-9]{0,18})?|\.[0-9]{1,18})\s*%)\s*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Limit:
     """The most rows that may fail."""
 

@@ -4,13 +4,13 @@ import logging
 import signal
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from types import FrameType
 from typing import Self
 
 from checkmill.cli.console import ExitCode, complain
 from checkmill.compute.tracebacks import log_failure, safe_message
 from checkmill.errors import CheckmillError, ConfigError
+from checkmill.frozen import frozen
 from checkmill.wording import counted
 
 _log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 _WORST_FIRST = (ExitCode.COULD_NOT_RUN, ExitCode.BAD_CONFIGURATION, ExitCode.TOLERANCE_VIOLATED, ExitCode.NOT_DELIVERED)
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     """What ended a command, or one of its jobs."""
 

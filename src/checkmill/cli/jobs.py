@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from checkmill.cli import options
 from checkmill.cli.console import ExitCode, logging_about, warn_only_once
 from checkmill.cli.failures import Failure, watching_signals
 from checkmill.errors import ConfigError
+from checkmill.frozen import frozen
 from checkmill.wording import did_you_mean, listing
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from checkmill.settings import Settings
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadedJob:
     files: Sequence[str]
     setup: "Setup"

@@ -5,10 +5,10 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from checkmill.errors import ConfigError
+from checkmill.frozen import frozen
 from checkmill.job.limits import screened
 from checkmill.job.statements import Parser
 from checkmill.job.tree import LARGEST
@@ -21,7 +21,7 @@ _INNER_KEY = re.compile(r'"(rules|key|jobId)"\s*:')
 _COMMENTS_FIRST = re.compile(r"\A(?:\s|#.*|//.*)*")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Outline:
     """Of a HOCON file. Other files are named by their real paths."""
 

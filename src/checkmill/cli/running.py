@@ -5,7 +5,7 @@ import logging
 import tempfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import cached_property, wraps
 from itertools import groupby, islice
 from operator import attrgetter
@@ -21,6 +21,7 @@ from checkmill.cli.jobs import Jobs, LoadedJob
 from checkmill.cli.samples import GROUPS_FOR_SAMPLES, ROWS_FOR_SAMPLES
 from checkmill.cli.terminal import undelivered_lines
 from checkmill.errors import CheckmillError, ConfigError
+from checkmill.frozen import frozen
 from checkmill.results import CheckResult, RunResult, compact_json
 from checkmill.wording import printable
 
@@ -39,7 +40,7 @@ _COUNTED_BY_TOLERANCE: dict[str | None, Callable[[CheckResult], bool]] = {
 """Whether a failure of the check gives exit code 1."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class RunOptions:
     job_config: options.JobFiles = None
     app_config: options.SettingsFiles = None

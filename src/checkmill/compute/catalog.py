@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from typing import TypeVar
 
@@ -46,6 +46,7 @@ from checkmill.entries.virtual import (
     VirtualSource,
 )
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.syntax.expressions import AGGREGATE, WINDOW, Condition, is_by_chance, kind_of
 from checkmill.syntax.types import Column, ColumnType
 from checkmill.wording import did_you_mean
@@ -55,7 +56,7 @@ _log = logging.getLogger(__name__)
 _S = TypeVar("_S", bound=Source)
 
 
-@dataclass(frozen=True)
+@frozen
 class OpenSource:
     relation: Relation
     key_fields: tuple[str, ...]

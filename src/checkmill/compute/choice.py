@@ -1,7 +1,6 @@
 """Which engine runs a job."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from checkmill.compute.protocol import Engine
@@ -12,6 +11,7 @@ from checkmill.entries.virtual import SqlSource
 from checkmill.errors import ConfigError
 from checkmill.filesystems import FolderError
 from checkmill.filesystems.hadoop import check_output
+from checkmill.frozen import frozen
 from checkmill.model import choose
 from checkmill.settings import ENGINES, Settings
 from checkmill.spark import PLACES, is_spark_frame, runs_on_spark
@@ -19,7 +19,7 @@ from checkmill.syntax.queries import no_parent
 from checkmill.wording import did_you_mean, listing
 
 
-@dataclass(frozen=True)
+@frozen
 class EngineRequest:
     """What the caller asks for, over the settings."""
 

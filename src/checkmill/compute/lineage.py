@@ -4,13 +4,14 @@ It serves every engine, so it reads queries that DuckDB cannot run. Where in dou
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sqlglot import exp
 
 from checkmill.compute.relation import Relation
 from checkmill.compute.statements import aliases_of, extras_of, star_of, statement_of
 from checkmill.entries.virtual import VirtualSource
+from checkmill.frozen import frozen
 from checkmill.syntax.deep import deep
 from checkmill.syntax.expressions import GENERATOR, kind_of, own_nodes
 from checkmill.syntax.queries import name_of
@@ -26,7 +27,7 @@ _ANY_QUERY = "with_ order limit offset"
 _SELECT = f"{_ANY_QUERY} expressions from_ joins laterals where group having windows distinct hint"
 
 
-@dataclass(frozen=True)
+@frozen
 class Lineage:
     """It may name too many origins, and never too few. Its keys are SQL names."""
 
@@ -40,7 +41,7 @@ class Lineage:
     """`derived`, in more detail."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Field:
     name: str | None
     """Folded. None where it is Spark that makes one up."""

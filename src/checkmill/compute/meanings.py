@@ -1,13 +1,14 @@
 """Compare the cells of two columns by what they mean, whatever types hold them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import tzinfo
 from decimal import Decimal
 from functools import partial
 
 from checkmill.compute.cells import DOUBLE, Cell, compare, only_if
 from checkmill.compute.nested_texts import items_text
+from checkmill.frozen import frozen
 from checkmill.syntax.dates import EXPORTED_TIMESTAMP
 from checkmill.syntax.numbers import PADDING
 from checkmill.syntax.regex import parse_regex
@@ -26,7 +27,7 @@ _TIME_OF_DAY = "[0-9]{2}:[0-9]{2}:[0-9]{2}"
 _CLOCK_TIME = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_TIME_OF_DAY}(\.[0-9]{{1,6}})?"
 
 
-@dataclass(frozen=True)
+@frozen
 class Side:
     """One of two columns that are compared."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from checkmill.compute.versions import Watch
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.secrets import MASK
 from checkmill.syntax.sql import Expr, column, identifier, named, select, sql
 from checkmill.syntax.types import STRING, Column, ColumnType
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 _LIKE_A_CELL = re.compile(r"\S+@\S+\.\w+|[+(]?[0-9][0-9 ()-]{8,}(?<!-[0-9]{2})")
 
 
-@dataclass(frozen=True)
+@frozen
 class Located:
     """A column, or a field inside one."""
 
@@ -46,7 +47,7 @@ class Located:
         return all(mine == theirs for mine, theirs in zip(self.path, other.path, strict=False))
 
 
-@dataclass(frozen=True)
+@frozen
 class Relation:
     columns: tuple[Column, ...]
     rows: Expr

@@ -1,17 +1,17 @@
 """Every kind of virtual source as one query in Spark SQL, so that what reads queries serves them all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from sqlglot import exp
 
 from checkmill.compute.relation import Relation
 from checkmill.entries.virtual import AggregateSource, FilterSource, JoinSource, SelectSource, SqlSource, VirtualSource
+from checkmill.frozen import frozen
 from checkmill.syntax.expressions import GroupKey
 from checkmill.syntax.sql import Expr, all_of, column, identifier, literal, select
 
 
-@dataclass(frozen=True)
+@frozen
 class Statement:
     tree: Expr
     tables: Sequence[str]

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from checkmill.background import ends_within, started
 from checkmill.databases.address import Translation, driver_arguments, text
 from checkmill.errors import CheckmillError, missing_extra
+from checkmill.frozen import frozen
 from checkmill.retries import retried
 from checkmill.secrets import SECRET_NAME, secrets_among, without_secrets
 from checkmill.syntax.addresses import Address, AddressError, parse_address, parse_any_address
@@ -39,7 +40,7 @@ class ConflictError(DatabaseError):
         self.lasts = lasts
 
 
-@dataclass(frozen=True)
+@frozen
 class Login:
     url: str = field(repr=False)
     username: str | None = None

@@ -1,13 +1,14 @@
 """A source's `slice`, and the span of time that it covers on a reference date."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.model import DurationField, Model, PatternField, Text
 from checkmill.syntax.dates import HOUR_UNITS, DatePattern, Letters
 from checkmill.syntax.durations import Duration, parse_duration
@@ -91,7 +92,7 @@ class Slice(Model):
         return Span(self, min(each.start for each in spans), max(each.end for each in spans), spans[0].zone)
 
 
-@dataclass(frozen=True)
+@frozen
 class Span:
     slice: Slice = field(hash=False)
     start: datetime

@@ -2,13 +2,13 @@
 
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal, cast
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, field_validator
 
 from checkmill.entries.slices import Slice, Span
+from checkmill.frozen import frozen
 from checkmill.model import Entry, Pairs, Text, one_of, parsed_by
 from checkmill.syntax.expressions import Condition, parse_condition
 from checkmill.syntax.types import Column
@@ -167,7 +167,7 @@ Filters = tuple[tuple[Condition, ...], ...]
 ALL_ROWS: Filters = ((),)
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceContext:
     """What opening a source takes besides its own entry."""
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -15,6 +15,7 @@ from checkmill.compute.choice import EngineRequest, as_requested, choose_engine
 from checkmill.entries.sources import Schema, Source
 from checkmill.errors import ConfigError
 from checkmill.filesystems import local_path
+from checkmill.frozen import frozen
 from checkmill.job.documents import Document, Given, file_names, read_text
 from checkmill.job.faults import Faults
 from checkmill.job.model import JOB_KEYS, Job, build_job
@@ -47,7 +48,7 @@ DEFAULT_SETTINGS = {"storage": {"dbType": "sqlite", "url": DEFAULT_STORE}}
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Setup:
     """All that is known before a run starts."""
 

@@ -1,7 +1,7 @@
 """Validate `jobConfig` as a whole: its entries, their ids, and what refers to what."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from checkmill.entries.sources import Connection, Schema, Source
 from checkmill.entries.streams import Stream, VirtualStream
 from checkmill.entries.virtual import FilterSource
 from checkmill.errors import ConfigError
+from checkmill.frozen import frozen
 from checkmill.job.faults import Faults
 from checkmill.job.limits import MOST_METRICS_AND_CHECKS, TOO_MANY
 from checkmill.job.sections import LAYOUT, Found, find_entries
@@ -42,7 +43,7 @@ _HEADING_KEYS = Heading.known_keys()
 JOB_KEYS = [*_HEADING_KEYS, *LAYOUT, "targets"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     id: str
     config: Mapping[str, Any]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pkgutil import resolve_name
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ from checkmill.checks.snapshot import SNAPSHOT_CHECKS, ExpressionCheck
 from checkmill.entries.sources import Source
 from checkmill.entries.streams import STREAM, VIRTUAL_STREAMS, as_stream
 from checkmill.entries.virtual import VIRTUAL_SOURCES
+from checkmill.frozen import frozen
 from checkmill.job.faults import Faults
 from checkmill.job.rules.ids import derived_id
 from checkmill.job.tree import KeyPath
@@ -36,7 +37,7 @@ class Kinds(Mapping[str, Any]):
         return len(self._models)
 
 
-@dataclass(frozen=True)
+@frozen
 class Section:
     """A list of entries whose ids are unique within `family`."""
 
@@ -138,7 +139,7 @@ def section_at(*keys: str) -> Any:
     return layout
 
 
-@dataclass(frozen=True)
+@frozen
 class Found:
     """An entry that is yet to be validated."""
 

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Annotated
 
 from pydantic import AfterValidator
 
 from checkmill.errors import ConfigError
+from checkmill.frozen import frozen
 from checkmill.job.faults import Faults
 from checkmill.model import DurationField, Model, PatternField
 from checkmill.settings import DateTimeOptions
@@ -16,7 +16,7 @@ from checkmill.settings import DateTimeOptions
 BUILT_IN = ("referenceDate", "executionDate")
 
 
-@dataclass(frozen=True)
+@frozen
 class Occasion:
     """What the lowering of rules depends on, besides their variables."""
 

@@ -15,6 +15,7 @@ from checkmill.compute.primitives import Primitives
 from checkmill.compute.questions import Aggregate, Commonest, Distinct, Quantile, Repeated, Repeats, Steps
 from checkmill.compute.relation import Located, Relation
 from checkmill.entries.slices import Slice
+from checkmill.frozen import frozen
 from checkmill.metrics.profiles import Profile
 from checkmill.model import Model
 from checkmill.stored_dates import EPOCH
@@ -26,7 +27,7 @@ from checkmill.syntax.sql import Expr, literal, sql
 Number = int | float | Decimal | Fraction
 
 
-@dataclass(frozen=True)
+@frozen
 class RunFacts:
     """What a metric may know of the run."""
 
@@ -69,7 +70,7 @@ class Rows(Protocol):
         """Whether that source has no row with the same meaning in its columns, where nulls differ. Never null."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Inputs:
     cells: Sequence[Cell]
     """One for each of the metric's columns."""
@@ -98,20 +99,20 @@ class Inputs:
         return exp.Coalesce(this=self.share(condition), expressions=[exp.false()])
 
 
-@dataclass(frozen=True)
+@frozen
 class Count:
     """Asks for the number of rows where the condition is true."""
 
     condition: Expr
 
 
-@dataclass(frozen=True)
+@frozen
 class Rank:
     share: float
     value: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Age:
     """The time from a moment to a date of the run. A backfill finishes many dates from one answer."""
 
@@ -151,7 +152,7 @@ class SecondScan:
     finish: Callable[..., Outcome]
 
 
-@dataclass(frozen=True)
+@frozen
 class Fault:
     """Some rows, and what is wrong with them."""
 
@@ -163,7 +164,7 @@ class Fault:
     takes_a_join: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Reads:
     """The cells as numbers or dates, one for each column. A value is null where its cell is unusable."""
 
@@ -174,7 +175,7 @@ class Reads:
     """Whether the metric asks if the cells can be read, so that one which cannot is an answer and not a gap."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Measure:
     needs: Sequence[Need | Fault]
     """A fault asks for the number of its rows."""

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Annotated, Any, Protocol, TypeVar, runtime_checkable
@@ -12,6 +12,7 @@ from typing import Annotated, Any, Protocol, TypeVar, runtime_checkable
 from pydantic import ValidationInfo, field_validator
 
 from checkmill.feedback import Feedback, Mark
+from checkmill.frozen import frozen
 from checkmill.groups import WHOLE, Group
 from checkmill.history import GroupSeries, History, MetricKind, Point, Profiles, Reach
 from checkmill.metrics.groupings import Columns, respelt, series_of_grouping
@@ -59,7 +60,7 @@ class HeedsMarks(Lookback, Protocol):
         """What the number that `runs_needed` gave becomes with these marks."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Marked:
     """A check that has marks, which may make it read further back."""
 
@@ -134,7 +135,7 @@ def _before(moment: datetime, duration: int | Duration) -> datetime:
         return _EARLIEST
 
 
-@dataclass(frozen=True)
+@frozen
 class Past:
     reference_date: datetime
     series: Mapping[str, Sequence[Point]] = field(default_factory=dict)

@@ -1,9 +1,9 @@
 """Which groups of a row count are missed when a run has no rows of them."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
+from checkmill.frozen import frozen
 from checkmill.groups import Group
 from checkmill.metrics.past import Past
 
@@ -13,7 +13,7 @@ _FEWEST_RUNS = 5
 """A younger group is taken to be this old, so that one that came once or twice is not missed when it goes."""
 
 
-@dataclass(frozen=True)
+@frozen
 class RecentRuns:
     """What `vanished_groups` reads of a metric's history."""
 

@@ -12,6 +12,7 @@ from json.encoder import encode_basestring as _quoted
 from typing import Any
 
 from checkmill.errors import CheckmillError, ChecksFailedError, ConfigError
+from checkmill.frozen import frozen
 from checkmill.groups import WHOLE, Group, SeriesKey
 from checkmill.history import MetricKind
 from checkmill.wording import counted, did_you_mean, listing, show_age, show_number
@@ -35,7 +36,7 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\N{SYMBOL FOR NULL}")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Unreadable:
     """The cells of one column that are neither null nor NaN, and that a metric cannot read as it needs."""
 
@@ -57,7 +58,7 @@ class Unreadable:
         return f"{reader} cannot read {counted(self.cells, 'cell')} of '{self.column}' as {self.wanted}{spelling}"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Seen:
     """What a regular metric looked at. A check passes only on this evidence."""
 
@@ -126,7 +127,7 @@ class MetricResult:
         return replace(self, metric_name=f"TOP_N_{rank}", rank=rank, **fields)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Explanation:
     """A segment of the rows that holds most of a check's trouble, and few of the other rows."""
 
@@ -230,7 +231,7 @@ class Delivery:
     """A sentence, with both numbers, for each limit that kept rows out of what was delivered."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     """The rows of one metric that are at fault for a check that did not pass."""
 
@@ -241,7 +242,7 @@ class Finding:
     """The first few."""
 
 
-@dataclass(frozen=True)
+@frozen
 class WrittenFile:
     """A source's `rejects` or `accepted`."""
 
@@ -250,7 +251,7 @@ class WrittenFile:
     is_rejects: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class KeptRows:
     """All the failing rows of one rule."""
 
@@ -260,7 +261,7 @@ class KeptRows:
     """A boolean for each row of the table. None if all are."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class JobState:
     job: Mapping[str, Any]
     version_info: Mapping[str, str]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sqlglot import exp
 
@@ -11,6 +11,7 @@ from checkmill.compute.cells import missing
 from checkmill.compute.executor import Executor
 from checkmill.compute.relation import Relation
 from checkmill.compute.statements import Statement, aliases_of, extras_of
+from checkmill.frozen import frozen
 from checkmill.metrics.definition import Measure, RunFacts
 from checkmill.results import Unreadable
 from checkmill.runs.plan import Planner
@@ -32,7 +33,7 @@ _PLAIN_NODES = (exp.Column, exp.Identifier, exp.Literal, exp.Paren, exp.DataType
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg)
 
 
-@dataclass(frozen=True)
+@frozen
 class Conversion:
     source_id: str
     """Of the source that has the text."""

@@ -1,7 +1,7 @@
 """The query that sets two sources side by side, by their key, and has a row for each key on which they differ."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sqlglot import exp
 
@@ -13,6 +13,7 @@ from checkmill.compute.primitives import Primitives
 from checkmill.compute.relation import Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.metrics.across_sources import DifferingRows
 from checkmill.metrics.entries import RegularMetric
 from checkmill.runs.plan import Planner, in_error_row
@@ -49,7 +50,7 @@ _KINDS = {
 _MOST_COLUMNS_NAMED = 10
 
 
-@dataclass(frozen=True)
+@frozen
 class _Pair:
     """A column of both sources."""
 

@@ -1,11 +1,11 @@
 """Find the rows that a filter cannot decide on, since it takes their text for a number or a date and it is none."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 from checkmill.compute.executor import Executor
 from checkmill.compute.questions import Answers, Key, Question
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.metrics.entries import RegularMetric
 from checkmill.runs.plan import Planner
 from checkmill.runs.readings import Reading, counting
@@ -22,7 +22,7 @@ from checkmill.syntax.expressions import Condition
 from checkmill.syntax.sql import Expr, all_of, any_of, negation
 
 
-@dataclass(frozen=True)
+@frozen
 class _Readings:
     undecided: Mapping[Suspect, Reading]
     could_be_counted: Sequence[Reading]

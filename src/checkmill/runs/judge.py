@@ -5,7 +5,7 @@ Runs, backfills, backtests and streams are all judged by `judge_all`. `judge` is
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -21,6 +21,7 @@ from checkmill.checks.evidence import (
 )
 from checkmill.checks.groups import Verdict, summary, worst_first
 from checkmill.checks.mutes import with_mutes
+from checkmill.frozen import frozen
 from checkmill.groups import WHOLE, Group, SeriesKey
 from checkmill.job.dependencies import beneath, sources_of
 from checkmill.job.model import Job
@@ -33,7 +34,7 @@ from checkmill.wording import counted, listing
 _MOST_GROUPS_BLAMED = 20
 
 
-@dataclass(frozen=True)
+@frozen
 class RunToJudge:
     """The fields are the arguments of `judge`."""
 
@@ -45,7 +46,7 @@ class RunToJudge:
     load_checks: Sequence[CheckResult] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Judged:
     metrics: tuple[MetricResult, ...]
     """Regular, trend and composed ones, of the whole sources."""
@@ -110,7 +111,7 @@ def judge_all(runs: Sequence[RunToJudge]) -> list[Judged]:
     return [trial.finish(results) for trial in trials]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Cases:
     """What one check is to judge in one run: the whole source, its groups, or nothing."""
 

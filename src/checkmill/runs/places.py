@@ -1,7 +1,6 @@
 """Where the questions on a source are answered: on the engine, or in the database that has its table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from checkmill.compute.catalog import Catalog, OpenSource
@@ -9,12 +8,13 @@ from checkmill.compute.executor import Executor, InDatabase
 from checkmill.compute.questions import DeclinedError
 from checkmill.compute.relation import Relation
 from checkmill.compute.slices import sliced
+from checkmill.frozen import frozen
 from checkmill.metrics.definition import RunFacts
 from checkmill.runs.plan import Planner
 from checkmill.syntax.expressions import Condition
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     source: OpenSource
     executor: Executor

@@ -1,7 +1,7 @@
 """The questions that answer what a metric needs, and how their answers are put together."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -22,11 +22,12 @@ from checkmill.compute.questions import (
     Steps,
 )
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.metrics.definition import Count, Fault, Need
 from checkmill.syntax.sql import Expr, all_of, sql
 
 
-@dataclass(frozen=True)
+@frozen
 class Reading:
     """How the answers to some questions give what a metric needs."""
 
@@ -47,7 +48,7 @@ class Reading:
         return self.over(answers, [key])[0]
 
 
-@dataclass(frozen=True)
+@frozen
 class PlannedFault:
     """Some of the rows that a metric sees."""
 

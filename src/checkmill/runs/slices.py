@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from itertools import pairwise
@@ -17,6 +17,7 @@ from checkmill.compute.scan import Scan
 from checkmill.compute.slices import SliceColumn
 from checkmill.entries.slices import Slice, Span
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.metrics.cell_counts import Emptiness, NullValues
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
@@ -29,7 +30,7 @@ from checkmill.syntax.expressions import Condition
 from checkmill.syntax.sql import Expr, all_of, negation
 
 
-@dataclass(frozen=True)
+@frozen
 class Periods:
     """The slices of several reference dates, which share no row. They are numbered from 0."""
 

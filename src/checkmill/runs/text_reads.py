@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sqlglot import exp
 
 from checkmill.compute.relation import Relation
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.syntax.expressions import Condition
 from checkmill.syntax.sql import Expr
 from checkmill.syntax.types import STRING, ColumnType
@@ -27,7 +28,7 @@ _TIDY_TEXT = {"ltrim", "rtrim", "btrim", "replace", "regexp_replace", "translate
 _TIDY_TEXT |= {"coalesce", "nvl", "ifnull", "nullif"}
 
 
-@dataclass(frozen=True)
+@frozen
 class TextRead:
     """A text column that a condition takes for a number or a date."""
 

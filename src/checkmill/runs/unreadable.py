@@ -1,13 +1,14 @@
 """Find the cells that are there, and that a metric cannot read as the number or the date that it needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from checkmill.compute.cells import Cell, compare, missing, only_if, present
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.questions import Answers, Key
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.metrics.definition import Inputs, Measure
 from checkmill.results import MetricResult, Unreadable
 from checkmill.runs.spellings import date_spelling, number_spelling
@@ -19,7 +20,7 @@ _SAMPLES = 8
 _LONGEST_SAMPLE = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Suspect:
     """A column that may have such cells."""
 
@@ -40,7 +41,7 @@ class Suspect:
         return Unreadable(column=self.column, cells=cells, wanted=wanted, spelling=spelling, in_filter=self.in_filter)
 
 
-@dataclass(frozen=True)
+@frozen
 class UnreadCells:
     """Those that a filter or a virtual source could not read, before their rows reached a metric."""
 

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Self
 
 from checkmill.checks.mutes import badness_by_group
+from checkmill.frozen import frozen
 from checkmill.groups import Group
 from checkmill.results import Explanation, RunResult
 from checkmill.storage.evidence import ascii_json
@@ -13,7 +14,7 @@ from checkmill.storage.evidence import ascii_json
 _MOST_PROBLEMS = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Details:
     problems: Sequence[str] = ()
     """Why the run is incomplete."""

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, Self
 
+from checkmill.frozen import frozen
 from checkmill.groups import Group
 from checkmill.history import Point, Profiles, SeenColumns, columns_in
 from checkmill.results import PROFILE, Status
@@ -20,7 +20,7 @@ _LONGEST_LIST = 900  # within SQLite's 999 parameters
 _MOST_RUNS_AT_ONCE = 256
 
 
-@dataclass(frozen=True)
+@frozen
 class Span:
     """The runs from `start` to `end`, both included; of those, each job's `latest` few."""
 
@@ -34,7 +34,7 @@ class Span:
         return (self.start is None or self.start <= date) and (self.end is None or date <= self.end)
 
 
-@dataclass(frozen=True)
+@frozen
 class Part:
     """Some columns and rows of a table."""
 
@@ -59,7 +59,7 @@ class Part:
         return list(dict.fromkeys((*self.table.key, *self.columns, *note)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Tally:
     run: StoredRun
     failed: int | None

@@ -1,18 +1,19 @@
 """A job's outbox, alert state and feedback. Backends store a ledger; the rules for changing one are all here."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import datetime
 from typing import Any, Self
 
 from checkmill.feedback import Feedback
+from checkmill.frozen import frozen
 
 LEAVING, ARRIVING = "leaving", "arriving"
 """Owners of the lease, which has no end, on a message that `storage copy` is moving. No sender can then take it."""
 _FLAGS = ("was_told", "is_warning", "is_error", "outgrew_mute")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Message:
     """A message that some recipient is yet to get. It holds no credentials."""
 
@@ -45,7 +46,7 @@ class Message:
         return cls(**{**data, **dates, "waiting": tuple(data["waiting"])})
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class AlertState:
     """What one alert knows of one check as a whole, or of some of its groups. All its dates are reference dates."""
 
@@ -125,7 +126,7 @@ def alerts_from_json(data: Mapping[str, Any]) -> Alerts:
     }
 
 
-@dataclass(frozen=True)
+@frozen
 class Ledger:
     messages: tuple[Message, ...] = ()
     """Oldest first. Backends keep this order."""

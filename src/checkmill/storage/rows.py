@@ -1,12 +1,13 @@
 """A run as the rows that every backend stores."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
+from checkmill.frozen import frozen
 from checkmill.results import ErrorRow, RunResult, compact_json, json_and_hash, storable
 from checkmill.secrets import masked
 from checkmill.settings import Settings
@@ -21,14 +22,14 @@ Row = dict[str, Any]
 """A table's own columns and `execution_date`. Lists and objects are JSON text, and NaN is a float."""
 
 
-@dataclass(frozen=True)
+@frozen
 class StoredRun:
     reference_date: datetime
     execution_date: datetime
     complete: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class ResultSet:
     """All that is stored for one job and reference date."""
 

@@ -1,11 +1,11 @@
 """The result tables: Checkita's seven, and two for groups. SQL schemas and the unified JSON derive from these."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
+from checkmill.frozen import frozen
 from checkmill.results import RunResult
 
 
@@ -27,14 +27,14 @@ BLANKS = {Kind.ID: "", Kind.TEXT: "", Kind.LIST: "[]", Kind.OBJECT: "{}", Kind.I
 """What stands for a required value that an adopted row lacks."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     name: str
     kind: Kind
     nullable: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     name: str
     entity_type: str

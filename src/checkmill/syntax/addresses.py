@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
+
+from checkmill.frozen import frozen
 
 if TYPE_CHECKING:
     import sqlalchemy as sa
@@ -37,7 +39,7 @@ class Server(NamedTuple):
         return (f"[{self.host}]" if ":" in self.host else self.host) + (f":{self.port}" if self.port else "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Address:
     host: str
     port: int | None = None

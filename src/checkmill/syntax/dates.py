@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import cached_property, lru_cache
 from typing import Any
+
+from checkmill.frozen import frozen
 
 _MONTHS = "January February March April May June July August September October November December"
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -45,7 +47,7 @@ _HINTS = {
 HOUR_UNITS = ("hour", "clock_hour", "half_day_clock_hour", "half_day_hour")
 
 
-@dataclass(frozen=True)
+@frozen
 class Letters:
     """One run of pattern letters."""
 
@@ -58,7 +60,7 @@ class Letters:
     """The value of each word, where the field is not written in digits."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Bracket:
     """The start or end of an optional section."""
 
@@ -68,7 +70,7 @@ class Bracket:
 Part = Letters | Bracket | str
 
 
-@dataclass(frozen=True)
+@frozen
 class Slot:
     """Where a field is found in matching text."""
 
@@ -78,7 +80,7 @@ class Slot:
     """The index of its first character, where that and its width never vary."""
 
 
-@dataclass(frozen=True)
+@frozen
 class DatePattern:
     text: str
     parts: tuple[Part, ...]

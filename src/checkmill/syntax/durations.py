@@ -1,10 +1,12 @@
 """Durations such as `14d` or `90 minutes`."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from typing import Self
+
+from checkmill.frozen import frozen
 
 _MICROSECONDS = {
     ("d", "day"): Fraction(86_400_000_000),
@@ -24,7 +26,7 @@ _DURATION = re.compile(r"\s*([+-]?[0-9]{1,24}(?:\.[0-9]{1,24})?)\s*([^\W\d]+)\s*
 _LONGEST = timedelta(days=366_000)
 
 
-@dataclass(frozen=True)
+@frozen
 class Duration:
     length: timedelta
     in_days: bool

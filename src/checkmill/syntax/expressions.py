@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from checkmill.frozen import frozen
 from checkmill.syntax.parsing import parse, place, place_of, tokenize
 from checkmill.syntax.sql import Expr, column
 from checkmill.wording import printable
@@ -51,7 +52,7 @@ class ForbiddenError(ValueError):
     """The text may be valid SQL, but not where it stands."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Expression:
     text: str
     tree: Expr = field(compare=False, repr=False)
@@ -62,7 +63,7 @@ class Condition(Expression):
     """Of one row's values."""
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupKey(Expression):
     """The column called `name` if there is one. If not, an expression."""
 

@@ -8,10 +8,11 @@ import operator
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from checkmill.frozen import frozen
 from checkmill.wording import did_you_mean, show_number
 
 DEEPEST = 100
@@ -77,7 +78,7 @@ _TOKEN = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Formula:
     text: str
     metrics: tuple[str, ...]
@@ -113,7 +114,7 @@ class Comparison(NamedTuple):
         return Comparison(self.limit, _MIRRORED.get(self.symbol, self.symbol), self.subject) if right > left else self
 
 
-@dataclass(frozen=True)
+@frozen
 class Compared:
     """The values of the comparisons that have one subject."""
 
@@ -170,7 +171,7 @@ def metrics_named(text: str) -> list[str]:
     return [token["metric"] for token in _TOKEN.finditer(text) if token["metric"]]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Term:
     compute: Compute
     is_condition: bool

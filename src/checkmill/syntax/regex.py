@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import lru_cache
 from math import inf
 from string import ascii_letters, digits, hexdigits, octdigits
 from typing import NoReturn
 
+from checkmill.frozen import frozen
 from checkmill.syntax import regex_classes as classes
 from checkmill.syntax import regex_pieces as pieces
 from checkmill.syntax.regex_classes import Chars
@@ -24,7 +25,7 @@ _QUOTE_OR_PIECE = re.compile(r"\\Q(.*?)(?:\\E|\Z)|\\?.", re.DOTALL)
 _LOW_SURROGATE = re.compile(r"\\u([dD][c-fC-F][0-9a-fA-F]{2})")
 
 
-@dataclass(frozen=True)
+@frozen
 class Re2Regex:
     whole: str
     anywhere: str
@@ -33,7 +34,7 @@ class Re2Regex:
     whole_by_likes: Likes | None
 
 
-@dataclass(frozen=True)
+@frozen
 class JavaRegex:
     text: str
     re2: Re2Regex | None = field(repr=False)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from checkmill.frozen import frozen
 from checkmill.syntax.regex_classes import LAST, Chars, complement, defined
 
 LINE_ENDS = "0a 0d 85 2028-2029"
@@ -25,7 +26,7 @@ class RepeatedClass(NamedTuple):
     most: int | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Piece:
     backtracking: str
     re2: str | None = None

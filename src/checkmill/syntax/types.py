@@ -1,8 +1,8 @@
 """Column types, named as job files name them."""
 
 import re
-from dataclasses import dataclass
 
+from checkmill.frozen import frozen
 from checkmill.wording import did_you_mean
 
 WHOLE_BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
@@ -10,7 +10,7 @@ _SIMPLE = ("string", "boolean", "date", "timestamp", *WHOLE_BITS, "float", "doub
 _DECIMAL = re.compile(r"decimal\s*\(\s*([0-9]{1,9})\s*,\s*([0-9]{1,9})\s*\)")
 
 
-@dataclass(frozen=True)
+@frozen
 class ColumnType:
     kind: str
     """A name that `parse_type` takes, or `decimal`, `binary`, `array`, `map`, `struct`, `void` or `other`."""
@@ -45,7 +45,7 @@ class ColumnType:
         return self.kind
 
 
-@dataclass(frozen=True)
+@frozen
 class Column:
     name: str
     type: ColumnType

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from checkmill.checks.badness import is_twice_as_bad
 from checkmill.checks.groups import naming_only
+from checkmill.frozen import frozen
 from checkmill.groups import WHOLE
 from checkmill.results import CheckResult, RunResult, Status
 from checkmill.storage.ledger import AlertState, Ledger
@@ -28,7 +29,7 @@ _ONLY_ERRORS = "?"
 _ROUGHLY = Context(3, ROUND_DOWN)
 
 
-@dataclass(frozen=True)
+@frozen
 class Memory:
     states: States
     underway: Mapping[str, datetime] = field(default_factory=dict)
@@ -72,7 +73,7 @@ def recall(ledger: Ledger, key: str, target_name: str, addressees: Collection[st
     return Memory(states, underway, is_kept)
 
 
-@dataclass(frozen=True)
+@frozen
 class News:
     """What a message says of a check, or of one of its groups."""
 
@@ -122,7 +123,7 @@ class Decision:
         return states
 
 
-@dataclass(frozen=True)
+@frozen
 class Rules:
     on_change: bool = False
     remind_after: Duration | None = None

@@ -4,11 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from pydantic.alias_generators import to_camel
 
+from checkmill.frozen import frozen
 from checkmill.results import compact_json, storable
 from checkmill.storage.tables import Table
 from checkmill.wording import counted
@@ -16,7 +17,7 @@ from checkmill.wording import counted
 FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 
 
-@dataclass(frozen=True)
+@frozen
 class Attachment:
     name: str
     header: str

@@ -1,9 +1,9 @@
 """A target is a selection times a channel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from checkmill.frozen import frozen
 from checkmill.targets.channels import channel_named
 from checkmill.targets.channels.base import Channel, Sender, Writer
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from checkmill.targets.selections import Selection
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     name: str
     """`section.channel`, and then an alert's id. The outbox and the alert state know a target by it."""

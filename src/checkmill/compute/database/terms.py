@@ -5,11 +5,11 @@ import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Context, Decimal
 from typing import Any
 
+from checkmill.frozen import frozen
 from checkmill.stored_dates import EPOCH
 from checkmill.syntax.types import STRING, WHOLE_BITS, ColumnType
 
@@ -20,7 +20,7 @@ _BYTE = re.compile(r"\\x([0-9A-F]{2})")
 _UNROUNDED = Context(prec=1000)
 
 
-@dataclass(frozen=True)
+@frozen
 class Guard:
     """Values that the SQL does not take as they are. The common scan counts them."""
 
@@ -33,7 +33,7 @@ class Guard:
     """Whether a WHERE might wrongly leave such a row out, before it is counted."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Term:
     sql: str
     """It needs no brackets as an operand."""

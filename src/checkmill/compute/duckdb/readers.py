@@ -1,15 +1,16 @@
 """Readers of rows that DuckDB can query as they are, such as those of a frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from checkmill.compute.duckdb.columns import describe
 from checkmill.compute.duckdb.workspace import Reader, Workspace
+from checkmill.frozen import frozen
 from checkmill.syntax.sql import Expr
 from checkmill.syntax.types import Column
 
 
-@dataclass(frozen=True)
+@frozen
 class QueryReader:
     """For rows that can be queried where they are."""
 

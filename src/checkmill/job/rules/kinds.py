@@ -4,13 +4,13 @@ These models judge shapes. What the values mean is judged by the metrics and che
 """
 
 import re
-from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
 
+from checkmill.frozen import frozen
 from checkmill.job.rules.fields import Ends, Names, OneText, Options, by_column
 from checkmill.metrics.failing_rows import TYPES
 from checkmill.model import DurationField, Id, Model, one_of, parsed_by
@@ -35,7 +35,7 @@ _OF_A_COLUMN = re.compile(r"\s*(\w+)\s*\(\s*(?:`(.+)`|(\S.*?))\s*\)\s*", re.DOTA
 _PERCENT = re.compile(r"\s*([0-9]{1,3}(?:\.[0-9]{1,18})?)\s*%\s*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Measure:
     name: str
     columns: tuple[str, ...] = ()

@@ -4,16 +4,16 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from checkmill.filesystems import scheme_of
+from checkmill.frozen import frozen
 from checkmill.job.rules.nodes import Node
 from checkmill.job.rules.variables import Substitution
 from checkmill.job.tree import KeyPath, scalar_text, show_path
 
 
-@dataclass(frozen=True)
+@frozen
 class From:
     """A value of an entry that was written elsewhere than under the same key."""
 

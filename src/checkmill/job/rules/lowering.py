@@ -1,11 +1,12 @@
 """Lower valid rules to a job: each rule becomes a metric and a check with one id."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from checkmill.entries.virtual import QuerySource, tables_named
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.job.rules import kinds
 from checkmill.job.rules.connections import lower_connection
 from checkmill.job.rules.ids import default_id, derived_id
@@ -20,7 +21,7 @@ _DRIFT = "checks.trend.drift"
 _OF_LEARNING = ("sensitivity", "min_history", "calendar")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Part:
     """What is particular to one check of a rule. A rule about several columns, each on its own, has several."""
 

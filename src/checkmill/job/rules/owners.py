@@ -6,11 +6,11 @@ So an address keeps what it has been told when others come and go, and when it m
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
+from checkmill.frozen import frozen
 from checkmill.job.rules.ids import as_job_id
 from checkmill.job.rules.lowered import From, Lowered
 from checkmill.job.tree import KeyPath
@@ -25,7 +25,7 @@ _ADDRESSES = "mailto:name@example.com, mattermost:#channel, mattermost:@user, a 
 _LONGEST_NAME = 100
 
 
-@dataclass(frozen=True)
+@frozen
 class Address:
     channel: str
     recipient: str

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from checkmill.entries.output import FileOutput
 from checkmill.entries.sources import Connection
 from checkmill.errors import CheckmillError, missing_extra
+from checkmill.frozen import frozen
 from checkmill.model import Model
 from checkmill.settings import Settings
 from checkmill.storage.ledger import Message
@@ -46,20 +47,20 @@ class RefusedError(DeliveryError):
     """For good."""
 
 
-@dataclass(frozen=True)
+@frozen
 class TargetContext:
     settings: Settings
     connections: Mapping[str, Connection]
 
 
-@dataclass(frozen=True)
+@frozen
 class Draft:
     body: Body
     without_rows: Body | None = None
     """If the body holds error rows: the same message without them."""
 
 
-@dataclass(frozen=True)
+@frozen
 class QueuedMessage:
     message: Message
     body: Body
