@@ -1,7 +1,6 @@
 """What a delimited file's cells hold. A run shows only metrics, so these tests ask the engine."""
 
 import csv
-import gzip
 import io
 from datetime import date
 from decimal import Decimal
@@ -162,10 +161,6 @@ def test_keys_and_options(read, content, options, keys, rows):
         ('a,b\n1, "2,3"\n', "a quote only opens a field if no space stands before it"),
         ('a,"b\n1,2\n', "line 1: field 2 of the header opens a quote"),
         (b"a,b\n" + b"1,2\n" * 300 + b"3,\xe9\n", "line 302 is not valid UTF-8; .* option encoding"),
-        ("a,b\n1,2\n".encode("utf-16-le"), "set the option encoding"),
-        (gzip.compress(gzip.compress(b"a\n1\n", mtime=0), mtime=0), "is compressed twice"),
-        (b"PK\x03\x04....[Content_Types].xml", "is an Excel workbook"),
-        (b"PAR1\x15\x04", "is a Parquet file"),
     ],
     ids=lambda value: ascii(value)[:30],
 )

@@ -439,7 +439,7 @@ def test_files_without_a_header_are_each_read_with_their_own_delimiter(read, cap
 def test_messages_show_no_folder_of_a_sensitive_column(read, kind):
     write({"d/Email=private/k=1/0": content(kind, {"a": [1]})})
     assert read(kind, "d", sensitiveColumns=["email"], only=["Email"])[1:] == [("private",)]
-    write({"d/Email=private/k=1/1": b"\x1f\x8b" * 20})
+    write({"d/Email=private/k=1/1": b"\x1f\x8b\x08" * 20})
     with pytest.raises(DataError, match=r"^d/Email=\*\*\*/k=1/1 \(file 2\) is not a whole [^/]*$"):
         read(kind, "d", sensitiveColumns=["email"])
 

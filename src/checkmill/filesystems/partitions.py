@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from urllib.parse import unquote_to_bytes
+from urllib.parse import unquote
 
 from checkmill.errors import DataError
 from checkmill.secrets import MASK
@@ -56,11 +56,7 @@ def partition_columns(partitions: Mapping[Partition, str]) -> tuple[Column, ...]
 
 
 def _unescaped(text: str) -> str:
-    encoded = unquote_to_bytes(os.fsencode(text))
-    try:
-        return encoded.decode()
-    except UnicodeDecodeError:
-        return encoded.decode("latin-1")
+    return unquote(os.fsencode(text), errors="backslashreplace")
 
 
 def _common_type(values: Iterable[str | None]) -> ColumnType:

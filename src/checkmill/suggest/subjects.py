@@ -21,6 +21,7 @@ from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.files.entry import FileSource
 from checkmill.sources.files.paths import FoundFile, find_files
 from checkmill.sources.files.spelling import DECIMAL_COMMA
+from checkmill.sources.files.text import open_text
 from checkmill.suggest.probe import ROWS, Probe, Subject, metric
 
 _log = logging.getLogger(__name__)
@@ -28,7 +29,6 @@ _log = logging.getLogger(__name__)
 KINDS = ("delimited", "json", "parquet", "orc", "avro")
 
 _FILE_SCHEMES = ("file", "s3", "s3a", "hdfs", "viewfs", "gs", "abfs", "abfss", "http", "https")
-_MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro"}
 _SUFFIXES = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet", ".orc": "orc"}
 _SUFFIXES |= {".avro": "avro", ".csv": "delimited", ".tsv": "delimited"}
 _PACKED = re.compile(r"\.(gz|gzip|zst|zstd)$", re.IGNORECASE)
@@ -98,16 +98,12 @@ def _suffix(name: str) -> str:
 
 
 def _kind_of(file: FoundFile) -> str:
-    with closing(ScratchFolder()) as scratch, DataFile(file, lambda: scratch.path / "copy").open() as content:
-        start = content.read(4096)
-    if kind := _MAGIC.get(start[:4]) or _SUFFIXES.get(_suffix(file.name).lower()):
-        return kind
-    if start.startswith(b"ORC") and not start[3:16].decode("latin-1").isprintable():
-        return "orc"
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"SQLite format")):
-        remedy = "save its table as CSV, or give --rules and a URL such as sqlite:///shop.db"
-        raise DataError(f"{file.name} is an archive, a workbook or a database; {remedy}")
-    return "json" if re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*["}]', start) else "delimited"
+    with closing(ScratchFolder()) as scratch:
+        data = DataFile(file, lambda: scratch.path / "copy")
+        if (kind := data.format()) in KINDS or (kind := _SUFFIXES.get(_suffix(file.name).lower())):
+            return kind
+        with open_text(data, "latin-1").open("replace") as content:  # it takes any bytes, and the reader judges them
+            return "json" if re.match(r'\s*(\[\s*)?\{\s*["}]', content.read(4096)) else "delimited"
 
 
 def _with_layout(subject: Subject, header: bool | None, probe: Probe) -> Subject:

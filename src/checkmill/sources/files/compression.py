@@ -1,61 +1,34 @@
 """Compressed files, known by their first bytes and not by their names."""
 
 import io
-import re
-from collections.abc import Callable
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from checkmill.errors import CheckmillError, DataError
 
-MAGIC_SIZE = 10
+START = 4096
+"""So many bytes tell what a file is."""
+CODECS = {"gz": "gzip", "zst": "zstd", "bz2": "bzip2", "xz": "xz"}
 
 
-class Codec(NamedTuple):
-    name: str
-    magic: bytes
-    unpack: Callable[[BinaryIO], Any]
-    """Gives a file, which raises where the stream is cut short."""
+def format_of(start: bytes) -> str | None:
+    """The usual extension of such a file."""
+    import filetype
+
+    return filetype.guess_extension(start)  # type: ignore[no-any-return]
 
 
-def _gzip(packed: BinaryIO) -> Any:
-    import gzip
-
-    return gzip.open(packed)
-
-
-def _zstd(packed: BinaryIO) -> Any:
-    import pyarrow as pa
-
-    return pa.CompressedInputStream(packed, "zstd")
-
-
-def _bzip2(packed: BinaryIO) -> Any:
-    import bz2
-
-    return bz2.open(packed)
-
-
-def _xz(packed: BinaryIO) -> Any:
-    import lzma
-
-    return lzma.open(packed)
-
-
-_CODECS = (
-    Codec("gzip", rb"\x1f(?:\x8b|\Z)", _gzip),
-    Codec("zstd", rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", _zstd),  # the second starts a frame to be skipped
-    Codec("bzip2", rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)", _bzip2),
-    Codec("xz", rb"\xfd7zXZ\0", _xz),
-)
-
-
-def codec_of(start: bytes) -> Codec | None:
-    return next((codec for codec in _CODECS if re.match(codec.magic, start)), None)
+def codec_of(start: bytes) -> str | None:
+    """Text may start with the letters of a signature, so only what is not UTF-8 is looked up."""
+    found = format_of(start) if "\ufffd" in start.decode(errors="replace")[:1000] else None
+    return found if found in CODECS else None
 
 
 class Unpacked(io.RawIOBase):
-    def __init__(self, packed: BinaryIO, codec: Codec, name: str) -> None:
-        self._stream, self._codec, self._name = codec.unpack(packed), codec, name
+    def __init__(self, packed: BinaryIO, codec: str, name: str) -> None:
+        from xopen import xopen
+
+        self._stream: Any = xopen(packed, "rb", threads=0, format=codec)
+        self._fault = f"{name} is not a whole {CODECS[codec]} file: it is truncated or corrupt"
 
     def readable(self) -> bool:
         return True
@@ -66,6 +39,4 @@ class Unpacked(io.RawIOBase):
         except CheckmillError:
             raise
         except Exception as error:  # each codec has its own, and some quote the bytes
-            raise DataError(
-                f"{self._name} is not a whole {self._codec.name} file: it is truncated or corrupt"
-            ) from error
+            raise DataError(self._fault) from error

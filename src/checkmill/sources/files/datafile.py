@@ -2,14 +2,15 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from checkmill.deadline import raise_if_cancelled
 from checkmill.errors import DataError
-from checkmill.sources.files.compression import MAGIC_SIZE, Unpacked, codec_of
+from checkmill.sources.files.compression import START, Unpacked, codec_of, format_of
 from checkmill.sources.files.paths import FoundFile
 from checkmill.sources.files.remote import Range, RemoteCopy, RemoteReader, in_parallel
 
@@ -26,7 +27,6 @@ class DataFile:
         """Its path or URL, for messages."""
         self.size, self.partition, self.is_remote = found.info.size, found.partition, found.is_remote
         self._found, self._new_path = found, new_path
-        self._remote: RemoteCopy | None = None
         self._unpacked: Path | None = None
 
     @property
@@ -40,9 +40,8 @@ class DataFile:
         return max(_USUAL_SIZE, _USUAL_RATIO * self.size)
 
     def unpacks_to_unusual_size(self) -> bool:
-        with self.open_stored() as file:
-            if not codec_of(file.read(MAGIC_SIZE)):
-                return False
+        if not self._codec():
+            return False
         with self.open() as content:
             sizes = accumulate(map(len, iter(lambda: content.read(_CHUNK), b"")))
             return any(size > self._usual_size for size in sizes)
@@ -52,9 +51,8 @@ class DataFile:
         if self._unpacked:
             return self._unpacked
         stored = self.with_ranges([(0, self.size)])
-        with self.open_stored() as file:
-            if not codec_of(file.read(MAGIC_SIZE)):
-                return stored
+        if not self._codec():
+            return stored
         with self.open() as content, self._copying(), (target := self._new_path()).open("wb") as copy:
             while chunk := content.read(_CHUNK):
                 if copy.tell() <= self._usual_size < copy.tell() + len(chunk):
@@ -81,17 +79,26 @@ class DataFile:
     def open(self) -> Iterator[BinaryIO]:
         """Its content, unpacked, to be read from the start."""
         with self.open_stored() as stored:
-            codec = codec_of(stored.read(MAGIC_SIZE))
-            stored.seek(0)
-            if not codec:
-                yield io.BufferedReader(stored)
-                return
-            raw = io.FileIO(self._unpacked) if self._unpacked else Unpacked(stored, codec, self.name)
+            raw: io.RawIOBase = stored
+            if codec := self._codec():
+                raw = io.FileIO(self._unpacked) if self._unpacked else Unpacked(stored, codec, self.name)
             with io.BufferedReader(raw) as content:
                 yield content
 
+    def format(self) -> str | None:
+        """The usual extension for its content, if that is not text. `filetype` knows none of our own formats."""
+        from fastavro import is_avro
+        from pyarrow import orc, parquet
+
+        for kind, takes in (("avro", is_avro), ("parquet", parquet.ParquetFile), ("orc", orc.ORCFile)):
+            with self.open_stored() as stored, suppress(OSError, ValueError):
+                if self.size and takes(stored):
+                    return kind
+        with self.open() as content:
+            return format_of(content.read(START))
+
     @contextmanager
-    def open_stored(self) -> Iterator[io.FileIO]:
+    def open_stored(self) -> Iterator[Any]:
         raise_if_cancelled()
         try:
             with RemoteReader(self._copy) if self.is_remote else io.FileIO(self._found.name) as file:
@@ -99,10 +106,13 @@ class DataFile:
         except OSError as error:
             raise DataError(f"{self.name} cannot be read: {error.strerror or error}") from error
 
-    @property
+    def _codec(self) -> str | None:
+        with self.open_stored() as stored:
+            return codec_of(stored.read(START))
+
+    @cached_property
     def _copy(self) -> RemoteCopy:
-        self._remote = self._remote or RemoteCopy(self._found, self._new_path())
-        return self._remote
+        return RemoteCopy(self._found, self._new_path())
 
     @contextmanager
     def _copying(self) -> Iterator[None]:

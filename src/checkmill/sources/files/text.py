@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import re
 import sys
 from collections import deque
@@ -12,6 +13,7 @@ from functools import partial
 from typing import TextIO
 
 from checkmill.errors import DataError
+from checkmill.sources.files.compression import CODECS, START
 from checkmill.sources.files.datafile import DataFile
 
 LONGEST_ROW = 32_000_000
@@ -21,41 +23,35 @@ _UNDECODED = "\udfff"  # no valid text decodes to a lone surrogate
 _MARK_UNDECODED = "checkmill.mark"
 codecs.register_error(_MARK_UNDECODED, lambda error: (_UNDECODED, getattr(error, "end", 0)))
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",  # before UTF-16's, with which it starts
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+"""The codecs that drop a byte order mark."""
+_OTHER_FORMATS = {
+    **dict.fromkeys(CODECS, "compressed twice, and it has to be unpacked once first"),
+    **dict.fromkeys(("zip", "tar", "7z", "rar"), "a {} archive, and it has to be unpacked first"),
+    **dict.fromkeys(("xlsx", "xls"), "an Excel workbook ({}), and it has to be saved as CSV first"),
+    "ods": "a workbook (ods), and it has to be saved as CSV first",
+    "sqlite": "a SQLite database, and it has to be read as a table, with a URL such as sqlite:///shop.db",
+    "parquet": "a Parquet file, and the source's kind has to be parquet",
+    "orc": "an ORC file, and the source's kind has to be orc",
+    "avro": "an Avro file, and the source's kind has to be avro",
 }
-_EXPORT = "it has to be saved as CSV first"
-_OTHER_FORMATS = (
-    (rb"\x1f\x8b|\x28\xb5\x2f\xfd", "compressed twice", "it has to be unpacked once first"),
-    (rb".{257}ustar[\0 ]", "a tar archive", "it has to be unpacked first"),
-    (rb"PK\x03\x04.*(?:\[Content_Types\]\.xml|xl/)", "an Excel workbook (xlsx)", _EXPORT),
-    (rb"\xd0\xcf\x11\xe0", "an Excel workbook (xls)", _EXPORT),
-    (rb"PK(?:\x03\x04|\x05\x06)", "a zip archive", "it has to be unpacked first"),
-    (rb"PAR1[\x15\x19]", "a Parquet file", "the source's kind has to be parquet"),
-    (rb"Obj\x01", "an Avro file", "the source's kind has to be avro"),
-    (rb"ORC[^\n\r]{0,8}[\0-\x08]|ORC\n[\0-\x1f]\n", "an ORC file", "the source's kind has to be orc"),
-)
 
 
 @dataclass(frozen=True)
 class TextFile:
     data: DataFile
+    codec: str
+    """It decodes the file from its first byte."""
     encoding: str
-    mark: bytes
-    """The byte order mark that it starts with, if any."""
+    """It decodes any one line, as Spark must."""
 
     @property
     def name(self) -> str:
         return self.data.name
 
     @contextmanager
-    def open(self, errors: str) -> Iterator[TextIO]:
-        with self.data.open() as raw, io.TextIOWrapper(raw, self.encoding, errors, newline="") as file:
-            raw.read(len(self.mark))
+    def open(self, errors: str, newline: str | None = "") -> Iterator[TextIO]:
+        with self.data.open() as raw, io.TextIOWrapper(raw, self.codec, errors, newline) as file:
             yield file
 
     def lines(self, skip: int = 0, footer: int = 0) -> Generator[tuple[int, str]]:
@@ -91,27 +87,24 @@ def _above_footer(lines: Iterator[str], footer: int) -> Iterator[str]:
 
 
 def open_text(data: DataFile, encoding: str | None) -> TextFile:
+    """A byte order mark overrules `encoding`, which is the source's option."""
     with data.open() as file:
-        start = file.read(4096)
-    for magic, what, remedy in _OTHER_FORMATS:
-        if re.match(magic, start, re.DOTALL):
-            raise DataError(f"{data.name} is {what}, and {remedy}")
-    for mark, marked in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            if encoding and not marked.startswith(encoding):
-                raise DataError(
-                    f"{data.name} starts with the byte order mark of {marked.upper()}, "
-                    f"but the option encoding says {encoding.upper()}; remove that option"
-                )
-            return TextFile(data, marked, mark)
-    if encoding in ("utf-16", "utf-32"):
-        encoding += "-le" if start[1::2].count(0) > start[::2].count(0) else "-be"
-    # Every second byte of Latin text in UTF-16 is zero, which is valid UTF-8 too.
-    if not encoding and start.count(0) > len(start) // 5:
-        raise DataError(
-            f"{data.name} is not UTF-8 text; if it is text, set the option encoding, as in encoding=UTF-16LE"
-        )
-    return TextFile(data, encoding or "utf-8", b"")
+        start = file.read(START)
+    codec = json.detect_encoding(start)  # nothing in it is particular to JSON
+    if encoding and codec not in _MARKED and not codec.startswith(encoding):
+        if encoding in _MARKED and start:
+            raise DataError(f"{data.name} has no byte order mark; name the order, as in encoding={encoding.upper()}LE")
+        codec = encoding
+    if "\0" in (text := start.decode(codec, "replace")):
+        if (found := data.format()) in _OTHER_FORMATS:
+            raise DataError(f"{data.name} is {_OTHER_FORMATS[found].format(found)}")
+        if not encoding and re.search("^\0|\ufffd", text[:1000], re.MULTILINE):
+            raise DataError(
+                f"{data.name} is not UTF-8 text. If it is text, set the option encoding, as in encoding=UTF-16LE; "
+                "if it is Parquet or ORC, set the source's kind; save a workbook as CSV"
+            )
+    order = ("-le" if start.startswith(b"\xff") else "-be") if codec in ("utf-16", "utf-32") else ""
+    return TextFile(data, codec, codec.removesuffix("-sig") + order)
 
 
 def not_valid(codec: str) -> str:

@@ -122,17 +122,15 @@ def _layout(text: TextFile, options: ReadOptions) -> Layout:
 
 
 def _in_utf8(text: TextFile, new_path: Callable[[str], Path]) -> Path:
-    file = text.data
-    with _using(file.name), file.path.open("rb") as raw:
-        if text.encoding == "utf-8" and not text.mark and not _LONE_CR.search(raw.read(_CHUNK // 16)):
-            return file.path
-        raw.seek(len(text.mark))
-        path, errors = new_path(".json"), "surrogateescape" if text.encoding == "utf-8" else "strict"
-        with io.TextIOWrapper(raw, text.encoding, errors) as decoded, path.open("w", -1, "utf-8", errors) as copy:
-            try:
-                shutil.copyfileobj(decoded, copy, _CHUNK)
-            except UnicodeError:
-                raise DataError(f"{file.name} {not_valid(text.encoding)}") from None
+    with text.data.open() as raw:
+        if text.codec == "utf-8" and not _LONE_CR.search(raw.read(_CHUNK // 16)):
+            return text.data.path
+    path, errors = new_path(".json"), "surrogateescape" if text.encoding == "utf-8" else "strict"
+    with text.open(errors, None) as decoded, _using(text.name), path.open("w", -1, "utf-8", errors) as copy:
+        try:
+            shutil.copyfileobj(decoded, copy, _CHUNK)
+        except UnicodeError:
+            raise DataError(f"{text.name} {not_valid(text.encoding)}") from None
     return path
 
 

@@ -1,6 +1,5 @@
 """An XML message as JSON text, shaped by the type that it is to have."""
 
-import codecs
 import json
 import re
 from typing import Any
@@ -28,11 +27,11 @@ def xml_as_json(content: bytes, of: ColumnType) -> str:
 def _parsed(content: bytes) -> Element:
     """Inside an element of ours. No DOCTYPE can stand there, so no entity can be defined."""
     try:
-        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            content = _ANY_DECLARATION.sub("", content.decode("utf-16")).encode()
-        declaration, rest = _DECLARATION.split(content.removeprefix(codecs.BOM_UTF8), maxsplit=1)[1:]
+        if (codec := json.detect_encoding(content)) != "utf-8":  # a mark overrules the declaration
+            content = _ANY_DECLARATION.sub("", content.decode(codec)).encode()
+        declaration, rest = _DECLARATION.split(content, maxsplit=1)[1:]
         return fromstring(b"%b<message>%b</message>" % (declaration or b"", rest))
-    except (ParseError, LookupError) as error:
+    except (ParseError, LookupError, UnicodeError) as error:
         raise ValueError("it is not XML") from error
 
 

@@ -147,7 +147,7 @@ def _chunks(layout: Layout) -> Iterator[bytes]:
     """Whole lines, with the line feed before them. A line too long for DuckDB may be cut."""
     layout.file.data.unpack(lambda: _check_rows(layout))  # once, for this and for DuckDB
     with layout.file.data.open() as file:
-        file.read(len(layout.file.mark))
+        file.read(len("".encode(layout.file.codec)))
         while chunk := file.read(_CHUNK):
             yield b"".join((b"\n", chunk, file.readline(_USUAL_LINE_SIZE)))
 

@@ -26,7 +26,7 @@ from checkmill.sources.files.conversions import Converter
 from checkmill.sources.files.matching import Matching
 from checkmill.sources.files.options import DROPMALFORMED, PERMISSIVE
 from checkmill.sources.files.spark.faults import Parsed, parse
-from checkmill.sources.files.spark.heads import Head, check_local_records, check_utf8_marks, first_lines, head_of
+from checkmill.sources.files.spark.heads import Head, check_local_records, first_lines, head_of
 from checkmill.sources.files.spark.lines import is_wide, separate_lines
 from checkmill.sources.files.spark.listing import FOLDERS, Files
 from checkmill.sources.files.text import TextFile
@@ -210,7 +210,6 @@ def _heads(files: Files, source: TextSource, schema: Schema | None) -> list[Head
     """A file that starts like an earlier one, and has no title, is known by its first line alone."""
     options, has_header = source.read_options, isinstance(source, DelimitedSource) and source.header
     check_local_records(files, options.encoding, TextFile.check_lines)
-    check_utf8_marks(files, options.encoding)
     skipped = (options.skip_rows or 0) + options.skip_footer
     if len(files.members) == 1:
         return [head_of(files, files.members[0], options.encoding, skipped)]

@@ -1,12 +1,11 @@
 """The first lines of text files, from which their layout is learnt just as on DuckDB."""
 
-import codecs
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from checkmill.compute.spark.dialect import spark_sql
 from checkmill.sources.files.datafile import DataFile
@@ -17,6 +16,7 @@ from checkmill.syntax.sql import Expr
 from checkmill.syntax.types import STRING, Column
 
 _MOST_LINES, _LONGEST_LINE, _START = 1000, 1 << 20, 1024
+_MARK = "\ufeff".encode()
 
 
 class Head(DataFile):
@@ -34,15 +34,15 @@ class Head(DataFile):
     def open(self) -> Iterator[BinaryIO]:
         yield io.BytesIO(self.content)
 
+    open_stored = open
+
 
 class _OnDisk(DataFile):
     def __init__(self, file: File, path: Path) -> None:
         self.name, self.size, self._path, self._unpacked = file.name, path.stat().st_size, path, None
 
-    @contextmanager
-    def open_stored(self) -> Iterator[io.FileIO]:
-        with io.FileIO(self._path) as stored:
-            yield stored
+    def open_stored(self) -> Any:
+        return io.FileIO(self._path)
 
 
 def on_disk(file: File) -> Path | None:
@@ -58,10 +58,10 @@ def check_local_records(files: Files, encoding: str | None, check: Callable[[Tex
             check(open_text(data, encoding))
 
 
-def check_utf8_marks(files: Files, encoding: str | None) -> None:
-    """Raises if a file has UTF-8's byte order mark, against the option. Hadoop drops it from a first line."""
+def _marked(files: Files, encoding: str | None) -> set[File]:
+    """Those with UTF-8's byte order mark, where it overrules the option. Hadoop drops it from a first line."""
     if not encoding or encoding == "utf-8":
-        return
+        return set()
     # With multiLine, the CSV reader takes the bytes as they come.
     options = {"multiLine": "true", "encoding": "ISO-8859-1", "sep": "\x01", "quote": ""}
     frame = files.load("csv", options, files.workspace.outline([Column("#line", STRING)]).schema.fields)
@@ -70,9 +70,9 @@ def check_utf8_marks(files: Files, encoding: str | None) -> None:
         "select * from $lines" if files.members[1:] else "select * from $lines limit 1",
         lines=files.workspace.name(frame.selectExpr(*outputs)),
     )
-    query = "select file from $lines group by file having min_by(startswith(line, $mark), id) order by file limit 1"
-    for (uri,) in files.workspace.session.fetch(spark_sql(query, lines=lines, mark=codecs.BOM_UTF8.decode("latin-1"))):
-        open_text(Head(files.at(uri), codecs.BOM_UTF8), encoding)
+    query = "select file from $lines group by file having min_by(startswith(line, $mark), id)"
+    rows = files.workspace.session.fetch(spark_sql(query, lines=lines, mark=_MARK.decode("latin-1")))
+    return {files.at(uri) for (uri,) in rows}
 
 
 def head_of(files: Files, file: File, encoding: str | None, skipped: int = 0) -> Head:
@@ -80,7 +80,7 @@ def head_of(files: Files, file: File, encoding: str | None, skipped: int = 0) ->
     query = "select substring(binary(value), 1, $size) from $lines where block = 0 limit $count"
     lines = _lines(files.only([file]))
     rows = files.workspace.session.fetch(spark_sql(query, size=_LONGEST_LINE, lines=lines, count=skipped + _MOST_LINES))
-    return _joined(file, [bytes(line) for (line,) in rows], encoding)
+    return _joined(file, [bytes(line) for (line,) in rows], encoding, _marked(files.only([file]), encoding))
 
 
 def first_lines(files: Files, encoding: str | None) -> list[Head]:
@@ -101,7 +101,8 @@ def _first_of_each(files: Files, lines: Expr, size: int, encoding: str | None) -
     ) where block = 0 group by file"""
     rows = files.workspace.session.fetch(spark_sql(query, size=size, lines=lines))
     found = {files.at(uri): [bytes(line)] for uri, line in rows}
-    return [_joined(each, found.get(each, []), encoding) for each in files.members]
+    marked = _marked(files, encoding)
+    return [_joined(each, found.get(each, []), encoding, marked) for each in files.members]
 
 
 def _lines(files: Files) -> Expr:
@@ -110,11 +111,11 @@ def _lines(files: Files) -> Expr:
     return files.workspace.name(frame.selectExpr(*outputs))
 
 
-def _joined(file: File, lines: list[bytes], encoding: str | None) -> Head:
+def _joined(file: File, lines: list[bytes], encoding: str | None, marked: set[File]) -> Head:
     """The lines were parted at a byte, which is only some of a line feed in UTF-16 or UTF-32."""
     if lines and len(lines[-1]) == _LONGEST_LINE and b"\r" in lines[-1]:  # lines that end in CR, the last one cut
         lines[-1] = lines[-1].rpartition(b"\r")[0]
-    content = b"\n".join(lines)
+    content = (_MARK if file in marked else b"") + b"\n".join(lines)
     if not lines:
         return Head(file, content)
     ending = "\n".encode(open_text(Head(file, content), encoding).encoding)

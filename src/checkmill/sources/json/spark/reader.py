@@ -16,7 +16,7 @@ from checkmill.errors import DataError
 from checkmill.sources.files.globs import SPECIAL
 from checkmill.sources.files.options import DROPMALFORMED, FAILFAST
 from checkmill.sources.files.spark.faults import Parsed, parse
-from checkmill.sources.files.spark.heads import Head, check_local_records, check_utf8_marks, starts
+from checkmill.sources.files.spark.heads import Head, check_local_records, starts
 from checkmill.sources.files.spark.lines import charset, is_wide, separate_lines, whole_files
 from checkmill.sources.files.spark.listing import FOLDERS, File, Files
 from checkmill.sources.files.text import open_text
@@ -83,7 +83,6 @@ class JsonFormat:
         self._workspace, self._options, self._is_declared = files.workspace, source.read_options, schema is not None
         self._workspace.warn_of_options(source.unknown_options, list(JSON_OPTIONS))
         check_local_records(files, self._options.encoding, lambda text: check_records(text, self._options))
-        check_utf8_marks(files, self._options.encoding)
         alike: dict[tuple[str, bool], list[File]] = {}
         for head in starts(files, self._options.encoding):
             alike.setdefault(self._layout(head), []).append(head.file)
@@ -119,8 +118,8 @@ class JsonFormat:
     def _layout(self, head: Head) -> tuple[str, bool]:
         """The encoding, and whether the file is one document rather than a record on each line."""
         file = open_text(head, self._options.encoding)
-        lines = (line.strip() for line in head.content.decode(file.encoding, "replace").lstrip("\ufeff").splitlines())
-        first = next(filter(None, lines), "")
+        with file.open("replace") as content:
+            first = next(filter(None, map(str.strip, content)), "")
         if is_wide(file.encoding) and first[:1] == "{" and first != "{" and not self._options.multi_line:
             raise DataError(f"{head.name} is in {file.encoding.upper()}, in which Spark reads an array but not lines")
         return file.encoding, self._options.multi_line or first[:1] == "[" or first == "{"
