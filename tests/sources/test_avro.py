@@ -218,15 +218,20 @@ def test_a_file_cut_or_changed_at_any_byte_is_refused():
     whole = container("snappy", snappy)
     for size in range(len(whole)):
         if not whole[:size].endswith(SYNC):  # nothing in the format tells of whole blocks that are missing
-            with pytest.raises(DataError, match=r"^data\.avro is (cut short|empty|not an Avro file)"):
+            with pytest.raises(DataError, match=r"^data\.avro .*is (cut short|empty|not an Avro file)"):
                 rows_in(whole[:size])
     for place in range(whole.index(SYNC), len(whole)):
-        with pytest.raises(
-            DataError, match=r"^data\.avro (is cut short in|cannot be read at) the block at byte"
-        ) as caught:
+        with pytest.raises(DataError, match=r"^data\.avro cannot be read at the block at byte") as caught:
             rows_in(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
         assert "secret" not in str(caught.value)
     assert rows_in(whole) == ROWS
+
+
+def test_a_files_own_schema_may_have_an_invalid_default_but_no_unknown_type():
+    whole = container("null", bytes, avro_record(n=("long", {"default": 1234}), s="string"))
+    assert rows_in(whole.replace(b"1234", b"null")) == ROWS
+    with pytest.raises(DataError, match=r"the schema of data\.avro cannot be used: .*'huge'"):
+        rows_in(whole.replace(b'"long"', b'"huge"'))
 
 
 def test_a_bad_file_leaves_the_other_sources_checked():
@@ -241,7 +246,7 @@ def test_a_bad_file_leaves_the_other_sources_checked():
     assert [each.computed for each in result.metric_records] == [False, False, False, True]
     for message in (
         "has the codec 'lz4', which is not one of",
-        "its compressed data is corrupt",
+        "it is cut short or corrupt",
         "the file is cut short",
     ):
         assert any(message in problem for problem in result.problems)

@@ -129,6 +129,8 @@ def full_name(name: str, namespace: str) -> str:
 
 
 class _Parser:
+    """That of fastavro refuses some invalid defaults, whether or not they are to be validated."""
+
     def __init__(self, validate_defaults: bool) -> None:
         self._validate_defaults = validate_defaults
         self._named: dict[str, AvroType | None] = {}

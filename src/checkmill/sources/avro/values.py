@@ -1,6 +1,7 @@
 """Decode Avro as it was written, and fit it to the columns that are asked for.
 
-fastavro reads the bare encoding only. Its logical types would round decimals, and it does not tell a union's branch.
+fastavro reads the bare encoding only. Its own resolution would round a long to a double, its logical types would round
+decimals and fail past the year 9999, and it does not tell a union's branch.
 """
 
 from collections.abc import Callable, Iterator, Sequence
