@@ -122,7 +122,7 @@ class ClickHouseClient(Client):
         return [row for each in texts for row in zip(*each, strict=True)]
 
     def _answer(self, query: str) -> Chunks:
-        """The client's own reader of Arrow would take a stream that is cut between two batches for a whole one."""
+        """The client's `query_arrow_stream` takes a stream cut between batches for whole, and drops a late error."""
         with self._response(query) as response:
             body = _Body(response.stream())
             with suppress(pa.ArrowException, OSError):

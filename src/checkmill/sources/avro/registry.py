@@ -3,19 +3,18 @@
 import json
 import logging
 import ssl
-import time
-from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 import httpx2
 from confluent_kafka.schema_registry import Schema, SchemaRegistryClient, SchemaRegistryError
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from checkmill.background import SilenceError, awaited
 from checkmill.errors import DataError
 from checkmill.model import as_mapping
-from checkmill.sources.avro.registry_access import Access, access_from
+from checkmill.sources.avro.registry_access import access_from
 from checkmill.sources.avro.types import NAMED, full_name
 from checkmill.syntax.tls import about_tls, cannot_honour
 from checkmill.wording import counted
@@ -49,13 +48,23 @@ def fetch_schema(entry: "RegistrySchema") -> str:
 
 
 class _Registry:
-    """It does the retries, since the client's own wait a random time, and try a dead server again before the next."""
+    """The client's own retries wait a random time, and try a dead server again before the next."""
 
     def __init__(self, entry: "RegistrySchema") -> None:
         self._entry, access = entry, access_from(entry.properties)
         given = {name: value.strip() for name, value in as_mapping(entry.headers).items()}
         self._headers = {name.lower(): value for name, value in (access.headers | given).items()}
-        self._tls = _tls_settings(access, all(url.lower().startswith("https:") for url in entry.base_urls))
+        self._login = access.login
+        self._settings = {**access.settings, "timeout": entry.connection_timeout_ms / 1000, "max.retries": 0}
+        if names := about_tls(access.ignored):
+            raise DataError(cannot_honour(names, "the registry's client has no such property; remove it"))
+        certificate, authority = access.settings["ssl.certificate.location"], access.settings["ssl.ca.location"]
+        if (authority or certificate) and not all(url.lower().startswith("https:") for url in entry.base_urls):
+            raise DataError(cannot_honour(["its certificates"], "not all of its baseUrls start with https://"))
+        if access.settings["ssl.key.location"] and not certificate:
+            raise DataError(cannot_honour(["ssl.key.location"], "it needs ssl.certificate.location"))
+        system = ssl.get_default_verify_paths()  # the client would trust certifi's authorities instead
+        self._settings["ssl.ca.location"] = authority or system.cafile or system.capath
         for name in access.ignored:
             _log.warning("Schema '%s': the property %s has no effect", entry.id, name)
 
@@ -75,15 +84,22 @@ class _Registry:
                 yield other
 
     def get(self, question: _Question, what: str) -> Schema:
-        attempts, failures = max(self._entry.retry_attempts, 1), {}
-        for attempt in range(attempts):
-            time.sleep(self._entry.retry_interval_ms / 1000 if attempt else 0)
-            for base_url in self._entry.base_urls:
-                try:
-                    return self._ask(base_url, question, what)
-                except _PassingError as error:
-                    failures[base_url] = str(error)
-        raise DataError(f"{'; '.join(failures.values())} ({counted(attempts, 'attempt')})")
+        attempts, pause = max(self._entry.retry_attempts, 1), wait_fixed(self._entry.retry_interval_ms / 1000)
+        passing = retry_if_exception_type(_PassingError)
+        retrying = Retrying(stop=stop_after_attempt(attempts), wait=pause, retry=passing, reraise=True)
+        try:
+            return retrying(self._ask_each, question, what)
+        except _PassingError as error:
+            raise DataError(f"{error} ({counted(attempts, 'attempt')})") from None
+
+    def _ask_each(self, question: _Question, what: str) -> Schema:
+        failures = []
+        for base_url in self._entry.base_urls:
+            try:
+                return self._ask(base_url, question, what)
+            except _PassingError as error:
+                failures.append(str(error))
+        raise _PassingError("; ".join(failures))
 
     def _ask(self, base_url: str, question: _Question, what: str) -> Schema:
         """No message holds the URL, or what the server said, which may repeat a login."""
@@ -120,38 +136,21 @@ class _Registry:
         return schema
 
     def _client(self, base_url: str) -> SchemaRegistryClient:
-        parts, headers = urlsplit(base_url), self._headers
-        login, _, host = parts.netloc.rpartition("@")
-        if login:  # each URL is logged, so the login goes in a header
-            headers = {"authorization": f"Basic {b64encode(unquote(login).encode()).decode()}", **headers}
-        url = f"{parts.scheme}://{host}{parts.path}".replace(",", "%2C")  # a comma would start another
-        settings = {"url": url, "timeout": self._entry.connection_timeout_ms / 1000, "max.retries": 0}
+        parts, settings = urlsplit(base_url), dict(self._settings)
+        login, _, host = parts.netloc.rpartition("@")  # each URL is logged, so the login goes apart
+        settings["url"] = f"{parts.scheme}://{host}{parts.path}".replace(",", "%2C")  # a comma would start another
+        if (login := self._login or unquote(login)) and "authorization" not in self._headers:
+            settings["basic.auth.user.info"] = login if ":" in login else f"{login}:"
         try:
-            client = SchemaRegistryClient(settings | self._tls)
+            client = SchemaRegistryClient(settings)
         except OSError as error:
             raise DataError(
                 f"a certificate or key that its properties name cannot be loaded: {error.strerror}"
             ) from None
         # It has no setting for headers, and takes a token only with the id of a cluster in Confluent Cloud.
-        client._rest_client.session.headers.update(headers)
+        if self._headers:
+            client._rest_client.session.headers.update(self._headers)
         return client
-
-
-def _tls_settings(access: Access, is_encrypted: bool) -> dict[str, Any]:
-    if names := about_tls(access.ignored):
-        raise DataError(cannot_honour(names, "the registry's client has no such property; remove it"))
-    if (access.authority or access.certificate) and not is_encrypted:
-        raise DataError(cannot_honour(["its certificates"], "not all of its baseUrls start with https://"))
-    if access.key and not access.certificate:
-        raise DataError(cannot_honour(["ssl.key.location"], "it needs ssl.certificate.location"))
-    system = ssl.get_default_verify_paths()  # the client would trust certifi's authorities instead
-    return {
-        "ssl.ca.location": access.authority or system.cafile or system.capath,
-        "ssl.certificate.location": access.certificate,
-        "ssl.key.location": access.key,
-        # With None, OpenSSL would ask for it on the terminal.
-        "ssl.key.password": access.key_password if access.certificate else None,
-    }
 
 
 def with_references(schema: Any, references: Sequence[Any]) -> Any:

@@ -1,7 +1,6 @@
-"""The properties of Confluent's Java client, as what a request to a Schema Registry needs."""
+"""The properties of Confluent's Java client, as what its Python client takes."""
 
-from base64 import b64encode
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from checkmill.model import as_mapping
 
@@ -11,14 +10,12 @@ _HEADERS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Access:
-    headers: dict[str, str] = field(repr=False)
-    authority: str | None
-    """A PEM file of certificates to trust."""
-    certificate: str | None
-    key: str | None
-    key_password: str = field(repr=False)
+    login: str
+    headers: dict[str, str]
+    settings: dict[str, str | None]
+    """Those of TLS."""
     ignored: tuple[str, ...]
 
 
@@ -29,19 +26,17 @@ def access_from(properties: tuple[str, ...]) -> Access:
     for scheme, sources in (("basic", ("USER_INFO", "URL")), ("bearer", ("STATIC_TOKEN",))):
         if given.pop(f"{scheme}.auth.credentials.source", sources[0]).upper() not in sources:
             raise ValueError(f"{scheme}.auth.credentials.source must be {' or '.join(sources)}")
-    if login := given.pop("basic.auth.user.info", None):
-        headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
     if token := given.pop("bearer.auth.token", None):
         headers["Authorization"] = f"Bearer {token}"
     authority, certificate = _pem_store(given, "truststore"), _pem_store(given, "keystore")
-    return Access(
-        headers,
-        given.pop("ssl.ca.location", authority),
-        given.pop("ssl.certificate.location", certificate),
-        given.pop("ssl.key.location", None),
-        given.pop("ssl.key.password", ""),
-        ignored=tuple(given),
-    )
+    certificate, password = given.pop("ssl.certificate.location", certificate), given.pop("ssl.key.password", "")
+    settings = {
+        "ssl.ca.location": given.pop("ssl.ca.location", authority),
+        "ssl.certificate.location": certificate,
+        "ssl.key.location": given.pop("ssl.key.location", None),
+        "ssl.key.password": password if certificate else None,  # with None, OpenSSL would ask on the terminal
+    }
+    return Access(given.pop("basic.auth.user.info", ""), headers, settings, ignored=tuple(given))
 
 
 def _pem_store(given: dict[str, str], store: str) -> str | None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from tenacity import RetryError, Retrying, TryAgain, retry_if_exception_type, stop_after_delay
 
 from checkmill.errors import DataError, missing_extra
 from checkmill.sources.kafka.connection import KafkaConnection, client_settings
@@ -151,13 +152,14 @@ class Client:
         self.start({partition: resumed})
 
     def _patiently(self, ask: Callable[[float], _T | None]) -> _T:
-        deadline, turn = time.monotonic() + self.timeout_seconds, 0.5
-        while (left := deadline - time.monotonic()) > 0:
-            with suppress(KafkaException):
-                if (answer := ask(min(turn, left))) is not None:
+        longest = min(self.timeout_seconds, max(2, self.timeout_seconds / 10))
+        stop, retry = stop_after_delay(self.timeout_seconds), retry_if_exception_type(KafkaException)
+        with suppress(RetryError):
+            for attempt in Retrying(stop=stop, retry=retry, after=lambda _: self._hear_troubles()):
+                with attempt:
+                    if (answer := ask(min(attempt.retry_state.attempt_number / 2, longest))) is None:
+                        raise TryAgain
                     return answer
-            self._hear_troubles()
-            turn = min(turn + 0.5, max(2, self.timeout_seconds / 10))
         raise self.silence()
 
     def _hear_troubles(self) -> None:
