@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -33,6 +33,10 @@ class FileOutput(Model):
     @property
     def extension(self) -> str:
         return "csv" if self.kind == "delimited" else self.kind
+
+    @property
+    def is_text(self) -> bool:
+        return self.kind in ("delimited", "json")
 
     @property
     def place(self) -> str:
@@ -70,8 +74,11 @@ class FileOutput(Model):
         """The characters for which a delimited field is quoted."""
         return (*self.delimiter, self.quote, self.escape, "\n", "\r")
 
-    def field(self, text: str) -> str:
+    def line(self, texts: Iterable[str]) -> str:
         """Of a delimited file."""
+        return self.delimiter.join(map(self._field, texts)) + "\n"
+
+    def _field(self, text: str) -> str:
         if not any(mark in text for mark in self.special):
             return text
         if self.escape != self.quote:

@@ -1,13 +1,11 @@
 """Write rows as files. DuckDB spools the rows, so they may outgrow memory."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -20,6 +18,7 @@ from checkmill.compute.duckdb.nested import with_leaves
 from checkmill.compute.duckdb.workspace import Workspace
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.relation import Relation
+from checkmill.compute.writers import write_batches
 from checkmill.deadline import raise_if_cancelled
 from checkmill.entries.output import FileOutput, RowFile
 from checkmill.errors import CheckmillError, DataError
@@ -30,15 +29,6 @@ from checkmill.syntax.types import Column, ColumnType
 _Batches = Iterator[pa.RecordBatch]
 
 _CLOCK = "%Y-%m-%dT%H:%M:%S.%f"
-_AVRO_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_AVRO_TYPES: dict[str, Any] = {
-    **{kind: kind for kind in ("boolean", "long", "float", "double", "string")},
-    **dict.fromkeys(("byte", "short", "integer", "void"), "int"),
-    "binary": "bytes",
-    "other": "string",
-    "date": {"type": "int", "logicalType": "date"},
-    "timestamp": {"type": "long", "logicalType": "timestamp-micros"},
-}
 
 
 def save(workspace: Workspace, relation: Relation, output: FileOutput, parts: int) -> None:
@@ -100,10 +90,15 @@ def _spooled(workspace: Workspace, relation: Relation, output: FileOutput) -> Pa
 def _converted(
     workspace: Workspace, spool: Path, columns: Sequence[Column], output: FileOutput, parts: int
 ) -> list[Path]:
-    write, paths = _writer(output, columns), [workspace.new_path() for _ in range(parts)]
-    with parquet.ParquetFile(spool, pre_buffer=False) as file:
-        for path, batches in zip(paths, _shares(file, parts), strict=True):
-            write(path, file.schema_arrow, batches)
+    paths = [workspace.new_path() for _ in range(parts)]
+    with parquet.ParquetFile(spool, pre_buffer=False) as spooled:
+        for path, batches in zip(paths, _shares(spooled, parts), strict=True):
+            with path.open("wb") as file:
+                if output.is_text:
+                    file.write(output.line(each.name for each in columns).encode() if output.header else b"")
+                    file.writelines(("\n".join(batch.column(0).to_pylist()) + "\n").encode() for batch in batches)
+                else:
+                    write_batches(file, output.kind, columns, spooled.schema_arrow, batches)
     return paths
 
 
@@ -181,7 +176,7 @@ def _moment(value: Expr, output: FileOutput) -> Expr:
 
 
 def _field(each: Column, output: FileOutput, primitives: Primitives) -> Expr:
-    """`FileOutput.field` in SQL. An empty text is quoted, which tells it from a null."""
+    """A field of `FileOutput.line` in SQL. An empty text is quoted, which tells it from a null."""
     value = column(each.sql_name)
     text = _moment(value, output) if each.type.kind == "timestamp" else primitives.text(value, each.type)
     escaped = text if output.escape == output.quote else call("replace", text, output.escape, output.escape * 2)
@@ -189,57 +184,3 @@ def _field(each: Column, output: FileOutput, primitives: Primitives) -> Expr:
     special = any_of([sql("$text = ''", text=text), *(call("contains", text, mark) for mark in output.special)])
     template = "case when $special then concat($quoted, $quote) else coalesce($text, '') end"
     return sql(template, special=special, quoted=quoted, quote=output.quote, text=text)
-
-
-def _writer(output: FileOutput, columns: Sequence[Column]) -> Callable[[Path, pa.Schema, _Batches], None]:
-    def lines(path: Path, schema: pa.Schema, batches: _Batches) -> None:
-        with path.open("w", encoding="utf-8", newline="") as file:
-            if output.header:
-                file.write(output.delimiter.join(output.field(each.name) for each in columns) + "\n")
-            for batch in batches:
-                file.write("\n".join(batch.column(0).to_pylist()) + "\n")
-
-    def avro(path: Path, schema: pa.Schema, batches: _Batches) -> None:
-        import fastavro
-
-        record = _avro_type(ColumnType("struct", children=tuple(columns)), "row")
-        rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict"))
-        with path.open("wb") as file:
-            fastavro.writer(file, record, rows, codec="deflate")
-
-    return {"parquet": _parquet, "orc": _orc, "avro": avro}.get(output.kind, lines)
-
-
-def _parquet(path: Path, schema: pa.Schema, batches: _Batches) -> None:
-    with parquet.ParquetWriter(path, schema) as file:
-        for batch in batches:
-            file.write_batch(batch)
-
-
-def _orc(path: Path, schema: pa.Schema, batches: _Batches) -> None:
-    from pyarrow import orc
-
-    with orc.ORCWriter(str(path), compression="snappy") as file:
-        file.write(schema.empty_table())
-        for batch in batches:
-            file.write(pa.Table.from_batches([batch]))
-
-
-def _avro_type(column_type: ColumnType, name: str) -> Any:
-    children = column_type.children
-    if column_type.kind == "decimal":
-        digits = {"precision": column_type.precision, "scale": column_type.scale}
-        return {"type": "bytes", "logicalType": "decimal", **digits}
-    if not children:
-        return _AVRO_TYPES[column_type.kind]
-    inner = [["null", _avro_type(child.type, f"{name}_{place}")] for place, child in enumerate(children)]
-    if column_type.kind == "array":
-        return {"type": "array", "items": inner[0]}
-    if column_type.kind == "map":
-        if children[0].type.kind != "string":
-            raise DataError(f"the keys of a map in Avro are text, and these are of type {children[0].type}")
-        return {"type": "map", "values": inner[1]}
-    if unfit := [child.name for child in children if not _AVRO_NAME.fullmatch(child.name)]:
-        raise DataError(f"Avro does not allow the name '{unfit[0]}'; give it another with a select source")
-    fields = [{"name": child.name, "type": own} for child, own in zip(children, inner, strict=True)]
-    return {"type": "record", "name": name, "fields": fields}
