@@ -78,12 +78,13 @@ def test_a_mark_of_utf8_overrules_another_encoding(agreed):
     assert agreed(files, CSV | {"options": ["encoding=ISO-8859-1"]})[1] == [("1", "é")] * 2
 
 
-@pytest.mark.parametrize("escape", ['"', "\\"])
-def test_any_text_is_split_as_the_tokenizer_splits_it(agreed, escape):
-    draw = random.Random(escape)
-    text = "a,b\n" + "1,2\n" * 200 + "".join(draw.choices('xy ,,,"""\n\n\r\\#', k=4000))
-    source = CSV | {"delimiter": ",", "escape": escape, "options": ["mode=PERMISSIVE", "comment=#"]}
-    assert len(agreed({"a.csv": text}, source)[1]) > 500
+@pytest.mark.parametrize(("delimiter", "quote", "escape"), [(",", '"', '"'), ("\t", '"', "\\"), ("||", "'", "'")])
+def test_any_text_is_split_alike(agreed, delimiter, quote, escape):
+    draw = random.Random(delimiter)
+    pieces = [*"xy |\n\n\r\\#", *[delimiter, quote] * 3, quote + delimiter + quote, f"{quote}\n{quote}", "\0", "\uffff"]
+    text = f"a{delimiter}b\n" + f"1{delimiter}2\n" * 200 + "".join(draw.choices(pieces, k=6000))
+    source = CSV | {"delimiter": delimiter, "quote": quote, "escape": escape}
+    assert len(agreed({"a.csv": text}, source | {"options": ["mode=PERMISSIVE", "comment=#"]})[1]) > 500
 
 
 def test_a_large_file_is_split_among_tasks_and_keeps_its_line_numbers(read, write):

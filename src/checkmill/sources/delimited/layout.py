@@ -125,8 +125,10 @@ def find_layout(
     if known := options.delimiter or hinted:
         reading = read(known)
     else:
-        usable = [each for each in _USUAL_DELIMITERS if each not in (options.quote, options.comment)]
-        reading = _likeliest([read(delimiter) for delimiter in usable], folded, file)
+        usual, *others = (each for each in _USUAL_DELIMITERS if each not in (options.quote, options.comment))
+        reading = read(usual)
+        text = "".join(field for record in reading.records for field in record.fields)
+        reading = _likeliest([reading, *(read(each) for each in others if each in text)], folded, file)
     check_width(reading.width, file.at(reading.top.line) if source.header else f"the schema of {path}")
     if not options.delimiter and reading.delimiter != ",":
         notify(f"{path} is read with {_shown(reading.delimiter)} as its delimiter")

@@ -1,19 +1,28 @@
-"""Split lines into fields by the grammar, and say where a record breaks it."""
+"""Split numbered lines into records, and say where one is written wrongly."""
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from enum import Enum
+from importlib.util import find_spec, module_from_spec
+from itertools import islice
 from typing import NamedTuple
 
-from checkmill.sources.delimited.grammar import Dialect
+from checkmill.sources.delimited.grammar import Dialect, Patterns
 from checkmill.sources.files.matching import MOST_COLUMNS
 from checkmill.sources.files.text import LONGEST_ROW
 
 Line = tuple[int, str]
 
-_LINE_ENDS = ("", "\n", "\r\n", "\r")
 _SAMPLE_RECORDS, _SAMPLE_CHARACTERS = 200, 1_000_000
 _MOST_LINES_OF_ROW = 1_000_000
+
+# The limit on a field's size is the module's, so a copy of the module is loaded, and the host's stays as it was.
+_SPEC = find_spec("_csv")
+assert _SPEC and _SPEC.loader
+_csv = module_from_spec(_SPEC)
+_SPEC.loader.exec_module(_csv)
+_csv.field_size_limit(2 * LONGEST_ROW)
 
 
 class Flaw(Enum):
@@ -41,104 +50,80 @@ class Record(NamedTuple):
 
 class Tokenizer:
     def __init__(self, lines: Iterator[Line], dialect: Dialect) -> None:
-        self._lines, self._dialect = lines, dialect
-        self._inside, self._escaped = re.compile(dialect.patterns.inside), re.compile(dialect.patterns.escaped)
+        self._lines, self._dialect, self._patterns = lines, dialect, Patterns(dialect, for_java=False)
+        # `csv` has no longer delimiters, and drops an escape wherever it stands. So lone surrogates, which no text
+        # holds, stand in for both. A doubled quote between two of them comes back single only from inside quotes.
+        delimiter, quote, escape = dialect.delimiter, dialect.quote, dialect.escape
+        short = delimiter if len(delimiter) == 1 else "\ud800"
+        self._format = _csv.Dialect(delimiter=short, quotechar=quote or "\udbff", strict=True)
+        self._stand_ins = [(delimiter, short)] if short != delimiter else []
+        self._meanings = [(short, delimiter)] if short != delimiter else []
+        for escaped, mark in ((escape, "\ud801"), (quote, "\ud802")) if escape else ():
+            self._stand_ins.append((escape + escaped, stand_in := f"{mark}{quote}{quote}\ud803"))
+            self._meanings += [(stand_in, escape + escaped), (f"{mark}{quote}\ud803", escaped)]
 
     def __iter__(self) -> Iterator[Record]:
-        return self._fixed_records() if self._dialect.widths else self._delimited_records()
-
-    def _fixed_records(self) -> Iterator[Record]:
-        cuts = [slice(start, start + width) for start, width in self._dialect.cuts]
-        end, padding = cuts[-1].stop, self._dialect.padding
-        for line in self._lines:
-            if not self._is_comment(line):
-                number, text = line[0], line[1].rstrip("\r\n")
-                flaw = (len(cuts) - 1, Flaw.OVERLONG) if text[end:].strip(" ") else None
-                yield Record(number, number, [text[cut].strip(padding) for cut in cuts] if text else [], flaw)
-
-    def _delimited_records(self) -> Iterator[Record]:
-        delimiter, quote, comment = self._dialect.delimiter, self._dialect.quote, self._dialect.comment
-        for number, text in self._lines:
-            if comment and text.startswith(comment):
+        dialect, cuts = self._dialect, [slice(start, start + width) for start, width in self._dialect.cuts]
+        for number, line in self._lines:
+            text = line.rstrip("\r\n")
+            if dialect.comment and text.startswith(dialect.comment):
                 continue
-            if quote and quote in text:
-                yield from self._quoted_records((number, text))
+            if not text:
+                yield Record(number, number, [])
+            elif cuts:
+                flaw = (len(cuts) - 1, Flaw.OVERLONG) if text[cuts[-1].stop :].strip(" ") else None
+                yield Record(number, number, [text[cut].strip(dialect.padding) for cut in cuts], flaw)
+            elif dialect.quote and dialect.quote in text:
+                yield from self._quoted_records([(number, line)])
             else:
-                content = text.rstrip("\r\n")
-                yield Record(number, number, content.split(delimiter, MOST_COLUMNS) if content else [])
+                yield Record(number, number, text.split(dialect.delimiter, MOST_COLUMNS))
 
-    def _quoted_records(self, first: Line) -> Iterator[Record]:
+    def _quoted_records(self, taken: list[Line]) -> Iterator[Record]:
         """One record, unless a stray quote ran on over later lines: those are given back as records."""
-        taken = [first]
-        while not (record := self._split(taken, self._dialect.multi_line)):
-            for line in taken[:-1]:
-                yield from self._alone(line)
-            taken = taken[-1:]
-            if self._is_comment(taken[0]):
+        while not (record := self._parsed(taken)):
+            yield from Tokenizer(iter(taken[:-1]), replace(self._dialect, multi_line=False))
+            del taken[:-1]
+            if taken[0][1][0] == self._dialect.comment:
                 return
         yield record
 
-    def _alone(self, line: Line) -> Iterator[Record]:
-        if not self._is_comment(line) and (record := self._split([line], may_run_on=False)):
-            yield record
-
-    def _is_comment(self, line: Line) -> bool:
-        return line[1][0] == self._dialect.comment
-
-    def _split(self, taken: list[Line], may_run_on: bool) -> Record | None:
+    def _parsed(self, taken: list[Line]) -> Record | None:
         """Adds the lines that it reads to `taken`. None if a field runs over lines and then ends badly."""
-        delimiter, quote = self._dialect.delimiter, self._dialect.quote
-        text, at = taken[0][1], 0
+        try:
+            fields = next(_csv.reader(self._texts(taken), self._format))
+        except _csv.Error:
+            return self._as_written(taken)
+        if self._meanings:
+            fields = [each if each.isascii() else _replaced(each, self._meanings) for each in fields]
+        return Record(taken[0][0], taken[-1][0], fields)
+
+    def _texts(self, taken: list[Line]) -> Iterator[str]:
+        yield _replaced(taken[0][1], self._stand_ins)
+        size = len(taken[0][1])
+        for line in islice(self._lines, _MOST_LINES_OF_ROW - 1 if self._dialect.multi_line else 0):
+            taken.append(line)
+            yield _replaced(line[1], self._stand_ins)
+            if (size := size + len(line[1])) >= LONGEST_ROW:
+                return
+
+    def _as_written(self, taken: list[Line]) -> Record | None:
+        dialect, text = self._dialect, "".join(text for _, text in taken).rstrip("\r\n")
         fields: list[str] = []
         flaw = None
-        if text in _LINE_ENDS:
-            return Record(taken[0][0], taken[0][0], [])
-        while len(fields) <= MOST_COLUMNS:
-            if not text.startswith(quote, at):
-                before_quote = text.find(delimiter + quote, at)
-                if before_quote < 0:
-                    fields += text[at:].rstrip("\r\n").split(delimiter, MOST_COLUMNS)
-                    break
-                fields += text[at:before_quote].split(delimiter, MOST_COLUMNS)
-                at = before_quote + len(delimiter)
-            lines_before = len(taken)
-            content, end = self._quoted(taken, at + 1, may_run_on)
-            text = taken[-1][1]
-            is_closed, is_last = end < len(text), text[end + 1 : end + 4] in _LINE_ENDS
-            if is_closed and (is_last or text.startswith(delimiter, end + 1)):
-                fields.append(self._unescaped(content))
-                at = -1 if is_last else end + 1
-            elif len(taken) > lines_before:
-                return None
-            else:
-                flaw = flaw or (len(fields), Flaw.STRAY if is_closed else Flaw.UNCLOSED)
-                start, at = at, text.find(delimiter, end if is_closed else at)
-                fields.append(text[start:at] if at >= 0 else text[start:].rstrip("\r\n"))
-            if at < 0:
-                break
-            at += len(delimiter)
+        for found in islice(re.finditer(self._patterns.written, dialect.delimiter + text), MOST_COLUMNS + 1):
+            field, quoted = found.groups()
+            if field != quoted and field.startswith(dialect.quote) and not flaw:
+                if taken[1:] and (not quoted or re.search("[\r\n]", quoted)):
+                    return None
+                flaw = len(fields), Flaw.STRAY if quoted else Flaw.UNCLOSED
+            fields.append(re.sub(self._patterns.quoting, r"\1", field) if field == quoted else field)
         return Record(taken[0][0], taken[-1][0], fields, flaw)
 
-    def _quoted(self, taken: list[Line], start: int, may_run_on: bool) -> tuple[str, int]:
-        """The text up to the closing quote, and the index of that quote in the last line taken."""
-        pieces, size = [], 0
-        while True:
-            text = taken[-1][1]
-            inside = self._inside.match(text, start)
-            assert inside
-            pieces.append(inside[0])
-            size += len(text)
-            has_room = size < LONGEST_ROW and len(taken) < _MOST_LINES_OF_ROW
-            runs_on = inside.end() == len(text) and may_run_on and has_room
-            if not runs_on or not (line := next(self._lines, None)):
-                return "".join(pieces), inside.end()
-            taken.append(line)
-            start = 0
 
-    def _unescaped(self, content: str) -> str:
-        if self._dialect.escape:
-            return self._escaped.sub(lambda found: found[1] or found[2], content)
-        return content.replace(self._dialect.quote * 2, self._dialect.quote)
+def _replaced(text: str, pairs: list[tuple[str, str]]) -> str:
+    for old, new in pairs:
+        text = text.replace(old, new)
+    return text
 
 
 def first_of(records: Iterable[Record]) -> Iterator[Record]:

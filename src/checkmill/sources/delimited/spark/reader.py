@@ -1,4 +1,4 @@
-"""Delimited and fixed-width files, read by the grammar."""
+"""Delimited and fixed-width files on Spark."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -20,7 +20,7 @@ from checkmill.sources.delimited.grammar import Dialect
 from checkmill.sources.delimited.layout import Layout
 from checkmill.sources.delimited.rows import BadValues, Oddities, Rows, about_bad_values, about_idle_formats
 from checkmill.sources.delimited.spark.footers import find_total, is_total
-from checkmill.sources.delimited.spark.records import RecordSql, joined_lines
+from checkmill.sources.delimited.spark.records import is_comment, joined_lines, runs_on, split
 from checkmill.sources.delimited.tokenizer import Record, Tokenizer, first_of
 from checkmill.sources.files.conversions import Converter
 from checkmill.sources.files.matching import Matching
@@ -123,15 +123,10 @@ class TextFormat:
         self, files: Files, records: Expr, shape: TextShape, dialect: Dialect, kept: Set[int]
     ) -> tuple[Parsed, Expr]:
         """Also a query of the well-formed rows, with all their fields."""
-        scan, record_sql, text, layout = Scan(records, ()), RecordSql(dialect), column("text"), shape.layouts[0]
-        fields, width = scan.share(record_sql.fields(text)), len(layout.names)
-        is_comment = scan.share(spark_sql("not is_title and $comment", comment=record_sql.is_comment(text)))
-        is_data = scan.share(spark_sql("not is_title and not $comment", comment=is_comment))
-        fits = scan.share(
-            spark_sql(
-                "size($fields) = $width and not $flaw", fields=fields, width=width, flaw=record_sql.has_flaw(text)
-            )
-        )
+        scan, text, layout = Scan(records, ()), column("text"), shape.layouts[0]
+        fields, fits = split(scan, text, dialect, len(layout.names))
+        is_remark = scan.share(spark_sql("not is_title and $comment", comment=is_comment(text, dialect)))
+        is_data = scan.share(spark_sql("not is_title and not $comment", comment=is_remark))
         blank = r"$data and (text = '' or not $fits and size($fields) = 1 and $fields[0] rlike '(?U)\\A\\s*\\z')"
         is_blank = scan.share(spark_sql(blank, data=is_data, fits=fits, fields=fields))
         is_record = scan.share(spark_sql("$data and not $blank", data=is_data, blank=is_blank))
@@ -150,12 +145,12 @@ class TextFormat:
         escaped_quote = max(each.escape for each in layout.dialects) + dialect.quote
         faults = {
             _TITLE: column("is_title"),
-            _COMMENT: is_comment,
+            _COMMENT: is_remark,
             _BLANK: is_blank,
             _EMPTY_ROW: all_of([is_record, fits, spark_sql("array_max($fields) = ''", fields=fields)]),
             _HEADER: all_of([is_record, fits, _repeats_header(fields, layout.repeatable_header)]),
             _MALFORMED: is_malformed,
-            _UNCLOSED: all_of([is_malformed, record_sql.runs_on(text)]),
+            _UNCLOSED: all_of([is_malformed, runs_on(text, dialect)]),
             _ESCAPED_QUOTE: call("contains", text, escaped_quote) if layout.dialects[1:] else literal(False),
             _BAD_VALUE: any_of(list(bad_values.values())),
             _TOTAL: all_of([is_record, fits, is_total(text)]),

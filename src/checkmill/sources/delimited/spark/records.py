@@ -1,13 +1,16 @@
-"""The grammar of records as Spark SQL, and the lines of a quoted field joined into one record.
+"""The fields of records on Spark, and the lines of a quoted field joined into one record.
 
-Spark's own reader repairs broken quotes and undecodable bytes in silence, and skips rows with no account of them.
+Spark's reader of whole files gives no line numbers, and mends undecodable bytes and skips rows with no account of
+them. So it is given one record at a time.
 """
 
+from checkmill.compute.cells import only_if
+from checkmill.compute.scan import Scan
 from checkmill.compute.spark.dialect import spark_sql
-from checkmill.sources.delimited.grammar import Dialect
+from checkmill.sources.delimited.grammar import Dialect, Patterns
 from checkmill.sources.files.spark.lines import charset, decoded_lines
 from checkmill.sources.files.spark.listing import Files
-from checkmill.syntax.sql import Expr, call, column, literal
+from checkmill.syntax.sql import Expr, all_of, call, column, literal, negation
 
 _NUMBERED = """
 select *, row_number() over (partition by file order by block, id, piece) as number from (
@@ -23,7 +26,7 @@ where number <= ends_at - $footer
 # swaps it, or sets it to either. So the state is the last one that was set, swapped by the lines since.
 _JOINED = """
 with flagged as (
-    select *, number > $skip and $opens as opens, text rlike $goes_on as goes_on from (
+    select *, number > $skip and $opens as opens, $goes_on as goes_on from (
         select *, regexp_replace(line, $line_break, '') as text from $numbered)
 ), turned as (
     select *, if(goes_on, $stays_open, opens) as stays from flagged
@@ -50,59 +53,60 @@ from keyed group by file, record
 """
 
 
-class RecordSql:
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect, self._patterns = dialect, dialect.patterns
+def split(scan: Scan, text: Expr, dialect: Dialect, width: int) -> tuple[Expr, Expr]:
+    """An array of a record's fields, and whether it has `width` of them and no flaw."""
+    if dialect.widths:
+        cuts = (call("btrim", call("substr", text, start + 1, size), dialect.padding) for start, size in dialect.cuts)
+        fits = spark_sql("btrim(substr($text, $past), ' ') = ''", text=text, past=sum(dialect.widths) + 1)
+        return scan.share(call("array", *cuts)), scan.share(fits)
+    patterns, has_quote = Patterns(dialect, for_java=True), scan.share(_has_quote(text, dialect))
+    # The corrupt-record column would not do: it stays empty for `1,"open` and for `"a" ,2`.
+    whole = rf"(?s)\A(?:{patterns.sound}{patterns.delimiter}){{{width - 1}}}+{patterns.sound}\z"
+    is_sound = scan.share(all_of([has_quote, call("rlike", text, whole)]))
+    row = scan.share(_from_csv(text, is_sound, dialect, width))
+    fields = spark_sql(
+        """case when not $has_quote then split($text, $delimiter, -1) when $row is not null then array($values)
+            else transform(regexp_extract_all($started, $written, 1),
+                field -> if(field rlike $quoted, regexp_replace(field, $quoting, '$$1'), field)) end""",
+        has_quote=has_quote,
+        text=text,
+        delimiter=patterns.delimiter,
+        row=row,
+        values=[spark_sql(f"ifnull($row.f{position}, '')", row=row) for position in range(width)],
+        started=call("concat", dialect.delimiter, text),
+        written=patterns.written,
+        quoted=rf"\A{patterns.quoted}\z",
+        quoting=patterns.quoting,
+    )
+    has_width = spark_sql("size($fields) = $width", fields=scan.share(fields), width=width)
+    return scan.share(fields), scan.share(call("if", has_quote, is_sound, has_width))
 
-    def fields(self, text: Expr) -> Expr:
-        """An array of the fields' values. One with broken quotes is kept as it is written."""
-        dialect = self._dialect
-        if dialect.widths:
-            cuts = ((start + 1, width) for start, width in dialect.cuts)
-            return call("array", *(call("btrim", call("substr", text, *cut), dialect.padding) for cut in cuts))
-        if not dialect.quote:
-            return call("split", text, self._patterns.separator, -1)
-        inner = spark_sql("substr(field, 2, length(field) - 2)")
-        return spark_sql(
-            """if(contains($text, $quote),
-                transform(regexp_extract_all($started, $field, 1), field -> if(field rlike $wrapped, $value, field)),
-                split($text, $separator, -1))""",
-            text=text,
-            quote=dialect.quote,
-            started=call("concat", dialect.delimiter, text),
-            field=self._patterns.field,
-            wrapped=self._patterns.quoted,
-            value=call("regexp_replace", inner, self._patterns.escaped, "$1$2")
-            if dialect.escape
-            else call("replace", inner, dialect.quote * 2, dialect.quote),
-            separator=self._patterns.separator,
-        )
 
-    def has_flaw(self, text: Expr) -> Expr:
-        if widths := self._dialect.widths:
-            return spark_sql("btrim(substr($text, $past), ' ') <> ''", text=text, past=sum(widths) + 1)
-        return self._if_quoted(text, spark_sql("not $sound", sound=self._after_delimiter(text, self._patterns.sound)))
+def _from_csv(text: Expr, is_sound: Expr, dialect: Dialect, width: int) -> Expr:
+    """Null where Spark misreads: U+FFFF ends its record, and an escape or a long delimiter upsets its quotes."""
+    is_safe = [negation(call("contains", text, each)) for each in "\uffff" + dialect.escape]
+    # The last option is otherwise NUL, which would be dropped from values.
+    options = ["sep", dialect.delimiter.replace("\\", "\\\\"), "quote", dialect.quote, "escape", dialect.quote]
+    options += ["charToEscapeQuoteEscaping", "\uffff"]
+    row = call("from_csv", text, ", ".join(f"f{position} string" for position in range(width)), call("map", *options))
+    return only_if(all_of([literal(len(dialect.delimiter) == 1), is_sound, *is_safe]), row)
 
-    def is_comment(self, text: Expr) -> Expr:
-        return call("startswith", text, self._dialect.comment) if self._dialect.comment else literal(False)
 
-    def runs_on(self, line: Expr) -> Expr:
-        """Whether a record's first line ends inside quotes."""
-        if not self._dialect.multi_line:
-            return literal(False)
-        unclosed = self._after_delimiter(line, self._patterns.unclosed)
-        return self._if_quoted(line, spark_sql("not $skipped and $open", skipped=self.is_comment(line), open=unclosed))
+def is_comment(text: Expr, dialect: Dialect) -> Expr:
+    return call("startswith", text, dialect.comment) if dialect.comment else literal(False)
 
-    def still_runs_on(self, line: Expr) -> Expr:
-        """The same for a line that starts inside quotes."""
-        return self._after_delimiter(call("concat", self._dialect.quote, line), self._patterns.unclosed)
 
-    def _after_delimiter(self, text: Expr, regex: str) -> Expr:
-        return call("rlike", call("concat", self._dialect.delimiter, text), regex)
+def runs_on(line: Expr, dialect: Dialect) -> Expr:
+    """Whether a record's first line ends inside quotes."""
+    patterns = Patterns(dialect, for_java=True)
+    unclosed = call("rlike", line, rf"(?s)\A(?:{patterns.sound}{patterns.delimiter})*+{patterns.opened}\z")
+    return all_of(
+        [literal(dialect.multi_line), _has_quote(line, dialect), negation(is_comment(line, dialect)), unclosed]
+    )
 
-    def _if_quoted(self, text: Expr, condition: Expr) -> Expr:
-        quote = self._dialect.quote
-        return call("if", call("contains", text, quote), condition, False) if quote else literal(False)
+
+def _has_quote(text: Expr, dialect: Dialect) -> Expr:
+    return call("contains", text, dialect.quote) if dialect.quote else literal(False)
 
 
 def joined_lines(files: Files, encoding: str, ending: str, skip: int, footer: int, dialect: Dialect) -> Expr:
@@ -111,13 +115,14 @@ def joined_lines(files: Files, encoding: str, ending: str, skip: int, footer: in
     numbered = spark_sql(_NUMBERED, decoded=decoded, ending=ending, line=r"[^\r\n]*+(?:\r\n?|\n)")
     if footer:
         numbered = spark_sql(_ABOVE_FOOTER, numbered=numbered, footer=footer, written=r"[^ \t\r\n]")
-    text, record_sql = column("text"), RecordSql(dialect)
+    text, patterns = column("text"), Patterns(dialect, for_java=True)
+    in_quotes = call("concat", dialect.quote, text)
     return spark_sql(
         _JOINED,
         numbered=numbered,
         skip=skip,
-        opens=record_sql.runs_on(text),
-        goes_on=dialect.patterns.continuation,
-        stays_open=record_sql.still_runs_on(text),
+        opens=runs_on(text, dialect),
+        goes_on=call("rlike", in_quotes, rf"\A(?:{patterns.opened}\z|{patterns.quoted}(?:{patterns.delimiter}|\z))"),
+        stays_open=runs_on(in_quotes, dialect),
         line_break=r"(?:\r\n?|\n)\z",
     )
