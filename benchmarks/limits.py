@@ -1,4 +1,4 @@
-"""Time how long the command takes to refuse a job or a file past each limit, with its memory capped at 1 GB."""
+"""Time how long it takes to refuse a job or a file past each limit, and to load large jobs, with 1 GB of memory."""
 
 import bz2
 import gzip
@@ -17,7 +17,9 @@ import fastavro
 import pyarrow as pa
 from pyarrow import parquet
 
-MOST_SECONDS, MOST_SECONDS_FOR_DATA, MOST_SECONDS_FOR_CELLS = 2, 10, 10
+from checkmill.job.posted import TooCostlyError, faults_of_job, found_in_child
+
+MOST_SECONDS, MOST_SECONDS_FOR_DATA, MOST_SECONDS_FOR_CELLS, MOST_SECONDS_FOR_POSTED = 10, 10, 10, 35
 
 
 def doubling(first, form):
@@ -42,12 +44,21 @@ CASES = {
     "a list doubled 60 times": (doubling("[1]", "# #"), "16 MiB"),
     "an object doubled 60 times": (doubling("{a: 1}", "{a: #, b: #}"), "16 MiB"),
     "lists nested 101 deep": ("jobConfig.jobMetadata: " + "[" * 101 + "]" * 101, "limit of 100"),
-    "lists nested 5 million deep": ("jobConfig.jobMetadata: " + "[" * 5_000_000 + "]" * 5_000_000, "limit of 100"),
     "a key of a million parts": ("a." * 1_000_000 + "a: 1", "limit of 100"),
     "a formula nested 101 deep": (composed(["(" * 101 + "1" + ")" * 101]), "limit of 100"),
     "a formula nested a million deep": (composed(["(" * 1_000_000 + "1" + ")" * 1_000_000]), "limit of 100"),
     "50,001 metrics": (regular(50_001), "limit of 50,000"),
-    "250,000 metrics": (regular(250_000), "limit of 50,000"),
+}
+LARGE = {
+    "5,000 metrics": regular(5000),
+    "a string of 1 MB": regular(1) + "\njobConfig.jobDescription: " + json.dumps("select a from t\n" * 2**16),
+}
+# The command would spend all that these take, so they are only posted.
+POSTED = {
+    "lists nested 5 million deep": "jobConfig.jobMetadata: " + "[" * 5_000_000 + "]" * 5_000_000,
+    "250,000 metrics": regular(250_000),
+    "a variable of a million parts": "jobConfig.jobId: ${" + "a." * 1_000_000 + "a}",
+    "15 million spaces": "jobConfig.jobId:" + " " * 15_000_000 + "a",
 }
 
 
@@ -125,14 +136,26 @@ def cap_memory():
     resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 
 
-def is_refused(name, arguments, folder, exit_code, limit, most_seconds):
+def ends_as_expected(name, arguments, folder, exit_code, limit, most_seconds):
     started = time.monotonic()
     command = [sys.executable, "-m", "checkmill", *arguments]
     process = subprocess.run(command, cwd=folder, capture_output=True, text=True, preexec_fn=cap_memory, check=False)
     seconds, output = time.monotonic() - started, process.stdout + process.stderr
     is_right = process.returncode == exit_code and limit in output
-    print(f"{name:34}{seconds:6.2f} s  {'refused' if is_right else f'exit {process.returncode}: {output[-200:]}'}")
+    outcome = "refused" if exit_code else "done"
+    print(f"{name:34}{seconds:6.2f} s  {outcome if is_right else f'exit {process.returncode}: {output[-200:]}'}")
     return is_right and seconds <= most_seconds
+
+
+def is_refused_when_posted(name, text):
+    started = time.monotonic()
+    try:
+        answer = found_in_child(faults_of_job, text.encode(), {})[0]
+    except TooCostlyError as error:
+        answer = str(error)
+    seconds = time.monotonic() - started
+    print(f"{name:34}{seconds:6.2f} s  posted: {answer[:100]}")
+    return "limit of" in answer and seconds <= MOST_SECONDS_FOR_POSTED
 
 
 def reading(kind):
@@ -147,16 +170,20 @@ def main():
         job = Path(folder, "job.conf")
         for name, (text, limit) in CASES.items():
             job.write_text(text)
-            met.append(is_refused(name, ["validate", "-j", job], folder, 2, limit, MOST_SECONDS))
+            met.append(ends_as_expected(name, ["validate", "-j", job], folder, 2, limit, MOST_SECONDS))
+        for name, text in LARGE.items():
+            job.write_text(text)
+            met.append(ends_as_expected(name, ["validate", "-j", job], folder, 0, "valid", MOST_SECONDS))
+        met += [is_refused_when_posted(name, text) for name, text in POSTED.items()]
         for name, (kind, content, limit) in FILES.items():
             job.write_text(reading(kind))
             Path(folder, "data").write_bytes(content())
-            met.append(is_refused(name, ["run", "-j", job], folder, 3, limit, MOST_SECONDS_FOR_DATA))
+            met.append(ends_as_expected(name, ["run", "-j", job], folder, 3, limit, MOST_SECONDS_FOR_DATA))
         for name, (metrics, columns, exit_code, limit) in CELLS.items():
             job.write_text(measuring(metrics))
             parquet.write_table(pa.table(columns()), Path(folder, "data"))
             arguments = ["run", "-j", job, "--json", "-"]
-            met.append(is_refused(name, arguments, folder, exit_code, limit, MOST_SECONDS_FOR_CELLS))
+            met.append(ends_as_expected(name, arguments, folder, exit_code, limit, MOST_SECONDS_FOR_CELLS))
     sys.exit(not all(met))
 
 

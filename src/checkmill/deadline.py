@@ -62,7 +62,8 @@ class Deadline:
         self.raise_if_reached()
         context, cancelled = Context(), threading.Event()
         context.run(cancellation.set, cancelled)
-        outcome = self._latest = started(lambda: context.run(work))
+        outcome = started(lambda: context.run(work))
+        self._latest = outcome
         try:
             while not ends_within(outcome, TURN_SECONDS):
                 self.raise_if_reached()

@@ -3,6 +3,7 @@
 import pytest
 
 import checkmill
+from checkmill.job.documents import Document
 from checkmill.job.loading import load
 from checkmill.secrets import masked
 
@@ -22,6 +23,12 @@ def faults(project, text):
 
 def test_a_bom_and_crlf_are_read(project):
     assert description(project, '\ufeffjobConfig {\r\n  jobDescription: "Ёж \\ud83d\\ude00"\r\n}\r\n') == "Ёж 😀"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_what_powershell_and_notepad_save_is_read(project, encoding):
+    (project.path / "job.conf").write_bytes("jobConfig {\r\n  jobDescription: Ёж\r\n}".encode(encoding))
+    assert Document("job.conf", "jobConfig").resolve({}) == {"jobDescription": "Ёж"}
 
 
 def test_bare_carriage_returns_end_lines(project):
@@ -109,6 +116,9 @@ def doubling(first, step):
         (lambda: "jobConfig.jobMetadata: " + "[" * 5000 + "]" * 5000, "limit of 100"),
         (lambda: "\n".join(f"v{n}: ${{v{n + 1}}}" for n in range(3000, 0, -1)), "limit of 100"),
         (lambda: "a." * 5000 + "a: 1", "limit of 100"),
+        (lambda: '{"jobConfig": {"jobMetadata": ' + "[" * 101 + "]" * 101 + "}}", "limit of 100"),
+        (lambda: '{"a": ' * 5000 + "1" + "}" * 5000, "limit of 100"),
+        (lambda: 'jobConfig {jobId: a, metrics.composed: [{id: m, formula: "' + "-" * 5000 + '1"}]}', "limit of 100"),
     ],
 )
 def test_limits(project, make, limit):

@@ -4,12 +4,15 @@ import builtins
 import hmac
 import io
 import os
+import re
 import socket
 from unittest.mock import Mock
 
 import pytest
 
+from checkmill.job import posted
 from checkmill.job.tree import LARGEST
+from checkmill.report.server import validation
 from tests.support.dashboard import ROUTES, serving
 from tests.support.project import JOB, SETTINGS
 
@@ -20,6 +23,12 @@ JOB_ROUTE, SETTINGS_ROUTE = "/api/validation/job-config", "/api/validation/app-c
 def faults(answer):
     assert (answer.status_code, answer.json()["valid"]) == ((406, False) if answer.json()["faults"] else (200, True))
     return answer.json()["faults"]
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Where a test can watch it, and pays for no new interpreter."""
+    monkeypatch.setattr(validation, "found_in_child", lambda find, *given: find(*given))
 
 
 def test_every_route_but_the_health_check_needs_the_token(settings, monkeypatch):
@@ -95,6 +104,19 @@ def test_posted_hocon_is_judged_as_validate_would(client):
         "the body: jobConfig.jobId: this key is required",
         "the body: jobConfig.checks.snapshot.greaterThan[0].metric: there is no metric 'row'; did you mean 'rows'?",
     ]
+
+
+@pytest.mark.parametrize(("limit", "most"), [("_CPU_SECONDS", 1), ("_MEBIBYTES", 8)])
+def test_a_body_that_costs_too_much_is_refused(client, monkeypatch, limit, most):
+    monkeypatch.setattr(posted, limit, most)
+    answer = client.post(JOB_ROUTE, content="a: " + "[" * 15_000_000)
+    assert answer.status_code == 413
+    assert re.fullmatch(
+        rf"judging the body takes more than .* {most} .*; use `checkmill validate`", answer.json()["error"]
+    )
+
+
+def test_a_fault_of_a_body_is_named(client, in_this_process):
     for content, fault in (
         ("appConfig.enablers.errorDumpSize: many", "errorDumpSize: expected a whole number"),
         ("appConfig {\n a: ]", "the body, line 2"),
@@ -108,7 +130,7 @@ def test_posted_hocon_is_judged_as_validate_would(client):
         assert fault in faults(client.post(SETTINGS_ROUTE, content=content))[0]
 
 
-def test_extra_vars_count_as_set_wherever_they_stand(client):
+def test_extra_vars_count_as_set_wherever_they_stand(client, in_this_process):
     job = JOB.replace("0.9", "${least}").replace("orders.csv", '${root}"/"${referenceDate}"/"${before}')
     job += 'jobConfig.dateVariables: [{name: before, format: yyyy, offset: "-1d"}]'
     assert faults(client.post(f"{JOB_ROUTE}?extra-vars=root", content=job)) == [
@@ -143,7 +165,7 @@ def test_a_body_past_the_limit_is_refused_with_or_without_a_length(client, route
     assert answer.request.headers["transfer-encoding"] == "chunked"
 
 
-def test_posted_hocon_reaches_no_variable_of_the_server(client, monkeypatch):
+def test_posted_hocon_reaches_no_variable_of_the_server(client, in_this_process, monkeypatch):
     monkeypatch.setenv("PRIVATE_VALUE", "private!")
     monkeypatch.setenv("PRIVATE_LIST_0", "private!")
     for route, key in ((JOB_ROUTE, "jobConfig.jobId"), (SETTINGS_ROUTE, "appConfig.engine.name")):
@@ -159,7 +181,7 @@ def test_posted_hocon_reaches_no_variable_of_the_server(client, monkeypatch):
     assert "has no value" in faults(client.post(JOB_ROUTE, content="jobConfig.jobId: ${PRIVATE_VALUE}"))[0]
 
 
-def test_posted_hocon_reaches_no_file(client, tmp_path, monkeypatch):
+def test_posted_hocon_reaches_no_file(client, in_this_process, tmp_path, monkeypatch):
     private = tmp_path / "private" / "private.conf"
     private.parent.mkdir()
     private.write_text("jobConfig.jobId: ok\nappConfig {}")

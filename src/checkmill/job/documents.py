@@ -1,15 +1,15 @@
 """Read the job or the settings, and say in which file a fault stands."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from checkmill.errors import ConfigError
-from checkmill.job.limits import screened
 from checkmill.job.resolving import Resolver
 from checkmill.job.statements import Parser, Statement
 from checkmill.job.tree import LARGEST, TOO_LARGE, KeyPath, lookup, normalised, show_path, with_default
@@ -27,8 +27,7 @@ class Posted:
     content: bytes
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     """One that was given, with all that it includes."""
 
     name: str
@@ -155,7 +154,7 @@ class Document:
         self._room -= len(content)
         if self._room < 0:
             raise ConfigError(f"{name}: {TOO_LARGE}")
-        return screened(_text(name, content), name)
+        return _text(name, content)
 
 
 def file_names(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[str]:
@@ -183,8 +182,9 @@ def _content(name: str) -> bytes | None:
 
 def _text(name: str, content: bytes) -> str:
     try:
-        # HOCON ends lines only at LF, so a file with bare CRs would be one long comment.
-        return (content if b"\n" in content else content.replace(b"\r", b"\n")).decode("utf-8-sig")
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{name}, line {line}: the file is not UTF-8; save it in that encoding") from None
+    # HOCON ends lines only at LF, so a file with bare CRs would be one long comment.
+    return text if "\n" in text else text.replace("\r", "\n")

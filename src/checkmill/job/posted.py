@@ -3,10 +3,17 @@
 A variable whose value is None counts as set, and whatever depends on it is not judged.
 """
 
+import gc
+import json
+import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from checkmill.errors import ConfigError
+from checkmill.errors import CheckmillError, ConfigError
 from checkmill.job.documents import Document, Posted
 from checkmill.job.faults import Faults
 from checkmill.job.loading import resolve_job, validate_settings
@@ -14,6 +21,44 @@ from checkmill.job.model import JOB_KEYS, build_job
 from checkmill.job.resolving import UNSET
 from checkmill.job.slips import slips_of_job
 from checkmill.job.variables import BUILT_IN
+
+Find = Callable[[bytes, Mapping[str, str | None]], list[str]]
+
+_CPU_SECONDS, _MEBIBYTES, _OUT_OF_MEMORY = 30, 1024, 12
+
+
+class TooCostlyError(CheckmillError):
+    """The text was not judged."""
+
+
+def found_in_child(find: Find, content: bytes, variables: Mapping[str, str | None]) -> list[str]:
+    """Some texts cost minutes and gigabytes, so `find` is called in a process of its own, with limits."""
+    command = [sys.executable, "-P", "-c", f"import {__name__} as posted; posted._answer({_CPU_SECONDS}, {_MEBIBYTES})"]
+    question = pickle.dumps((find, content, variables))
+    with suppress(subprocess.TimeoutExpired):
+        child = subprocess.run(command, input=question, stdout=subprocess.PIPE, timeout=4 * _CPU_SECONDS, check=False)
+        if child.returncode >= 0 and child.returncode != _OUT_OF_MEMORY:  # the kernel ends it with a signal
+            child.check_returncode()
+            return list(json.loads(child.stdout))
+    raise TooCostlyError(
+        f"judging the body takes more than the limit of {_CPU_SECONDS} seconds or {_MEBIBYTES} MiB of memory; "
+        "use `checkmill validate`"
+    )
+
+
+def _answer(seconds: int, mebibytes: int) -> None:
+    with suppress(ImportError):  # Windows has only the timeout
+        import resource
+
+        for kind, most in ((resource.RLIMIT_CPU, seconds), (resource.RLIMIT_DATA, mebibytes << 20)):
+            with suppress(ValueError):  # the server's own is lower
+                resource.setrlimit(kind, (most, most))
+    gc.set_threshold(100_000)
+    try:
+        find, content, variables = pickle.load(sys.stdin.buffer)
+        json.dump(find(content, variables), sys.stdout)
+    except MemoryError:
+        os._exit(_OUT_OF_MEMORY)  # even raising `SystemExit` takes memory
 
 
 def faults_of_settings(content: bytes, variables: Mapping[str, str | None]) -> list[str]:

@@ -1,22 +1,26 @@
 """HOCON text as assignments in order, with its includes followed. No other module knows the parser.
 
 The library gives only the syntax tree, because its own merging drops lists and keys in silence.
+A file of plain JSON is read without it, which is quicker and spares its import.
 """
 
-import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from __future__ import annotations
 
-import hocon
-from hocon._internal.lexer.lexer import tokenize
-from hocon._internal.parser import ast
-from hocon._internal.parser.parser import parse_tokens
-from hocon.adapters import properties
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import import_module, util
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from checkmill.errors import ConfigError
-from checkmill.job.tree import TOO_DEEP, Bare
+from checkmill.job.tree import DEEPEST, TOO_DEEP, Bare
 from checkmill.secrets import SECRET_NAME
+
+if TYPE_CHECKING:
+    from hocon._internal.parser import ast
 
 Keys = tuple[str, ...]
 
@@ -30,8 +34,7 @@ class Gap(str):
     __slots__ = ()
 
 
-@dataclass(frozen=True)
-class Substitution:
+class Substitution(NamedTuple):
     path: Keys
     is_optional: bool
     is_list: bool
@@ -40,22 +43,20 @@ class Substitution:
     line: int
 
 
-@dataclass(frozen=True)
-class Concatenation:
-    parts: list["Written"]
+class Concatenation(NamedTuple):
+    parts: list[Written]
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """An object that is an item of a list."""
 
-    statements: list["Statement"]
+    statements: list[Statement]
 
 
 Written: TypeAlias = "str | list[Written] | dict[str, Any] | Substitution | Concatenation | Block | None"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Statement:
     path: Keys
     value: Written
@@ -65,8 +66,7 @@ class Statement:
     line: int
 
 
-@dataclass(frozen=True)
-class _Origin:
+class _Origin(NamedTuple):
     files: tuple[str, ...]
     """The one being read, after those that include it."""
     included_at: Keys = ()
@@ -84,53 +84,74 @@ class Parser:
 
     def parse(self, name: str, text: str) -> list[Statement]:
         try:
-            return list(self._file(text, (), _Origin((name,))))
+            tree = _plain_json(text)
+            return list(self._json_fields(tree, (), name) if tree else self._file(text, (), _Origin((name,))))
         except RecursionError:
             raise ConfigError(f"{name}: {TOO_DEEP}") from None
 
+    def _json_fields(self, tree: dict[str, Any], path: Keys, name: str) -> Iterator[Statement]:
+        """No fault names their lines, since none of them replaces another."""
+        for key, value in tree.items():
+            if isinstance(value, dict) and value:
+                yield from self._json_fields(value, (*path, key), name)
+            else:
+                yield Statement((*path, key), {} if value == {} else self._json_value(value, name), "set", name, 1)
+
+    def _json_value(self, value: Any, name: str) -> Written:
+        if isinstance(value, dict):
+            return Block(list(self._json_fields(value, (), name)))
+        if isinstance(value, list):
+            return [self._json_value(item, name) for item in value]
+        if isinstance(value, str) and "${" in value:
+            self.quoted.add(value)
+        return Bare(str(value).lower()) if isinstance(value, bool) else value
+
     def _file(self, text: str, path: Keys, origin: _Origin) -> Iterator[Statement]:
-        name = origin.files[-1]
+        name, tokenize = origin.files[-1], _library("_internal.lexer.lexer").tokenize
+        tokenize('"" ' * 8)  # until its ninth string, Python 3.11 runs the lexer in a time that is the length squared
         try:
-            root = parse_tokens(tokenize(text))
-        except hocon.ParseError as error:
+            root = _library("_internal.parser.parser").parse_tokens(tokenize(text))
+        except _library("errors").ParseError as error:
             line = "".join(text.split("\n")[error.line - 1 : error.line])
             if SECRET_NAME.search(line) or "://" in line:  # the parser's message may quote the value
                 advice = "put a value that has special characters in double quotes"
                 raise ConfigError(f"{name}, line {error.line}: bad syntax; {advice}") from None
             raise ConfigError(f"{name}, line {error.line}, column {error.col}: {error}") from None
-        if not isinstance(root, ast.AstObject):
+        if root.kind != "object":
             raise ConfigError(f"{name}: expected keys with their values, found a list")
         return self._fields(root, path, origin)
 
     def _fields(self, node: ast.AstObject, path: Keys, origin: _Origin) -> Iterator[Statement]:
         for field in node.fields:
             value, own, place = field.value, (*path, *field.key), (origin.files[-1], field.pos.line)
-            parts = value.nodes if isinstance(value, ast.AstConcat) else [value]
-            if isinstance(value, ast.AstInclude):
+            parts = value.nodes if value.kind == "concat" else [value]
+            if len(own) > DEEPEST + 1:
+                raise RecursionError
+            if value.kind == "include":
                 yield from self._include(value, path, origin)
-            elif field.append or not any(isinstance(part, ast.AstObject) for part in parts):
+            elif field.append or not any(part.kind == "object" for part in parts):
                 yield Statement(own, self._written(value, origin), "append" if field.append else "set", *place)
             else:
                 for part in parts:
-                    if isinstance(part, ast.AstObject):
+                    if part.kind == "object":
                         yield from list(self._fields(part, own, origin)) or [Statement(own, {}, "set", *place)]
                     elif not isinstance(written := self._written(part, origin), Gap):
                         yield Statement(own, written, "merge", *place)
 
     def _written(self, node: ast.AstNode, origin: _Origin) -> Written:
-        if isinstance(node, ast.AstScalar):
+        if node.kind == "scalar":
             if node.value_type != "string":
                 return None if node.value_type == "null" else Bare(node.raw)
             if "${" in node.raw:
                 self.quoted.add(node.raw)
             return Gap(node.raw) if node.separator else node.raw
-        if isinstance(node, ast.AstObject):
+        if node.kind == "object":
             return Block(list(self._fields(node, (), origin)))
-        if isinstance(node, ast.AstArray):
+        if node.kind == "array":
             return [self._written(item, origin) for item in node.items]
-        if isinstance(node, ast.AstConcat):
+        if node.kind == "concat":
             return Concatenation([self._written(part, origin) for part in node.nodes])
-        assert isinstance(node, ast.AstSubst)
+        assert node.kind == "subst"
         self.substituted.add(path := tuple(segment.text for segment in node.segments))
         return Substitution(path, node.optional, node.list_suffix, origin.included_at, node.pos.line)
 
@@ -157,10 +178,42 @@ class Parser:
             if name.endswith(".properties"):
                 yield from _properties(name, text, path)
             else:
-                yield from self._file(text, path, replace(origin, files=(*origin.files, name), included_at=path))
+                yield from self._file(text, path, _Origin((*origin.files, name), path))
+
+
+def _library(module: str) -> Any:
+    """Under another name, so that the package's `__init__` does not spend 10 ms on parts that are not used."""
+    if spec := util.find_spec("hocon"):
+        sys.modules.setdefault("checkmill_hocon", util.module_from_spec(spec))
+    return import_module(f"checkmill_hocon.{module}")
+
+
+def _plain_json(text: str) -> dict[str, Any] | None:
+    """None for any other text, and where a key is repeated or a number is not finite, which HOCON has rules for."""
+
+    def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(tree := dict(pairs)) < len(pairs):
+            raise ValueError
+        return tree
+
+    def number(raw: str) -> Bare:
+        if not math.isfinite(float(raw)):
+            raise ValueError
+        return Bare(raw)
+
+    try:
+        tree = json.loads(
+            text, object_pairs_hook=unrepeated, parse_int=number, parse_float=number, parse_constant=number
+        )
+    except ValueError:
+        return None
+    return tree if isinstance(tree, dict) else None
 
 
 def _properties(name: str, text: str, path: Keys) -> list[Statement]:
+    import hocon
+    from hocon.adapters import properties
+
     try:
         keys = properties.parse(text).to_object()
     except (hocon.ParseError, hocon.ConfigError) as error:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
-from checkmill.job.posted import faults_of_job, faults_of_settings
+from checkmill.job.posted import Find, TooCostlyError, faults_of_job, faults_of_settings, found_in_child
 from checkmill.job.tree import LARGEST, TOO_LARGE
 from checkmill.report.server.requests import Json, known_parameters, refusals
 
@@ -26,22 +26,24 @@ class Verdict(BaseModel):
 
 
 def router() -> APIRouter:
-    answers = refusals(_413="The body is larger than 16 MiB.") | {406: {"model": Verdict, "description": "Faults."}}
+    answers = refusals(_413="The body is larger than 16 MiB, or takes too much time or memory to judge.")
+    answers[406] = {"model": Verdict, "description": "Faults."}
     routes = APIRouter(
         prefix="/api/validation", tags=["validation"], dependencies=[Depends(known_parameters)], responses=answers
     )
     body: dict[str, Any] = {
         "requestBody": {"required": True, "content": {"text/plain": {"schema": {"type": "string"}}}}
     }
-    # Parsing is slow and takes much memory. One at a time leaves the other routes their threads.
+    # One child process at a time bounds the memory, and leaves the other routes their threads.
     turn = asyncio.Lock()
 
-    async def judge(
-        request: Request, given: Sequence[str], find: Callable[[bytes, Mapping[str, str | None]], list[str]]
-    ) -> Json:
+    async def judge(request: Request, given: Sequence[str], find: Find) -> Json:
         variables, content = _variables(given), await _body(request)
-        async with turn:
-            faults = await run_in_threadpool(find, content, variables)
+        try:
+            async with turn:
+                faults = await run_in_threadpool(found_in_child, find, content, variables)
+        except TooCostlyError as error:
+            raise HTTPException(413, str(error)) from None
         return Json({"valid": not faults, "faults": faults}, 406 if faults else 200)
 
     @routes.post("/app-config", response_model=Verdict, openapi_extra=body)
