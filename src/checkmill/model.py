@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import field
 from decimal import Decimal
+from functools import cache
 from typing import Annotated, Any, get_args
 
 from pydantic import (
@@ -15,12 +16,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     PlainSerializer,
-    PlainValidator,
     ValidationInfo,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from pydantic_core import core_schema
 
 from checkmill.frozen import frozen
 from checkmill.secrets import SECRET_NAME, masked, masked_text
@@ -63,7 +65,7 @@ class Model(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
-        alias_generator=to_camel,
+        alias_generator=cache(to_camel),
         allow_inf_nan=False,
         arbitrary_types_allowed=True,
         defer_build=True,
@@ -125,7 +127,7 @@ def one_of(*options: str) -> BeforeValidator:
     return BeforeValidator(lambda given: choose(given, options))
 
 
-def parsed_by(parse: Callable[[str], object]) -> PlainValidator:
+def parsed_by(parse: Callable[[str], object]) -> GetPydanticSchema:
     """A field written in one of the languages of `checkmill.syntax`."""
 
     def validate(given: object) -> object:
@@ -133,7 +135,8 @@ def parsed_by(parse: Callable[[str], object]) -> PlainValidator:
             raise ValueError("expected text")
         return parse(given)
 
-    return PlainValidator(validate)
+    # A `PlainValidator` would also build a schema of all that the parsed value holds.
+    return GetPydanticSchema(lambda annotation, handler: core_schema.no_info_plain_validator_function(validate))
 
 
 def refers_to(family: str, *kinds: str) -> AfterValidator:

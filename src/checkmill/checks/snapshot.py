@@ -1,7 +1,7 @@
 """Checks of this run's metrics against thresholds, each other, or a formula."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import ClassVar
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -9,6 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from checkmill.checks.badness import badness
 from checkmill.checks.base import Evidence, MetricCheck
 from checkmill.checks.limits import InRange, WithinLimits
+from checkmill.frozen import frozen
 from checkmill.metrics.composed import evaluate, value_of
 from checkmill.metrics.entries import ConditionFormula
 from checkmill.model import MetricRef
@@ -114,7 +115,7 @@ class DifferByLT(MetricCheck):
         }
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class ExpressionResult(CheckResult):
     sides: tuple[Compared, ...]
     """They are not among the stored bounds, which readers set beside the value of the base metric."""

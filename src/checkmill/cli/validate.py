@@ -78,6 +78,7 @@ def _valid(job: "Job") -> str:
 
 
 def _settings_faults(app_config: Sequence[str] | None, extra_vars: Sequence[str] | None) -> list[str]:
+    from checkmill.settings import DEFAULT_STORE
     from checkmill.storage.backends import open_store
 
     try:
@@ -85,7 +86,7 @@ def _settings_faults(app_config: Sequence[str] | None, extra_vars: Sequence[str]
     except ConfigError as error:
         return list(error.faults)
     try:
-        if settings.storage:
+        if settings.storage and settings.storage.url != DEFAULT_STORE:
             open_store(settings).close()  # this reads its URL, and connects to nothing
     except ConfigError as error:
         return [f"{', '.join(options.file_names(app_config) or ())}: {fault}" for fault in error.faults]

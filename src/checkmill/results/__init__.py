@@ -73,7 +73,7 @@ class Seen:
     """The date that `freshness` measures from, unless its column is sensitive."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class MetricResult:
     kind: MetricKind
     metric_id: str
@@ -138,7 +138,7 @@ class Explanation:
     share_of_rows: float
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class CheckResult:
     check_id: str
     check_name: str
@@ -216,7 +216,7 @@ def json_and_hash(error: ErrorRow) -> tuple[str, str]:
     return data, hashlib.md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()
 
 
-@dataclass(frozen=True)
+@frozen
 class Delivery:
     """What became of one target for one recipient or destination."""
 
@@ -272,7 +272,7 @@ class JobState:
         return {"jobConfig": self.job}
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@frozen(kw_only=True)
 class RunResult:
     job_id: str
     reference_date: datetime

@@ -31,7 +31,7 @@ _CALLS = {
     GENERATOR: "(variant_|pos)?explode(_outer)? inline inline_outer json_tuple stack unnest",
     TABLE_FUNCTION: "range table glob query query_table read_\\w+ \\w+_scan",
 }
-_CALL_NAMES = {what: re.compile("|".join(names.split()), re.IGNORECASE) for what, names in _CALLS.items()}
+_CALL_NAMES = {what: "(?i)" + "|".join(names.split()) for what, names in _CALLS.items()}
 _NODES: dict[str, tuple[type[Expr], ...]] = {
     SUBQUERY: (exp.Query, exp.Table, exp.Values),
     "a statement": (exp.DDL, exp.DML, exp.Command, exp.Into),
@@ -92,7 +92,7 @@ def parse_group_key(text: str) -> GroupKey:
 def kind_of(node: Expr) -> str | None:
     """Which of the constructs above it is, if it is more than a scalar function or operator."""
     if isinstance(node, exp.Anonymous):
-        return next((what for what, names in _CALL_NAMES.items() if names.fullmatch(node.name)), None)
+        return next((what for what, names in _CALL_NAMES.items() if re.fullmatch(names, node.name)), None)
     return next((what for what, kinds in _NODES.items() if isinstance(node, kinds)), None)
 
 

@@ -1,7 +1,7 @@
 """A rules file as a whole: its connections, its tables and their rules."""
 
 import re
-from typing import Annotated, Any, Union
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 
@@ -130,10 +130,7 @@ class Table(_WithOtherKeys):
     owner: OneText | None = Field(None, description="Of the rules that name none.")
     rejects: OneText | None = Field(None, description="A file for the rows that fail a rule about rows.")
     accepted: OneText | None = Field(None, description="A file for the other rows.")
-    rules: Annotated[
-        tuple[Annotated[Rule, PlainValidator(_rule, json_schema_input_type=Union[*RULES.values()])], ...],
-        BeforeValidator(_rule_list),
-    ] = ()
+    rules: Annotated[tuple[Annotated[Rule, PlainValidator(_rule)], ...], BeforeValidator(_rule_list)] = ()
 
 
 _Name = Annotated[str, AfterValidator(_check_name)]

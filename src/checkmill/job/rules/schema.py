@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from checkmill.job.rules.kinds import RULES
 from checkmill.job.rules.model import Connection, RulesFile, Table
 from checkmill.job.rules.tables import KINDS
 from checkmill.job.sections import section_at
@@ -52,7 +53,8 @@ def json_schema() -> Schema:
     of_targets = [model for channels in targets.values() for pair in channels.values() for model in pair]
     lowered = list(dict.fromkeys([*sources, *connections, *of_targets]))
     references, whole = models_json_schema(
-        [(each, "validation") for each in (RulesFile, Table, Connection, *lowered)], schema_generator=_ForYaml
+        [(each, "validation") for each in (RulesFile, Table, Connection, *RULES.values(), *lowered)],
+        schema_generator=_ForYaml,
     )
     definitions = whole["$defs"]
 
@@ -65,6 +67,9 @@ def json_schema() -> Schema:
             key: each for model in reversed(models) for key, each in definitions[name_of(model)]["properties"].items()
         }
 
+    # Named in the model, every kind of rule would be built for every run.
+    rules = [references[each, "validation"] for each in RULES.values()]
+    definitions[name_of(Table)]["properties"]["rules"]["items"] = {"anyOf": rules}
     for model, others, kinds in ((Table, sources, KINDS), (Connection, connections, section_at("connections"))):
         keys = keys_of([model, *others])
         del keys["id"]
