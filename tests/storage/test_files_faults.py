@@ -221,9 +221,9 @@ def test_a_connection_dropped_during_the_scan(place, project, s3_server, monkeyp
     from checkmill.runs import runner
 
     with relay_to(s3_server) as relay:
-        start_engine = runner.start_engine
+        evaluate = runner.evaluate
         monkeypatch.setenv("AWS_ENDPOINT_URL", relay.endpoint)
-        monkeypatch.setattr(runner, "start_engine", lambda *given: relay.drop_connections() or start_engine(*given))
+        monkeypatch.setattr(runner, "evaluate", lambda *given: relay.drop_connections() or evaluate(*given))
         assert checkmill.run("job.conf", place.settings, migrate=True).saved
         assert len(place.open().runs("orders")) == 1
 

@@ -160,15 +160,15 @@ def test_a_server_that_fails_during_the_last_copy(place, store, fault):
 
 @pytest.mark.parametrize("place", on("postgres"), indirect=True)
 def test_connections_dropped_during_the_scan(place, project, monkeypatch):
-    start_engine = checkmill.runs.runner.start_engine
+    evaluate = checkmill.runs.runner.evaluate
 
-    def drop_then_start(*arguments):
+    def drop_then_evaluate(*arguments):
         place.sql("select pg_terminate_backend(pid) from pg_stat_activity where application_name = 'checkmill'")
         dropped.append(True)
-        return start_engine(*arguments)
+        return evaluate(*arguments)
 
     dropped = []
-    monkeypatch.setattr(checkmill.runs.runner, "start_engine", drop_then_start)
+    monkeypatch.setattr(checkmill.runs.runner, "evaluate", drop_then_evaluate)
     use_in(project, place)
     assert checkmill.run("job.conf", "app.conf", reference_date="2026-01-31", migrate=True).saved
     assert dropped

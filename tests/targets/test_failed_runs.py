@@ -72,7 +72,7 @@ def test_an_unexpected_error_is_told_without_its_words(job, told, call, monkeypa
     ("step", "error", "words"),
     [
         ("evaluate", MemoryError(), "ran out of memory"),
-        ("start_engine", CheckmillError("the engine did not start"), "the engine did not start"),
+        ("engine_ahead", CheckmillError("the engine did not start"), "the engine did not start"),
         ("open_store", ImportError(), "unexpected ImportError"),
     ],
 )

@@ -1,8 +1,10 @@
 """Which engine runs a job."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from checkmill.background import started
 from checkmill.compute.protocol import Engine
 from checkmill.entries.output import clashes
 from checkmill.entries.sources import Connection, Schema, Source
@@ -73,6 +75,23 @@ def start_engine(settings: Settings) -> Engine:
     from checkmill.compute.duckdb.engine import DuckDBEngine
 
     return DuckDBEngine(settings)
+
+
+@contextmanager
+def engine_ahead(settings: Settings) -> Iterator[Callable[[], Engine]]:
+    """Gives a function that hands over the engine. DuckDB starts meanwhile, on another core; Spark only then."""
+    if settings.engine.name == "spark":
+        yield lambda: start_engine(settings)
+        return
+    from checkmill.compute.duckdb.engine import DuckDBEngine  # here, so that two threads do not import at once
+
+    starting = started(lambda: DuckDBEngine(settings))
+    try:
+        yield starting.result
+    except BaseException:
+        if not starting.exception():
+            starting.result().close()
+        raise
 
 
 def _with_engine(settings: Settings, name: str) -> Settings:

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from checkmill.checks.load import ColumnsUnchanged, compared_with_previous
 from checkmill.compute.catalog import Catalog
-from checkmill.compute.choice import start_engine
+from checkmill.compute.choice import engine_ahead, start_engine
 from checkmill.compute.tracebacks import safe_message
 from checkmill.deadline import Deadline
 from checkmill.errors import StorageError, UnexplainedError
@@ -74,14 +74,15 @@ class Runner:
         self._deadline = Deadline(None)
         with alerting_on_failure(setup, progress), ExitStack() as stack:
             self.store: Store | None = None
-            if setup.settings.storage:
-                self.store = stack.enter_context(closing(open_store(setup.settings, may_upgrade=saves)))
-            if self.store and saves:
-                _make_ready(self.store, setup, migrate, progress)
-                warn_of_a_namesake(self.store, setup.job)
-            would_create = not saves and (migrate or setup.has_default_storage)
-            self._is_yet_to_be_made = bool(self.store and would_create and _is_absent(self.store))
-            self._catalog: Catalog | None = Catalog(start_engine(setup.settings))
+            with engine_ahead(setup.settings) as engine:
+                if setup.settings.storage:
+                    self.store = stack.enter_context(closing(open_store(setup.settings, may_upgrade=saves)))
+                if self.store and saves:
+                    _make_ready(self.store, setup, migrate, progress)
+                    warn_of_a_namesake(self.store, setup.job)
+                would_create = not saves and (migrate or setup.has_default_storage)
+                self._is_yet_to_be_made = bool(self.store and would_create and _is_absent(self.store))
+                self._catalog: Catalog | None = Catalog(engine())
             stack.callback(self._close_engine)
             self._open = stack.pop_all()
 
