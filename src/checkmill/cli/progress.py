@@ -3,6 +3,8 @@
 import logging
 import os
 import sys
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -14,6 +16,7 @@ from checkmill.wording import printable
 _log = logging.getLogger("checkmill")
 
 _SECONDS_BETWEEN_LINES = 10
+_SECONDS_BEFORE_SPINNER = 0.5
 
 
 @contextmanager
@@ -62,10 +65,26 @@ def progress(prefix: str = "") -> Iterator[Callable[[str], None]]:
     if not is_lively(sys.stderr) or _log.isEnabledFor(logging.INFO):
         yield _log.info
         return
+    steps, is_over = deque(["Starting"], maxlen=1), threading.Event()
+    spinner = threading.Thread(target=_spin, args=[lambda: printable(prefix) + steps[0], is_over], daemon=True)
+    spinner.start()
+    try:
+        yield steps.append
+    finally:
+        is_over.set()
+        spinner.join()
+
+
+def _spin(step: Callable[[], str], is_over: threading.Event) -> None:
+    """Short work is over before Rich is imported."""
+    if is_over.wait(_SECONDS_BEFORE_SPINNER):
+        return
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
-        task = display.add_task("Starting")
-        yield lambda step: display.update(task, description=printable(prefix) + step)
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False) as display:
+        task = display.add_task(step())
+        while not is_over.wait(0.1):
+            display.update(task, description=step(), refresh=True)
