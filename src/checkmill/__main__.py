@@ -1,5 +1,6 @@
 """The `checkmill` command."""
 
+import atexit
 import gc
 import os
 import signal
@@ -36,7 +37,18 @@ def _spare_address_space() -> None:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
+def _leave(codes: list[int]) -> None:
+    """Registered first, so it is the last exit handler. All that remains of an exit is to free every module."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    if codes:
+        os._exit(codes[0])
+
+
 def main() -> NoReturn:
+    codes: list[int] = []
+    atexit.register(_leave, codes)
     _start_lightly()
     if sys.platform == "linux":
         _spare_address_space()
@@ -62,7 +74,7 @@ def main() -> NoReturn:
         cause = "Ctrl-C" if received[0] == signal.SIGINT else "SIGTERM"
         sys.stderr.write(f"Stopped by {cause}. A save is all or nothing, so stored history is intact.\n")
         code = 128 + received[0]
-    gc.freeze()  # spares the collections of the interpreter's shutdown
+    codes.append(code)
     sys.exit(code)
 
 

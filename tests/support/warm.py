@@ -137,15 +137,13 @@ def _become_command(line, out, err):
 
 
 if __name__ == "__main__":
-    from checkmill.__main__ import main
+    from checkmill.__main__ import _leave, main
 
     _warm_up()
     _serve(socket.socket(fileno=int(sys.argv[1])))
     try:
         main()
     except SystemExit as finished:
-        # The rest of an exit frees every module, which takes as long as the run.
+        atexit.unregister(_leave)  # it must be the last, and the imports here came before it
         atexit._run_exitfuncs()
-        for stream in (sys.stdout, sys.stderr):
-            stream.flush()
-        os._exit(finished.code)
+        _leave([finished.code])
