@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -201,12 +202,33 @@ def test_a_closed_pipe_keeps_the_exit_code(project):
         assert (process.stderr.read(), process.wait()) == ("", 1)
 
 
-def test_a_run_on_a_current_store_loads_no_heavy_library_that_it_does_not_need(project):
+def loaded_by(project, *arguments):
+    """Each module, and those of Checkmill without its name."""
+    lines = project.call(*arguments, env={"PYTHONVERBOSE": "1"}).stderr
+    return set(re.findall(r"^import '(?:checkmill\.)?(.*?)'", lines, re.MULTILINE))
+
+
+def test_a_run_on_a_current_store_loads_nothing_heavy_that_it_does_not_need(project):
     project.run("-m")
-    imports = project.run(env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "duckdb" in loaded
+    loaded = loaded_by(project, "run", "-a", "app.conf", "-j", "job.conf")
+    assert {"duckdb", "sqlalchemy", "cli.run", "sources.delimited.entry"} <= loaded
     assert not loaded & {"alembic", "pandas", "pyarrow", "numpy", "pyspark", "regex", "httpx", "smtplib"}
+    assert not loaded & {"fastavro", "filelock", "fsspec", "holidays", "jinja2", "rich.console", "ruamel", "tenacity"}
+    assert not loaded & {
+        "cli.backfill",
+        "cli.report",
+        "checks.trend",
+        "checks.drift",
+        "runs.differences",
+        "runs.rejects",
+    }
+    assert not loaded & {f"sources.{kind}" for kind in ("avro", "hive", "iceberg", "json", "kafka", "orc", "tables")}
+
+
+def test_validating_loads_neither_the_engine_nor_the_default_store(project):
+    loaded = loaded_by(project, "validate", "-j", "job.conf")
+    assert "job.loading" in loaded
+    assert not loaded & {"duckdb", "sqlalchemy"}
 
 
 def test_importing_the_package_loads_no_dependency():

@@ -12,7 +12,6 @@ from checkmill.entries.streams import Stream, VirtualStream
 from checkmill.entries.virtual import SqlSource
 from checkmill.errors import ConfigError
 from checkmill.filesystems import FolderError
-from checkmill.filesystems.hadoop import check_output
 from checkmill.frozen import frozen
 from checkmill.model import choose
 from checkmill.settings import ENGINES, Settings
@@ -116,6 +115,8 @@ def _unwritable(sources: Sequence[Source], settings: Settings) -> Iterator[str]:
     for source in sources:
         yield from clashes(source, sources)
         for key, path in source.row_files.items():
+            from checkmill.filesystems.hadoop import check_output
+
             if has_streams:
                 yield f"'{source.id}' has {key}, which a job with streams cannot write: each window would replace it"
             try:

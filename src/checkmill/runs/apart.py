@@ -18,7 +18,6 @@ from checkmill.metrics.across_sources import DifferingRows
 from checkmill.metrics.definition import RunFacts
 from checkmill.metrics.entries import RegularMetric
 from checkmill.results import ErrorRow, Finding, MetricResult, Status
-from checkmill.runs.differences import Differences
 from checkmill.runs.findings import in_groups
 from checkmill.runs.places import Place
 from checkmill.runs.plan import Planner
@@ -84,6 +83,8 @@ class RowsApart:
 
     def __init__(self, entry: RegularMetric, place: Place, run: RunFacts, problems: list[str]) -> None:
         """Failures to fetch rows go to `problems`."""
+        from checkmill.runs.differences import Differences
+
         self.entry, self.place, self._problems = entry, place, problems
         planner = self._planner = place.planner(run)
         self._rows: Differences | _Returned
@@ -114,7 +115,7 @@ class RowsApart:
     def ask(self, catalog: Catalog) -> None:
         """Its sources are loaded."""
         entry, executor = self.entry, self.place.executor
-        if isinstance(self._rows, Differences) and not self.place.database:
+        if not isinstance(self._rows, _Returned) and not self.place.database:
             for own, others in self._rows.timestamps:
                 refuse_changed_digits(catalog.engine, own, others)
             self._scan = Scan(catalog.keep(self._relation).rows, ())

@@ -9,7 +9,6 @@ from checkmill.entries.virtual import VirtualSource
 from checkmill.errors import DataError
 from checkmill.job.loading import Setup
 from checkmill.results import WrittenFile
-from checkmill.runs.rejects import write_row_files
 from checkmill.targets.target import folders_of
 
 _log = logging.getLogger(__name__)
@@ -18,7 +17,10 @@ _log = logging.getLogger(__name__)
 def save_sources(setup: Setup, catalog: Catalog) -> tuple[WrittenFile, ...]:
     """The answer is the files of `rejects` and `accepted`. Failures are among the catalog's problems."""
     _save_virtual_sources(setup, catalog)
-    sources = (each for each in setup.job.sources if each.row_files)
+    if not (sources := [each for each in setup.job.sources if each.row_files]):
+        return ()
+    from checkmill.runs.rejects import write_row_files
+
     return tuple(file for source in sources for file in write_row_files(setup, catalog, source))
 
 
