@@ -27,9 +27,10 @@ def _define(cls: Any, kw_only: bool) -> Any:
     cls.__doc__ = cls.__doc__ or cls.__name__  # or `dataclass` would spell out the signature
     dataclass(cls, repr=False, eq=False, kw_only=kw_only)
     key = attrgetter("__class__", *(each.name for each in fields(cls) if each.compare))
+    hashed = attrgetter("__class__", *(each.name for each in fields(cls) if each.compare and each.hash is not False))
     methods = {
         "__eq__": lambda self, other: key(self) == key(other) if type(self) is type(other) else NotImplemented,
-        "__hash__": lambda self: hash(key(self)),
+        "__hash__": lambda self: hash(hashed(self)),
         "__repr__": _shown,
     }
     for name, method in methods.items():
