@@ -45,6 +45,9 @@ HIDDEN = ["d/_SUCCESS", "d/.a.csv.crc", "d/_temporary/0/g.csv", "d/x/.new/h.csv"
         ("d/[ab].*", "a b"),
         ("d/[^a].*", "b"),
         ("d/{a.csv,x/{c,y/e}.csv}", "a c e"),
+        ("d/{a}.csv", "a"),
+        ("d/{_k=1,_temporary}/**/*.csv", "f g"),
+        ("d/x/.n*", "h"),
         ("d/**/[c-e].csv", "c e"),
         ("d/x*", "c e"),
         ("*/x/y", "e"),
@@ -75,6 +78,7 @@ def test_a_glob_matches_as_its_regex_does(parts, text):
         ("d", ["pathGlobFilter=*.json"], "pathGlobFilter leaves out every file"),
         ("d", ["basePath=empty"], "does not lie in the folder"),
         ("loop", [], "a link to a folder that it lies in"),
+        ("loop/**/a", [], "a link to a folder that it lies in"),
         ("broken", [], "broken/link: No such file"),
         ("pipes", [], "pipe or a device"),
         ("ftp://me:hunter2@host/a", [], "^ftp:// is not a known file system"),
@@ -454,6 +458,7 @@ def test_json_lies_in_partitions_and_is_compressed_like_the_rest(read):
 def test_the_examples_of_the_manual(project):
     write({f"lake/sales/day=2026-01-{n}/0": content("parquet", {"a": range(n)}) for n in (30, 31)})
     write({"ledger.txt": "0042  10.50\n0043   2.25\n", "orders.csv": "day;amount\n31.01.2026;1,5\nNA;2\n"})
+    write({"export.csv.gz": gzip.compress("name\nRené\n".encode("cp1252"))})
     order = """
         schemas = [{id = order, kind = delimited, schema = [{name = day, type = date}, {name = amount, type = double}]}]
         metrics.regular.sumNumber = [{id = amount, source = orders, columns = [amount]}]"""
@@ -461,7 +466,7 @@ def test_the_examples_of_the_manual(project):
     for text in (*examples("docs/files.md", "hocon"), examples("docs/delimited-files.md", "hocon")[0] + order):
         project.write("job.conf", f"jobConfig {{\njobId = example\n{text}\n}}")
         found |= {name: record.result for name, record in checkmill.run("job.conf", {}).metrics.items()}
-    assert found == {"last_day": 31, "total": 12.75, "amount": 3.5}
+    assert found == {"last_day": 31, "exported": 1, "total": 12.75, "amount": 3.5}
 
 
 @pytest.mark.xdist_group("spark")

@@ -20,7 +20,7 @@ from checkmill.errors import DataError
 from checkmill.filesystems import open_folder
 from checkmill.sources.avro.entry import AvroSchema
 from checkmill.sources.files.paths import find_files
-from checkmill.sources.files.remote import RemoteCopy
+from checkmill.sources.files.remote import RemoteCopy, RemoteReader
 from checkmill.syntax.sql import select, sql
 from tests.support.files import content, reading, write
 from tests.support.hdfs import HdfsStandIn
@@ -130,7 +130,7 @@ def test_text_is_sent_once_and_only_its_start_for_its_columns(s3_url, put, sent,
     assert {name for name, _ in sent} == {"k=1/part", "k=2/part"}
     sent.clear()
     read.engine.open_source(*read.entry("delimited", f"{s3_url}/k=1/part"))
-    assert sum(size for _, size in sent) < len(data) / 5
+    assert sum(size for _, size in sent) < (len(data) / 5 if pack is bytes else 600_000)  # xopen asks for 512 KB
 
 
 @pytest.mark.parametrize("system", ["s3", "hdfs_stand_in"])
@@ -208,6 +208,24 @@ def test_a_copy_holds_what_was_asked_for_and_fetches_no_byte_twice(read, fetches
         copy.fetch(ranges)
         assert all(copy.path.read_bytes()[max(start, 0) : end] == data[max(start, 0) : end] for start, end in ranges)
     assert all(end <= start for (_, end), (start, _) in pairwise(sorted(requests)))
+
+
+def test_a_part_whose_request_failed_is_asked_for_again(read):
+    write({"in": b"x" * 100})
+    (found,) = find_files(read.entry("parquet", "in")[0])
+    copy = RemoteCopy(found, Path("copy"))
+    Path("in").rename("away")
+    with pytest.raises(DataError, match="No such file"):
+        copy.fetch([(0, 100)])
+    Path("away").rename("in")
+    with RemoteReader(copy) as file:
+        assert file.read() == b"x" * 100
+
+
+def test_long_rows_take_few_requests(s3_url, put, sent, read):
+    put({"in": b"a\n" + (b"x" * 10_000 + b"\n") * 200})
+    assert len(read("delimited", f"{s3_url}/in")) == 201
+    assert len(sent) < 12
 
 
 def test_a_footer_may_be_longer_than_the_first_request(s3_url, put, read):

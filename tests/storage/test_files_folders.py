@@ -1,5 +1,7 @@
 """What each kind of folder promises."""
 
+import fcntl
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -83,3 +85,15 @@ def test_s3_failures_name_their_cause_and_no_key(s3_url, monkeypatch):
     with pytest.raises(FolderError, match="check AWS_ACCESS_KEY_ID") as raised:
         open_folder(s3_url).put("b", b"")
     assert SECRET_KEY not in str(raised.value)
+
+
+def test_a_swap_waits_for_the_lock_that_released_versions_take(tmp_path, monkeypatch):
+    monkeypatch.setattr("checkmill.filesystems.local._LOCK_SECONDS", 0.02)
+    folder, path = open_folder(str(tmp_path)), tmp_path / ".head.lock"
+    with path.open("ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with pytest.raises(FolderError, match=r"lock .* could not be acquired"):
+            folder.swap("head", b"1", None)
+        fcntl.flock(lock, fcntl.LOCK_UN)
+        assert folder.swap("head", b"1", None)
+        assert os.path.samestat(path.stat(), os.fstat(lock.fileno()))

@@ -8,7 +8,6 @@ apart, by its error, so nothing is taken to be missing until a listing says so.
 """
 
 import posixpath
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,12 +16,17 @@ from pathlib import Path
 from typing import Any
 
 from pyarrow import fs
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_fixed
 
 from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged, copy_into
 
 _POINTER = "at."
 _JAVA_ERROR = 255
 """The errno of libhdfs for any exception that it does not know, such as a refused connection."""
+
+
+class _SwapError(FolderError):
+    """Another writer may be in the midst of a swap."""
 
 
 def connect(server: str) -> Any:
@@ -109,16 +113,15 @@ class HdfsFolder:
         with self._trying("read", file.name) as path, self._fs.open_input_file(path) as content:
             return bytes(content.read_at(end - start, start))
 
+    @retry(retry=retry_if_exception_type(_SwapError), wait=wait_fixed(0.01), stop=stop_after_attempt(200), reraise=True)
     def read_tagged(self, name: str) -> Tagged | None:
-        for _ in range(200):
-            for entry in self._list(name, fs.FileType.File):
-                tag = entry.removeprefix(_POINTER)
-                if tag != entry and (data := self.read(f"{name}/{tag}")) is not None:
-                    return Tagged(data, tag)
-            if not self.exists(name):
-                return None
-            time.sleep(0.01)
-        raise FolderError(f"Cannot read {self._server}{self._path(name)}: it points to no content")
+        for entry in self._list(name, fs.FileType.File):
+            tag = entry.removeprefix(_POINTER)
+            if tag != entry and (data := self.read(f"{name}/{tag}")) is not None:
+                return Tagged(data, tag)
+        if self.exists(name):
+            raise _SwapError(f"Cannot read {self._server}{self._path(name)}: it points to no content")
+        return None
 
     def swap(self, name: str, data: bytes, tag: str | None) -> bool:
         new = uuid.uuid4().hex
@@ -164,19 +167,15 @@ class HdfsFolder:
                 "HDFS needs Java, libhdfs, HADOOP_HOME, and CLASSPATH set to the output of: hadoop classpath --glob"
             ) from error
 
+    @retry(retry=retry_if_exception_type(OSError), stop=stop_after_attempt(3), reraise=True)
     def _entry(self, path: str) -> Any:
-        """None only if HDFS says that there is nothing."""
-        failure = OSError("it is listed, but cannot be looked up")
-        for _ in range(3):
-            entry = self._fs.get_file_info(path)
-            if entry.type != fs.FileType.NotFound:
-                return entry
-            try:
-                if self._children(path) is None:
-                    return None
-            except OSError as error:  # an outage, or a file that has appeared meanwhile
-                failure = error
-        raise failure
+        """None only if HDFS says that there is nothing. The listing fails in an outage, or if a file has just come."""
+        entry = self._fs.get_file_info(path)
+        if entry.type != fs.FileType.NotFound:
+            return entry
+        if self._children(path) is not None:
+            raise OSError("it is listed, but cannot be looked up")
+        return None
 
     def _children(self, path: str) -> list[Any] | None:
         """None if there is no such folder."""

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import stat
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -89,14 +88,21 @@ class LocalFolder:
         return None if data is None else Tagged(data, hashlib.sha256(data).hexdigest())
 
     def swap(self, name: str, data: bytes, tag: str | None) -> bool:
-        with self._trying("write", name) as path, _locked(path.with_name(f".{path.name}.lock")):
-            current = self.read_tagged(name)
-            if (current.tag if current else None) != tag:
-                return False
-            _replace(path, data, path.with_name(f".{path.name}.tmp"))
-            return True
+        from filelock import FileLock
+
+        with self._trying("write", name) as path:
+            _make_folder(path.parent)
+            # The kernel ends its own locks with their process, so a kill leaves nothing to repair.
+            lock = path.with_name(f".{path.name}.lock")
+            with FileLock(lock, _LOCK_SECONDS, poll_interval=0.005, preserve_lock_file=True):
+                current = self.read_tagged(name)
+                if (current.tag if current else None) != tag:
+                    return False
+                _replace(path, data, path.with_name(f".{path.name}.tmp"))
+                return True
 
     def _walk(self, folder: str, keeps: Keeps, above: tuple[os.stat_result, ...]) -> Iterator[FileInfo]:
+        """fsspec does not follow a link to a folder, and `os.walk` goes round a loop of them."""
         with self._trying("list", folder) as path, os.scandir(path) as listed:
             own = path.stat()
             if any(os.path.samestat(own, other) for other in above):
@@ -165,24 +171,3 @@ def _sync(folder: Path) -> None:
 def _raise_unless_missing(error: OSError) -> None:
     if not isinstance(error, FileNotFoundError):
         raise error
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The kernel ends the lock with its process, so a kill leaves nothing to repair."""
-    if os.name != "posix":
-        raise OSError("this system has no POSIX file locks")
-    import fcntl
-
-    _make_folder(path.parent)
-    deadline = time.monotonic() + _LOCK_SECONDS
-    with path.open("ab") as file:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise TimeoutError(f"another process has held its lock for {_LOCK_SECONDS} s") from None
-                time.sleep(0.005)
-        yield

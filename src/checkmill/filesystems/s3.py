@@ -8,6 +8,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from tenacity import Retrying, retry, retry_if_exception_type, stop_after_attempt
+
 from checkmill.errors import missing_extra
 from checkmill.filesystems.folder import FileInfo, FolderError, Keeps, Tagged, UnknownOutcomeError
 from checkmill.secrets import masked_text
@@ -31,6 +33,10 @@ _KEY_FAULTS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "A
 _FORBIDDEN = "403"  # the answer to HEAD has no body to say more
 _NOT_IMPLEMENTED = 501
 _STALE_TAG = f'"{"0" * 32}"'
+
+
+class _RefusedError(FolderError):
+    pass
 
 
 class S3Folder:
@@ -58,20 +64,18 @@ class S3Folder:
         self._require_conditions(name)
         self.put(name, data)
 
+    @retry(
+        retry=retry_if_exception_type((_RefusedError, UnknownOutcomeError)), stop=stop_after_attempt(100), reraise=True
+    )
     def move(self, source: str, target: str) -> bool:
-        for _ in range(100):
-            # The tag is taken before the source is seen, so the write fails if anyone came in between.
-            tag = self._tag(target)
-            data = self.read(source)
-            if data is None:
-                return False
-            try:
-                if self.swap(target, data, tag):
-                    self.delete(source)
-                    return True
-            except UnknownOutcomeError:
-                continue
-        raise FolderError(f"Cannot write {self._url(target)}: the server keeps refusing a conditional write")
+        # The tag is taken before the source is seen, so the write fails if anyone came in between.
+        tag, data = self._tag(target), self.read(source)
+        if data is None:
+            return False
+        if not self.swap(target, data, tag):
+            raise _RefusedError(f"Cannot write {self._url(target)}: the server keeps refusing a conditional write")
+        self.delete(source)
+        return True
 
     def rename(self, source: str, target: str) -> bool:
         if not self.exists(source):
@@ -89,10 +93,10 @@ class S3Folder:
         """A prefix goes with its last object."""
 
     def files(self, folder: str = "") -> list[str]:
-        return [name for name in self._list(folder, "Contents", "Key") if name and not name.endswith("/")]
+        return sorted(name for name, _ in self._list(self._client, folder) if name and not name.endswith("/"))
 
     def folders(self, folder: str = "") -> list[str]:
-        return sorted(name.rstrip("/") for name in self._list(folder, "CommonPrefixes", "Prefix", Delimiter="/"))
+        return sorted(name[:-1] for name, _ in self._list(self._client, folder, "", "CommonPrefixes", Delimiter="/"))
 
     def info(self, name: str) -> FileInfo | None:
         with self._trying("read", name) as where:
@@ -107,15 +111,11 @@ class S3Folder:
         return FileInfo(name, head["ContentLength"], head["LastModified"].timestamp(), head["ETag"]) if head else None
 
     def walk(self, keeps: Keeps, prefix: str = "") -> list[FileInfo]:
-        with self._trying("list", "") as where:
-            root = where["Key"] and where["Key"] + "/"
-            pages = self._reader.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=root + prefix)
-            items = ((item["Key"].removeprefix(root), item) for page in pages for item in page.get("Contents", ()))
-            return [
-                FileInfo(name, item["Size"], item["LastModified"].timestamp(), item["ETag"])
-                for name, item in items
-                if name and not name.endswith("/") and keeps(name, False)
-            ]
+        return [
+            FileInfo(name, item["Size"], item["LastModified"].timestamp(), item["ETag"])
+            for name, item in self._list(self._reader, "", prefix)
+            if name and not name.endswith("/") and keeps(name, False)
+        ]
 
     def read_range(self, file: FileInfo, start: int, end: int) -> bytes:
         with self._trying("read", file.name) as where:
@@ -187,13 +187,13 @@ class S3Folder:
             head = _head(self._client, where)
         return str(head["ETag"]) if head else None
 
-    def _list(self, folder: str, section: str, field: str, **options: str) -> list[str]:
+    def _list(self, client: Any, folder: str, start: str = "", section: str = "Contents", **more: str) -> Iterator[Any]:
+        """The name and the details of each entry."""
         with self._trying("list", folder) as where:
-            prefix = where["Key"] and where["Key"] + "/"
-            pages = self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=self._bucket, Prefix=prefix, **options
-            )
-            return sorted(item[field].removeprefix(prefix) for page in pages for item in page.get(section, ()))
+            root = where["Key"] and where["Key"] + "/"
+            pages = client.get_paginator("list_objects_v2").paginate(Bucket=self._bucket, Prefix=root + start, **more)
+            for item in filter(None, pages.search(section)):
+                yield (item.get("Key") or item["Prefix"]).removeprefix(root), item
 
     def _key(self, name: str) -> str:
         return f"{self._prefix.strip('/')}/{name}".strip("/")
@@ -240,15 +240,14 @@ def _head(client: Any, where: dict[str, str]) -> Any:
 
 
 def _get(client: Any, request: dict[str, str]) -> Tagged:
-    attempts = 0
-    while True:
+    """boto3 retries a request, but not the reading of its body."""
+    for again in Retrying(
+        retry=retry_if_exception_type(_BROKEN_BODY), stop=stop_after_attempt(_ATTEMPTS), reraise=True
+    ):
         answer = client.get_object(**request)
-        try:
-            return Tagged(answer["Body"].read(), answer["ETag"])
-        except _BROKEN_BODY:  # boto3 retries a request, but not the reading of its body
-            attempts += 1
-            if attempts == _ATTEMPTS:
-                raise
+        with again:
+            data = answer["Body"].read()
+    return Tagged(data, answer["ETag"])
 
 
 def _code(error: Any) -> str:

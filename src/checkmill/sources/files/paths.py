@@ -55,7 +55,7 @@ def list_files(source: FileSource) -> list[FoundFile]:
     if source.sensitive_columns:
         files = [_masked(file, number, source) for number, file in enumerate(files, 1)]
     if pattern := options.get(_NAME_FILTER):
-        choices = alternatives(pattern.replace("[^", "[!"))
+        choices = alternatives(pattern)
         files = [file for file in files if any(fnmatchcase(file.name.rpartition("/")[2], each) for each in choices)]
     if base := options.get(_BASE_PATH):
         files = [replace(file, partition=partition_of(_below(_plain(base), file))) for file in files]

@@ -1,9 +1,14 @@
-"""A local copy of a remote file, in which only the parts that are asked for are filled in, each once."""
+"""A local copy of a remote file, in which only the parts that are asked for are filled in, each once.
+
+Neither PyArrow nor fsspec can be left to do it: the first joins parts of two versions of a replaced object, and the
+cache of the second gives zeros for a part whose request has failed.
+"""
 
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,38 +25,28 @@ _Result = TypeVar("_Result")
 
 SMALL = 32 << 10
 """So many bytes cost less than a request of their own."""
-_LARGEST_REQUEST = 4 << 20
+_BLOCK, _LARGEST_REQUEST = SMALL // 2, 4 << 20
 
 
 class RemoteCopy:
     def __init__(self, file: FoundFile, path: Path) -> None:
         self._file, self.path, self.size = file, path, file.info.size
-        self._held: list[Range] = []
+        self._held: set[int] = set()
         with path.open("wb") as copy:
             copy.truncate(self.size)
 
     def fetch(self, ranges: Iterable[Range]) -> None:
-        inside = ((max(start, 0), min(end, self.size)) for start, end in ranges)
-        missing = [gap for wanted in _joined(inside, SMALL) for gap in self._gaps(*wanted)]
-        step = _LARGEST_REQUEST
-        requests = [(at, min(at + step, end)) for start, end in missing for at in range(start, end, step)]
-        in_parallel(self._request, requests, 4)
-        self._held = _joined([*self._held, *missing], 0)
+        spans = (range(max(start, 0) // _BLOCK, -(-min(end, self.size) // _BLOCK)) for start, end in ranges)
+        missing = sorted(set().union(*spans) - self._held)
+        runs = groupby(enumerate(missing), lambda each: (each[1] - each[0], each[1] * _BLOCK // _LARGEST_REQUEST))
+        in_parallel(self._request, [[block for _, block in run] for _, run in runs], 4)
 
-    def holds(self, start: int, end: int) -> bool:
-        return not any(self._gaps(start, end))
+    def ahead(self, at: int) -> int:
+        """How much more to fetch for a reader: as much again as is behind it, if it has come from the start."""
+        return min(at, 4 * _LARGEST_REQUEST) if len(self._held) == -(-at // _BLOCK) else 0
 
-    def _gaps(self, start: int, end: int) -> Iterator[Range]:
-        for held_start, held_end in self._held:
-            if start < held_start < end:
-                yield start, held_start
-            if held_start < end:
-                start = max(start, held_end)
-        if start < end:
-            yield start, end
-
-    def _request(self, wanted: Range) -> None:
-        start, end = wanted
+    def _request(self, blocks: list[int]) -> None:
+        start, end = blocks[0] * _BLOCK, min((blocks[-1] + 1) * _BLOCK, self.size)
         try:
             data = self._file.folder.read_range(self._file.info, start, end)
         except FolderError as error:
@@ -62,32 +57,22 @@ class RemoteCopy:
         with self.path.open("r+b") as copy:
             copy.seek(start)
             copy.write(data)
+        self._held.update(blocks)
 
 
 class RemoteReader(io.FileIO):
-    """It fetches what is read. Going from start to end, it fetches as much again as it has behind it."""
+    """It fetches what is read."""
+
+    read, readall = io.RawIOBase.read, io.RawIOBase.readall  # type: ignore[assignment]  # these call `readinto`
 
     def __init__(self, copy: RemoteCopy) -> None:
         super().__init__(copy.path)
         self._copy = copy
 
     def readinto(self, buffer: Any) -> int:
-        self._fetch(len(buffer))
+        at = self.tell()
+        self._copy.fetch([(at, at + max(len(buffer), self._copy.ahead(at)))])
         return super().readinto(buffer) or 0
-
-    def read(self, size: int | None = -1) -> bytes:
-        self._fetch(self._copy.size if size is None or size < 0 else size)
-        return super().read(size) or b""
-
-    def readall(self) -> bytes:
-        self._fetch(self._copy.size)
-        return super().readall()
-
-    def _fetch(self, size: int) -> None:
-        copy, start = self._copy, self.tell()
-        if not copy.holds(start, min(start + size, copy.size)):
-            ahead = min(start, 4 * _LARGEST_REQUEST) if copy.holds(0, start) else 0
-            copy.fetch([(0, copy.size) if copy.size <= SMALL else (start, start + max(size, ahead, SMALL))])
 
 
 def in_parallel(action: Callable[[_Item], _Result], items: Sequence[_Item], threads: int = 8) -> list[_Result]:
@@ -102,13 +87,3 @@ def in_parallel(action: Callable[[_Item], _Result], items: Sequence[_Item], thre
         return [unless_cancelled(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(lambda item: context.copy().run(unless_cancelled, item), items))
-
-
-def _joined(ranges: Iterable[Range], bridged: int) -> list[Range]:
-    joined: list[Range] = []
-    for start, end in sorted(each for each in ranges if each[0] < each[1]):
-        if joined and start <= joined[-1][1] + bridged:
-            joined[-1] = joined[-1][0], max(joined[-1][1], end)
-        else:
-            joined.append((start, end))
-    return joined

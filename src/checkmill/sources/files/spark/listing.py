@@ -33,7 +33,7 @@ FOLDERS = "folders"
 """A struct of the partition columns, which each format carries along with its own."""
 
 _PLACE = "#place"
-_ANY_DATA = Glob("*")
+_ANY_DATA = Glob("")
 
 
 @dataclass(frozen=True)
