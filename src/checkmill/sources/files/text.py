@@ -90,7 +90,7 @@ def open_text(data: DataFile, encoding: str | None) -> TextFile:
     """A byte order mark overrules `encoding`, which is the source's option."""
     with data.open() as file:
         start = file.read(START)
-    codec = json.detect_encoding(start)  # nothing in it is particular to JSON
+    codec: str = json.detect_encoding(start)  # nothing in it is particular to JSON
     if encoding and codec not in _MARKED and not codec.startswith(encoding):
         if encoding in _MARKED and start:
             raise DataError(f"{data.name} has no byte order mark; name the order, as in encoding={encoding.upper()}LE")
