@@ -1,7 +1,6 @@
 """What an explanation may not show, and what it may not cost."""
 
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
@@ -123,22 +122,14 @@ def test_nor_does_a_field_or_a_column_that_a_query_renames():
     assert ([each.status for each in result.checks], texts(result)) == (["Failure"] * 2, [])
 
 
-def test_a_csv_file_is_copied_again_only_for_several_failures(project, monkeypatch):
+def test_a_csv_file_is_parsed_again_once_for_all_failures(project, monkeypatch):
     tables, keep = [], Workspace.store
     monkeypatch.setattr(Workspace, "store", lambda self, query: tables.append(query) or keep(self, query))
     csv.write_csv(table(changed(ROWS, lambda row: row["gate"] == 1, miles=-1)), "flights.csv")
-
-    def run(*rules):
-        tables.clear()
-        own = {"path": "flights.csv", "explainBy": "auto", "rules": list(rules)}
-        result = checkmill.run({"tables": {"flights": own}}, {})
-        return [segments(result, each.check_id) for each in result.checks], len(tables)
-
-    assert run(NOT_NULL) == ([[JFK]], 1)
-    assert run(NOT_NULL, {"holds": "miles > 0"}) == ([[JFK], [{"gate": "1"}]], 2)
-    with Path("flights.csv").open("a") as file:
-        file.write("0,2026-03-03,0,EWR,AA,0,N1,1\r")  # which DuckDB's own reader is not given
-    assert run(NOT_NULL) == ([[JFK]], 2)
+    own = {"path": "flights.csv", "explainBy": "auto", "rules": [NOT_NULL, {"holds": "miles > 0"}]}
+    result = checkmill.run({"tables": {"flights": own}}, {})
+    assert [segments(result, each.check_id) for each in result.checks] == [[JFK], [{"gate": "1"}]]
+    assert len(tables) == 2
 
 
 def test_a_misspelt_column_is_told_and_the_others_are_searched(caplog):

@@ -21,7 +21,6 @@ from checkmill.syntax.sql import cast, column, select
 from checkmill.syntax.types import STRING
 
 AB = {"a": "string", "b": "string"}
-THROUGH_TOKENIZER = "comment=\x01"
 
 
 @pytest.fixture(scope="module")
@@ -346,7 +345,7 @@ TABLES = st.lists(st.tuples(CELLS, CELLS), max_size=5)
 
 @settings(derandomize=True, max_examples=150)
 @given(TABLES, st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n"]), st.booleans())
-def test_tables_come_back_by_either_path(read, table, delimiter, line_end, quote_all):
+def test_tables_come_back(read, table, delimiter, line_end, quote_all):
     lines = []
     for row in [("a", "b"), *table]:
         text = io.StringIO(newline="")
@@ -354,7 +353,6 @@ def test_tables_come_back_by_either_path(read, table, delimiter, line_end, quote
         lines.append(text.getvalue().removesuffix("\r\n") + line_end)
     expected = [("a", "b"), *((a or None, b or None) for a, b in table)]
     assert read("".join(lines), delimiter=delimiter) == expected
-    assert read("".join(lines), THROUGH_TOKENIZER, delimiter=delimiter) == expected
 
 
 @settings(derandomize=True, max_examples=60)
@@ -365,18 +363,6 @@ def test_tables_come_back_as_spark_escapes_them(read, table):
 
     content = "a,b\n" + "".join(f"{quoted(a)},{quoted(b)}\n" for a, b in table)
     assert read(content, escape="\\", delimiter=",")[1:] == [(a or None, b or None) for a, b in table]
-
-
-@settings(derandomize=True, max_examples=200)
-@given(st.sampled_from(["a,b\n", "a,b\r\n", "a\r\n"]), st.text('x ",\n\r\\', max_size=10))
-def test_the_paths_agree_on_any_text(read, header, body):
-    def outcome(*options):
-        try:
-            return read(header + body, *options, delimiter=",")
-        except DataError as error:
-            return str(error)
-
-    assert outcome() == outcome(THROUGH_TOKENIZER)
 
 
 @settings(derandomize=True, max_examples=15)

@@ -5,8 +5,6 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import checkmill
 from checkmill.errors import ConfigError, DataError
@@ -17,7 +15,6 @@ read = pytest.fixture(scope="module")(reading)
 
 SHORT = {"kind": "fixedShort", "schema": ["a:2", "b : 3"]}
 FULL = ["id integer 3", "price decimal(5,2) 6", "day date 8"]
-THROUGH_TOKENIZER = "comment=\x02"
 
 
 @pytest.mark.parametrize(
@@ -90,19 +87,6 @@ def test_refuses_though_no_column_is_read(read, content, says):
     write({"in": content})
     with pytest.raises(DataError, match=says):
         read("fixed", "in", schema=FULL, only=[])
-
-
-@settings(max_examples=120)
-@given(st.text('xé ",\t\x01\xa0\n\r\\', max_size=14))
-def test_the_paths_agree_on_any_text(read, text):
-    def outcome(*options):
-        try:
-            return read("fixed", "in", *options, schema=SHORT)
-        except DataError as error:
-            return str(error)
-
-    write({"in": "1\n" + text})
-    assert outcome() == outcome(THROUGH_TOKENIZER)
 
 
 @pytest.mark.parametrize(

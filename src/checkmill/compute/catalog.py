@@ -151,10 +151,6 @@ class Catalog:
         """Another on the same engine. What is read there, or fails to be, changes nothing that a run has measured."""
         return self._spares.setdefault(number, Catalog(self.engine))
 
-    @property
-    def has_spares(self) -> bool:
-        return bool(self._spares)
-
     def __getitem__(self, source_id: str) -> OpenSource:
         """Raises `DataError` for a source that cannot be read."""
         if source_id in self._failures:

@@ -55,11 +55,8 @@ class Engine(Protocol):
     def arrow(self, query: Expr) -> Any:
         """All the rows of a query on loaded relations, as an Arrow table."""
 
-    def rereading(self, *, is_brief: bool) -> AbstractContextManager[None]:
-        """For reading sources a second time. Inside it, readers give no warnings.
-
-        If it `is_brief`, only a few queries follow, for which a reader need not keep a copy of the rows.
-        """
+    def rereading(self) -> AbstractContextManager[None]:
+        """For reading sources a second time. Inside it, readers give no warnings."""
 
     def release(self, relation: Relation) -> None:
         """Free what the relation holds. It is not used again."""

@@ -36,24 +36,24 @@ def empty_rows(count: int) -> Expr:
     return exp.Table(this=call("range", count))
 
 
-def rows_in(spool: Path) -> Expr:
-    """Of a Parquet file in the scratch folder."""
-    template = "read_parquet($path, hive_partitioning = false, can_have_nan = true)"
-    return exp.Table(this=sql(template, path=glob.escape(str(spool))))
+def rows_in(*spools: Path) -> Expr:
+    """Of Parquet files in the scratch folder."""
+    template = "read_parquet($paths, hive_partitioning = false, can_have_nan = true)"
+    return exp.Table(this=sql(template, paths=call("list_value", *(glob.escape(str(each)) for each in spools))))
 
 
 def _spooled(
     workspace: Workspace, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> tuple[tuple[Column, ...], Expr]:
-    with _writing():
+    with writing():
         path = workspace.new_path(".parquet")
         file = parquet.ParquetWriter(path, schema, **_PLAIN)
     try:
         for batch in batches:  # its own errors are its caller's to explain
             raise_if_cancelled()
-            with _writing():
+            with writing():
                 file.write_batch(batch)
-        with _writing():
+        with writing():
             file.close()
     except BaseException:
         with suppress(OSError, pa.ArrowException):
@@ -64,7 +64,7 @@ def _spooled(
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def writing() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -80,10 +80,9 @@ class DuckDBEngine:
     @within_deadline
     def load(self, relation: Relation, wanted: Set[str]) -> None:
         view = self._views[relation.rows.name]
-        needs_copy = view.workspace.parses_for_each_query and not self._session.rereads_briefly
-        if view.loaded is not None and wanted <= view.loaded and not needs_copy:
+        if view.loaded is not None and wanted <= view.loaded:
             return
-        wanted, view.workspace.parses_for_each_query = {*wanted, *(view.loaded or ())}, False
+        wanted = {*wanted, *(view.loaded or ())}
         kept = [each for each in relation.columns if each.sql_name in wanted]
         view.workspace.nanoseconds.clear()
         rows, exact = in_microseconds(self._session, view.reader.read(kept), kept)
@@ -125,12 +124,12 @@ class DuckDBEngine:
             return self._session.fetch_arrow(query)
 
     @contextmanager
-    def rereading(self, *, is_brief: bool) -> Iterator[None]:
-        self._session.notice_level, self._session.rereads_briefly = logging.DEBUG, is_brief
+    def rereading(self) -> Iterator[None]:
+        self._session.notice_level = logging.DEBUG
         try:
             yield
         finally:
-            self._session.notice_level, self._session.rereads_briefly = logging.WARNING, False
+            self._session.notice_level = logging.WARNING
 
     def release(self, relation: Relation) -> None:
         assert isinstance(relation.rows, exp.Table)

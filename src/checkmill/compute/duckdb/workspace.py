@@ -49,8 +49,6 @@ class Workspace:
         """For a query's failure, a better error. A reader sets it if its files are still being read by then."""
         self.columns_vary = False
         """See `Relation.columns_vary`. It is set for any partitioned source, and cleared by a format that can tell."""
-        self.parses_for_each_query = False
-        """A reader sets it if it has kept no copy of the rows, because the session `rereads_briefly`."""
         self.in_database: InDatabase | None = None
         self._tables: list[exp.Table] = []
         self._registered: list[str] = []

@@ -129,7 +129,7 @@ class SparkEngine:
             return self._session.run(lambda: as_arrow(self._session.frame(query)))
 
     @contextmanager
-    def rereading(self, *, is_brief: bool) -> Iterator[None]:
+    def rereading(self) -> Iterator[None]:
         self._session.notice_level = logging.DEBUG
         try:
             yield

@@ -52,8 +52,7 @@ class Explaining:
                 if not (own and (its := troubles_of(check, own, job, self.catalog, self.measured))):
                     raise UnexplainedError(_NOTHING_TO_COMPARE)
                 troubles += (each for each in its if explain_by(job, each.entry.source))
-        is_brief = len(troubles) == 1 and not self.catalog.has_spares  # as it has after a backfill's first failure
-        with optional_work(), self.catalog.engine.rereading(is_brief=is_brief):
+        with optional_work(), self.catalog.engine.rereading():
             for alike in ([each for each in troubles if each.blame], [each for each in troubles if not each.blame]):
                 sources = Rereading(self.setup, self.catalog, self.frames, self.measured, alike)
                 for trouble in (each for each in alike if each.check.id not in found):

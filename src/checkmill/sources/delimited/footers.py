@@ -2,7 +2,6 @@
 
 import re
 from contextlib import closing
-from dataclasses import replace
 
 from checkmill.sources.delimited.grammar import Dialect
 from checkmill.sources.delimited.layout import Layout
@@ -18,8 +17,6 @@ NOT_OF_NUMBER = {".": r"[^-(0-9.]", ",": r"[^-(0-9,]"}
 """For each decimal mark, what stands around an amount or between its thousands."""
 ROUNDING, PRECISION = 0.01, 1e-9
 
-_TAIL, _TAIL_LINES = 1 << 16, 100
-
 
 def is_total(record: Record) -> bool:
     """A word may run over the edge of a field of fixed width."""
@@ -31,16 +28,6 @@ def about_total(file: str, line: int) -> str:
         f"{file}, line {line} holds the total of the rows above it, and is read as one more row; "
         "set the option skipFooter to the number of lines from there to the end, as in skipFooter=1"
     )
-
-
-def last_in_place(layout: Layout) -> Record | None:
-    """The last of a file that is in UTF-8 and unpacked, by `could_be_total`. Its line's number is not known."""
-    with layout.file.data.open() as file:
-        file.seek(max(file.seek(0, 2) - _TAIL, 0))
-        lines = file.read().decode(errors="replace").split("\n")
-    backwards = ((0, f"{text}\n") for text in reversed(lines[-_TAIL_LINES:]))
-    records = Tokenizer(backwards, replace(layout.dialects[0], multi_line=False))
-    return next(filter(could_be_total, records), None)
 
 
 def could_be_total(record: Record) -> bool:

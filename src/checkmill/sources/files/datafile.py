@@ -61,12 +61,6 @@ class DataFile:
         self._unpacked = target
         return target
 
-    def discard_unpacked(self) -> None:
-        """Free the disk. `path` would unpack it again."""
-        if self._unpacked:
-            self._unpacked.unlink()
-            self._unpacked = None
-
     def with_ranges(self, ranges: Iterable[Range]) -> Path:
         """A local file in which at least these ranges are as stored."""
         if not self.is_remote:

@@ -1,10 +1,8 @@
-"""Load delimited and fixed-width files into DuckDB: directly if they are ordinary, otherwise through the tokenizer."""
+"""Load delimited and fixed-width files into DuckDB: by Arrow if they are large and plain, or else by the tokenizer."""
 
 import logging
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -14,13 +12,11 @@ from checkmill.compute.duckdb.columns import stacked
 from checkmill.compute.duckdb.workspace import Workspace
 from checkmill.compute.nanoseconds import digits_cut, digits_name, with_digits
 from checkmill.compute.scan import Scan
-from checkmill.compute.versions import version_of
 from checkmill.entries.sources import Schema
 from checkmill.errors import DataError
-from checkmill.sources.delimited.duckdb.csv_reader import is_plain, read_in_place, read_spooled
 from checkmill.sources.delimited.entry import TextSource
 from checkmill.sources.delimited.folder import text_shapes
-from checkmill.sources.delimited.footers import last_in_place
+from checkmill.sources.delimited.grammar import Dialect
 from checkmill.sources.delimited.layout import Layout
 from checkmill.sources.delimited.rows import BadValues, Rows, about_bad_values, about_idle_formats, spool_rows
 from checkmill.sources.files.conversions import Converter
@@ -34,8 +30,11 @@ from checkmill.syntax.types import STRING, Column
 
 _log = logging.getLogger(__name__)
 
-# One query reads a batch of files. Its size bounds the working copies on disk, and what one bad file slows down.
+# Files are read in batches. Their size bounds the working copies on disk, and what one odd file slows down.
 _BATCH_FILES, _BATCH_BYTES = 250, 128 << 20
+_FEWEST_FOR_ARROW = 1 << 20
+"""The tokenizer reads so many bytes in the time that Arrow takes to be imported."""
+_USUAL_LINE_SIZE = 2_000_000
 
 _BAD_VALUES = "bad_values"
 """A column of a loaded table: null, or a list of the fields of that row that do not fit their types."""
@@ -46,7 +45,7 @@ class _Loaded:
     """The rows of some files, in their order."""
 
     table: Expr
-    """Or a query, if all their columns are text."""
+    """Or the fields as they were parsed, if they need no conversion."""
     passes: Sequence[Rows]
     columns: Mapping[int, Column]
 
@@ -100,50 +99,47 @@ class _Loader:
     columns: Mapping[int, Column]
     kept: Mapping[int, Column]
 
-    def load(self, batch: Sequence[Layout]) -> Iterator[_Loaded]:
-        session = self.workspace.session
-        if session.rereads_briefly and not self.has_schema and session.plain_files.issuperset(map(_version, batch)):
-            self.workspace.parses_for_each_query = True  # twice over, that is quicker than to store many columns
-            fields, passes = self._fields(batch)
-            yield _Loaded(self._converted(fields, passes), passes, self.columns)
-            return
+    def load(self, batch: Sequence[Layout]) -> list[_Loaded]:
         fetch_whole([layout.file.data for layout in batch])
-        for plain, group in groupby(batch, is_plain):
-            layouts = list(group)
-            yield from self._in_place(layouts) if plain else [self._tokenized(layouts)]
-        for layout in batch:
-            layout.file.data.discard_unpacked()
+        size = sum(layout.file.data.size for layout in batch)
+        if size >= _FEWEST_FOR_ARROW:
+            if loaded := self._plain(batch):
+                return [loaded]
+            if len(batch) > 1:  # the tokenizer is several times slower, so the other files get a second chance
+                return [*self.load(batch[: len(batch) // 2]), *self.load(batch[len(batch) // 2 :])]
+        return [self._tokenized(batch)]
 
-    def _fields(self, layouts: Sequence[Layout]) -> tuple[Expr, list[Rows]]:
-        fields = read_in_place(path_list(self.workspace, (each.file.data.path for each in layouts)), layouts[0])
-        return fields, [Rows(each, each.dialects[0], self.options.mode) for each in layouts]
+    @property
+    def _positions(self) -> list[int]:
+        """Of the fields to read. Those of a declared type are checked, wanted or not."""
+        return [place for place, each in self.columns.items() if place in self.kept or each.type != STRING]
 
-    def _in_place(self, layouts: Sequence[Layout]) -> list[_Loaded]:
-        fields, passes = self._fields(layouts)
-        versions = [*filter(None, map(_version, layouts))]
-        for rows in passes:
-            rows.last = last_in_place(rows.layout)
+    def _plain(self, layouts: Sequence[Layout]) -> _Loaded | None:
+        from checkmill.sources.delimited.duckdb.plain import LINE, NotPlainError, read_plain
+
+        passes = [Rows(each, each.dialects[0], self.options.mode) for each in layouts]
+        dialect = passes[0].dialect
+        is_text = all(each.type == STRING for each in self.columns.values())
         try:
-            loaded = self._store(fields, passes)
-            self.workspace.session.plain_files.update(versions)
-            return [loaded]
-        except DataError as error:
+            fields = read_plain(self.workspace, passes, self._positions, self.options.null_value)
+            if dialect.widths:
+                return self._store(_cut(fields, column(LINE), dialect), passes)
+        except (NotPlainError, DataError) as error:
             _log.debug("Source '%s' is left to the tokenizer: %s", self.workspace.source_id, error)
-        # Large files get a chance of their own, since the tokenizer is several times slower.
-        if len(layouts) > 1 and sum(each.file.data.size for each in layouts) > len(layouts) * 100_000:
-            return [loaded for each in layouts for loaded in self._in_place([each])]
-        return [self._tokenized(layouts)]
+            return None
+        if is_text and (self.has_schema or self.options.decimal_separator == "."):
+            return _Loaded(fields, passes, self.columns)
+        return self._store(fields, passes)
 
     def _tokenized(self, layouts: Sequence[Layout]) -> _Loaded:
-        positions = [place for place, each in self.columns.items() if place in self.kept or each.type != STRING]
         spools, passes = [self.workspace.new_path(".csv") for _ in layouts], []
         try:
             for layout, spool in zip(layouts, spools, strict=True):
-                passes.append(spool_rows(layout, self.options.mode, positions, spool))
+                passes.append(spool_rows(layout, self.options.mode, self._positions, spool))
                 if passes[-1].is_cut_short:
                     Rows.account(passes[-1:])  # it raises, naming the row
             longest = max(rows.longest_spooled for rows in passes)
-            return self._store(read_spooled(path_list(self.workspace, spools), positions, longest), passes)
+            return self._store(_spooled(path_list(self.workspace, spools), self._positions, longest), passes)
         finally:
             for spool in spools:
                 spool.unlink(missing_ok=True)
@@ -170,11 +166,33 @@ class _Loader:
         return scan.select([*outputs, named(bad_values, _BAD_VALUES)] if failures else outputs or [literal(True)])
 
 
-def _version(layout: Layout) -> Hashable | None:
-    """Of a local file, and of the way to read it."""
-    version = version_of(Path(layout.file.data.name))
-    way = layout.file.encoding, layout.dialects, layout.lines_above_rows, layout.lines_below_rows
-    return version and (version, way)
+def _spooled(paths: Expr, positions: Sequence[int], longest_row: int) -> Expr:
+    """The tokenizer's copies, on one thread, since several have to guess where rows start."""
+    names, line_size = [*map(field_name, positions), "filler"], max(longest_row * 4, _USUAL_LINE_SIZE)
+    fields = [exp.PropertyEQ(this=literal(name), expression=literal("text")) for name in names]
+    scan = sql(
+        """read_csv($paths, columns = $columns, delim = ',', quote = '"', escape = '"', skip = 1, header = false,
+            max_line_size = $line_size, buffer_size = $buffer_size, parallel = false, auto_detect = false,
+            comment = '', compression = 'none', hive_partitioning = false)""",
+        paths=paths,
+        columns=exp.Struct(expressions=fields),
+        line_size=line_size,
+        buffer_size=line_size * 4,
+    )
+    return select([exp.Star(), named(sql("cast(file_index as usmallint)"), FILE)], exp.Table(this=scan))
+
+
+def _cut(lines: Expr, line: Expr, dialect: Dialect) -> Expr:
+    """Into fields of fixed width. The query fails at a line that is too long."""
+    fields = [call("substring", line, start + 1, width) for start, width in dialect.cuts]
+    fields = [call("trim", each, dialect.padding) if dialect.padding else each for each in fields]
+    fits = sql(
+        "case when strlen($line) <= $width or length($text) <= $width then true else error('too long') end",
+        line=line,
+        text=call("rtrim", line, " "),
+        width=sum(dialect.widths),
+    )
+    return select([*(named(each, field_name(n)) for n, each in enumerate(fields)), exp.Star()], lines, fits)
 
 
 def _batches(layouts: Sequence[Layout]) -> Iterator[list[Layout]]:

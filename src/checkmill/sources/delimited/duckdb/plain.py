@@ -1,0 +1,180 @@
+"""Parse large files with Arrow, on several threads, if they have nothing that the tokenizer would mend or report.
+
+The text is cut into blocks of whole records. The wanted fields go to Parquet files, whose dictionaries let DuckDB
+test each different value once. Memory holds a few blocks for each thread, however large the file is.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import pyarrow as pa
+from pyarrow import csv, parquet
+
+from checkmill.compute.duckdb.arrow import rows_in, writing
+from checkmill.compute.duckdb.workspace import Workspace
+from checkmill.sources.delimited.footers import could_be_total
+from checkmill.sources.delimited.grammar import Dialect
+from checkmill.sources.delimited.rows import Rows
+from checkmill.sources.delimited.tokenizer import Record, Tokenizer
+from checkmill.sources.files.duckdb.scans import FILE
+from checkmill.sources.files.matching import field_name
+from checkmill.syntax.sql import Expr
+
+LINE = "line"
+"""The only field of a file of fixed width."""
+
+_BLOCK, _LONGEST_RECORD = 1 << 20, 2_000_000  # in characters
+_BYTES_OF_PART = 8 << 20
+_TAIL, _TAIL_LINES = 1 << 16, 100
+_PARQUET = {"compression": "none", "write_statistics": False, "dictionary_pagesize_limit": 256 << 10}
+_WHOLE_LINES = Dialect("\x01", "", "", "", multi_line=False)
+
+
+class NotPlainError(Exception):
+    """The files are left to the tokenizer, which can say what is odd, and where."""
+
+
+class _Block(NamedTuple):
+    file: int
+    content: bytes
+    """In UTF-8. It starts with a line feed, and ends with a line's end."""
+
+
+def read_plain(workspace: Workspace, passes: Sequence[Rows], positions: Sequence[int], null_value: str) -> Expr:
+    """These fields of files that are laid out alike, with nulls for the empty. It fills in each pass's last row."""
+    folder = workspace.new_path()
+    parser = _Parser(passes[0], positions, null_value, has_labels=len(passes) > 1)
+    with writing():
+        folder.mkdir()
+    try:
+        parts = list(workspace.session.in_parallel(partial(parser.write, folder), enumerate(_parts(passes))))
+    except BaseException:
+        for part in folder.iterdir():
+            part.unlink()
+        raise
+    return rows_in(*parts)
+
+
+class _Parser:
+    def __init__(self, rows: Rows, positions: Sequence[int], null_value: str, *, has_labels: bool) -> None:
+        layout, is_fixed = rows.layout, bool(rows.dialect.widths)
+        dialect = _WHOLE_LINES if is_fixed else rows.dialect
+        if len(dialect.delimiter) > 1 or not (dialect.delimiter + dialect.quote).isascii():
+            raise NotPlainError("its delimiter or quote is not one ASCII character")
+        self._names = [LINE] if is_fixed else [field_name(each) for each in range(len(layout.names))]
+        self._kept = [LINE] if is_fixed else [field_name(each) for each in positions or [0]]
+        self._has_labels, self._quote = has_labels, dialect.quote.encode()
+        self._parsing = csv.ParseOptions(
+            delimiter=dialect.delimiter, quote_char=dialect.quote or False, newlines_in_values=True
+        )
+        read = list(dict.fromkeys([self._names[0], *self._kept]))  # the first is seldom null: see `_table`
+        self._converting = csv.ConvertOptions(
+            include_columns=read,
+            column_types=dict.fromkeys(read, pa.string()),
+            null_values=[""] if is_fixed else ["", null_value],
+            strings_can_be_null=True,
+            check_utf8=False,
+        )
+        delimiter, quote = (rf"\x{ord(each):02x}" for each in (dialect.delimiter, dialect.quote or '"'))
+        inside = f"[^{quote}]" if dialect.multi_line else rf"[^{quote}\r\n]"
+        field = rf"{quote}(?:{inside}|{quote}{quote})*{quote}|[^{quote}{delimiter}\r\n][^{delimiter}\r\n]*|"
+        self._sound = rf"\A(?:(?:{field})[{delimiter}\r\n])*\z"
+        empties = delimiter.join([f"(?:{quote}{quote})?"] * len(self._names))
+        self._empty_row = rf"[\r\n]{empties}[\r\n]" if layout.reports_empty_rows and not is_fixed else None
+
+    def write(self, folder: Path, part: tuple[int, Sequence[_Block]]) -> Path:
+        number, blocks = part
+        table, path = pa.concat_tables([self._table(each) for each in blocks]), folder / f"{number}.parquet"
+        with writing():
+            parquet.write_table(table, path, **_PARQUET)
+        return path
+
+    def _table(self, block: _Block) -> pa.Table:
+        content = block.content
+        if self._quote and self._quote in content and not _matches(content, self._sound):
+            raise NotPlainError("it has a broken quote, which Arrow would mend in silence")
+        reading = csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=self._names)
+        try:
+            table = csv.read_csv(pa.BufferReader(content), reading, self._parsing, self._converting)
+        except pa.ArrowInvalid:
+            raise NotPlainError("it has a malformed row") from None  # Arrow's words quote it
+        if self._empty_row and all(each.null_count for each in table.columns) and _matches(content, self._empty_row):
+            raise NotPlainError("it has an empty row")
+        table = table.select(self._kept)
+        if not self._has_labels:
+            return table
+        numbers = pa.py_buffer(bytes([block.file]) * len(table))
+        return table.append_column(FILE, pa.Array.from_buffers(pa.uint8(), len(table), [None, numbers]))
+
+
+def _matches(content: bytes, pattern: str) -> bool:
+    """By RE2, which lets go of the GIL. `pa.array` would import pandas."""
+    from pyarrow import compute
+
+    whole = pa.Array.from_buffers(pa.binary(len(content)), 1, [None, pa.py_buffer(content)])
+    return bool(compute.match_substring_regex(whole.cast(pa.binary()), pattern)[0].as_py())
+
+
+def _parts(passes: Sequence[Rows]) -> Iterator[list[_Block]]:
+    """The blocks for each Parquet file. There is at least one."""
+    part, size = [_Block(0, b"\n")], 0
+    for number, rows in enumerate(passes):
+        for text in _blocks(rows):
+            part.append(block := _Block(number, text.encode()))
+            if (size := size + len(block.content)) >= _BYTES_OF_PART:
+                yield part
+                part, size = [], 0
+    if part:
+        yield part
+
+
+def _blocks(rows: Rows) -> Iterator[str]:
+    layout, dialect = rows.layout, rows.dialect
+    if layout.lines_below_rows:
+        raise NotPlainError("it has a footer")
+    odd = [dialect.escape + each for each in (dialect.escape, dialect.quote) if dialect.escape]
+    odd += [end + dialect.comment for end in "\r\n" if dialect.comment]
+    odd += ["\n\n", "\n\r", "\r\r"] if layout.reports_blank_lines else []
+    header = before = last = ""
+    try:
+        with layout.file.open("strict") as file:
+            for _ in range(layout.lines_above_rows):
+                header = _line(file).rstrip("\r\n")
+            odd += [header + end for end in "\r\n" if layout.repeatable_header]
+            while text := _records(file, dialect.quote):
+                if any(each in text for each in odd) or (dialect.widths and re.search(r"[\r\n] +[\r\n]", text)):
+                    raise NotPlainError("it has an escape, a comment, a blank line or a second header")
+                yield text
+                before, last = last, text
+    except UnicodeError:
+        raise NotPlainError("it has bytes of another encoding") from None
+    rows.last = _last_of(before[-_TAIL:] + last[-_TAIL:], dialect)
+
+
+def _records(file: TextIO, quote: str) -> str:
+    """While quotes are odd in number, a field is likely to go on. If it was cut even so, the block is not sound."""
+    if not (start := file.read(_BLOCK)):
+        return ""
+    pieces = ["\n", start, _line(file)]
+    quotes = sum(each.count(quote) for each in pieces if quote in each) if quote else 0
+    size = 0
+    while quotes % 2 and size < _LONGEST_RECORD and (line := _line(file)):
+        pieces.append(line)
+        quotes, size = quotes + line.count(quote), size + len(line)
+    return "".join(pieces if (pieces[-1] or start).endswith(("\r", "\n")) else [*pieces, "\n"])
+
+
+def _line(file: TextIO) -> str:
+    if len(line := file.readline(_LONGEST_RECORD)) == _LONGEST_RECORD:
+        raise NotPlainError("it has a very long line")
+    return line
+
+
+def _last_of(tail: str, dialect: Dialect) -> Record | None:
+    """By `could_be_total`. Its line's number is not known."""
+    backwards = ((0, f"{text}\n") for text in reversed(re.split(r"[\r\n]+", tail)[-_TAIL_LINES:]))
+    return next(filter(could_be_total, Tokenizer(backwards, replace(dialect, multi_line=False))), None)
