@@ -10,7 +10,7 @@ from typing import Literal
 from checkmill.compute.dates import DateReader
 from checkmill.compute.primitives import Primitives
 from checkmill.syntax.dates import DatePattern
-from checkmill.syntax.numbers import NUMBER, PADDING
+from checkmill.syntax.numbers import PADDING
 from checkmill.syntax.regex import parse_regex
 from checkmill.syntax.sql import Expr, cast, sql
 from checkmill.syntax.types import STRING, WHOLE_BITS, ColumnType
@@ -64,7 +64,7 @@ class Cell:
         if self.type.is_floating:
             usable = sql("not isnan($value)", value=self.value)
             return self.share(only_if(usable, cast(self.value, DOUBLE)))
-        return self.share(only_if(self._spelt(NUMBER), cast(self.text, DOUBLE, or_null=True)))
+        return self.share(self.primitives.number(self.text))
 
     @cached_property
     def double(self) -> Expr:
@@ -111,7 +111,7 @@ class Cell:
 
     def number_in(self, domain: Sequence[Decimal]) -> Expr:
         def among(constants: Sequence[Expr]) -> Expr:
-            return sql("$x in ($domain)", x=self.number, domain=constants) if constants else self._always(False)
+            return self.primitives.is_among(self.number, constants) if constants else self._always(False)
 
         if not self.number_type.is_exact:
             rounded = among([self._floating_constant(item) for item in domain])

@@ -81,17 +81,13 @@ class Executor(ABC):
         answers = self._aggregated(scan, aggregates, by, most_groups, self.most_aggregates)
         if isinstance(sizes := answers[ROWS], DataError):
             return dict.fromkeys(others, sizes) | answers
-        single = (each for each in others if isinstance(each, Distinct) and len(each.values) == 1)
-        counts: dict[Question, Expr] = {each: _count_distinct(each) for each in single}
-        together = min(self.most_distinct_counts, _MOST_SHARED_VALUES // max(sum(sizes.values()), 1))
-        if min(len(counts), together) >= _FEWEST_SHARING:
-            answers |= self._aggregated(scan, counts, by, None, together)
-        for question in (each for each in others if each not in answers):
+        found = {**answers, **self._answer_by_size(scan, others, by, sum(sizes.values()))}
+        for question in (each for each in others if each not in found):
             try:
-                answers[question] = self._answer_alone(scan, question, by)
+                found[question] = self._answer_alone(scan, question, by)
             except DataError as error:
-                answers[question] = error
-        return answers
+                found[question] = error
+        return found
 
     def rows(self, scan: Scan, wanted: Sequence[WantedRows], limit: int) -> list[list[Cells] | DataError]:
         """For each, the first few that differ. Their numbers are known, so none is asked for in vain."""
@@ -120,6 +116,15 @@ class Executor(ABC):
     def aggregate_for(self, question: Quantile, by: Sequence[Expr]) -> Expr | None:
         """The call that answers it within the common scan, if there is one."""
         return None
+
+    def _answer_by_size(self, scan: Scan, questions: Sequence[Question], by: Sequence[Expr], rows: int) -> Answers:
+        """Those for which there is a better way than a query each, now that the number of rows is known."""
+        single = (each for each in questions if isinstance(each, Distinct) and len(each.values) == 1)
+        counts: dict[Question, Expr] = {each: _count_distinct(each) for each in single}
+        together = min(self.most_distinct_counts, _MOST_SHARED_VALUES // max(rows, 1))
+        if min(len(counts), together) < _FEWEST_SHARING:
+            return {}
+        return self._aggregated(scan, counts, by, None, together)
 
     def _sorted(self, questions: Sequence[Question], by: Sequence[Expr]) -> tuple[dict[Question, Expr], list[Question]]:
         aggregates: dict[Question, Expr] = {ROWS: ROWS}
@@ -238,7 +243,7 @@ class Executor(ABC):
         conditions = [each.rows for each in batch if isinstance(each.rows, Expr)]
         texts = {text: place for place, text in enumerate(dict.fromkeys(text for each in batch for text in each.texts))}
         flags = [only_if(each, literal(1)) for each in conditions]
-        rows = self.fetch(scan.select([*texts, *flags], any_of(conditions)))
+        rows = self.fetch(limited(scan.select([*texts, *flags], any_of(conditions)), sum(each.count for each in batch)))
         found = []
         for flag, each in enumerate(batch, len(texts)):
             places = [texts[text] for text in each.texts]

@@ -118,7 +118,7 @@ class MarkingExecutor(Executor):
     def _marked_rows(self, scan: Scan, wanted: WantedRows, of: Distinct, marks: Sequence[int]) -> Expr:
         is_marked = all_of([of.where, sql("$mark in ($marks)", mark=self._mark(of, of.values), marks=marks)])
         return scan.select(
-            [named(_as_one(of.values), "key"), *as_columns(wanted.texts, text_columns(wanted))], is_marked
+            [named(as_one(of.values), "key"), *as_columns(wanted.texts, text_columns(wanted))], is_marked
         )
 
     def _marked_values(self, scan: Scan, question: Distinct, by: Sequence[Expr]) -> Expr:
@@ -141,8 +141,8 @@ class MarkingExecutor(Executor):
     def _mark(self, question: Distinct, values: Sequence[Expr]) -> Expr:
         if question.is_integer:
             return sql("$value >> 5", value=values[0])
-        return self.primitives.fingerprint(_as_one(values))
+        return self.primitives.fingerprint(as_one(values))
 
 
-def _as_one(values: Sequence[Expr]) -> Expr:
+def as_one(values: Sequence[Expr]) -> Expr:
     return values[0] if len(values) == 1 else record(values)

@@ -7,8 +7,9 @@ from checkmill.compute.questions import Aggregate
 from checkmill.compute.relation import Relation
 from checkmill.syntax.dates import DatePattern
 from checkmill.syntax.expressions import Condition
-from checkmill.syntax.regex import JavaRegex
-from checkmill.syntax.sql import Expr
+from checkmill.syntax.numbers import NUMBER
+from checkmill.syntax.regex import JavaRegex, parse_regex
+from checkmill.syntax.sql import Expr, Value, cast, sql
 from checkmill.syntax.types import ColumnType
 
 if TYPE_CHECKING:
@@ -27,7 +28,15 @@ class Primitives(Protocol):
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         """Whether the regex matches all of the text, or anywhere in it."""
 
-    def is_among(self, text: Expr, domain: Sequence[str]) -> Expr: ...
+    def number(self, text: Expr) -> Expr:
+        """The double of a text that is spelt as `NUMBER`. Null for any other."""
+        is_spelt = self.matches(text, parse_regex(NUMBER), whole=True)
+        number = cast(text, ColumnType("double"), or_null=True)
+        return sql("case when $is_spelt then $number end", is_spelt=is_spelt, number=number)
+
+    def is_among(self, value: Expr, domain: Sequence[Value]) -> Expr:
+        """The domain is not empty, and has no null."""
+        return sql("$value in ($domain)", value=value, domain=domain)
 
     def date_reader(self, text: Expr, pattern: DatePattern, share: Callable[[Expr], Expr]) -> "DateReader": ...
 

@@ -1,6 +1,6 @@
 """The primitives of every database. Most become calls that `values.py` has the dialect spell."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import timedelta
 from itertools import pairwise
 
@@ -8,6 +8,7 @@ from checkmill.compute.cells import only_if, present
 from checkmill.compute.database.conditions import Conditions, unless
 from checkmill.compute.database.dialect import Dialect
 from checkmill.compute.dates import DateReader
+from checkmill.compute.primitives import Primitives
 from checkmill.compute.questions import Aggregate, DeclinedError
 from checkmill.compute.relation import Relation
 from checkmill.syntax.dates import ISO_TIMESTAMP, Bracket, DatePattern, Letters, Slot
@@ -30,7 +31,7 @@ _ISO_FIELDS = {
 }
 
 
-class DatabasePrimitives:
+class DatabasePrimitives(Primitives):
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
 
@@ -56,9 +57,6 @@ class DatabasePrimitives:
             found_before=call("matches", text, re2.anywhere_before_crlf),
             found=found,
         )
-
-    def is_among(self, text: Expr, domain: Sequence[str]) -> Expr:
-        return sql("$text in ($domain)", text=text, domain=domain)
 
     def date_reader(self, text: Expr, pattern: DatePattern, share: Callable[[Expr], Expr]) -> DateReader:
         is_spelt = pattern.text == ISO_TIMESTAMP.text and self._dialect.has("iso_instant")

@@ -1,18 +1,26 @@
 """Answer questions in DuckDB."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from checkmill.compute.cells import DOUBLE
+from checkmill.compute.duckdb import many_rows
 from checkmill.compute.duckdb.primitives import DuckDBPrimitives
 from checkmill.compute.duckdb.session import Session
-from checkmill.compute.marks import MarkingExecutor
-from checkmill.compute.questions import Quantile
+from checkmill.compute.executor import ROWS
+from checkmill.compute.marks import MarkingExecutor, as_one
+from checkmill.compute.questions import Answers, Distinct, Quantile, Question
+from checkmill.compute.scan import Scan
 from checkmill.compute.versions import Watch, of_one_version
 from checkmill.deadline import within_deadline
 from checkmill.errors import DataError, OutOfMemoryError
 from checkmill.settings import MOST_ERROR_ROWS
 from checkmill.syntax.sql import Expr, call, cast, sql, subquery
+
+_MOST_HELD = 8_000_000
+"""Of the values of quantiles in one query. DuckDB keeps them all, and cannot spill them."""
 
 
 class DuckDBExecutor(MarkingExecutor):
@@ -39,8 +47,8 @@ class DuckDBExecutor(MarkingExecutor):
             except DataError as error:
                 raise self._explained(error) from None
 
-    def aggregate_for(self, question: Quantile, by: Sequence[Expr]) -> Expr:
-        return call("quantile_cont", question.value, cast(repr(question.share), DOUBLE))
+    def queries(self, scan: Scan, questions: Sequence[Question], by: Sequence[Expr]) -> list[Expr]:
+        return super().queries(scan, [_held(each) if isinstance(each, Quantile) else each for each in questions], by)
 
     def position(self) -> Expr:
         return sql("row_number() over ()")
@@ -50,3 +58,44 @@ class DuckDBExecutor(MarkingExecutor):
 
     def least_marks(self, mark: Expr) -> Expr:
         return call("min", mark, MOST_ERROR_ROWS)
+
+    def _answer_by_size(self, scan: Scan, questions: Sequence[Question], by: Sequence[Expr], rows: int) -> Answers:
+        answers = dict(super()._answer_by_size(scan, questions, by, rows))
+        quantiles = [each for each in questions if isinstance(each, Quantile)]
+        if not by and rows >= many_rows.MANY_ROWS:
+            for value in dict.fromkeys(each.value for each in quantiles):
+                own = [each for each in quantiles if each.value == value]
+                answers |= self._tried(scan, partial(self._quantiles, scan, own, rows))
+            for each in questions:
+                if isinstance(each, Distinct) and each not in answers:
+                    answers |= self._tried(scan, partial(self._count_key, scan, each))
+        calls: dict[Question, Expr] = {each: _held(each) for each in quantiles if each not in answers}
+        held = self._aggregated(scan, calls, by, None, max(_MOST_HELD // max(rows, 1), 1))
+        return answers | {each: answer for each, answer in held.items() if not isinstance(answer, OutOfMemoryError)}
+
+    def _tried(self, scan: Scan, ask: Callable[[], many_rows.Found]) -> many_rows.Found:
+        """What fails here is left to plain SQL, which can say why."""
+        with suppress(DataError, OSError), of_one_version(scan.select([ROWS]), self._watches):
+            return within_deadline(ask)()
+        return {}
+
+    def _quantiles(self, scan: Scan, quantiles: Sequence[Quantile], rows: int) -> many_rows.Found:
+        found = many_rows.quantiles_by_counts(self.fetch, scan, quantiles)
+        return found if found or rows <= _MOST_HELD else many_rows.quantiles_by_sorting(self._session, scan, quantiles)
+
+    def _count_key(self, scan: Scan, question: Distinct) -> many_rows.Found:
+        if not many_rows.is_like_a_key(self.fetch, scan, self._mark(question, question.values), question.where):
+            return {}
+
+        def count_rest(rest: Distinct) -> int:
+            count: int = self._distinct(scan, rest, ())[()]
+            self._marks[scan][question] = self._marks[scan].pop(rest)  # all its repeats are among them
+            return count
+
+        hashed = self.primitives.fingerprint(as_one(question.values))
+        count = many_rows.count_by_hashes(self._session, scan, question, hashed, count_rest)
+        return {} if count is None else {question: {(): count}}
+
+
+def _held(question: Quantile) -> Expr:
+    return call("quantile_cont", question.value, cast(repr(question.share), DOUBLE))

@@ -14,8 +14,9 @@ from checkmill.compute.questions import Aggregate
 from checkmill.compute.relation import Relation
 from checkmill.syntax.dates import DatePattern
 from checkmill.syntax.expressions import Condition
-from checkmill.syntax.regex import JavaRegex
-from checkmill.syntax.sql import Expr, call, cast, identifier, literal, sql
+from checkmill.syntax.numbers import NUMBER
+from checkmill.syntax.regex import JavaRegex, parse_regex
+from checkmill.syntax.sql import Expr, Value, call, cast, identifier, literal, sql
 from checkmill.syntax.types import STRING, ColumnType
 
 # Java switches to scientific notation at other sizes than DuckDB, but both print the shortest digits.
@@ -38,7 +39,7 @@ create macro floating_text(x) as case
         split_part(abs(x)::varchar, 'e', 2),
         trim(replace(split_part(abs(x)::varchar, 'e', 1), '.', ''), '0')) end;
 """
-_LONGEST_SEARCHED = 12
+_LONGEST_SEARCHED = 32
 _SAFE_DIGITS = 26  # a trillion such numbers add up within DuckDB's 38 digits
 
 
@@ -67,12 +68,24 @@ class DuckDBPrimitives:
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         return self._regexes.matches(text, regex, whole=whole)
 
-    def is_among(self, text: Expr, domain: Sequence[str]) -> Expr:
+    def number(self, text: Expr) -> Expr:
+        """The regex is for the few texts that DuckDB's cast may take wrongly, such as 1_0, +-1 and inf."""
+        return sql(
+            "case when isfinite($number) and $text >= '-' and not contains($text, '_') then $number "
+            "when $number is not null and $is_spelt then $number end",
+            number=cast(text, ColumnType("double"), or_null=True),
+            text=text,
+            is_spelt=self.matches(text, parse_regex(NUMBER), whole=True),
+        )
+
+    def is_among(self, value: Expr, domain: Sequence[Value]) -> Expr:
+        """Outside a filter, `in` compares each row with each item."""
+        items = call("list_value", *domain)
         if len(domain) > _LONGEST_SEARCHED:
-            return sql("$text in ($domain)", text=text, domain=domain)
-        # Unlike `in`, this looks at each entry of a column's dictionary once, rather than at each row.
-        place = call("list_position", call("list_value", *domain), text)
-        return sql("$place is not null or ($text is null and null)", place=place, text=text)
+            return sql("$value in (select $items)", value=value, items=call("unnest", items))
+        # This looks at each entry of a column's dictionary once.
+        place = call("list_position", items, value)
+        return sql("$place is not null or ($value is null and null)", place=place, value=value)
 
     def date_reader(self, text: Expr, pattern: DatePattern, share: Callable[[Expr], Expr]) -> DateReader:
         return DateReader(text, pattern, self, share)

@@ -15,15 +15,16 @@ from checkmill.syntax.sql import Expr, all_of, call, sql
 class Regexes:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._compiles: dict[str, bool] = {}
+        self._takes_empty: dict[str, bool | None] = {}
+        """Whether each pattern matches the empty text. None if RE2 does not compile it."""
         self._functions: dict[tuple[str, bool], tuple[str, TimedRegex]] = {}
 
     def matches(self, text: Expr, regex: JavaRegex, *, whole: bool) -> Expr:
         re2 = regex.re2
-        if not re2 or not self._re2_compiles(re2.whole if whole else re2.anywhere):
+        if not re2 or (takes_empty := self._tried(re2.whole if whole else re2.anywhere)) is None:
             return call(self._function(regex, whole), text)
         if whole:
-            matched = call("regexp_full_match", text, re2.whole)
+            matched = _full_match(text, re2.whole, takes_empty)
             return _by_likes(text, re2.whole_by_likes, matched) if re2.whole_by_likes else matched
         found = _search(text, re2.anywhere)
         if re2.anywhere_before_crlf == re2.anywhere:
@@ -35,15 +36,14 @@ class Regexes:
             found=found,
         )
 
-    def _re2_compiles(self, pattern: str) -> bool:
-        if pattern not in self._compiles:
+    def _tried(self, pattern: str) -> bool | None:
+        if pattern not in self._takes_empty:
             try:
-                self._session.fetch(sql("select $test", test=call("regexp_full_match", "", pattern)))
+                ((found,),) = self._session.fetch(sql("select $test", test=call("regexp_full_match", "", pattern)))
             except DataError:
-                self._compiles[pattern] = False
-            else:
-                self._compiles[pattern] = True
-        return self._compiles[pattern]
+                found = None
+            self._takes_empty[pattern] = found
+        return self._takes_empty[pattern]
 
     def _function(self, regex: JavaRegex, whole: bool) -> str:
         key = regex.text, whole
@@ -63,6 +63,12 @@ class Regexes:
             return pa.array(timed.matches(cells.to_pylist(), stopping.is_set), pa.bool_())
 
         self._session.connection.create_function(name, match_cells, ["varchar"], "boolean", type=PythonUDFType.ARROW)
+
+
+def _full_match(text: Expr, pattern: str, takes_empty: bool) -> Expr:
+    """Unlike `regexp_full_match`, this looks at each entry of a column's dictionary once, rather than at each row."""
+    found = call("strlen", call("regexp_extract", text, rf"\A(?:{pattern})\z"))
+    return sql("$found = $all" if takes_empty else "$found > 0", found=found, all=call("strlen", text))
 
 
 def _by_likes(text: Expr, likes: Likes, matched: Expr) -> Expr:

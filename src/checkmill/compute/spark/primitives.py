@@ -1,12 +1,13 @@
 """Spark's spelling of the primitives. All are native expressions."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from sqlglot import exp
 
 from checkmill.compute.dates import DateReader
 from checkmill.compute.nested_texts import as_json
+from checkmill.compute.primitives import Primitives
 from checkmill.compute.questions import Aggregate
 from checkmill.compute.relation import Relation
 from checkmill.compute.spark.comparisons import as_written, rewritten
@@ -24,7 +25,7 @@ from checkmill.syntax.types import STRING, ColumnType
 _OPEN_QUOTE = re.compile(r"(?:\\Q.*?\\E|\\[^Q]|[^\\])*+\\Q.*", re.DOTALL)
 
 
-class SparkPrimitives:
+class SparkPrimitives(Primitives):
     def __init__(self, session: Session) -> None:
         self._session = session
         self._conditions: dict[tuple[str, Expr], str] = {}
@@ -41,9 +42,6 @@ class SparkPrimitives:
         # The regex may end inside \Q, or inside a comment, either of which would swallow the bracket.
         ending = (r"\E" if _OPEN_QUOTE.fullmatch(regex.text) else "") + ("(?x)\n" if "#" in regex.text else "")
         return call("rlike", text, rf"\A(?:{regex.text}{ending})\z")
-
-    def is_among(self, text: Expr, domain: Sequence[str]) -> Expr:
-        return sql("$text in ($domain)", text=text, domain=domain)
 
     def date_reader(self, text: Expr, pattern: DatePattern, share: Callable[[Expr], Expr]) -> DateReader:
         return DateReader(text, pattern, self, share)

@@ -1,0 +1,109 @@
+"""The ways to count and rank millions of rows, tried on hundreds."""
+
+import random
+from collections import Counter
+from math import inf
+
+import pyarrow as pa
+import pytest
+
+import checkmill
+from checkmill.compute.duckdb import executor, many_rows, sorted_numbers
+from checkmill.compute.duckdb.primitives import DuckDBPrimitives
+from checkmill.compute.duckdb.session import Session
+from checkmill.errors import OutOfMemoryError
+from checkmill.syntax.sql import call, sql
+
+
+@pytest.fixture
+def streams(monkeypatch):
+    """The queries whose numbers were sorted on disk."""
+    for name, value in {"MANY_ROWS": 50, "_SAMPLED": 20, "_FEW": 4, "_NEARLY_ALL": 18, "_MOST_FETCHED": 30}.items():
+        monkeypatch.setattr(many_rows, name, value)
+    monkeypatch.setattr(executor, "_MOST_HELD", 100)
+    monkeypatch.setattr(sorted_numbers, "_RUN_LENGTH", 64)
+    queries, stream = [], Session.stream
+    monkeypatch.setattr(Session, "stream", lambda *given: queries.append(given[1]) or stream(*given))
+    return queries
+
+
+def run(name, columns, *entries):
+    metrics = [{"id": f"m{n}", "source": "t", "columns": [*columns]} | each for n, each in enumerate(entries or [{}])]
+    result = checkmill.run(
+        {"jobId": "j", "metrics": {"regular": {name: metrics}}}, {}, sources={"t": pa.table(columns)}
+    )
+    assert result.problems == ()
+    return result
+
+
+@pytest.mark.parametrize("repeats", [0, 1, 40, 900])
+@pytest.mark.parametrize("has_collisions", [False, True])
+def test_keys_are_counted_exactly_and_their_repeats_found(streams, monkeypatch, repeats, has_collisions):
+    if has_collisions:
+        weak = lambda _, value: sql("$hash >> 53 << 53", hash=call("hash", value))  # noqa: E731
+        monkeypatch.setattr(DuckDBPrimitives, "fingerprint", weak)
+    chance = random.Random(repeats)
+    rows = [(n // 7 or None, f"k{n % 7}") for n in range(300)]
+    rows += [*chance.choices(rows, k=repeats), (None, None), (None, None)]
+    result = run("duplicateValues", dict(zip("ab", zip(*rows, strict=True), strict=True)))
+    assert (result.metrics["m0"].result, len(streams)) == (repeats, 1)
+    repeated = {(str(a or ""), b) for (a, b), times in Counter(rows).items() if times > 1 and b}
+    assert {tuple(each.row_data.values()) for each in result.errors} == repeated
+
+
+@pytest.mark.parametrize(("step", "is_hashed"), [(1, False), (-(10**15), True)])
+def test_only_sparse_numbers_are_hashed(streams, step, is_hashed):
+    result = run("duplicateValues", {"a": [n * step for n in [*range(200), 5, 5, 199]]})
+    assert (result.metrics["m0"].result, bool(streams)) == (3, is_hashed)
+    assert {each.row_data["a"] for each in result.errors} == {str(5 * step), str(199 * step)}
+
+
+def test_doubles_that_group_together_have_one_hash(streams):
+    values = [*(n / 3 for n in range(1, 100)), 0.0, -0.0, float("nan"), -float("nan")]
+    assert (run("distinctValues", {"a": values}).metrics["m0"].result, len(streams)) == (101, 1)
+
+
+SHARES = [0, 0.1, 0.25, 0.5, 0.77, 1]
+
+
+@pytest.mark.parametrize(
+    ("draw", "is_sorted"),
+    [
+        (lambda chance, n: chance.choice([-1.5, 0.0, 7, None]), False),
+        (lambda chance, n: None, False),
+        (lambda chance, n: chance.gauss(0, 1) * 10.0 ** chance.randint(-300, 300), True),
+        (lambda chance, n: chance.choice([-inf, inf, -0.0, 0.0, 5e-324, None, float("nan"), n, n, n]), True),
+        (lambda chance, n: 1.0 if n < 100 else chance.random(), True),  # the first rows mislead
+    ],
+)
+def test_quantiles_are_those_of_a_small_source(streams, monkeypatch, draw, is_sorted):
+    def quantiles():
+        result = run("getQuantile", {"a": values}, *({"params": {"target": each}} for each in SHARES))
+        return [result.metrics[f"m{n}"].result for n in range(len(SHARES))]
+
+    chance = random.Random(1)
+    values = pa.array([draw(chance, n) for n in range(301)], pa.float64())
+    large = quantiles()
+    assert len(streams) == is_sorted
+    monkeypatch.setattr(many_rows, "MANY_ROWS", 10**6)
+    assert large == pytest.approx(quantiles(), rel=1e-12, abs=0, nan_ok=True)
+
+
+def test_a_full_disk_leaves_it_to_the_engine(streams, monkeypatch):
+    def fail(*given):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Session, "stream", fail)
+    values = {"a": [f"{n}" for n in range(201)]}
+    assert [run(name, values).metrics["m0"].result for name in ("distinctValues", "medianValue")] == [201, 100]
+
+
+def test_a_quantile_that_outgrows_memory_is_found_by_a_query_that_spills(monkeypatch):
+    def short_of_memory(session, query):
+        if "QUANTILE_CONT" in session.render(query):
+            raise OutOfMemoryError("the engine ran out of memory")
+        return fetch(session, query)
+
+    fetch = Session.fetch
+    monkeypatch.setattr(Session, "fetch", short_of_memory)
+    assert run("medianValue", {"a": [1, 2, 4, 8]}).metrics["m0"].result == 3
