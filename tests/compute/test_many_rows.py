@@ -107,3 +107,20 @@ def test_a_quantile_that_outgrows_memory_is_found_by_a_query_that_spills(monkeyp
     fetch = Session.fetch
     monkeypatch.setattr(Session, "fetch", short_of_memory)
     assert run("medianValue", {"a": [1, 2, 4, 8]}).metrics["m0"].result == 3
+
+
+@pytest.mark.parametrize("repeats", [0, 3])
+@pytest.mark.parametrize("where", [None, "n % 50 <> 7"])
+@pytest.mark.parametrize("count_nulls", [False, True])
+def test_the_rows_that_break_a_unique_rule(streams, repeats, where, count_nulls):
+    keys = [*range(200), *[7, 8, 8][:repeats], None]
+    metric = {"id": "m", "source": "t", "columns": ["a"], "filter": where, "params": {"countNulls": count_nulls}}
+    job = {
+        "jobId": "j",
+        "sources": {"file": [{"id": "t", "kind": "parquet", "path": "replaced", "keyFields": ["n"]}]},
+        "metrics": {"regular": {"repeatedRows": [metric]}},
+    }
+    result = checkmill.run(job, {}, sources={"t": pa.table({"n": range(len(keys)), "a": keys})})
+    failing = ([8, 201, 202] + ([] if where else [7, 200])) * bool(repeats) + [len(keys) - 1] * count_nulls
+    assert (result.metrics["m"].result, len(streams)) == (len(failing), 1)
+    assert sorted(int(each.row_data["n"]) for each in result.errors) == sorted(failing)

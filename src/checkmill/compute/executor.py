@@ -41,7 +41,7 @@ _FEWEST_SHARING, _MOST_SHARED_VALUES = 8, 2_000_000
 _RARE_UP_TO_LIMITS = 3
 MOST_SHARED_CELLS = 3_000_000
 # Equal rows collapse, and so many of the first often have enough different ones for a small limit.
-_FEWEST_READ = 500
+FEWEST_READ = 500
 _IS_A_STEP = """
 "different" <= $parts or "up_to" = "times" or (("up_to" - "times") * $parts) % "total" + "times" * $parts >= "total"
 """
@@ -92,7 +92,7 @@ class Executor(ABC):
     def rows(self, scan: Scan, wanted: Sequence[WantedRows], limit: int) -> list[list[Cells] | DataError]:
         """For each, the first few that differ. Their numbers are known, so none is asked for in vain."""
         found: dict[WantedRows, list[Cells] | DataError] = {}
-        for batch in self._row_batches(wanted, max(limit, _FEWEST_READ)) if limit else ():
+        for batch in self._row_batches(wanted, max(limit, FEWEST_READ)) if limit else ():
             found.update(_isolating_failures(batch, partial(self._different_rows, scan, limit)))
         return [found.get(each, []) for each in wanted]
 
@@ -224,7 +224,7 @@ class Executor(ABC):
             yield shared
 
     def _different_rows(self, scan: Scan, limit: int, batch: Sequence[WantedRows]) -> list[list[Cells]]:
-        found, most_read = [], max(limit, _FEWEST_READ)
+        found, most_read = [], max(limit, FEWEST_READ)
         if len(batch) == 1:
             firsts = [self._first_rows(scan, batch[0], min(most_read, batch[0].count), limit)]
         else:

@@ -12,13 +12,22 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from checkmill.compute.cells import compare
-from checkmill.compute.executor import ROWS, Executor, as_columns, key_columns, numbered_columns, text_columns
+from checkmill.compute.executor import (
+    FEWEST_READ,
+    ROWS,
+    Executor,
+    as_columns,
+    key_columns,
+    numbered_columns,
+    text_columns,
+)
 from checkmill.compute.questions import Cells, Distinct, Key, Repeats, WantedRows
 from checkmill.compute.scan import Scan
-from checkmill.errors import OutOfMemoryError
+from checkmill.errors import DataError, OutOfMemoryError
 from checkmill.syntax.sql import (
     Expr,
     all_of,
+    any_of,
     call,
     column,
     grouped,
@@ -59,6 +68,19 @@ class MarkingExecutor(Executor):
 
     def numbered(self, rows: Expr) -> Expr:
         return sql('select *, $position as "position" from $rows', position=self.position(), rows=subquery(rows))
+
+    def rows(self, scan: Scan, wanted: Sequence[WantedRows], limit: int) -> list[list[Cells] | DataError]:
+        """Where the marks of the repeats are known, only their rows are compared with each other."""
+        found, known = {}, self._marks.get(scan, {})
+        for each in wanted:
+            if (of := each.repeats_of) and of in known:
+                marks = known[of][: max(limit, FEWEST_READ)]
+                is_marked = [self.primitives.is_among(self._mark(of, of.values), marks)] if marks else []
+                may_fail = any_of([sql("$where is not true", where=of.where), *is_marked])
+                (found[each],) = super().rows(scan.within(may_fail), [each], limit)
+        others = [each for each in wanted if each not in found]
+        found |= zip(others, super().rows(scan, others, limit), strict=True)
+        return [found[each] for each in wanted]
 
     def _distinct(self, scan: Scan, question: Distinct, by: Sequence[Expr]) -> dict[Key, Any]:
         """An engine's spilling has limits. Past them, the values are counted a slice at a time."""

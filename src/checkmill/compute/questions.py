@@ -112,6 +112,8 @@ class WantedRows:
     """What to fetch of each."""
     count: int
     """How many there are."""
+    repeats_of: Distinct | None = None
+    """Set if the condition compares each row with the others, and is false for one whose tuple comes once."""
 
 
 Cells = tuple[str, ...]

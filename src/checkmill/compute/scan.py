@@ -12,6 +12,7 @@ class Scan:
     def __init__(self, rows: Expr, taken_names: Iterable[str]) -> None:
         self._rows = rows
         self._conditions: tuple[Expr, ...] = ()
+        self._within: Expr | None = None
         self._prefix = "_v"
         folded = [name.lower() for name in taken_names]
         while any(name.startswith(self._prefix) for name in folded):
@@ -56,14 +57,22 @@ class Scan:
         narrowed._conditions = (*self._conditions, condition)
         return narrowed
 
+    def within(self, condition: Expr) -> "Scan":
+        """As `where`, but a window function sees none of the other rows either."""
+        narrowed = copy(self)
+        narrowed._within = condition
+        return narrowed
+
     def select(self, outputs: Sequence[Expr], where: Expr | None = None) -> exp.Select:
         """A query for these outputs. A value that `where` does not need is computed only for the rows that pass."""
         conditions = [*self._conditions, *([where] if where else ())]
         where = all_of(conditions) if conditions else None
-        early = self._needed([where]) if where else []
-        known = set(early)
+        first = self._needed([self._within]) if self._within else []
+        rows = select([exp.Star()], self._with_values(self._rows, first), self._within) if self._within else self._rows
+        early = [name for name in self._needed([where]) if name not in first] if where else []
+        known = {*first, *early}
         late = [name for name in self._needed(outputs) if name in self._values and name not in known]
-        rows = self._with_values(self._rows, early)
+        rows = self._with_values(rows, early)
         if where and late:
             rows, where = select([exp.Star()], rows, where), None
         return select(outputs, self._with_values(rows, late), where)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from checkmill.checks.blame import Blame, Blamed
 from checkmill.compute.cells import compare, missing
-from checkmill.compute.questions import Answers, Cells, Key, Repeats, WantedRows
+from checkmill.compute.questions import Answers, Cells, Key, Repeats
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.groups import Group
@@ -116,7 +116,7 @@ class RowsAtFault:
         return Finding(blamed.metric_id, count, text, rows)
 
     def _fetch(self, scan: Scan, failing: Mapping[_Key, _Counted], limit: int) -> dict[_Key, list[ErrorRow]]:
-        wanted = [WantedRows(fault.rows, [*fault.row_data.values()], count) for _, fault, count in failing.values()]
+        wanted = [fault.wanted(count) for _, fault, count in failing.values()]
         found = zip(failing.items(), self._executor.rows(scan, wanted, limit), strict=True)
         return {key: self._as_error_rows(entry, fault, rows) for (key, (entry, fault, _)), rows in found}
 

@@ -20,6 +20,7 @@ from checkmill.compute.questions import (
     Repeated,
     Repeats,
     Steps,
+    WantedRows,
 )
 from checkmill.errors import DataError
 from checkmill.frozen import frozen
@@ -57,6 +58,10 @@ class PlannedFault:
     row_data: dict[str, Expr]
     """The text of each cell of an error row, which is empty for a null."""
     expectation: str
+
+    def wanted(self, count: int) -> WantedRows:
+        repeats_of = next((each.of for each in self.count.questions if isinstance(each, Repeated)), None)
+        return WantedRows(self.rows, [*self.row_data.values()], count, repeats_of)
 
 
 def reading_for(need: Need, seen: Expr | None) -> Reading:

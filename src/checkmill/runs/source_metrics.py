@@ -7,7 +7,7 @@ from typing import Any
 from checkmill.compute.cells import present
 from checkmill.compute.executor import ROWS
 from checkmill.compute.long_texts import LONGEST_RANKED, cut_text
-from checkmill.compute.questions import Answers, Distinct, Key, Question, Shown, TooManyGroupsError, WantedRows
+from checkmill.compute.questions import Answers, Distinct, Key, Question, Shown, TooManyGroupsError
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.groups import WHOLE, Group
@@ -148,7 +148,7 @@ class SourceMetrics:
         faults = (metric.measure.in_error, metric.measure.too_high, metric.measure.too_low)
         for fault in (self.planner.fault(metric, each) for each in dict.fromkeys(faults) if each):
             if fault.row_data:
-                yield self._executor.rows_query(self._scan, WantedRows(fault.rows, [*fault.row_data.values()], 1), 1)
+                yield self._executor.rows_query(self._scan, fault.wanted(1), 1)
 
     def _seen_by(self, metrics: Sequence[PlannedMetric]) -> Scan:
         """Groups are made of the rows that pass a filter, so the others are left out at once."""

@@ -11,7 +11,7 @@ from checkmill.compute.duckdb.primitives import DuckDBPrimitives
 from checkmill.compute.duckdb.session import Session
 from checkmill.compute.executor import ROWS
 from checkmill.compute.marks import MarkingExecutor, as_one
-from checkmill.compute.questions import Answers, Distinct, Quantile, Question
+from checkmill.compute.questions import Answers, Distinct, Quantile, Question, Repeated
 from checkmill.compute.scan import Scan
 from checkmill.compute.versions import Watch, of_one_version
 from checkmill.deadline import within_deadline
@@ -67,7 +67,7 @@ class DuckDBExecutor(MarkingExecutor):
                 own = [each for each in quantiles if each.value == value]
                 answers |= self._tried(scan, partial(self._quantiles, scan, own, rows))
             for each in questions:
-                if isinstance(each, Distinct) and each not in answers:
+                if isinstance(each, Distinct | Repeated) and each not in answers:
                     answers |= self._tried(scan, partial(self._count_key, scan, each))
         calls: dict[Question, Expr] = {each: _held(each) for each in quantiles if each not in answers}
         held = self._aggregated(scan, calls, by, None, max(_MOST_HELD // max(rows, 1), 1))
@@ -83,18 +83,21 @@ class DuckDBExecutor(MarkingExecutor):
         found = many_rows.quantiles_by_counts(self.fetch, scan, quantiles)
         return found if found or rows <= _MOST_HELD else many_rows.quantiles_by_sorting(self._session, scan, quantiles)
 
-    def _count_key(self, scan: Scan, question: Distinct) -> many_rows.Found:
-        if not many_rows.is_like_a_key(self.fetch, scan, self._mark(question, question.values), question.where):
+    def _count_key(self, scan: Scan, question: Distinct | Repeated) -> many_rows.Found:
+        """It notes the marks of the repeats too."""
+        of = question.of if isinstance(question, Repeated) else question
+        if not many_rows.is_like_a_key(self.fetch, scan, self._mark(of, of.values), of.where):
             return {}
-
-        def count_rest(rest: Distinct) -> int:
-            count: int = self._distinct(scan, rest, ())[()]
-            self._marks[scan][question] = self._marks[scan].pop(rest)  # all its repeats are among them
-            return count
-
-        hashed = self.primitives.fingerprint(as_one(question.values))
-        count = many_rows.count_by_hashes(self._session, scan, question, hashed, count_rest)
-        return {} if count is None else {question: {(): count}}
+        with many_rows.hashed(self._session, scan, of, self.primitives.fingerprint(as_one(of.values))) as found:
+            if not found:
+                return {}
+            marks = self._marks.setdefault(scan, {})
+            if isinstance(question, Repeated):
+                marks[of] = found.least
+                return {question: self._answer_alone(scan, Repeated(found.rest), ()) if found.rest else {}}
+            others = self._distinct(scan, found.rest, ())[()] if found.rest else 0
+            marks[of] = marks.pop(found.rest) if found.rest else ()
+            return {question: {(): found.singles + others}}
 
 
 def _held(question: Quantile) -> Expr:

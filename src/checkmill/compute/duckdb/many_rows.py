@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkmill.compute.cells import DOUBLE, present
 from checkmill.compute.duckdb.session import Session
 from checkmill.compute.executor import ROWS, between
 from checkmill.compute.questions import Distinct, Key, Quantile, Question
 from checkmill.compute.scan import Scan
+from checkmill.settings import MOST_ERROR_ROWS
 from checkmill.syntax.sql import Expr, all_of, cast, column, grouped, limited, named, select, sql, subquery
 
 if TYPE_CHECKING:
@@ -54,22 +55,29 @@ def is_like_a_key(fetch: Fetch, scan: Scan, mark: Expr, where: Expr) -> bool:
     return _variety(fetch, scan, mark, where) >= _NEARLY_ALL
 
 
-def count_by_hashes(
-    session: Session, scan: Scan, question: Distinct, hashed: Expr, count: Callable[[Distinct], int]
-) -> int | None:
-    """A value whose hash comes once is like no other, so `count` need group only the rest. None if most repeat."""
-    singles = 0
+class Hashed(NamedTuple):
+    singles: int
+    """The rows whose hash no other has, so that their values are like no others."""
+    rest: Distinct | None
+    """The same question of the other rows, if there are any."""
+    least: list[int]
+    """Of the hashes of those."""
+
+
+@contextmanager
+def hashed(session: Session, scan: Scan, question: Distinct, hash_of_row: Expr) -> Iterator[Hashed | None]:
+    """None if most values repeat, which leaves nothing to gain."""
     with session.scratch_file() as path:
-        with _sorted(session, scan.select([hashed], question.where), "Q") as hashes, path.open("w") as file:
+        singles, least, is_key = 0, list[int](), True
+        with _sorted(session, scan.select([hash_of_row], question.where), "Q") as hashes, path.open("w") as file:
             for repeated, others in hashes.repeated():
-                if len(repeated) > others:
-                    return None
+                if not (is_key := len(repeated) <= others):
+                    break
                 file.write("".join(f"{each}\n" for each in repeated.tolist()))
-                singles += others
-        if singles == hashes.count:
-            return singles
-        is_repeated = sql(_IS_REPEATED, hash=hashed, path=glob.escape(str(path)))
-        return singles + count(replace(question, where=all_of([question.where, is_repeated])))
+                singles, least = singles + others, [*least, *repeated[: MOST_ERROR_ROWS - len(least)].tolist()]
+        is_repeated = sql(_IS_REPEATED, hash=hash_of_row, path=glob.escape(str(path)))
+        rest = replace(question, where=all_of([question.where, is_repeated])) if least else None
+        yield Hashed(singles, rest, least) if is_key else None
 
 
 def _variety(fetch: Fetch, scan: Scan, value: Expr, where: Expr) -> int:
