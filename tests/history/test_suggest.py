@@ -265,11 +265,13 @@ def test_any_text_comes_back_from_hocon(text):
         (("order.csv",), 3, "did you mean 'orders.csv'"),
         (("orders.csv", "--kind", "parquet"), 3, "Parquet"),
         (("header.csv",), 3, "no rows to learn from"),
-        (("book.xlsx",), 3, "save its table as CSV"),
+        (("book.xlsx",), 3, "an Excel workbook (xlsx), and it has to be saved as CSV"),
     ],
 )
 def test_faults(project, call, arguments, code, message):
     project.write("header.csv", "a,b\n")
-    project.write("book.xlsx", "PK\x03\x04")
+    with zipfile.ZipFile(project.path / "book.xlsx", "w") as book:
+        book.writestr("[Content_Types].xml", "<Types/>")
+        book.writestr("xl/workbook.xml", "<workbook/>")
     process = call("suggest", *arguments)
     assert (process.returncode, process.stdout, message in process.stderr) == (code, "", True), process.stderr

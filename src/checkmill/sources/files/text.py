@@ -98,7 +98,7 @@ def open_text(data: DataFile, encoding: str | None) -> TextFile:
     if "\0" in (text := start.decode(codec, "replace")):
         if (found := data.format()) in _OTHER_FORMATS:
             raise DataError(f"{data.name} is {_OTHER_FORMATS[found].format(found)}")
-        if not encoding and re.search("^\0|\ufffd", text[:1000], re.MULTILINE):
+        if not encoding and re.search("^\0|\ufffd", text[:-1], re.MULTILINE):  # the last character may be cut
             raise DataError(
                 f"{data.name} is not UTF-8 text. If it is text, set the option encoding, as in encoding=UTF-16LE; "
                 "if it is Parquet or ORC, set the source's kind; save a workbook as CSV"
