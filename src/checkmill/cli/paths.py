@@ -9,7 +9,6 @@ from pathlib import Path
 
 from checkmill.errors import ConfigError
 from checkmill.frozen import frozen
-from checkmill.job.limits import screened
 from checkmill.job.statements import Parser
 from checkmill.job.tree import LARGEST
 from checkmill.wording import did_you_mean
@@ -77,7 +76,7 @@ def _may_be_a_job(json_file: str) -> bool:
     """Most JSON files are data, which may have a record on each line."""
     if (text := _text_of(json_file)) is None:
         return True
-    text = _COMMENTS_FIRST.sub("", text.replace("\0", "").lstrip("\ufffd"))  # as UTF-16 reads, which loading refuses
+    text = _COMMENTS_FIRST.sub("", text.replace("\0", "").lstrip("\ufffd"))  # as UTF-16 reads
     if not text.startswith("{") or not (_JOB_KEY.search(text) or _INNER_KEY.search(text)):
         return False
     try:
@@ -110,11 +109,11 @@ def _outline(name: str) -> _Outline:
 
     def include(path: str) -> str | None:
         includes.add(os.path.realpath(path))
-        return None if (text := _text_of(path)) is None else screened(text, path)
+        return _text_of(path)
 
     statements = []
     with suppress(ConfigError, ValueError):  # which loading it tells
-        statements = Parser(include).parse(name, screened(_text_of(name) or "", name))
+        statements = Parser(include).parse(name, _text_of(name) or "")
     id_files = [os.path.realpath(each.file) for each in statements if each.path == ("jobConfig", "jobId")]
     includes.discard(os.path.realpath(name))
     return _Outline(

@@ -14,7 +14,6 @@ from checkmill.entries.virtual import FilterSource
 from checkmill.errors import ConfigError
 from checkmill.frozen import frozen
 from checkmill.job.faults import Faults
-from checkmill.job.limits import MOST_METRICS_AND_CHECKS, TOO_MANY
 from checkmill.job.sections import LAYOUT, Found, find_entries
 from checkmill.job.targets import build_targets
 from checkmill.job.tree import as_json, show_path
@@ -39,6 +38,7 @@ class Heading(Model):
     date_variables: tuple[DateVariable, ...] = ()
 
 
+_MOST_METRICS_AND_CHECKS = 50_000
 _HEADING_KEYS = Heading.known_keys()
 JOB_KEYS = [*_HEADING_KEYS, *LAYOUT, "targets"]
 
@@ -111,8 +111,8 @@ def build_job(tree: Any, supplied: Collection[str], settings: Settings | None, f
         faults.add((key,), refusal(key, JOB_KEYS))
     heading = faults.validate(Heading, {key: tree[key] for key in _HEADING_KEYS if key in tree}, ())
     found = list(find_entries({key: tree[key] for key in tree if key in LAYOUT}, LAYOUT, (), faults))
-    if sum(each.family in ("metric", "check") for each in found) > MOST_METRICS_AND_CHECKS:
-        faults.add((), TOO_MANY)
+    if sum(each.family in ("metric", "check") for each in found) > _MOST_METRICS_AND_CHECKS:
+        faults.add((), f"the job has more than the limit of {_MOST_METRICS_AND_CHECKS:,} metrics and checks")
         return None
 
     kinds = _kinds_by_id(found, faults)
