@@ -24,7 +24,8 @@ def both(read, tmp_path_factory):
     def outcome(fewest, *arguments, **keys):
         log, said = logging.getLogger("checkmill"), BufferingHandler(10**6)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(reader, "_FEWEST_FOR_ARROW", fewest)
+            patch.setattr(reader, "_LARGE", fewest)
+            patch.setattr(reader, "_PARTS_OF_QUERY", 2)
             patch.setattr(plain, "_BLOCK", 3)
             patch.setattr(plain, "_BYTES_OF_PART", 16)
             patch.setattr(reader, "spool_rows", lambda *given: tokenized.append(given) or spool_rows(*given))

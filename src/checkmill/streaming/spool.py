@@ -21,7 +21,7 @@ from checkmill.streaming.feed import ORIGIN, Batch
 from checkmill.streaming.rules import Rules
 from checkmill.streaming.state import Progress, Segment, StreamState
 from checkmill.streaming.windowed import WindowedStream
-from checkmill.syntax.sql import Expr, call, column, literal, named, select, sql
+from checkmill.syntax.sql import Expr, call, column, literal, named, select, sql, to_parquet
 from checkmill.syntax.types import Column
 from checkmill.wording import counted
 
@@ -37,7 +37,6 @@ _FATES = """case when $time is null or $time < 0 then $timeless when $time < $cl
     when $time > $furthest then $far_ahead when $time > $latest then $ahead else $on_time end"""
 _TALLY = """select $fate, $origin, case when $fate in ($kept) then $time // $window * $window end,
     count(*), max($time) from $rows group by all"""
-_COPY = "copy placeholder to $path (format parquet, row_group_size 30720, use_tmp_file false)"
 _IN_MICROSECONDS = {"TIMESTAMP_NS": "TIMESTAMP", "TIMESTAMPTZ_NS": "TIMESTAMP WITH TIME ZONE"}
 
 
@@ -204,6 +203,4 @@ def _by_name(columns: Sequence[Column]) -> Iterator[Expr]:
 
 def _copy(query: Expr, path: Path) -> Expr:
     """Into a file that is there already, so that it keeps its permissions."""
-    copy = sql(_COPY, path=str(path))
-    copy.set("this", exp.Subquery(this=query))
-    return copy
+    return to_parquet(query, path, "row_group_size 30720", "use_tmp_file false")

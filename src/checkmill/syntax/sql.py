@@ -105,6 +105,13 @@ def limited(query: exp.Select, count: int) -> exp.Select:
     return query
 
 
+def to_parquet(query: Expr, path: object, *options: str) -> Expr:
+    """DuckDB's statement that writes a query's rows to a file. The options are fixed SQL."""
+    copy = sql(f"copy placeholder to $path ({', '.join(['format parquet', *options])})", path=str(path))
+    copy.set("this", exp.Subquery(this=query))
+    return copy
+
+
 def over(function: Expr, partition: Sequence[Expr], order: Sequence[Expr] = ()) -> Expr:
     """A window function."""
     ordering = exp.Order(expressions=list(order)) if order else None

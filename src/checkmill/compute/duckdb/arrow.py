@@ -1,19 +1,17 @@
 """Rows that come as Arrow batches, spooled to disk so that they are read once and may outgrow memory."""
 
-import glob
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import parquet
 from sqlglot import exp
 
 from checkmill.compute.duckdb.columns import describe
-from checkmill.compute.duckdb.workspace import Workspace
+from checkmill.compute.duckdb.workspace import Workspace, rows_in
 from checkmill.deadline import raise_if_cancelled
 from checkmill.errors import DataError
-from checkmill.syntax.sql import Expr, call, column, named, select, sql
+from checkmill.syntax.sql import Expr, call, column, named, select
 from checkmill.syntax.types import Column
 
 _PLAIN = {"compression": "none", "use_dictionary": False, "write_statistics": False, "store_decimal_as_integer": True}
@@ -34,12 +32,6 @@ def spool(workspace: Workspace, wanted: Iterable[Column], schema: pa.Schema, bat
 def empty_rows(count: int) -> Expr:
     """For a source of which no column is wanted, and which can count its own rows."""
     return exp.Table(this=call("range", count))
-
-
-def rows_in(*spools: Path) -> Expr:
-    """Of Parquet files in the scratch folder."""
-    template = "read_parquet($paths, hive_partitioning = false, can_have_nan = true)"
-    return exp.Table(this=sql(template, paths=call("list_value", *(glob.escape(str(each)) for each in spools))))
 
 
 def _spooled(

@@ -11,11 +11,10 @@ import pyarrow as pa
 from pyarrow import parquet
 from sqlglot import exp
 
-from checkmill.compute.duckdb.arrow import rows_in
 from checkmill.compute.duckdb.columns import as_type
 from checkmill.compute.duckdb.failures import translated_errors
 from checkmill.compute.duckdb.nested import with_leaves
-from checkmill.compute.duckdb.workspace import Workspace
+from checkmill.compute.duckdb.workspace import Workspace, rows_in
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.relation import Relation
 from checkmill.compute.writers import write_batches
@@ -23,7 +22,7 @@ from checkmill.deadline import raise_if_cancelled
 from checkmill.entries.output import FileOutput, RowFile
 from checkmill.errors import CheckmillError, DataError
 from checkmill.filesystems import open_folder
-from checkmill.syntax.sql import Expr, any_of, call, column, identifier, named, select, sql
+from checkmill.syntax.sql import Expr, any_of, call, column, identifier, named, select, sql, to_parquet
 from checkmill.syntax.types import Column, ColumnType
 
 _Batches = Iterator[pa.RecordBatch]
@@ -45,7 +44,7 @@ def hold(workspace: Workspace, relation: Relation, run: Callable[[Expr], object]
         # Parquet has no negative interval, and cuts the others to milliseconds.
         outputs.append(named(as_type(value, each.type) if "INTERVAL" in native else value, each.sql_name))
     with workspace.session.streaming():
-        run(_copying(select(outputs, relation.rows), spool))
+        run(to_parquet(select(outputs, relation.rows), spool))
     return replace(relation, rows=rows_in(spool))
 
 
@@ -74,16 +73,10 @@ def _native_types(workspace: Workspace, relation: Relation) -> list[str]:
         return [str(each) for each in workspace.session.connection.sql(workspace.session.render(query)).types]
 
 
-def _copying(query: Expr, spool: Path) -> Expr:
-    copy = sql("copy placeholder to $path (format parquet)", path=str(spool))
-    copy.set("this", exp.Subquery(this=query))
-    return copy
-
-
 def _spooled(workspace: Workspace, relation: Relation, output: FileOutput) -> Path:
     _check_columns(relation.columns, output)
     spool, outputs = workspace.new_path(".parquet"), _outputs(relation.columns, output, workspace.primitives)
-    workspace.session.fetch(_copying(select(outputs, relation.rows), spool))
+    workspace.session.fetch(to_parquet(select(outputs, relation.rows), spool))
     return spool
 
 

@@ -1,5 +1,6 @@
 """What a source's reader works with, and all that it leaves in the database and on disk."""
 
+import glob
 import logging
 import shutil
 from collections.abc import Callable, Iterable, Sequence
@@ -16,11 +17,13 @@ from checkmill.compute.executor import InDatabase
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.versions import Watch
 from checkmill.errors import DataError
-from checkmill.syntax.sql import Expr, identifier
+from checkmill.syntax.sql import Expr, call, identifier, sql, to_parquet
 from checkmill.syntax.types import Column
 from checkmill.wording import did_you_mean
 
 _log = logging.getLogger(__name__)
+
+_CELLS_OF_GROUP = 1_000_000
 
 
 class Reader(Protocol):
@@ -73,6 +76,15 @@ class Workspace:
         self._tables.append(table)
         return table
 
+    def spool(self, queries: Iterable[Expr], width: int) -> Expr:
+        """Keep the rows of these queries on disk, in order. Memory may hold all those of one, but not of the next."""
+        paths, rows = [], min(max(_CELLS_OF_GROUP // max(width, 1), 2048), 100_000)
+        options = "compression uncompressed", "write_bloom_filter false", f"row_group_size {rows}"
+        for query in queries:
+            paths.append(path := self.new_path(".parquet"))
+            self.session.fetch(to_parquet(query, path, *options))
+        return rows_in(*paths)
+
     def register(self, arrow: object) -> exp.Table:
         """Give a name to an object that offers an Arrow stream."""
         table = self._new_table()
@@ -90,3 +102,9 @@ class Workspace:
 
     def _new_table(self) -> exp.Table:
         return exp.Table(this=identifier(f"{self._key} {next(self._numbers)}"))
+
+
+def rows_in(*spools: Path) -> Expr:
+    """Of Parquet files in the scratch folder."""
+    template = "read_parquet($paths, hive_partitioning = false, can_have_nan = true)"
+    return exp.Table(this=sql(template, paths=call("list_value", *(glob.escape(str(each)) for each in spools))))

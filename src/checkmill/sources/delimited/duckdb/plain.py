@@ -14,7 +14,7 @@ from typing import NamedTuple, TextIO
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from checkmill.compute.duckdb.arrow import rows_in, writing
+from checkmill.compute.duckdb.arrow import writing
 from checkmill.compute.duckdb.workspace import Workspace
 from checkmill.sources.delimited.footers import could_be_total
 from checkmill.sources.delimited.grammar import Dialect
@@ -22,7 +22,6 @@ from checkmill.sources.delimited.rows import Rows
 from checkmill.sources.delimited.tokenizer import Record, Tokenizer
 from checkmill.sources.files.duckdb.scans import FILE
 from checkmill.sources.files.matching import field_name
-from checkmill.syntax.sql import Expr
 
 LINE = "line"
 """The only field of a file of fixed width."""
@@ -44,19 +43,20 @@ class _Block(NamedTuple):
     """In UTF-8. It starts with a line feed, and ends with a line's end."""
 
 
-def read_plain(workspace: Workspace, passes: Sequence[Rows], positions: Sequence[int], null_value: str) -> Expr:
-    """These fields of files that are laid out alike, with nulls for the empty. It fills in each pass's last row."""
+def read_plain(workspace: Workspace, passes: Sequence[Rows], positions: Sequence[int], null_value: str) -> list[Path]:
+    """Parquet files with these fields of files that are laid out alike. It fills in each pass's last row."""
     folder = workspace.new_path()
     parser = _Parser(passes[0], positions, null_value, has_labels=len(passes) > 1)
     with writing():
         folder.mkdir()
     try:
-        parts = list(workspace.session.in_parallel(partial(parser.write, folder), enumerate(_parts(passes))))
+        return list(workspace.session.in_parallel(partial(parser.write, folder), enumerate(_parts(passes))))
     except BaseException:
         for part in folder.iterdir():
             part.unlink()
         raise
-    return rows_in(*parts)
+    finally:
+        pa.default_memory_pool().release_unused()
 
 
 class _Parser:

@@ -1,15 +1,17 @@
 """Load delimited and fixed-width files into DuckDB: by Arrow if they are large and plain, or else by the tokenizer."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from sqlglot import exp
 
-from checkmill.compute.cells import only_if, present
+from checkmill.compute.cells import missing, only_if
 from checkmill.compute.duckdb.columns import stacked
-from checkmill.compute.duckdb.workspace import Workspace
+from checkmill.compute.duckdb.workspace import Workspace, rows_in
 from checkmill.compute.nanoseconds import digits_cut, digits_name, with_digits
 from checkmill.compute.scan import Scan
 from checkmill.entries.sources import Schema
@@ -24,16 +26,18 @@ from checkmill.sources.files.datafile import DataFile, fetch_whole
 from checkmill.sources.files.duckdb.formats import Labels
 from checkmill.sources.files.duckdb.scans import FILE, conformed, path_list
 from checkmill.sources.files.matching import Matching, field_name
-from checkmill.sources.files.options import ReadOptions
-from checkmill.syntax.sql import Expr, any_of, call, column, literal, named, select, sql
+from checkmill.sources.files.options import DROPMALFORMED, ReadOptions
+from checkmill.syntax.sql import Expr, any_of, call, column, literal, named, select, sql, subquery
 from checkmill.syntax.types import STRING, Column
 
 _log = logging.getLogger(__name__)
 
 # Files are read in batches. Their size bounds the working copies on disk, and what one odd file slows down.
 _BATCH_FILES, _BATCH_BYTES = 250, 128 << 20
-_FEWEST_FOR_ARROW = 1 << 20
+_LARGE = 1 << 20
 """The tokenizer reads so many bytes in the time that Arrow takes to be imported."""
+_PARTS_OF_QUERY = 4
+"""Of those that Arrow wrote. DuckDB holds back converted rows to keep their order, so it is given a few at a time."""
 _USUAL_LINE_SIZE = 2_000_000
 
 _BAD_VALUES = "bad_values"
@@ -45,9 +49,16 @@ class _Loaded:
     """The rows of some files, in their order."""
 
     table: Expr
-    """Or the fields as they were parsed, if they need no conversion."""
     passes: Sequence[Rows]
     columns: Mapping[int, Column]
+
+    @property
+    def is_typed(self) -> bool:
+        return any(each.type != STRING for each in self.columns.values())
+
+    def kept_rows(self, mode: str) -> Expr:
+        drops = mode == DROPMALFORMED and self.is_typed
+        return select([exp.Star()], self.table, missing(column(_BAD_VALUES))) if drops else self.table
 
     @property
     def file_number(self) -> Expr:
@@ -75,15 +86,16 @@ class TextFormat:
             kept = {position: each for position, each in shape.by_position.items() if each in used}
             loader = _Loader(self._workspace, self._options, self._has_schema, shape.by_position, kept)
             for loaded in (each for batch in _batches(shape.layouts) for each in loader.load(batch)):
-                files = [rows.layout.file.data for rows in loaded.passes]
+                files = [each.layout.file.data for each in loaded.passes]
                 outputs = [*conformed(self._matching, shape, wanted), *labels(files, loaded.file_number)]
-                queries.append(select(outputs or [literal(1)], loaded.table))
+                rows = loaded.kept_rows(self._options.mode)
+                queries.append(select(outputs or [literal(1)], rows))
                 everything.append(loaded)
                 for each in wanted:
                     if each.type.kind == "timestamp" and (own := self._matching.own(shape, each)):
-                        exact = with_digits(column(own.sql_name), column(digits_name(own.sql_name)), loaded.table)
+                        exact = with_digits(column(own.sql_name), column(digits_name(own.sql_name)), rows)
                         self._workspace.nanoseconds.setdefault(each.sql_name, []).append(exact)
-        for notice in Rows.account([rows for loaded in everything for rows in loaded.passes]):
+        for notice in Rows.account([each for loaded in everything for each in loaded.passes]):
             self._workspace.notify(notice)
         _settle_bad_values(self._workspace, everything, self._options)
         return stacked(queries)
@@ -101,8 +113,7 @@ class _Loader:
 
     def load(self, batch: Sequence[Layout]) -> list[_Loaded]:
         fetch_whole([layout.file.data for layout in batch])
-        size = sum(layout.file.data.size for layout in batch)
-        if size >= _FEWEST_FOR_ARROW:
+        if _size(batch) >= _LARGE:
             if loaded := self._plain(batch):
                 return [loaded]
             if len(batch) > 1:  # the tokenizer is several times slower, so the other files get a second chance
@@ -121,31 +132,34 @@ class _Loader:
         dialect = passes[0].dialect
         is_text = all(each.type == STRING for each in self.columns.values())
         try:
-            fields = read_plain(self.workspace, passes, self._positions, self.options.null_value)
-            if dialect.widths:
-                return self._store(_cut(fields, column(LINE), dialect), passes)
+            parts = read_plain(self.workspace, passes, self._positions, self.options.null_value)
+            if is_text and not dialect.widths and (self.has_schema or self.options.decimal_separator == "."):
+                return _Loaded(rows_in(*parts), passes, self.columns)
+            with _removing(parts):
+                some = [rows_in(*parts[at : at + _PARTS_OF_QUERY]) for at in range(0, len(parts), _PARTS_OF_QUERY)]
+                return self._store(
+                    [_cut(each, column(LINE), dialect) if dialect.widths else each for each in some], passes
+                )
         except (NotPlainError, DataError) as error:
             _log.debug("Source '%s' is left to the tokenizer: %s", self.workspace.source_id, error)
             return None
-        if is_text and (self.has_schema or self.options.decimal_separator == "."):
-            return _Loaded(fields, passes, self.columns)
-        return self._store(fields, passes)
 
     def _tokenized(self, layouts: Sequence[Layout]) -> _Loaded:
         spools, passes = [self.workspace.new_path(".csv") for _ in layouts], []
-        try:
+        with _removing(spools):
             for layout, spool in zip(layouts, spools, strict=True):
                 passes.append(spool_rows(layout, self.options.mode, self._positions, spool))
                 if passes[-1].is_cut_short:
                     Rows.account(passes[-1:])  # it raises, naming the row
             longest = max(rows.longest_spooled for rows in passes)
-            return self._store(_spooled(path_list(self.workspace, spools), self._positions, longest), passes)
-        finally:
-            for spool in spools:
-                spool.unlink(missing_ok=True)
+            return self._store([_spooled(path_list(self.workspace, spools), self._positions, longest)], passes)
 
-    def _store(self, fields: Expr, passes: Sequence[Rows]) -> _Loaded:
-        return _Loaded(self.workspace.store(self._converted(fields, passes)), passes, self.columns)
+    def _store(self, fields: Sequence[Expr], passes: Sequence[Rows]) -> _Loaded:
+        """A table is quicker to make than a file, but takes memory."""
+        queries = [self._converted(each, passes) for each in fields]
+        if _size(each.layout for each in passes) < _LARGE:
+            return _Loaded(self.workspace.store(stacked(queries)), passes, self.columns)
+        return _Loaded(self.workspace.spool(queries, len(self.kept)), passes, self.columns)
 
     def _converted(self, fields: Expr, passes: Sequence[Rows]) -> Expr:
         """The columns are named by position, so that no header can clash with them or hide `rowid`."""
@@ -164,6 +178,19 @@ class _Loader:
         positions = [only_if(failed, literal(position)) for position, failed in failures.items()]
         bad_values = only_if(any_of(list(failures.values())), call("list_value", *positions))
         return scan.select([*outputs, named(bad_values, _BAD_VALUES)] if failures else outputs or [literal(True)])
+
+
+def _size(layouts: Iterable[Layout]) -> int:
+    return sum(each.file.data.size for each in layouts)
+
+
+@contextmanager
+def _removing(copies: Sequence[Path]) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for each in copies:
+            each.unlink(missing_ok=True)
 
 
 def _spooled(paths: Expr, positions: Sequence[int], longest_row: int) -> Expr:
@@ -221,28 +248,37 @@ def _settle_bad_values(workspace: Workspace, tables: Sequence[_Loaded], options:
         by_column.setdefault(tally.loaded.columns[tally.position].name, []).append(tally)
 
     def drop() -> int:
-        deletes = (exp.Delete(this=each.table, where=exp.Where(this=present(column(_BAD_VALUES)))) for each in tables)
-        return sum(workspace.session.fetch(delete)[0][0] for delete in deletes)
+        counts = (select([sql("count($bad)", bad=column(_BAD_VALUES))], each.table) for each in tables)
+        return sum(workspace.session.fetch(count)[0][0] for count in counts)
 
     for notice in about_bad_values((_bad_values(workspace, each) for each in by_column.values()), options, drop):
         workspace.notify(notice)
 
 
+def _numbered(loaded: _Loaded) -> Expr:
+    outputs = [
+        named(sql("row_number() over () - 1"), "row_index"),
+        named(loaded.file_number, FILE),
+        column(_BAD_VALUES),
+    ]
+    return subquery(select(outputs, loaded.table))
+
+
 def _tallies(workspace: Workspace, loaded: _Loaded) -> Iterator[_Tally]:
-    if any(each.type != STRING for each in loaded.columns.values()):
+    if loaded.is_typed:
         query = """select min(row_index), place, count(*)
-            from (select rowid as row_index, unnest($bad_values) as place from $stored)
+            from (select row_index, unnest($bad) as place from $rows where $bad is not null)
             where place is not null group by place order by 1, 2"""
-        for row in workspace.session.fetch(sql(query, bad_values=column(_BAD_VALUES), stored=loaded.table.this)):
+        for row in workspace.session.fetch(sql(query, bad=column(_BAD_VALUES), rows=_numbered(loaded))):
             yield _Tally(loaded, *row)
 
 
 def _bad_values(workspace: Workspace, tallies: Sequence[_Tally]) -> BadValues:
     tally = tallies[0]
     loaded, position = tally.loaded, tally.position
-    query = "select max($file), min(rowid) from $stored where $file = (select $file from $stored where rowid = $row)"
+    query = "select $file, min(row_index) from $rows where row_index <= $row group by 1 order by 1 desc limit 1"
     [(number, rows_before)] = workspace.session.fetch(
-        sql(query, file=loaded.file_number, stored=loaded.table.this, row=tally.first_row)
+        sql(query, file=column(FILE), rows=_numbered(loaded), row=tally.first_row)
     )
     rows, column_type = loaded.passes[number], loaded.columns[position].type
     record = rows.pick(tally.first_row - rows_before)
