@@ -202,6 +202,16 @@ def test_one_sign_of_a_title_is_not_enough(read, caplog, content):
     assert caplog.messages == []
 
 
+def test_a_row_of_units_is_warned_of(read, caplog):
+    content = "item,price,area\n,$,m2\npen,5,1\nink,13,2\n"
+    assert len(read(content)[1:]) == 3
+    (warning,) = caplog.messages
+    assert "line 2 is read as a row, but may give the units" in warning
+    assert warning.endswith("set header to false, and set the option skipRows=2")
+    types = {"item": "string", "price": "integer", "area": "integer"}
+    assert read(content, "skipRows=2", header=False, types=types)[1:] == [("pen", 5, 1), ("ink", 13, 2)]
+
+
 def test_a_header_must_fit_the_schema(read):
     with pytest.raises(DataError, match=r"line 1: .* the header lacks b, and the schema lacks c"):
         read("a,c\n1,2\n", types=AB)
@@ -319,6 +329,14 @@ def test_nan_is_a_double(read):
         ("double", ["N/A"], "the option nullValue"),
         ("double", ["1,5", "2", "3", "4,25"], "decimal comma; set the option decimalSeparator=,"),
         ("double", ["1,234.50"], "separators between its thousands"),
+        ("double", ["#DIV/0!"], "a spreadsheet's error"),
+        ("double", ["(3.10)"], "it is negative, but has no plain - in front"),
+        ("double", ["3.10-"], "it is negative"),
+        ("double", ["\u22123.10"], "it is negative"),
+        ("integer", ["\uff11\uff12"], "full-width"),
+        ("double", ["$12.50"], "a unit or other text"),
+        ("integer", ["12 kg"], "a unit or other text"),
+        ("date", ["45306"], "a spreadsheet's count of days"),
         ("boolean", ["yes"], "true or false"),
         ("date", ["2023-02-29"], "there is no such day"),
         ("date", ["2023-2-3"], "dateFormat=yyyy-M-d"),

@@ -83,6 +83,12 @@ def test_a_short_footer_is_refused_with_the_remedy(read, footer):
         read("delimited", "in.csv")
 
 
+def test_a_total_that_does_not_fit_the_schema_is_refused_with_the_remedy(read):
+    write({"in.csv": "id,amount\n1,5\n2,13\nTotal,18\n"})
+    with pytest.raises(DataError, match=r"line 4, column 'id' .* if it is a row of totals, set the option skipFooter"):
+        read("delimited", "in.csv", schema=["id integer", "amount integer"])
+
+
 def test_a_footer_that_takes_the_header_is_an_error(read):
     write({"in.csv": TABLE})
     with pytest.raises(DataError, match="is empty without the lines of skipFooter"):

@@ -9,7 +9,7 @@ from checkmill.entries.sources import Schema
 from checkmill.errors import DataError
 from checkmill.sources.delimited.entry import DelimitedSource, FixedFullSchema
 from checkmill.sources.delimited.grammar import Dialect
-from checkmill.sources.delimited.titles import Heading, find_heading, names_are
+from checkmill.sources.delimited.titles import Heading, find_heading, holds_units, names_are
 from checkmill.sources.delimited.tokenizer import Flaw, Line, Record, Tokenizer, first_of
 from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.files.matching import check_width
@@ -142,6 +142,12 @@ def find_layout(
             notify(f"{file.at(reading.top.line)} holds the schema's names; if it is no row, set header to true")
         return Layout(file, reading.dialects, None, skip, tuple(declared), options.skip_footer)
     _account_for_titles(reading, file, notify)
+    rows = reading.records[reading.heading.index + 1 :]
+    if rows and options.skip_rows is None and not reading.heading.rival and holds_units(rows[0], rows[1:]):
+        notify(
+            f"{file.at(rows[0].line)} is read as a row, but may give the units of the numbers below it; to leave it "
+            f"out, give the source a schema, set header to false, and set the option skipRows={rows[0].last_line}"
+        )
     names = _names(reading.top, options, file)
     return Layout(file, reading.dialects, reading.top, reading.top.last_line, names, options.skip_footer)
 

@@ -233,6 +233,8 @@ def about_bad_values(columns: Iterable[BadValues], options: ReadOptions, drop: C
         reason = explain_bad_value(record.fields[position], sample, column_type, options)
         place = f"{layout.file.at(record.line_of(position))}, {column_at(layout.names, position)}"
         fault = f"{place} does not fit the type {column_type}: {reason}"
+        if is_total(record):
+            fault += "; if it is a row of totals, set the option skipFooter"
         if options.mode == FAILFAST:
             others = f" The column has {counted(count - 1, 'more such value')}." if count > 1 else ""
             raise DataError(f"{fault}.{others} {GO_ON}")

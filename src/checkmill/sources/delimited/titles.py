@@ -98,6 +98,15 @@ def _below_wide_title(records: Sequence[Record], top: int, width: int) -> tuple[
     return best
 
 
+def holds_units(record: Record, below: Sequence[Record]) -> bool:
+    """Whether all that it has is words or signs above columns of numbers."""
+    rows = [row for row in below if len(row.fields) == len(record.fields) > 1]
+    units = [at for at, field in enumerate(record.fields) if field.strip() and not is_null_marker(field)]
+    return bool(units) and all(
+        not re.search(r"(?<![^\W\d])\d", record.fields[at]) and _heads_numbers(rows, at) for at in units
+    )
+
+
 def _is_set_apart(record: Record, before: Record) -> bool:
     return record.line > before.last_line + 1 or not _filled(before)
 

@@ -17,6 +17,12 @@ _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 GROUPED = r"\s*[+-]?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?\s*"
 _IP_ADDRESS = r"\s*[0-9]+(?:\.[0-9]+){3}\s*"
 _NULL_MARKERS = ("na", "n/a", "#n/a", "null", "none", "nil", "nan", "\\n", "-", "--", "?", ".")
+_NOT_PLAIN = {
+    r"#[A-Z/0]+[!?]?|#+": "it is a spreadsheet's error",
+    r"[\u2212\u2013][0-9.,]+|\([$€£]?[0-9.,]+\)|[0-9.,]+-": "it is negative, but has no plain - in front",
+    r"(?=.*[^\x00-\x7f])[-+\d.,\uff0e]+": "its digits are not 0 to 9, but full-width or of another script",
+    r"[^0-9]*[0-9][0-9.,]*[^0-9.,]+|[^0-9.,+-]+[-+]?[0-9][0-9.,]*": "it has a unit or other text beside the number",
+}
 _DAYS = (
     *(
         f"{first}{mark}{second}{mark}{year}"
@@ -114,7 +120,8 @@ def _explain_number(bad_value: str, sample: Sequence[str], column_type: ColumnTy
             return _other_separator(sample, separator) or "its decimal mark is not that of the option decimalSeparator"
         if re.fullmatch(GROUPED, bad_value):
             return "it has separators between its thousands, which cannot be read"
-        return "it is not a plain number"
+        causes = (cause for regex, cause in _NOT_PLAIN.items() if re.fullmatch(regex, bad_value))
+        return next(causes, "it is not a plain number")
     if "e" in number.lower() and column_type.is_exact:
         return "it has an exponent" if column_type.kind in WHOLE_BITS else "it is too large, or would be rounded"
     places = len(number.partition(".")[2].rstrip("0"))
@@ -147,6 +154,8 @@ def _explain_date(bad_value: str, sample: Sequence[str], column_type: ColumnType
     option, pattern = _date_option(column_type, options)
     if re.fullmatch(pattern.regex, bad_value):
         return "there is no such day"
+    if re.fullmatch(r"[1-6][0-9]{4}(?:[.,][0-9]+)?", bad_value):
+        return "it looks like a spreadsheet's count of days; format the column as dates there, and save the file again"
     return f"it does not fit {pattern.text}, which the option {option} can replace"
 
 
