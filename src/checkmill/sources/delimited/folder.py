@@ -111,10 +111,12 @@ def _layouts(
             notify(f"{data.name} is empty")
             if empty < len(files):
                 continue
+        if not options.encoding and file.encoding != "utf-8":
+            notify(f"{data.name} is read as {file.encoding.upper()}, as its first bytes say")
         if isinstance(source, DelimitedSource):
             if not (guess := guesses.fitting(start)):
                 said: list[str] = []
-                guess = guesses.add(_Guess(find_layout(data, source, schema, said.append), said))
+                guess = guesses.add(_Guess(find_layout(file, source, schema, said.append), said))
             for notice in guess.notices:
                 notify(notice.replace(guess.layout.file.name, data.name))
             yield replace(guess.layout, file=file)

@@ -11,10 +11,9 @@ from checkmill.sources.delimited.entry import DelimitedSource, FixedFullSchema
 from checkmill.sources.delimited.grammar import Dialect
 from checkmill.sources.delimited.titles import Heading, find_heading, holds_units, names_are
 from checkmill.sources.delimited.tokenizer import Flaw, Line, Record, Tokenizer, first_of
-from checkmill.sources.files.datafile import DataFile
 from checkmill.sources.files.matching import check_width
 from checkmill.sources.files.options import ReadOptions
-from checkmill.sources.files.text import TextFile, open_text
+from checkmill.sources.files.text import TextFile
 from checkmill.wording import counted, printable
 
 _USUAL_DELIMITERS = (",", ";", "\t", "|")
@@ -97,12 +96,9 @@ class _Reading:
 
 
 def find_layout(
-    data: DataFile, source: DelimitedSource, schema: Schema | None, notify: Callable[[str], None]
+    file: TextFile, source: DelimitedSource, schema: Schema | None, notify: Callable[[str], None]
 ) -> Layout:
-    options, path = source.read_options, data.name
-    file = open_text(data, options.encoding)
-    if not options.encoding and file.encoding != "utf-8":
-        notify(f"{path} is read as {file.encoding.upper()}, as its byte order mark says")
+    options, path = source.read_options, file.name
     if hinted := _hinted_delimiter(file, options):
         notify(f"{file.at(1)} is Excel's sep= line, and is not read as a row")
     skip = max(options.skip_rows or 0, 1 if hinted else 0)
@@ -253,8 +249,6 @@ def fixed_layout(
     file: TextFile, options: ReadOptions, schema: FixedFullSchema, notify: Callable[[str], None]
 ) -> Layout:
     skip = options.skip_rows or 0
-    if not options.encoding and file.encoding != "utf-8":
-        notify(f"{file.name} is read as {file.encoding.upper()}, as its byte order mark says")
     names, widths = tuple(each.name for each in schema.fields), tuple(each.width for each in schema.fields)
     dialect = Dialect("", "", "", options.comment, False, widths, " " if options.trim else "")
     with closing(file.lines(skip)) as lines:
