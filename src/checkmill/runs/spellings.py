@@ -5,28 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from checkmill.sources.files.spelling import DECIMAL_COMMA, GROUPED, is_null_marker, other_date_spelling
+from checkmill.sources.files.spelling import is_null_marker, number_style, other_date_spelling
 from checkmill.syntax.dates import DatePattern
 
 _MOST_NAMED = 2
-_DIGITS = r"[0-9][0-9.,' \xa0\u202f]*"
-_SIGNS = r"(?:[A-Z]{0,3}[$€£¥₹₽₩₪₺¢])"
-_MEND = "which replace() in a select source can mend"
-_NUMBERS = (
-    (
-        rf"(?={DECIMAL_COMMA}$){GROUPED}",
-        "with a mark between thousands, which cannot be read, unless it is a decimal comma: see decimalSeparator",
-    ),
-    (DECIMAL_COMMA, "with a decimal comma, which needs the option decimalSeparator=, on a delimited file"),
-    (rf"(?![0-9]+(?:\.[0-9]+){{3}}$){GROUPED}", f"with separators between their thousands, {_MEND}"),
-    (rf"\({_SIGNS}?{_DIGITS}{_SIGNS}?\)", "in brackets, as accountants write negative amounts"),
-    (rf"{_DIGITS}-", "with a trailing minus sign"),
-    (rf"[−–]\s*{_DIGITS}", f"with a dash for a minus sign, {_MEND}"),
-    (rf"[-+]?{_SIGNS}\s*[-+]?{_DIGITS}|[-+]?{_DIGITS}{_SIGNS}", f"with a currency sign, {_MEND}"),
-    (rf"[-+]?{_DIGITS}%", f"with a percent sign, {_MEND}"),
-    (rf"[-+]?{_DIGITS}[^\W\d]{{1,8}}\.?|[A-Z]{{3}}\s*[-+]?{_DIGITS}", f"with a unit or a currency code, {_MEND}"),
-    ("(?i)true|false", "as true and false, which count as 1 and 0 once a schema declares the column a boolean"),
-)
 # Each spans the years from about 1973 to 2200.
 _COUNTS_OF_TIME = (
     (2.6e4, 1.1e5, "as a spreadsheet's serial dates, which date_add('1899-12-30', int({}))"),
@@ -38,10 +20,7 @@ _COUNTS_OF_TIME = (
 
 
 def number_spelling(sample: Sequence[str]) -> str | None:
-    def kind(text: str) -> str | None:
-        return _gap(text) or next((words for regex, words in _NUMBERS if re.fullmatch(regex, text.strip())), None)
-
-    return _commonest(list(map(kind, sample)))
+    return _commonest([_gap(text) or number_style(text) for text in sample])
 
 
 def date_spelling(sample: Sequence[str], pattern: DatePattern, column: str, key: str | None) -> str | None:

@@ -17,12 +17,26 @@ _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)"
 GROUPED = r"\s*[+-]?[1-9][0-9]{0,2}(?:[,.' \xa0\u202f][0-9]{3})+(?:[.,][0-9]+)?\s*"
 _IP_ADDRESS = r"\s*[0-9]+(?:\.[0-9]+){3}\s*"
 _NULL_MARKERS = ("na", "n/a", "#n/a", "null", "none", "nil", "nan", "\\n", "-", "--", "?", ".")
-_NOT_PLAIN = {
-    r"#[A-Z/0]+[!?]?|#+": "it is a spreadsheet's error",
-    r"[\u2212\u2013][0-9.,]+|\([$€£]?[0-9.,]+\)|[0-9.,]+-": "it is negative, but has no plain - in front",
-    r"(?=.*[^\x00-\x7f])[-+\d.,\uff0e]+": "its digits are not 0 to 9, but full-width or of another script",
-    r"[^0-9]*[0-9][0-9.,]*[^0-9.,]+|[^0-9.,+-]+[-+]?[0-9][0-9.,]*": "it has a unit or other text beside the number",
-}
+_DIGITS = r"[0-9][0-9.,' \xa0\u202f]*"
+_SIGNS = r"(?:[A-Z]{0,3}[$€£¥₹₽₩₪₺¢])"
+_MEND = "which replace() in a select source can mend"
+_NUMBERS = (
+    (
+        rf"(?={DECIMAL_COMMA}$){GROUPED}",
+        "with a mark between thousands, which cannot be read, unless it is a decimal comma: see decimalSeparator",
+    ),
+    (DECIMAL_COMMA, "with a decimal comma, which needs the option decimalSeparator=, on a delimited file"),
+    (rf"(?![0-9]+(?:\.[0-9]+){{3}}$){GROUPED}", f"with separators between their thousands, {_MEND}"),
+    (rf"\({_SIGNS}?{_DIGITS}{_SIGNS}?\)", "in brackets, as accountants write negative amounts"),
+    (rf"{_DIGITS}-", "with a trailing minus sign"),
+    (rf"[−–]\s*{_DIGITS}", f"with a dash for a minus sign, {_MEND}"),
+    (rf"[-+]?{_SIGNS}\s*[-+]?{_DIGITS}|[-+]?{_DIGITS}{_SIGNS}", f"with a currency sign, {_MEND}"),
+    (rf"[-+]?{_DIGITS}%", f"with a percent sign, {_MEND}"),
+    (rf"[-+]?{_DIGITS}[^\W\d]{{1,8}}\.?|[A-Z]{{3}}\s*[-+]?{_DIGITS}", f"with a unit or a currency code, {_MEND}"),
+    (r"(?=.*[^\x00-\x7f])[-+.,\uff0e]*\d[\d.,\uff0e]*", "in full-width digits, or those of another script"),
+    (r"#[A-Z/0]+[!?]|#{3,}", "as a spreadsheet's error"),
+    ("(?i)true|false", "as true and false, which count as 1 and 0 once a schema declares the column a boolean"),
+)
 _DAYS = (
     *(
         f"{first}{mark}{second}{mark}{year}"
@@ -44,6 +58,11 @@ class DateSpelling(NamedTuple):
 
 def is_null_marker(text: str) -> bool:
     return text.strip().lower() in _NULL_MARKERS
+
+
+def number_style(text: str) -> str | None:
+    """How text that is no plain number is written."""
+    return next((words for regex, words in _NUMBERS if re.fullmatch(regex, text.strip())), None)
 
 
 def explain_bad_value(bad_value: str, sample: Sequence[str], column_type: ColumnType, options: ReadOptions) -> str:
@@ -120,8 +139,10 @@ def _explain_number(bad_value: str, sample: Sequence[str], column_type: ColumnTy
             return _other_separator(sample, separator) or "its decimal mark is not that of the option decimalSeparator"
         if re.fullmatch(GROUPED, bad_value):
             return "it has separators between its thousands, which cannot be read"
-        causes = (cause for regex, cause in _NOT_PLAIN.items() if re.fullmatch(regex, bad_value))
-        return next(causes, "it is not a plain number")
+        style = number_style(bad_value)
+        if style and style.endswith(_MEND):
+            style += " once the column is declared a string"
+        return f"it seems to be written {style}" if style else "it is not a plain number"
     if "e" in number.lower() and column_type.is_exact:
         return "it has an exponent" if column_type.kind in WHOLE_BITS else "it is too large, or would be rounded"
     places = len(number.partition(".")[2].rstrip("0"))
@@ -155,7 +176,7 @@ def _explain_date(bad_value: str, sample: Sequence[str], column_type: ColumnType
     if re.fullmatch(pattern.regex, bad_value):
         return "there is no such day"
     if re.fullmatch(r"[1-6][0-9]{4}(?:[.,][0-9]+)?", bad_value):
-        return "it looks like a spreadsheet's count of days; format the column as dates there, and save the file again"
+        return "it looks like a spreadsheet's serial date; format the column as dates there, and save the file again"
     return f"it does not fit {pattern.text}, which the option {option} can replace"
 
 
