@@ -84,7 +84,8 @@ def test_any_text_is_split_alike(agreed, delimiter, quote, escape):
     pieces = [*"xy |\n\n\r\\#", *[delimiter, quote] * 3, quote + delimiter + quote, f"{quote}\n{quote}", "\0", "\uffff"]
     text = f"a{delimiter}b\n" + f"1{delimiter}2\n" * 200 + "".join(draw.choices(pieces, k=6000))
     source = CSV | {"delimiter": delimiter, "quote": quote, "escape": escape}
-    assert len(agreed({"a.csv": text}, source | {"options": ["mode=PERMISSIVE", "comment=#"]})[1]) > 500
+    options = ["mode=PERMISSIVE", "comment=#", "encoding=UTF-8"]
+    assert len(agreed({"a.csv": text}, source | {"options": options})[1]) > 500
 
 
 def test_a_large_file_is_split_among_tasks_and_keeps_its_line_numbers(read, write):
