@@ -22,6 +22,7 @@ def _start_lightly() -> None:
     gc.set_threshold(400_000)
     gc.callbacks.append(lambda phase, info: gc.set_threshold(20_000))
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would spin idly, and reserve address space
 
 
 def _spare_address_space() -> None:
@@ -34,7 +35,6 @@ def _spare_address_space() -> None:
         with suppress(AttributeError):  # only glibc has it
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _leave(codes: list[int]) -> None:

@@ -28,8 +28,6 @@ from checkmill.metrics.past import Past, read_past
 from checkmill.results import CheckResult, ErrorRow, Finding, MetricResult, RunResult, Status, by_series
 from checkmill.runs.empty_result import empty_result
 from checkmill.runs.explaining.columns import refused_columns
-from checkmill.runs.failure_alerts import alert_of_failure as alert_of_failure
-from checkmill.runs.failure_alerts import alert_without_a_run as alert_without_a_run
 from checkmill.runs.failure_alerts import alerting_on_failure
 from checkmill.runs.judge import Judged, judge
 from checkmill.runs.measure import Measured, Measuring

@@ -10,7 +10,7 @@ from checkmill.entries.virtual import VirtualSource
 from checkmill.errors import CheckmillError, DataError
 from checkmill.job.loading import Setup
 from checkmill.results import RunResult
-from checkmill.runs.runner import alert_of_failure
+from checkmill.runs.failure_alerts import alert_of_failure
 from checkmill.sources.json.entry import JsonSource
 from checkmill.sources.kafka.entry import KafkaStream
 from checkmill.streaming.checkpoint import open_checkpoint

@@ -10,7 +10,8 @@ from typing import Any, cast
 from checkmill.errors import StorageError
 from checkmill.job.loading import Setup
 from checkmill.results import RunResult
-from checkmill.runs.runner import Runner, alert_without_a_run
+from checkmill.runs.failure_alerts import alert_without_a_run
+from checkmill.runs.runner import Runner
 from checkmill.storage.ledger import AlertState, Ledger
 from checkmill.storage.protocol import LedgerChange, NotMigratedError, Store
 from checkmill.storage.rows import ResultSet

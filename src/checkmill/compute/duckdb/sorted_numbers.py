@@ -38,7 +38,7 @@ class SortedNumbers:
 
         def keep(batches: Iterator[Any]) -> None:
             with path.open("wb") as file:
-                for run in session.in_parallel(lambda batch: np.sort(np.from_dlpack(batch[0])), batches):
+                for run in session.in_parallel(_in_order, _gathered(batches)):
                     file.write(run.data)
                     self._runs.append(_Run(self.count, len(run)))
                     self.count += len(run)
@@ -60,8 +60,7 @@ class SortedNumbers:
 
         def within(part: int) -> tuple[NDArray[Any], int]:
             pieces = zip(self._runs, edges[part], edges[part + 1], strict=True)
-            hashes = np.concatenate([self._read(run.start + start, end - start) for run, start, end in pieces])
-            hashes.sort()
+            hashes = _in_order([self._read(run.start + start, end - start) for run, start, end in pieces])
             repeats = hashes[1:][hashes[1:] == hashes[:-1]]
             different = np.concatenate([repeats[:1], repeats[1:][repeats[1:] != repeats[:-1]]])
             return different, len(hashes) - len(repeats) - len(different)
@@ -80,6 +79,25 @@ class SortedNumbers:
                 return struct.unpack(self._code, file.read(_SIZE))[0]
 
             return [bisect_left(range(run.start, run.start + run.length), number, key=at) for run in self._runs]
+
+
+def _gathered(batches: Iterator[Any]) -> Iterator[list[NDArray[Any]]]:
+    """The numbers of each run. DuckDB's batches may be far shorter than it was asked for."""
+    pieces: list[NDArray[Any]] = []
+    length = 0
+    for batch in batches:
+        pieces.append(np.from_dlpack(batch[0]))
+        if (length := length + len(batch)) >= _RUN_LENGTH:
+            yield pieces
+            pieces, length = [], 0
+    if length:
+        yield pieces
+
+
+def _in_order(pieces: list[NDArray[Any]]) -> NDArray[Any]:
+    numbers = np.concatenate(pieces)
+    numbers.sort()
+    return numbers
 
 
 def _double(bits: int) -> float:
