@@ -8,9 +8,10 @@ import pyarrow as pa
 import pytest
 
 import checkmill
-from checkmill.compute.duckdb import executor, many_rows, sorted_numbers
+from checkmill.compute.duckdb import executor, many_rows, sorted_numbers, tallies
 from checkmill.compute.duckdb.primitives import DuckDBPrimitives
 from checkmill.compute.duckdb.session import Session
+from checkmill.compute.scan import Scan
 from checkmill.errors import OutOfMemoryError
 from checkmill.syntax.sql import call, sql
 
@@ -18,7 +19,7 @@ from checkmill.syntax.sql import call, sql
 @pytest.fixture
 def streams(monkeypatch):
     """The queries whose numbers were sorted on disk."""
-    for name, value in {"MANY_ROWS": 50, "_SAMPLED": 20, "_FEW": 4, "_NEARLY_ALL": 18, "_MOST_FETCHED": 30}.items():
+    for name, value in {"MANY_ROWS": 50, "SAMPLED": 20, "FEW": 4, "_NEARLY_ALL": 18, "_MOST_FETCHED": 30}.items():
         monkeypatch.setattr(many_rows, name, value)
     monkeypatch.setattr(executor, "_MOST_HELD", 100)
     monkeypatch.setattr(sorted_numbers, "_RUN_LENGTH", 64)
@@ -124,3 +125,31 @@ def test_the_rows_that_break_a_unique_rule(streams, repeats, where, count_nulls)
     failing = ([8, 201, 202] + ([] if where else [7, 200])) * bool(repeats) + [len(keys) - 1] * count_nulls
     assert (result.metrics["m"].result, len(streams)) == (len(failing), 1)
     assert sorted(int(each.row_data["n"]) for each in result.errors) == sorted(failing)
+
+
+TEXTS = {"a": ["1", " 2.5", "x", None, "NaN", "7"] * 40, "b": ["2026-01-31", "2026-02-30", None] * 80}
+OF_TEXTS = {
+    "numberBetween": {"columns": ["a"], "params": {"lowerCompareValue": 0, "upperCompareValue": 3}},
+    "numberInDomain": {"columns": ["a"], "params": {"domain": [9]}},
+    "maxNumber": {"columns": ["a"], "filter": "b is not null"},
+    "regexMatch": {"columns": ["b"], "params": {"regex": "(?!2026-02).*"}},
+    "formattedDate": {"columns": ["b"], "params": {"dateFormat": "yyyy-MM-dd"}},
+    "minNumber": {"columns": ["a"], "filter": "cast(zero as string) = '-0.0'"},
+}
+
+
+def test_texts_that_are_read_once_for_all_their_rows_give_the_same(monkeypatch):
+    def outcome():
+        metrics = {name: [{"id": name, "source": "t"} | each] for name, each in OF_TEXTS.items()}
+        table = pa.table(TEXTS | {"zero": [0.0] * 235 + [-0.0] * 5})
+        result = checkmill.run({"jobId": "j", "metrics": {"regular": metrics}}, {}, sources={"t": table})
+        return {
+            name: (each.result, each.error_count, each.seen) for name, each in result.metrics.items()
+        }, result.errors
+
+    small, tallied, tally = outcome(), set(), Scan.tallied
+    monkeypatch.setattr(tallies, "SAMPLED", 100)
+    monkeypatch.setattr(Scan, "tallied", lambda scan, names: tallied.add(names) or tally(scan, names))
+    assert outcome() == small
+    assert [small[0][name][0] for name in OF_TEXTS] == [80, 0, 2.5, 80, 80, 2.5]
+    assert tallied == {("a",), ("b",), ("a", "b")}

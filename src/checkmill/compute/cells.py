@@ -2,13 +2,13 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import cached_property
 from typing import Literal
 
 from checkmill.compute.dates import DateReader
 from checkmill.compute.primitives import Primitives
+from checkmill.frozen import frozen
 from checkmill.syntax.dates import DatePattern
 from checkmill.syntax.numbers import PADDING
 from checkmill.syntax.regex import parse_regex
@@ -29,7 +29,7 @@ def compare(left: Expr, comparison: Comparison, right: Expr | int) -> Expr:
     return sql(_COMPARISONS[comparison], a=left, b=right)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     value: Expr
     type: ColumnType

@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -30,6 +29,7 @@ from checkmill.compute.questions import (
 from checkmill.compute.relation import Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.syntax.regex import JavaRegex
 from checkmill.syntax.sql import Expr, any_of, column, grouped, limited, literal, named, over, select, sql
 
@@ -267,7 +267,7 @@ class Executor(ABC):
         return select(texts, numbered, compare(column("occurrence"), ">", 1))
 
 
-@dataclass(frozen=True)
+@frozen
 class InDatabase:
     """How a table source can be measured where it lies."""
 

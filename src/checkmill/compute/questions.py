@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.syntax.sql import Expr
 
 
@@ -16,7 +17,7 @@ class TooManyGroupsError(Exception):
     """The rows fall into more groups than the asker wants fetched."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Aggregate:
     """An aggregate that skips the rows where `value` is null."""
 
@@ -26,7 +27,7 @@ class Aggregate:
     """Applied to the executor's answer, unless that is null."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Distinct:
     """The number of different tuples of the values, in the rows where the condition is true. Nulls are equal."""
 
@@ -36,14 +37,14 @@ class Distinct:
     """Whether there is one value, which has at most 64 bits and is not null in those rows."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Repeated:
     """The number of rows whose tuple another row has too."""
 
     of: Distinct
 
 
-@dataclass(frozen=True)
+@frozen
 class Found:
     """The number of rows where a condition is true that takes a join. One query may count them and fetch the first."""
 
@@ -52,7 +53,7 @@ class Found:
     """What will be wanted of each."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Commonest:
     """The most frequent values that are not null, as (label, count) pairs. Ties go by value."""
 
@@ -61,7 +62,7 @@ class Commonest:
     limit: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Quantile:
     """Of the doubles that are not null, interpolated at rank `share * (n - 1)`."""
 
@@ -69,7 +70,7 @@ class Quantile:
     share: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Steps:
     """Quantiles of the values that are not null, in order, as (value, its rows, the rows with at most that value).
 
@@ -81,7 +82,7 @@ class Steps:
     parts: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Shown:
     """Asked only of a database, which declines it if error rows could not show this text as fetched rows would."""
 
@@ -98,7 +99,7 @@ Answers = Mapping[Question, Mapping[Key, Any] | DataError]
 """For each question, its answer in each group, or why it has none. A group with no rows for it may be absent."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Repeats:
     """The rows that repeat the tuple of an earlier one."""
 

@@ -10,7 +10,7 @@ from checkmill.syntax.sql import Expr, all_of, column, grouped, identifier, lite
 
 class Scan:
     def __init__(self, rows: Expr, taken_names: Iterable[str]) -> None:
-        self._rows = rows
+        self.rows = rows
         self._conditions: tuple[Expr, ...] = ()
         self._within: Expr | None = None
         self._prefix = "_v"
@@ -63,12 +63,19 @@ class Scan:
         narrowed._within = condition
         return narrowed
 
+    def tallied(self, columns: Sequence[str]) -> tuple["Scan", Expr]:
+        """Over the different tuples of some of the relation's columns. With it, how many rows have each."""
+        tally, times, keys = copy(self), f"{self._prefix} times", [column(each) for each in columns]
+        tally.rows = grouped(self.select([*keys, named(sql("count(*)"), times)]), keys)
+        tally._conditions, tally._within = (), None
+        return tally, column(times)
+
     def select(self, outputs: Sequence[Expr], where: Expr | None = None) -> exp.Select:
         """A query for these outputs. A value that `where` does not need is computed only for the rows that pass."""
         conditions = [*self._conditions, *([where] if where else ())]
         where = all_of(conditions) if conditions else None
         first = self._needed([self._within]) if self._within else []
-        rows = select([exp.Star()], self._with_values(self._rows, first), self._within) if self._within else self._rows
+        rows = select([exp.Star()], self._with_values(self.rows, first), self._within) if self._within else self.rows
         early = [name for name in self._needed([where]) if name not in first] if where else []
         known = {*first, *early}
         late = [name for name in self._needed(outputs) if name in self._values and name not in known]
@@ -80,6 +87,10 @@ class Scan:
     def source_columns(self, values: Sequence[Expr]) -> set[str]:
         """The relation's columns that these values are computed from."""
         return set(self._needed(values)) - self._values.keys()
+
+    def values_behind(self, values: Sequence[Expr]) -> list[Expr]:
+        """They, and the shared values that they are computed from."""
+        return [*values, *(self._values[name] for name in self._needed(values) if name in self._values)]
 
     def _new_name(self, value: Expr) -> str:
         return self._names.setdefault(value, f"{self._prefix}{len(self._names)}")

@@ -2,11 +2,11 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from checkmill.errors import CheckmillError
+from checkmill.frozen import frozen
 
 
 class FolderError(CheckmillError):
@@ -17,14 +17,14 @@ class UnknownOutcomeError(FolderError):
     """The answer to a conditional write was lost, and the file now holds something else. It may have been applied."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Tagged:
     data: bytes
     tag: str
     """Identifies this content to `swap`."""
 
 
-@dataclass(frozen=True)
+@frozen
 class FileInfo:
     name: str
     size: int

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from checkmill.checks.blame import Blamed
 from checkmill.compute.catalog import Catalog
@@ -13,6 +13,7 @@ from checkmill.compute.tracebacks import log_failure
 from checkmill.deadline import TimeLimitError
 from checkmill.entries.slices import Span
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.job.model import Job
 from checkmill.metrics.across_sources import FoundApart, OrphanRows
 from checkmill.metrics.definition import RunFacts
@@ -33,7 +34,7 @@ from checkmill.wording import counted, listing
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@frozen
 class Measured:
     """The regular metrics of one date. Their rows can be fetched while the sources are open."""
 

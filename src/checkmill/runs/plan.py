@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from sqlglot import exp
@@ -20,6 +20,7 @@ from checkmill.compute.relation import Located, Relation
 from checkmill.compute.scan import Scan
 from checkmill.entries.slices import Slice
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.metrics.definition import Fault, Inputs, Measure, RunFacts
 from checkmill.metrics.entries import RegularMetric
 from checkmill.metrics.failing_rows import FailingRows
@@ -35,7 +36,7 @@ _SHOWN_WITHOUT_KEY = 5
 _BULKY = ("array", "map", "struct", "binary", "other", "void")
 
 
-@dataclass(frozen=True)
+@frozen
 class PlannedMetric:
     """A metric of the whole source, or of each of its groups."""
 
@@ -258,7 +259,7 @@ class Planner:
         return {name: self.shown(column) for column, name in first_names.items()}
 
 
-@dataclass(frozen=True)
+@frozen
 class _Rows:
     """See `definition.Rows`."""
 

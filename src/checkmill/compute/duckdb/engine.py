@@ -34,6 +34,8 @@ class _View:
     reader: Reader
     workspace: Workspace
     is_persisted: bool
+    is_stored: bool
+    """False if each query computes its rows from those of other sources."""
     loaded: Set[str] | None = None
     nanoseconds: Mapping[str, Expr] = field(default_factory=dict)
 
@@ -43,7 +45,7 @@ class DuckDBEngine:
         self._settings = settings
         self._session = Session(settings.engine, settings.date_time_options.time_zone)
         self._case_sensitive = settings.enablers.enable_case_sensitivity
-        self.executor = DuckDBExecutor(self._session, self._watches, self._explained)
+        self.executor = DuckDBExecutor(self._session, self._watches, self._is_stored, self._explained)
         self._views: dict[str, _View] = {}
 
     def declared_columns(self, schema: Schema) -> tuple[Column, ...]:
@@ -70,12 +72,12 @@ class DuckDBEngine:
         workspace = self._workspace_for(source)
         workspace.warn_of_options(as_mapping(source.options))
         workspace.watches += (watch for parent in parents for watch in parent.watches)
-        return self._add(source, VirtualReader(workspace, source, parents), workspace)
+        return self._add(source, VirtualReader(workspace, source, parents), workspace, is_stored=False)
 
     def open_part(self, source: Source, whole: Relation, rows: Expr) -> Relation:
         workspace = self._workspace_for(source)
         workspace.watches += whole.watches
-        return self._add(source, QueryReader(whole.columns, rows), workspace)
+        return self._add(source, QueryReader(whole.columns, rows), workspace, is_stored=False)
 
     @within_deadline
     def load(self, relation: Relation, wanted: Set[str]) -> None:
@@ -142,6 +144,9 @@ class DuckDBEngine:
     def _watches(self, name: str) -> Sequence[Watch]:
         return self._views[name].workspace.watches if name in self._views else ()
 
+    def _is_stored(self, rows: Expr) -> bool:
+        return isinstance(rows, exp.Table) and rows.name in self._views and self._views[rows.name].is_stored
+
     def _explained(self, error: DataError) -> DataError:
         return next(filter(None, (view.workspace.explain(error) for view in self._views.values())), error)
 
@@ -160,11 +165,11 @@ class DuckDBEngine:
     def _workspace(self, source_id: str) -> Workspace:
         return Workspace(self._session, self.executor.primitives, source_id, self._case_sensitive)
 
-    def _add(self, source: Source, reader: Reader, workspace: Workspace) -> Relation:
+    def _add(self, source: Source, reader: Reader, workspace: Workspace, *, is_stored: bool = True) -> Relation:
         name = source.id.lower()
         while name in self._views:  # ids may differ by case alone; DuckDB's names may not
             name += "_"
-        self._views[name] = _View(reader, workspace, source.is_persisted)
+        self._views[name] = _View(reader, workspace, source.is_persisted, is_stored or source.is_persisted)
         table, watches = exp.Table(this=identifier(name)), tuple(workspace.watches)
         relation = Relation(reader.columns, table, self._case_sensitive, reader.is_partial, watches=watches)
         return replace(relation, in_database=workspace.in_database, columns_vary=lambda: workspace.columns_vary)

@@ -9,6 +9,7 @@ from checkmill.compute.cells import DOUBLE
 from checkmill.compute.duckdb import many_rows
 from checkmill.compute.duckdb.primitives import DuckDBPrimitives
 from checkmill.compute.duckdb.session import Session
+from checkmill.compute.duckdb.tallies import tallies
 from checkmill.compute.executor import ROWS
 from checkmill.compute.marks import MarkingExecutor, as_one
 from checkmill.compute.questions import Answers, Distinct, Quantile, Question, Repeated
@@ -27,11 +28,18 @@ class DuckDBExecutor(MarkingExecutor):
     most_aggregates = 10_000
 
     def __init__(
-        self, session: Session, watches: Callable[[str], Sequence[Watch]], explained: Callable[[DataError], DataError]
+        self,
+        session: Session,
+        watches: Callable[[str], Sequence[Watch]],
+        is_stored: Callable[[Expr], bool],
+        explained: Callable[[DataError], DataError],
     ) -> None:
-        """`watches` gives those of a view. `explained` finds the file behind a failure."""
+        """`watches` gives those of a view. Rows that `is_stored` takes are cheap to read again.
+
+        `explained` finds the file behind a failure.
+        """
         super().__init__()
-        self._session, self._watches, self._explained = session, watches, explained
+        self._session, self._watches, self._is_stored, self._explained = session, watches, is_stored, explained
         self.primitives = DuckDBPrimitives(session)
 
     def render(self, query: Expr) -> str:
@@ -50,6 +58,12 @@ class DuckDBExecutor(MarkingExecutor):
     def queries(self, scan: Scan, questions: Sequence[Question], by: Sequence[Expr]) -> list[Expr]:
         return super().queries(scan, [_held(each) if isinstance(each, Quantile) else each for each in questions], by)
 
+    def answer(
+        self, scan: Scan, questions: Sequence[Question], by: Sequence[Expr] = (), most_groups: int | None = None
+    ) -> Answers:
+        tallied = self._tallied(scan, questions) if not by and self._is_stored(scan.rows) else {}
+        return {**super().answer(scan, [each for each in questions if each not in tallied], by, most_groups), **tallied}
+
     def position(self) -> Expr:
         return sql("row_number() over ()")
 
@@ -58,6 +72,14 @@ class DuckDBExecutor(MarkingExecutor):
 
     def least_marks(self, mark: Expr) -> Expr:
         return call("min", mark, MOST_ERROR_ROWS)
+
+    def _tallied(self, scan: Scan, questions: Sequence[Question]) -> Answers:
+        """What fails here is left to the common scan."""
+        found: dict[Question, Any] = {}
+        with suppress(DataError):
+            for tally, aggregates in tallies(self.fetch, scan, questions):
+                found |= self._aggregated(tally, aggregates, (), None, self.most_aggregates)
+        return {each: answer for each, answer in found.items() if not isinstance(answer, DataError)}
 
     def _answer_by_size(self, scan: Scan, questions: Sequence[Question], by: Sequence[Expr], rows: int) -> Answers:
         answers = dict(super()._answer_by_size(scan, questions, by, rows))

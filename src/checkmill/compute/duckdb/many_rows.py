@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from checkmill.compute.duckdb.sorted_numbers import SortedNumbers
 
 MANY_ROWS = 1_000_000
-_SAMPLED, _FEW, _NEARLY_ALL = 50_000, 10_000, 45_000
+SAMPLED, FEW, _NEARLY_ALL = 50_000, 10_000, 45_000
 _MOST_FETCHED = 100_000
 _IS_REPEATED = """
 $hash in (select "hash" from read_csv($path, columns = {'hash': 'ubigint'}, header = false, auto_detect = false))
@@ -34,7 +34,7 @@ Found = dict[Question, dict[Key, Any]]
 def quantiles_by_counts(fetch: Fetch, scan: Scan, quantiles: Sequence[Quantile]) -> Found:
     """Of one value. None are answered unless it has few different ones."""
     value, own = quantiles[0].value, column("value")
-    if _variety(fetch, scan, value, present(value)) > _FEW:
+    if _variety(fetch, scan, value, present(value)) > FEW:
         return {}
     values = scan.select([named(value, "value")], present(value))
     counts = sorted(fetch(limited(grouped(select([own, ROWS], values), [own]), _MOST_FETCHED)), key=lambda row: row[0])
@@ -82,7 +82,7 @@ def hashed(session: Session, scan: Scan, question: Distinct, hash_of_row: Expr) 
 
 def _variety(fetch: Fetch, scan: Scan, value: Expr, where: Expr) -> int:
     """How many different values the first rows have."""
-    first = limited(scan.select([named(value, "value")], where), _SAMPLED)
+    first = limited(scan.select([named(value, "value")], where), SAMPLED)
     return int(fetch(sql('select count(distinct "value") from $first', first=subquery(first)))[0][0])
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from duckdb.func import PythonUDFType
+from sqlglot import exp
 
 from checkmill.compute.duckdb.session import Session
 from checkmill.errors import DataError
@@ -10,6 +11,8 @@ from checkmill.syntax.regex import JavaRegex
 from checkmill.syntax.regex_likes import Likes
 from checkmill.syntax.regex_timing import TimedRegex
 from checkmill.syntax.sql import Expr, all_of, call, sql
+
+_IN_PYTHON = "java_regex_"
 
 
 class Regexes:
@@ -48,7 +51,7 @@ class Regexes:
     def _function(self, regex: JavaRegex, whole: bool) -> str:
         key = regex.text, whole
         if key not in self._functions:
-            self._functions[key] = f"java_regex_{len(self._functions)}", TimedRegex(regex, whole=whole)
+            self._functions[key] = f"{_IN_PYTHON}{len(self._functions)}", TimedRegex(regex, whole=whole)
             self._register(*self._functions[key])
         name, timed = self._functions[key]
         timed.start_afresh()  # an engine serves many runs, and each plans its queries anew
@@ -63,6 +66,10 @@ class Regexes:
             return pa.array(timed.matches(cells.to_pylist(), stopping.is_set), pa.bool_())
 
         self._session.connection.create_function(name, match_cells, ["varchar"], "boolean", type=PythonUDFType.ARROW)
+
+
+def is_in_python(node: Expr) -> bool:
+    return isinstance(node, exp.Anonymous) and node.name.startswith(_IN_PYTHON)
 
 
 def _full_match(text: Expr, pattern: str, takes_empty: bool) -> Expr:

@@ -6,7 +6,6 @@ NumPy sorts 64-bit numbers several times faster than DuckDB groups them, and far
 import struct
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from checkmill.compute.duckdb.session import Session
+from checkmill.frozen import frozen
 from checkmill.syntax.sql import Expr
 
 _RUN_LENGTH = 1 << 20
@@ -21,7 +21,7 @@ _SIZE = 8
 _INFINITY_BITS = 0x7FF << 52
 
 
-@dataclass(frozen=True)
+@frozen
 class _Run:
     """A part of the file."""
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Generator, Set
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from checkmill.entries.sources import Schema
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.sources.delimited.entry import DelimitedSource, FixedFullSchema
 from checkmill.sources.delimited.grammar import Dialect
 from checkmill.sources.delimited.titles import Heading, find_heading, holds_units, names_are
@@ -27,7 +28,7 @@ _NO_HEADERS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     file: TextFile
     dialects: tuple[Dialect, ...]
@@ -62,7 +63,7 @@ class Layout:
         return self.header.fields if self.header and len(self.names) > 1 else []
 
 
-@dataclass(frozen=True)
+@frozen
 class _Reading:
     """The start of the file, read with one delimiter."""
 

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
 
+from checkmill.frozen import frozen
 from checkmill.sources.delimited.tokenizer import Record
 from checkmill.sources.files.spelling import is_null_marker
 
@@ -13,7 +13,7 @@ _NAME = re.compile(r"\s*(?:[^\W\d]|#|$)")
 _NUMBER_OR_DATE = re.compile(r"\s*[-+]?[$€£]?\.?[0-9][-+0-9.,:/ TZeE%]*\s*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Heading:
     index: int = 0
     """Of the header, among the records that are not blank."""

@@ -3,9 +3,9 @@
 import codecs
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
+from checkmill.frozen import frozen
 from checkmill.model import choose
 from checkmill.syntax.dates import ISO_DATE, ISO_TIMESTAMP, DatePattern, date_pattern
 
@@ -23,7 +23,7 @@ _NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "ut
 FAILFAST, PERMISSIVE, DROPMALFORMED = "FAILFAST", "PERMISSIVE", "DROPMALFORMED"
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadOptions:
     """A source's keys and options together. What is None is left to be learnt from the file."""
 

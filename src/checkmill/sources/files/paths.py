@@ -1,7 +1,7 @@
 """Find the files that a source names: one file, a folder or a glob, on any file system."""
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from checkmill.errors import DataError
 from checkmill.filesystems import FileInfo, Folder, FolderError, is_remote, local_path, open_folder
 from checkmill.filesystems.local import LocalFolder
 from checkmill.filesystems.partitions import Partition, masked_folders, partition_of
+from checkmill.frozen import frozen
 from checkmill.model import as_mapping
 from checkmill.sources.files.entry import FileSource
 from checkmill.sources.files.globs import SPECIAL, Glob, alternatives
@@ -17,7 +18,7 @@ from checkmill.wording import did_you_mean
 _BASE_PATH, _NAME_FILTER = "basepath", "pathglobfilter"
 
 
-@dataclass(frozen=True)
+@frozen
 class FoundFile:
     name: str
     """Its path, or its URL if it is remote."""

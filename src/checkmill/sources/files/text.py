@@ -8,11 +8,11 @@ import sys
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import TextIO
 
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.sources.files.compression import CODECS, START
 from checkmill.sources.files.datafile import DataFile
 
@@ -37,7 +37,7 @@ _OTHER_FORMATS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class TextFile:
     data: DataFile
     codec: str

@@ -26,8 +26,8 @@ from checkmill.sources.files.matching import field_name
 LINE = "line"
 """The only field of a file of fixed width."""
 
-_BLOCK, _LONGEST_RECORD = 1 << 20, 2_000_000  # in characters
-_BYTES_OF_PART = 8 << 20
+_BLOCK, _LONGEST_RECORD = 2 << 20, 2_000_000  # in characters
+_BYTES_OF_PART = 16 << 20
 _TAIL, _TAIL_LINES = 1 << 16, 100
 _PARQUET = {"compression": "none", "write_statistics": False, "dictionary_pagesize_limit": 256 << 10}
 _WHOLE_LINES = Dialect("\x01", "", "", "", multi_line=False)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from checkmill.compute.nanoseconds import digits_cut, digits_name, with_digits
 from checkmill.compute.scan import Scan
 from checkmill.entries.sources import Schema
 from checkmill.errors import DataError
+from checkmill.frozen import frozen
 from checkmill.sources.delimited.entry import TextSource
 from checkmill.sources.delimited.folder import text_shapes
 from checkmill.sources.delimited.grammar import Dialect
@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 _BATCH_FILES, _BATCH_BYTES = 250, 128 << 20
 _LARGE = 1 << 20
 """The tokenizer reads so many bytes in the time that Arrow takes to be imported."""
-_PARTS_OF_QUERY = 4
+_PARTS_OF_QUERY = 2
 """Of those that Arrow wrote. DuckDB holds back converted rows to keep their order, so it is given a few at a time."""
 _USUAL_LINE_SIZE = 2_000_000
 
@@ -44,7 +44,7 @@ _BAD_VALUES = "bad_values"
 """A column of a loaded table: null, or a list of the fields of that row that do not fit their types."""
 
 
-@dataclass(frozen=True)
+@frozen
 class _Loaded:
     """The rows of some files, in their order."""
 
@@ -101,7 +101,7 @@ class TextFormat:
         return stacked(queries)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Loader:
     """For files that are laid out alike."""
 
