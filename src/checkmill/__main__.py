@@ -9,7 +9,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 class _Stopped(BaseException):
@@ -25,15 +25,17 @@ def _start_lightly() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's would spin idly, and reserve address space
 
 
-def _spare_address_space() -> None:
-    """Under `ulimit -v`, what is only reserved counts as used: 64 MB for each thread, and 1 GB for Arrow."""
+def _tune_memory() -> None:
+    import ctypes
     import resource
 
+    # Only glibc has it. By default it gives back the memory of each block of a file, and pays to get it again.
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)
+    mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+    mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+    # Under `ulimit -v`, what is only reserved counts as used: 64 MB for each thread, and 1 GB for Arrow.
     if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
-        import ctypes
-
-        with suppress(AttributeError):  # only glibc has it
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_ARENA_MAX, 1)
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
@@ -51,7 +53,7 @@ def main() -> NoReturn:
     atexit.register(_leave, codes)
     _start_lightly()
     if sys.platform == "linux":
-        _spare_address_space()
+        _tune_memory()
     received: list[int] = []
 
     def stop(number: int, frame: FrameType | None) -> None:

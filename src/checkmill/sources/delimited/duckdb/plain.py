@@ -4,12 +4,15 @@ The text is cut into blocks of whole records. The wanted fields go to Parquet fi
 test each different value once. Memory holds a few blocks for each thread, however large the file is.
 """
 
+import io
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 from pyarrow import csv, parquet
@@ -26,10 +29,11 @@ from checkmill.sources.files.matching import field_name
 LINE = "line"
 """The only field of a file of fixed width."""
 
-_BLOCK, _LONGEST_RECORD = 2 << 20, 2_000_000  # in characters
+_BLOCK, _LONGEST_RECORD = 2 << 20, 2_000_000
 _BYTES_OF_PART = 16 << 20
 _TAIL, _TAIL_LINES = 1 << 16, 100
 _PARQUET = {"compression": "none", "write_statistics": False, "dictionary_pagesize_limit": 256 << 10}
+_SPACES_ALONE = re.compile(rb"[\r\n] +[\r\n]")
 _WHOLE_LINES = Dialect("\x01", "", "", "", multi_line=False)
 
 
@@ -50,10 +54,13 @@ def read_plain(workspace: Workspace, passes: Sequence[Rows], positions: Sequence
     with writing():
         folder.mkdir()
     try:
-        return list(workspace.session.in_parallel(partial(parser.write, folder), enumerate(_parts(passes))))
-    except BaseException:
+        tables = workspace.session.in_parallel(parser.parse, _all_blocks(passes))
+        return list(workspace.session.in_parallel(partial(_write, folder), enumerate(_parts(tables))))
+    except BaseException as error:
         for part in folder.iterdir():
             part.unlink()
+        if isinstance(error, UnicodeError):
+            raise NotPlainError("it has bytes of another encoding") from None
         raise
     finally:
         pa.default_memory_pool().release_unused()
@@ -71,7 +78,7 @@ class _Parser:
         self._parsing = csv.ParseOptions(
             delimiter=dialect.delimiter, quote_char=dialect.quote or False, newlines_in_values=True
         )
-        read = list(dict.fromkeys([self._names[0], *self._kept]))  # the first is seldom null: see `_table`
+        read = list(dict.fromkeys([self._names[0], *self._kept]))  # the first is seldom null: see `parse`
         self._converting = csv.ConvertOptions(
             include_columns=read,
             column_types=dict.fromkeys(read, pa.string()),
@@ -86,15 +93,10 @@ class _Parser:
         empties = delimiter.join([f"(?:{quote}{quote})?"] * len(self._names))
         self._empty_row = rf"[\r\n]{empties}[\r\n]" if layout.reports_empty_rows and not is_fixed else None
 
-    def write(self, folder: Path, part: tuple[int, Sequence[_Block]]) -> Path:
-        number, blocks = part
-        table, path = pa.concat_tables([self._table(each) for each in blocks]), folder / f"{number}.parquet"
-        with writing():
-            parquet.write_table(table, path, **_PARQUET)
-        return path
-
-    def _table(self, block: _Block) -> pa.Table:
+    def parse(self, block: _Block) -> pa.Table:
         content = block.content
+        if not content.isascii():
+            content.decode()  # Arrow would check only the columns that it keeps
         if self._quote and self._quote in content and not _matches(content, self._sound):
             raise NotPlainError("it has a broken quote, which Arrow would mend in silence")
         reading = csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=self._names)
@@ -119,56 +121,68 @@ def _matches(content: bytes, pattern: str) -> bool:
     return bool(compute.match_substring_regex(whole.cast(pa.binary()), pattern)[0].as_py())
 
 
-def _parts(passes: Sequence[Rows]) -> Iterator[list[_Block]]:
-    """The blocks for each Parquet file. There is at least one."""
-    part, size = [_Block(0, b"\n")], 0
-    for number, rows in enumerate(passes):
-        for text in _blocks(rows):
-            part.append(block := _Block(number, text.encode()))
-            if (size := size + len(block.content)) >= _BYTES_OF_PART:
-                yield part
-                part, size = [], 0
+def _write(folder: Path, part: tuple[int, Sequence[pa.Table]]) -> Path:
+    number, tables = part
+    with writing():
+        parquet.write_table(pa.concat_tables(tables), path := folder / f"{number}.parquet", **_PARQUET)
+    return path
+
+
+def _parts(tables: Iterator[pa.Table]) -> Iterator[list[pa.Table]]:
+    """Those for each Parquet file."""
+    part, size = [], 0
+    for table in tables:
+        part.append(table)
+        if (size := size + table.get_total_buffer_size()) >= _BYTES_OF_PART:
+            yield part
+            part, size = [], 0
     if part:
         yield part
 
 
-def _blocks(rows: Rows) -> Iterator[str]:
+def _all_blocks(passes: Sequence[Rows]) -> Iterator[_Block]:
+    yield _Block(0, b"\n")  # so that there is a file even if there is no row
+    for number, rows in enumerate(passes):
+        yield from (_Block(number, content) for content in _blocks(rows))
+
+
+def _blocks(rows: Rows) -> Iterator[bytes]:
     layout, dialect = rows.layout, rows.dialect
     if layout.lines_below_rows:
         raise NotPlainError("it has a footer")
+    with closing(layout.file.lines()) as lines:
+        above = [text for _, text in islice(lines, layout.lines_above_rows)]
     odd = [dialect.escape + each for each in (dialect.escape, dialect.quote) if dialect.escape]
     odd += [end + dialect.comment for end in "\r\n" if dialect.comment]
+    odd += [above[-1].rstrip("\r\n") + end for end in "\r\n" if layout.repeatable_header]
     odd += ["\n\n", "\n\r", "\r\r"] if layout.reports_blank_lines else []
-    header = before = last = ""
-    try:
-        with layout.file.open("strict") as file:
-            for _ in range(layout.lines_above_rows):
-                header = _line(file).rstrip("\r\n")
-            odd += [header + end for end in "\r\n" if layout.repeatable_header]
-            while text := _records(file, dialect.quote):
-                if any(each in text for each in odd) or (dialect.widths and re.search(r"[\r\n] +[\r\n]", text)):
-                    raise NotPlainError("it has an escape, a comment, a blank line or a second header")
-                yield text
-                before, last = last, text
-    except UnicodeError:
-        raise NotPlainError("it has bytes of another encoding") from None
-    rows.last = _last_of(before[-_TAIL:] + last[-_TAIL:], dialect)
+    tail = b""
+    with layout.file.data.open() as stored:
+        recoded = pa.transcoding_input_stream(pa.PythonFile(stored, "r"), layout.file.codec, "utf-8")
+        file = stored if layout.file.codec == "utf-8" else io.BufferedReader(recoded)
+        file.read(sum(len(each.encode()) for each in above))
+        while block := _records(file, dialect.quote.encode()):
+            if any(each.encode() in block for each in odd) or (dialect.widths and _SPACES_ALONE.search(block)):
+                raise NotPlainError("it has an escape, a comment, a second header or a blank line")
+            yield block
+            tail = (tail + block[-_TAIL:])[-_TAIL:]
+    rows.last = _last_of(tail.decode(errors="replace"), dialect)
 
 
-def _records(file: TextIO, quote: str) -> str:
+def _records(file: BinaryIO, quote: bytes) -> bytes:
     """While quotes are odd in number, a field is likely to go on. If it was cut even so, the block is not sound."""
     if not (start := file.read(_BLOCK)):
-        return ""
-    pieces = ["\n", start, _line(file)]
+        return b""
+    pieces = [b"\n", start, _line(file)]
     quotes = sum(each.count(quote) for each in pieces if quote in each) if quote else 0
     size = 0
     while quotes % 2 and size < _LONGEST_RECORD and (line := _line(file)):
         pieces.append(line)
         quotes, size = quotes + line.count(quote), size + len(line)
-    return "".join(pieces if (pieces[-1] or start).endswith(("\r", "\n")) else [*pieces, "\n"])
+    return b"".join(pieces if (pieces[-1] or start).endswith((b"\r", b"\n")) else [*pieces, b"\n"])
 
 
-def _line(file: TextIO) -> str:
+def _line(file: BinaryIO) -> bytes:
     if len(line := file.readline(_LONGEST_RECORD)) == _LONGEST_RECORD:
         raise NotPlainError("it has a very long line")
     return line
