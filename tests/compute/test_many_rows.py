@@ -19,8 +19,10 @@ from checkmill.syntax.sql import call, sql
 @pytest.fixture
 def streams(monkeypatch):
     """The queries whose numbers were sorted on disk."""
-    for name, value in {"MANY_ROWS": 50, "SAMPLED": 20, "FEW": 4, "_NEARLY_ALL": 18, "_MOST_FETCHED": 30}.items():
+    for name, value in {"MANY_ROWS": 50, "SAMPLED": 20, "_NEARLY_ALL": 18}.items():
         monkeypatch.setattr(many_rows, name, value)
+    for name, value in {"SAMPLED": 20, "_FEW": 5, "_MOST_RANKED": 30}.items():
+        monkeypatch.setattr(tallies, name, value)
     monkeypatch.setattr(executor, "_MOST_HELD", 100)
     monkeypatch.setattr(sorted_numbers, "_RUN_LENGTH", 64)
     queries, stream = [], Session.stream
@@ -87,6 +89,7 @@ def test_quantiles_are_those_of_a_small_source(streams, monkeypatch, draw, is_so
     large = quantiles()
     assert len(streams) == is_sorted
     monkeypatch.setattr(many_rows, "MANY_ROWS", 10**6)
+    monkeypatch.setattr(tallies, "SAMPLED", 10**6)
     assert large == pytest.approx(quantiles(), rel=1e-12, abs=0, nan_ok=True)
 
 

@@ -9,7 +9,7 @@ from checkmill.compute.cells import DOUBLE
 from checkmill.compute.duckdb import many_rows
 from checkmill.compute.duckdb.primitives import DuckDBPrimitives
 from checkmill.compute.duckdb.session import Session
-from checkmill.compute.duckdb.tallies import tallies
+from checkmill.compute.duckdb.tallies import by_tallies
 from checkmill.compute.executor import ROWS
 from checkmill.compute.marks import MarkingExecutor, as_one
 from checkmill.compute.questions import Answers, Distinct, Quantile, Question, Repeated
@@ -75,19 +75,19 @@ class DuckDBExecutor(MarkingExecutor):
 
     def _tallied(self, scan: Scan, questions: Sequence[Question]) -> Answers:
         """What fails here is left to the common scan."""
-        found: dict[Question, Any] = {}
+        found: many_rows.Found = {}
         with suppress(DataError):
-            for tally, aggregates in tallies(self.fetch, scan, questions):
-                found |= self._aggregated(tally, aggregates, (), None, self.most_aggregates)
-        return {each: answer for each, answer in found.items() if not isinstance(answer, DataError)}
+            for each in by_tallies(self.fetch, scan, questions):
+                found |= each
+        return found
 
     def _answer_by_size(self, scan: Scan, questions: Sequence[Question], by: Sequence[Expr], rows: int) -> Answers:
         answers = dict(super()._answer_by_size(scan, questions, by, rows))
         quantiles = [each for each in questions if isinstance(each, Quantile)]
         if not by and rows >= many_rows.MANY_ROWS:
-            for value in dict.fromkeys(each.value for each in quantiles):
+            for value in dict.fromkeys(each.value for each in quantiles if rows > _MOST_HELD):
                 own = [each for each in quantiles if each.value == value]
-                answers |= self._tried(scan, partial(self._quantiles, scan, own, rows))
+                answers |= self._tried(scan, partial(many_rows.quantiles_by_sorting, self._session, scan, own))
             for each in questions:
                 if isinstance(each, Distinct | Repeated) and each not in answers:
                     answers |= self._tried(scan, partial(self._count_key, scan, each))
@@ -100,10 +100,6 @@ class DuckDBExecutor(MarkingExecutor):
         with suppress(DataError, OSError), of_one_version(scan.select([ROWS]), self._watches):
             return within_deadline(ask)()
         return {}
-
-    def _quantiles(self, scan: Scan, quantiles: Sequence[Quantile], rows: int) -> many_rows.Found:
-        found = many_rows.quantiles_by_counts(self.fetch, scan, quantiles)
-        return found if found or rows <= _MOST_HELD else many_rows.quantiles_by_sorting(self._session, scan, quantiles)
 
     def _count_key(self, scan: Scan, question: Distinct | Repeated) -> many_rows.Found:
         """It notes the marks of the repeats too."""

@@ -1,28 +1,25 @@
-"""Exact quantiles and distinct counts of millions of rows, in flat memory. The first rows tell which way is quick."""
+"""Exact quantiles and distinct counts of millions of rows, in flat memory."""
 
 import glob
 import math
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkmill.compute.cells import DOUBLE, present
 from checkmill.compute.duckdb.session import Session
-from checkmill.compute.executor import ROWS, between
+from checkmill.compute.executor import between
 from checkmill.compute.questions import Distinct, Key, Quantile, Question
 from checkmill.compute.scan import Scan
 from checkmill.settings import MOST_ERROR_ROWS
-from checkmill.syntax.sql import Expr, all_of, cast, column, grouped, limited, named, select, sql, subquery
+from checkmill.syntax.sql import Expr, all_of, cast, limited, named, sql, subquery
 
 if TYPE_CHECKING:
     from checkmill.compute.duckdb.sorted_numbers import SortedNumbers
 
 MANY_ROWS = 1_000_000
-SAMPLED, FEW, _NEARLY_ALL = 50_000, 10_000, 45_000
-_MOST_FETCHED = 100_000
+SAMPLED, _NEARLY_ALL = 50_000, 45_000
 _IS_REPEATED = """
 $hash in (select "hash" from read_csv($path, columns = {'hash': 'ubigint'}, header = false, auto_detect = false))
 """
@@ -31,28 +28,17 @@ Fetch = Callable[[Expr], Sequence[Sequence[Any]]]
 Found = dict[Question, dict[Key, Any]]
 
 
-def quantiles_by_counts(fetch: Fetch, scan: Scan, quantiles: Sequence[Quantile]) -> Found:
-    """Of one value. None are answered unless it has few different ones."""
-    value, own = quantiles[0].value, column("value")
-    if _variety(fetch, scan, value, present(value)) > FEW:
-        return {}
-    values = scan.select([named(value, "value")], present(value))
-    counts = sorted(fetch(limited(grouped(select([own, ROWS], values), [own]), _MOST_FETCHED)), key=lambda row: row[0])
-    if len(counts) == _MOST_FETCHED:
-        return {}
-    up_to = list(accumulate(times for _, times in counts))
-    return _interpolated(quantiles, up_to[-1] if up_to else 0, lambda rank: counts[bisect_right(up_to, rank)][0])
-
-
 def quantiles_by_sorting(session: Session, scan: Scan, quantiles: Sequence[Quantile]) -> Found:
     """Of one value."""
     value = quantiles[0].value
     with _sorted(session, scan.select([cast(value, DOUBLE)], present(value)), "d") as numbers:
-        return _interpolated(quantiles, numbers.count, numbers.nth)
+        return interpolated(quantiles, numbers.count, numbers.nth)
 
 
 def is_like_a_key(fetch: Fetch, scan: Scan, mark: Expr, where: Expr) -> bool:
-    return _variety(fetch, scan, mark, where) >= _NEARLY_ALL
+    """Whether nearly every row would make a group of its own, to judge by the first."""
+    first = limited(scan.select([named(mark, "mark")], where), SAMPLED)
+    return bool(fetch(sql('select count(distinct "mark") from $first', first=subquery(first)))[0][0] >= _NEARLY_ALL)
 
 
 class Hashed(NamedTuple):
@@ -80,13 +66,7 @@ def hashed(session: Session, scan: Scan, question: Distinct, hash_of_row: Expr) 
         yield Hashed(singles, rest, least) if is_key else None
 
 
-def _variety(fetch: Fetch, scan: Scan, value: Expr, where: Expr) -> int:
-    """How many different values the first rows have."""
-    first = limited(scan.select([named(value, "value")], where), SAMPLED)
-    return int(fetch(sql('select count(distinct "value") from $first', first=subquery(first)))[0][0])
-
-
-def _interpolated(quantiles: Sequence[Quantile], count: int, nth: Callable[[int], float]) -> Found:
+def interpolated(quantiles: Sequence[Quantile], count: int, nth: Callable[[int], float]) -> Found:
     ranks = {each: each.share * (count - 1) for each in quantiles}
     return {
         each: {(): between(nth(math.floor(rank)), nth(math.ceil(rank)), rank % 1) if count else None}
