@@ -26,7 +26,7 @@ install-check: .venv/dev-ready
 	$(BIN)/python .ci/install_check.py
 
 bench: .venv/dev-ready
-	$(BIN)/python benchmarks/compare.py
+	for case in parquet csv postgres generated; do $(BIN)/python benchmarks/compare.py --case $$case || exit; done
 	$(BIN)/python benchmarks/compare.py --keys text
 	$(BIN)/python benchmarks/compare.py --rows 1000 --runs 11
 

@@ -1,4 +1,4 @@
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 CONFIG_API_VERSION = "2.0"
 """The version of the job file format, as stored with each run."""
