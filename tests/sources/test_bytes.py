@@ -24,10 +24,19 @@ ROWS = [("имя string", "счёт string"), ("Жук", "1")]
 
 @pytest.mark.parametrize("kind", TEXTS)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-def test_a_mark_is_honoured_whatever_the_option_says(read, kind, encoding):
+def test_a_mark_needs_no_option_and_refutes_a_wrong_one(read, kind, encoding):
     marked = ("\ufeff" + TEXTS[kind]).encode(encoding)
     write({"in": marked, "packed": gzip.compress(marked)})
-    assert read(kind, "in") == read(kind, "packed", "encoding=windows-1251") == ROWS
+    assert (
+        read(kind, "in")
+        == read(kind, "packed", f"encoding={encoding}")
+        == read(kind, "in", f"encoding={encoding}")
+        == ROWS
+    )
+    for wrong in ("windows-1251", "UTF-16BE" if encoding == "utf-16-le" else "UTF-16LE"):
+        if (encoding, wrong) != ("utf-32-le", "UTF-16LE"):  # the one's mark starts with the other's
+            with pytest.raises(DataError, match=f"starts with the byte order mark of {encoding[:6].upper()}"):
+                read(kind, "in", f"encoding={wrong}")
 
 
 @pytest.mark.parametrize(
@@ -39,9 +48,11 @@ def test_a_mark_is_honoured_whatever_the_option_says(read, kind, encoding):
         (b"BZh91\nx\n", [], [("BZh91 string",), ("x",)]),
         (b"BMI\n\xe9\n", ["encoding=windows-1252"], [("BMI string",), ("é",)]),
         (b"ORC\nx\0y\n", [], [("ORC string",), ("x\0y",)]),
+        (b"name\n\0x\n", [], [("name string",), ("\0x",)]),
+        (b"name\nx\0\0\0\0\0\n", ["encoding=UTF-8"], [("name string",), ("x\0\0\0\0\0",)]),
         (b"\x50\x2a\x4d\x18\4\0\0\0size" + pa.compress(b"a\nx\n", "zstd", asbytes=True), [], [("a string",), ("x",)]),
     ],
-    ids=["UTF-16", "of either order", "as named", "not bzip2", "no bitmap", "not ORC", "by pzstd"],
+    ids=["UTF-16", "of either order", "as named", "not bzip2", "no bitmap", "not ORC", "NUL", "NULs", "by pzstd"],
 )
 def test_text_without_a_mark(read, data, options, rows):
     write({"in.gz": data})
@@ -74,7 +85,7 @@ def others():
         "an Avro file": avro.getvalue(),
         "not UTF-8 text. If it is text, set the option encoding": TEXTS["delimited"].encode("utf-16-le"),
         "not UTF-8 text.* if it is Parquet": content("parquet", {"a": [1]})[:-9],
-        "not UTF-8 text": bytes(5000),
+        "not text: it is filled with zero bytes": bytes(5000),
     }
 
 
@@ -84,6 +95,12 @@ def test_what_is_not_text_is_named(read, kind):
         write({"in": data})
         with pytest.raises(DataError, match=f"^in is {says}"):
             read(kind, "in", "mode=PERMISSIVE")
+
+
+def test_zeros_are_no_text_in_any_encoding(read):
+    write({"in": bytes(8)})
+    with pytest.raises(DataError, match="filled with zero bytes"):
+        read("json", "in", "encoding=ISO-8859-1", "mode=PERMISSIVE")
 
 
 def test_a_byte_order_that_nothing_shows_is_asked_for(read):

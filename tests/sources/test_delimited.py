@@ -95,8 +95,8 @@ def test_reads_without_a_word(read, caplog, content, rows):
         ('Exported,2026-01-01\nBy,Ann\n\na,b\n1,"x,y"\n', "line 4 is read as the header, below a title"),
         ('Sales\nExported,2026-01-01\n,\na,b\n1,"x,y"\n', "line 4 is read as the header, below a title"),
         ("Sales, March\na;b\n1;x,y\n", "line 2 is read as the header"),
-        ("a\tb\r\n1\tx,y\r\n".encode("utf-16"), "is read as UTF-16-LE"),
-        ("\ufeffa\tb\r\n1\tx,y\r\n".encode("utf-16-be"), "is read as UTF-16-BE"),
+        ("a\tb\r\n1\tx,y\r\n".encode("utf-16"), "is read as UTF-16, as its first bytes say"),
+        ("\ufeffa\tb\r\n1\tx,y\r\n".encode("utf-16-be"), "is read as UTF-16, as its first bytes say"),
     ],
 )
 def test_reads_with_a_notice(read, caplog, content, notice):

@@ -62,6 +62,8 @@ def both(read, tmp_path_factory):
         ("Sales, by day\n\na;b\n1,5;x\n", ["decimalSeparator=,"], [("1.5", "x")]),
         ("\ufeffa,b\n\ufeffé,ж\n", [], [("\ufeffé", "ж")]),
         ("a\tb\né\tж\n".encode("utf-16"), [], [("é", "ж")]),
+        ("\ufeffa,b\né,€\n".encode(), ["encoding=UTF-8"], [("é", "€")]),
+        ("\ufeffa,b\né,€\n".encode("utf-16-le"), ["encoding=UTF-16LE"], [("é", "€")]),
         ("a,b\né,€\n".encode("cp1252"), ["encoding=windows-1252"], [("é", "€")]),
         (gzip.compress(b"a,b\n1,2\n"), [], [("1", "2")]),
         ("# by hand\na,b\n1,#2\n", ["comment=#"], [("1", "#2")]),

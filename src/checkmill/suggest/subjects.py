@@ -102,7 +102,7 @@ def _kind_of(file: FoundFile) -> str:
         data = DataFile(file, lambda: scratch.path / "copy")
         if (kind := data.format()) in KINDS or (kind := _SUFFIXES.get(_suffix(file.name).lower())):
             return kind
-        with open_text(data, "latin-1").open("replace") as content:  # it takes any bytes, and the reader judges them
+        with open_text(data, None).open("replace") as content:
             return "json" if re.match(r'\s*(\[\s*)?\{\s*["}]', content.read(4096)) else "delimited"
 
 

@@ -73,9 +73,14 @@ def test_nothing_is_repaired_in_silence(agreed, content, says):
     assert says in agreed({"a.csv": content}, CSV | {"schema": "s"}, schemas=schemas(a="integer", b="string"))
 
 
-def test_a_mark_of_utf8_overrules_another_encoding(agreed):
+def test_a_mark_of_utf8_refutes_another_encoding(agreed):
     files = {"a.csv": "a,b\n1,é\n".encode("latin-1"), "b.csv": "\ufeffa,b\n1,é\n"}
-    assert agreed(files, CSV | {"options": ["encoding=ISO-8859-1"]})[1] == [("1", "é")] * 2
+    assert "b.csv starts with the byte order mark" in agreed(files, CSV | {"options": ["encoding=ISO-8859-1"]})
+
+
+def test_files_of_both_byte_orders(agreed):
+    files = {f"{each}.csv": "\ufeffa,b\n1,é\n".encode(each) for each in ("utf-16-le", "utf-16-be")}
+    assert agreed(files, CSV)[1] == [("1", "é")] * 2
 
 
 @pytest.mark.parametrize(("delimiter", "quote", "escape"), [(",", '"', '"'), ("\t", '"', "\\"), ("||", "'", "'")])

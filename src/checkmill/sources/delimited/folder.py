@@ -14,6 +14,7 @@ from checkmill.sources.delimited.titles import names_are
 from checkmill.sources.delimited.tokenizer import Tokenizer
 from checkmill.sources.files.datafile import DataFile, for_each
 from checkmill.sources.files.matching import Shape, field_name
+from checkmill.sources.files.mistakes import require_text
 from checkmill.sources.files.remote import SMALL
 from checkmill.sources.files.text import TextFile, open_text
 from checkmill.syntax.types import STRING, Column
@@ -105,13 +106,14 @@ def _layouts(
     options, empty, guesses = source.read_options, 0, _Guesses()
     for data in files:
         file, notify = open_text(data, options.encoding), notices.about(data)
+        require_text(file, options.encoding)
         start = _start(file, max(guesses.depths, default=1))
         if len(start) == 1:
             empty += 1
             notify(f"{data.name} is empty")
             if empty < len(files):
                 continue
-        if not options.encoding and file.encoding != "utf-8":
+        if not options.encoding and not file.encoding.startswith("utf-8"):
             notify(f"{data.name} is read as {file.encoding.upper()}, as its first bytes say")
         if isinstance(source, DelimitedSource):
             if not (guess := guesses.fitting(start)):

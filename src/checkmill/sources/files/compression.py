@@ -18,8 +18,8 @@ def format_of(start: bytes) -> str | None:
 
 
 def codec_of(start: bytes) -> str | None:
-    """Text may start with the letters of a signature, so only what is not UTF-8 is looked up."""
-    found = format_of(start) if "\ufffd" in start.decode(errors="replace")[:1000] else None
+    """ASCII is not looked up, which spares most runs an import of 4 ms, and text may start with bzip2's `BZh`."""
+    found = None if start.isascii() else format_of(start)
     return found if found in CODECS else None
 
 

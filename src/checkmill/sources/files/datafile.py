@@ -1,12 +1,12 @@
 """One file of a source. Nothing of it is fetched or unpacked until it is asked for."""
 
 import io
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
 from checkmill.deadline import raise_if_cancelled
 from checkmill.errors import DataError
@@ -16,7 +16,6 @@ from checkmill.sources.files.remote import Range, RemoteCopy, RemoteReader, in_p
 
 _Result = TypeVar("_Result")
 
-_CHUNK = 1 << 20
 _USUAL_SIZE, _USUAL_RATIO = 64 << 20, 50
 
 
@@ -27,39 +26,26 @@ class DataFile:
         """Its path or URL, for messages."""
         self.size, self.partition, self.is_remote = found.info.size, found.partition, found.is_remote
         self._found, self._new_path = found, new_path
-        self._unpacked: Path | None = None
 
-    @property
+    @cached_property
     def path(self) -> Path:
         """A local file with its content, unpacked if it was compressed."""
-        return self.unpack()
+        if not self.codec:
+            return self.with_ranges([(0, self.size)])
+        with self.open() as content, self._copying(), (target := self._new_path()).open("wb") as copy:
+            shutil.copyfileobj(content, copy)
+        return target
+
+    @cached_property
+    def codec(self) -> str | None:
+        """That of its compression."""
+        with self.open_stored() as stored:
+            return codec_of(stored.read(START))
 
     @property
-    def _usual_size(self) -> int:
+    def usual_size(self) -> int:
         """A file that unpacks to more may hold one vast record."""
         return max(_USUAL_SIZE, _USUAL_RATIO * self.size)
-
-    def unpacks_to_unusual_size(self) -> bool:
-        if not self._codec():
-            return False
-        with self.open() as content:
-            sizes = accumulate(map(len, iter(lambda: content.read(_CHUNK), b"")))
-            return any(size > self._usual_size for size in sizes)
-
-    def unpack(self, check_records: Callable[[], None] = lambda: None) -> Path:
-        """`check_records` is called once, before an unusual size fills the disk."""
-        if self._unpacked:
-            return self._unpacked
-        stored = self.with_ranges([(0, self.size)])
-        if not self._codec():
-            return stored
-        with self.open() as content, self._copying(), (target := self._new_path()).open("wb") as copy:
-            while chunk := content.read(_CHUNK):
-                if copy.tell() <= self._usual_size < copy.tell() + len(chunk):
-                    check_records()
-                copy.write(chunk)
-        self._unpacked = target
-        return target
 
     def with_ranges(self, ranges: Iterable[Range]) -> Path:
         """A local file in which at least these ranges are as stored."""
@@ -70,14 +56,10 @@ class DataFile:
         return self._copy.path
 
     @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
+    def open(self) -> Iterator[io.BufferedReader]:
         """Its content, unpacked, to be read from the start."""
         with self.open_stored() as stored:
-            raw: io.RawIOBase = stored
-            if codec := self._codec():
-                raw = io.FileIO(self._unpacked) if self._unpacked else Unpacked(stored, codec, self.name)
-            with io.BufferedReader(raw) as content:
-                yield content
+            yield io.BufferedReader(Unpacked(stored, self.codec, self.name) if self.codec else stored)
 
     def format(self) -> str | None:
         """The usual extension for its content, if that is not text. `filetype` knows none of our own formats."""
@@ -99,10 +81,6 @@ class DataFile:
                 yield file
         except OSError as error:
             raise DataError(f"{self.name} cannot be read: {error.strerror or error}") from error
-
-    def _codec(self) -> str | None:
-        with self.open_stored() as stored:
-            return codec_of(stored.read(START))
 
     @cached_property
     def _copy(self) -> RemoteCopy:

@@ -3,7 +3,6 @@
 import codecs
 import io
 import json
-import re
 import sys
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -13,7 +12,6 @@ from typing import TextIO
 
 from checkmill.errors import DataError
 from checkmill.frozen import frozen
-from checkmill.sources.files.compression import CODECS, START
 from checkmill.sources.files.datafile import DataFile
 
 LONGEST_ROW = 32_000_000
@@ -23,35 +21,27 @@ _UNDECODED = "\udfff"  # no valid text decodes to a lone surrogate
 _MARK_UNDECODED = "checkmill.mark"
 codecs.register_error(_MARK_UNDECODED, lambda error: (_UNDECODED, getattr(error, "end", 0)))
 
-_MARKED = ("utf-8-sig", "utf-16", "utf-32")
-"""The codecs that drop a byte order mark."""
-_OTHER_FORMATS = {
-    **dict.fromkeys(CODECS, "compressed twice, and it has to be unpacked once first"),
-    **dict.fromkeys(("zip", "tar", "7z", "rar"), "a {} archive, and it has to be unpacked first"),
-    **dict.fromkeys(("xlsx", "xls"), "an Excel workbook ({}), and it has to be saved as CSV first"),
-    "ods": "a workbook (ods), and it has to be saved as CSV first",
-    "sqlite": "a SQLite database, and it has to be read as a table, with a URL such as sqlite:///shop.db",
-    "parquet": "a Parquet file, and the source's kind has to be parquet",
-    "orc": "an ORC file, and the source's kind has to be orc",
-    "avro": "an Avro file, and the source's kind has to be avro",
-}
-
 
 @frozen
 class TextFile:
     data: DataFile
-    codec: str
-    """It decodes the file from its first byte."""
     encoding: str
-    """It decodes any one line, as Spark must."""
 
     @property
     def name(self) -> str:
         return self.data.name
 
     @contextmanager
+    def open_bytes(self) -> Iterator[io.BufferedReader]:
+        """Past a mark that the codec would keep as a character."""
+        with self.data.open() as raw:
+            if raw.peek().startswith(mark := "\ufeff".encode(self.encoding, "ignore")):
+                raw.read(len(mark))
+            yield raw
+
+    @contextmanager
     def open(self, errors: str, newline: str | None = "") -> Iterator[TextIO]:
-        with self.data.open() as raw, io.TextIOWrapper(raw, self.codec, errors, newline) as file:
+        with self.open_bytes() as raw, io.TextIOWrapper(raw, self.encoding, errors, newline) as file:
             yield file
 
     def lines(self, skip: int = 0, footer: int = 0) -> Generator[tuple[int, str]]:
@@ -87,24 +77,11 @@ def _above_footer(lines: Iterator[str], footer: int) -> Iterator[str]:
 
 
 def open_text(data: DataFile, encoding: str | None) -> TextFile:
-    """A byte order mark overrules `encoding`, which is the source's option."""
+    """In the encoding that the source's option names, if that gives its byte order too."""
+    if encoding and encoding not in ("utf-16", "utf-32"):
+        return TextFile(data, encoding)
     with data.open() as file:
-        start = file.read(START)
-    codec: str = json.detect_encoding(start)  # nothing in it is particular to JSON
-    if encoding and codec not in _MARKED and not codec.startswith(encoding):
-        if encoding in _MARKED and start:
-            raise DataError(f"{data.name} has no byte order mark; name the order, as in encoding={encoding.upper()}LE")
-        codec = encoding
-    if "\0" in (text := start.decode(codec, "replace")):
-        if (found := data.format()) in _OTHER_FORMATS:
-            raise DataError(f"{data.name} is {_OTHER_FORMATS[found].format(found)}")
-        if not encoding and re.search("^\0|\ufffd", text[:-1], re.MULTILINE):  # the last character may be cut
-            raise DataError(
-                f"{data.name} is not UTF-8 text. If it is text, set the option encoding, as in encoding=UTF-16LE; "
-                "if it is Parquet or ORC, set the source's kind; save a workbook as CSV"
-            )
-    order = ("-le" if start.startswith(b"\xff") else "-be") if codec in ("utf-16", "utf-32") else ""
-    return TextFile(data, codec, codec.removesuffix("-sig") + order)
+        return TextFile(data, json.detect_encoding(file.read(4)))  # nothing in it is particular to JSON
 
 
 def not_valid(codec: str) -> str:
@@ -112,4 +89,4 @@ def not_valid(codec: str) -> str:
     advice = "name the file's character set in the option encoding"
     if codec == "cp1252":
         return f"is not valid windows-1252; {advice}, as in encoding=ISO-8859-1, which takes every byte"
-    return f"is not valid {codec.upper()}; {advice}, as in encoding=windows-1252"
+    return f"is not valid {codec.removesuffix('-sig').upper()}; {advice}, as in encoding=windows-1252"

@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import shutil
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -14,6 +13,7 @@ from typing import Any, Literal, Self, TextIO
 
 from checkmill.errors import DataError
 from checkmill.sources.files.datafile import DataFile
+from checkmill.sources.files.mistakes import require_text
 from checkmill.sources.files.options import ReadOptions
 from checkmill.sources.files.text import LONGEST_ROW, TextFile, not_valid, open_text
 from checkmill.sources.json.types import ITEMS, MOST_NESTING, TOO_DEEP, JsonPath
@@ -21,7 +21,7 @@ from checkmill.sources.json.types import ITEMS, MOST_NESTING, TOO_DEEP, JsonPath
 _CHUNK = 1 << 20
 _SAMPLE_SIZE = 200
 _SPACE = re.compile(r"[ \t\r\n]*")
-_LONE_CR = re.compile(rb"\r[^\r\n]")
+_MARK_OR_LONE_CR = re.compile(rb"\A\xef\xbb\xbf|\r[^\r\n]")
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 _BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([][{}])')
 TOO_LARGE = "is larger than 16 MB; is it one object around all the rows?"
@@ -93,8 +93,11 @@ def texts_at(records: list[Any], path: JsonPath) -> list[str]:
 
 def open_json(file: DataFile, options: ReadOptions, new_path: Callable[[str], Path]) -> JsonFile:
     text = open_text(file, options.encoding)
-    file.unpack(lambda: check_records(text, options))
-    return JsonFile(file.name, _in_utf8(text, new_path), _layout(text, options))
+    require_text(text, options.encoding)
+    with file.open() as raw:
+        is_ready = text.encoding == "utf-8" and not file.codec and not _MARK_OR_LONE_CR.search(raw.read(_CHUNK // 16))
+    path = file.path if is_ready else _in_utf8(text, options, new_path(".json"))
+    return JsonFile(file.name, path, _layout(text, options))
 
 
 def check_records(text: TextFile, options: ReadOptions) -> None:
@@ -121,14 +124,15 @@ def _layout(text: TextFile, options: ReadOptions) -> Layout:
     return "unstructured" if goes_on or options.multi_line else "newline_delimited"
 
 
-def _in_utf8(text: TextFile, new_path: Callable[[str], Path]) -> Path:
-    with text.data.open() as raw:
-        if text.codec == "utf-8" and not _LONE_CR.search(raw.read(_CHUNK // 16)):
-            return text.data.path
-    path, errors = new_path(".json"), "surrogateescape" if text.encoding == "utf-8" else "strict"
+def _in_utf8(text: TextFile, options: ReadOptions, path: Path) -> Path:
+    """Its records are checked before an unusual size fills the disk."""
+    errors = "surrogateescape" if text.encoding.startswith("utf-8") else "strict"
     with text.open(errors, None) as decoded, _using(text.name), path.open("w", -1, "utf-8", errors) as copy:
         try:
-            shutil.copyfileobj(decoded, copy, _CHUNK)
+            for number, chunk in enumerate(iter(lambda: decoded.read(_CHUNK), "")):
+                if number == text.data.usual_size // _CHUNK + 1:
+                    check_records(text, options)
+                copy.write(chunk)
         except UnicodeError:
             raise DataError(f"{text.name} {not_valid(text.encoding)}") from None
     return path

@@ -157,9 +157,9 @@ def _blocks(rows: Rows) -> Iterator[bytes]:
     odd += [above[-1].rstrip("\r\n") + end for end in "\r\n" if layout.repeatable_header]
     odd += ["\n\n", "\n\r", "\r\r"] if layout.reports_blank_lines else []
     tail = b""
-    with layout.file.data.open() as stored:
-        recoded = pa.transcoding_input_stream(pa.PythonFile(stored, "r"), layout.file.codec, "utf-8")
-        file = stored if layout.file.codec == "utf-8" else io.BufferedReader(recoded)
+    with layout.file.open_bytes() as stored:
+        recoded = pa.transcoding_input_stream(pa.PythonFile(stored, "r"), layout.file.encoding, "utf-8")
+        file = stored if layout.file.encoding == "utf-8" else io.BufferedReader(recoded)
         file.read(sum(len(each.encode()) for each in above))
         while block := _records(file, dialect.quote.encode()):
             if any(each.encode() in block for each in odd) or (dialect.widths and _SPACES_ALONE.search(block)):

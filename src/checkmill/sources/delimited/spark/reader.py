@@ -26,7 +26,7 @@ from checkmill.sources.files.conversions import Converter
 from checkmill.sources.files.matching import Matching
 from checkmill.sources.files.options import DROPMALFORMED, PERMISSIVE
 from checkmill.sources.files.spark.faults import Parsed, parse
-from checkmill.sources.files.spark.heads import Head, check_local_records, first_lines, head_of
+from checkmill.sources.files.spark.heads import Head, check_local_records, first_lines, head_of, line_encoding
 from checkmill.sources.files.spark.lines import is_wide, separate_lines
 from checkmill.sources.files.spark.listing import FOLDERS, Files
 from checkmill.sources.files.text import TextFile
@@ -67,10 +67,10 @@ class TextFormat:
                 name: column(each.sql_name) if each else as_type(literal(None), wanted[name].type)
                 for name, each in own.items()
             }
-            for encoding in dict.fromkeys(each.file.encoding for each in shape.layouts):
-                passes.append(
-                    self._best_pass(shape, [each for each in shape.layouts if each.file.encoding == encoding], kept)
-                )
+            encodings = [line_encoding(each.file) for each in shape.layouts]
+            for encoding in dict.fromkeys(encodings):
+                alike = [each for each, its in zip(shape.layouts, encodings, strict=True) if its == encoding]
+                passes.append(self._best_pass(shape, alike, kept))
                 parsed = passes[-1].parsed
                 parsed.require_decoded(encoding)
                 outputs = [column(FOLDERS), *(named(value, name) for name, value in values.items())]
@@ -100,7 +100,7 @@ class TextFormat:
     def _pass(self, shape: TextShape, layouts: Sequence[Layout], dialect: Dialect, kept: Set[int]) -> "_Pass":
         """Line by line if that proves right, since only then can several tasks share a file."""
         layout = layouts[0]
-        files, encoding = self._files.only([_head(each).file for each in layouts]), layout.file.encoding
+        files, encoding = self._files.only([_head(each).file for each in layouts]), line_encoding(layout.file)
         parsed = None
         needs_numbers = is_wide(encoding) or layout.lines_below_rows
         if not needs_numbers and not any(each.last_line > each.line for each in _sample(layout, dialect)):

@@ -4,19 +4,20 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO
 
 from checkmill.compute.spark.dialect import spark_sql
+from checkmill.filesystems import FileInfo, open_folder
 from checkmill.sources.files.datafile import DataFile
+from checkmill.sources.files.mistakes import require_no_other_mark
+from checkmill.sources.files.paths import FoundFile
 from checkmill.sources.files.remote import Range
 from checkmill.sources.files.spark.listing import File, Files
 from checkmill.sources.files.text import TextFile, open_text
 from checkmill.syntax.sql import Expr
-from checkmill.syntax.types import STRING, Column
 
 _MOST_LINES, _LONGEST_LINE, _START = 1000, 1 << 20, 1024
-_MARK = "\ufeff".encode()
 
 
 class Head(DataFile):
@@ -31,18 +32,10 @@ class Head(DataFile):
         return Path(self.name)
 
     @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
-        yield io.BytesIO(self.content)
+    def open(self) -> Iterator[io.BufferedReader]:
+        yield io.BufferedReader(io.BytesIO(self.content))
 
     open_stored = open
-
-
-class _OnDisk(DataFile):
-    def __init__(self, file: File, path: Path) -> None:
-        self.name, self.size, self._path, self._unpacked = file.name, path.stat().st_size, path, None
-
-    def open_stored(self) -> Any:
-        return io.FileIO(self._path)
 
 
 def on_disk(file: File) -> Path | None:
@@ -52,27 +45,25 @@ def on_disk(file: File) -> Path | None:
 
 
 def check_local_records(files: Files, encoding: str | None, check: Callable[[TextFile], None]) -> None:
-    """Hadoop holds a line whole, so a small compressed file could take all of the JVM's memory."""
-    for data in (_OnDisk(file, path) for file in files.members if (path := on_disk(file))):
-        if data.unpacks_to_unusual_size():
-            check(open_text(data, encoding))
+    """Hadoop hides UTF-8's mark. And it holds a line whole, so a small compressed file could fill the JVM's memory."""
+    for file, path in ((file, path) for file in files.members if (path := on_disk(file))):
+        found = FoundFile(str(path), (), False, FileInfo("", path.stat().st_size, 0), open_folder(str(path)), file.name)
+        require_no_other_mark(text := open_text(DataFile(found, Path), encoding))
+        if text.data.codec and _unpacks_to_unusual_size(text.data):
+            check(text)
 
 
-def _marked(files: Files, encoding: str | None) -> set[File]:
-    """Those with UTF-8's byte order mark, where it overrules the option. Hadoop drops it from a first line."""
-    if not encoding or encoding == "utf-8":
-        return set()
-    # With multiLine, the CSV reader takes the bytes as they come.
-    options = {"multiLine": "true", "encoding": "ISO-8859-1", "sep": "\x01", "quote": ""}
-    frame = files.load("csv", options, files.workspace.outline([Column("#line", STRING)]).schema.fields)
-    outputs = "`#line` as line", "_metadata.file_path as file", "monotonically_increasing_id() as id"
-    lines = spark_sql(
-        "select * from $lines" if files.members[1:] else "select * from $lines limit 1",
-        lines=files.workspace.name(frame.selectExpr(*outputs)),
-    )
-    query = "select file from $lines group by file having min_by(startswith(line, $mark), id)"
-    rows = files.workspace.session.fetch(spark_sql(query, lines=lines, mark=_MARK.decode("latin-1")))
-    return {files.at(uri) for (uri,) in rows}
+def _unpacks_to_unusual_size(data: DataFile) -> bool:
+    with data.open() as content:
+        sizes = accumulate(map(len, iter(lambda: content.read(_LONGEST_LINE), b"")))
+        return any(size > data.usual_size for size in sizes)
+
+
+def line_encoding(file: TextFile) -> str:
+    """Spark decodes each line alone, so it has to be told the byte order that a mark gives."""
+    with file.data.open() as raw:
+        order = "-le" if raw.read(1) == b"\xff" else "-be"
+    return file.encoding + order if file.encoding in ("utf-16", "utf-32") else file.encoding.removesuffix("-sig")
 
 
 def head_of(files: Files, file: File, encoding: str | None, skipped: int = 0) -> Head:
@@ -80,7 +71,7 @@ def head_of(files: Files, file: File, encoding: str | None, skipped: int = 0) ->
     query = "select substring(binary(value), 1, $size) from $lines where block = 0 limit $count"
     lines = _lines(files.only([file]))
     rows = files.workspace.session.fetch(spark_sql(query, size=_LONGEST_LINE, lines=lines, count=skipped + _MOST_LINES))
-    return _joined(file, [bytes(line) for (line,) in rows], encoding, _marked(files.only([file]), encoding))
+    return _joined(file, [bytes(line) for (line,) in rows], encoding)
 
 
 def first_lines(files: Files, encoding: str | None) -> list[Head]:
@@ -101,8 +92,7 @@ def _first_of_each(files: Files, lines: Expr, size: int, encoding: str | None) -
     ) where block = 0 group by file"""
     rows = files.workspace.session.fetch(spark_sql(query, size=size, lines=lines))
     found = {files.at(uri): [bytes(line)] for uri, line in rows}
-    marked = _marked(files, encoding)
-    return [_joined(each, found.get(each, []), encoding, marked) for each in files.members]
+    return [_joined(each, found.get(each, []), encoding) for each in files.members]
 
 
 def _lines(files: Files) -> Expr:
@@ -111,13 +101,13 @@ def _lines(files: Files) -> Expr:
     return files.workspace.name(frame.selectExpr(*outputs))
 
 
-def _joined(file: File, lines: list[bytes], encoding: str | None, marked: set[File]) -> Head:
+def _joined(file: File, lines: list[bytes], encoding: str | None) -> Head:
     """The lines were parted at a byte, which is only some of a line feed in UTF-16 or UTF-32."""
     if lines and len(lines[-1]) == _LONGEST_LINE and b"\r" in lines[-1]:  # lines that end in CR, the last one cut
         lines[-1] = lines[-1].rpartition(b"\r")[0]
-    content = (_MARK if file in marked else b"") + b"\n".join(lines)
+    content = b"\n".join(lines)
     if not lines:
         return Head(file, content)
-    ending = "\n".encode(open_text(Head(file, content), encoding).encoding)
+    ending = "\n".encode(line_encoding(open_text(Head(file, content), encoding)))
     missing = -len(content) % len(ending) if ending[1:] else 1
     return Head(file, content + ending[len(ending) - missing :])

@@ -14,9 +14,10 @@ from checkmill.compute.spark.workspace import project
 from checkmill.entries.sources import Schema
 from checkmill.errors import DataError
 from checkmill.sources.files.globs import SPECIAL
+from checkmill.sources.files.mistakes import require_text
 from checkmill.sources.files.options import DROPMALFORMED, FAILFAST
 from checkmill.sources.files.spark.faults import Parsed, parse
-from checkmill.sources.files.spark.heads import Head, check_local_records, starts
+from checkmill.sources.files.spark.heads import Head, check_local_records, line_encoding, starts
 from checkmill.sources.files.spark.lines import charset, is_wide, separate_lines, whole_files
 from checkmill.sources.files.spark.listing import FOLDERS, File, Files
 from checkmill.sources.files.text import open_text
@@ -118,11 +119,13 @@ class JsonFormat:
     def _layout(self, head: Head) -> tuple[str, bool]:
         """The encoding, and whether the file is one document rather than a record on each line."""
         file = open_text(head, self._options.encoding)
+        require_text(file, self._options.encoding)
+        encoding = line_encoding(file)
         with file.open("replace") as content:
             first = next(filter(None, map(str.strip, content)), "")
-        if is_wide(file.encoding) and first[:1] == "{" and first != "{" and not self._options.multi_line:
-            raise DataError(f"{head.name} is in {file.encoding.upper()}, in which Spark reads an array but not lines")
-        return file.encoding, self._options.multi_line or first[:1] == "[" or first == "{"
+        if is_wide(encoding) and first[:1] == "{" and first != "{" and not self._options.multi_line:
+            raise DataError(f"{head.name} is in {encoding.upper()}, in which Spark reads an array but not lines")
+        return encoding, self._options.multi_line or first[:1] == "[" or first == "{"
 
     def _inferred(self) -> tuple[Column, ...]:
         wide = (file for (encoding, _), files in self._groups.items() if is_wide(encoding) for file in files.members)
@@ -132,7 +135,7 @@ class JsonFormat:
                 "and its path has one of * ? [ {; give the source a schema"
             )
         for (encoding, is_whole), files in self._groups.items():
-            check_nesting(files, (whole_files if is_whole else separate_lines)(files, encoding))
+            _check_nesting(files, (whole_files if is_whole else separate_lines)(files, encoding))
         frames = [files.load("json", _inference_options(*layout)) for layout, files in self._groups.items()]
         merged = reduce(lambda first, second: first.unionByName(second, allowMissingColumns=True), frames)
         try:
@@ -241,7 +244,7 @@ def _inference_options(encoding: str, is_whole: bool) -> dict[str, str]:
     return options if encoding == "utf-8" else options | {"encoding": charset(encoding)}
 
 
-def check_nesting(files: Files, records: Expr) -> None:
+def _check_nesting(files: Files, records: Expr) -> None:
     query = spark_sql(_TOO_DEEP, records=records, most=MOST_NESTING, no_bracket=_NO_BRACKET)
     for (uri,) in files.workspace.session.fetch(query):
         raise DataError(f"a record of {files.at(uri).name} {TOO_DEEP}")
