@@ -1,8 +1,6 @@
-"""Plain JSON is read without the HOCON parser, and must mean the same."""
+"""Plain JSON is HOCON too."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given, settings
@@ -15,26 +13,15 @@ from checkmill.job.tree import as_json
 
 TEXTS = st.text(st.sampled_from('ab."\\\n#ж😀 '), max_size=4) | st.sampled_from(["${a}", "include", "1", "true"])
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | TEXTS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3),
-    max_leaves=8,
+    TEXTS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3), max_leaves=8
 )
 
 
-def meaning(text):
-    document = Document(Posted(text.encode()), "jobConfig")
-    return (
-        json.dumps(as_json(document.resolve({}))),
-        [each.path for each in document.statements],
-        document.parser.quoted,
-    )
-
-
-@settings(max_examples=150)
-@given(VALUES)
-def test_a_comment_changes_nothing(value):
-    text = json.dumps({"jobConfig": {"key": value}}, ensure_ascii=False)
-    assert meaning(text) == meaning(f"{text} # no longer JSON")
+@settings(max_examples=100)
+@given(VALUES, st.booleans(), st.sampled_from([None, 2]))
+def test_it_means_what_it_means_as_json(value, is_escaped, indent):
+    text = json.dumps({"jobConfig": {"key": value}}, ensure_ascii=is_escaped, indent=indent)
+    assert as_json(Document(Posted(text.encode()), "jobConfig").resolve({})) == {"key": value}
 
 
 def test_a_number_keeps_its_spelling():
@@ -47,8 +34,3 @@ def test_a_repeated_key_merges_or_is_a_fault():
     assert Document(Posted(b'{"a": {"b": "1"}, "a": {"c": "2"}}'), "a").resolve({}) == {"b": "1", "c": "2"}
     text = b'{"jobConfig": {"checks": {"expression": [{"id": "a"}],\n"expression": [{"id": "b"}]}}}'
     assert "line 2: jobConfig.checks.expression is replaced, which drops a" in faults_of_job(text, {})[0]
-
-
-def test_the_library_stays_whole_for_the_host():
-    code = "import checkmill.job.statements as s; s.Parser(None).parse('', 'a: 1'); import hocon; hocon.parse('a: 1')"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,18 +1,13 @@
 """HOCON text as assignments in order, with its includes followed. No other module knows the parser.
 
 The library gives only the syntax tree, because its own merging drops lists and keys in silence.
-A file of plain JSON is read without it, which is quicker and spares its import.
 """
 
 from __future__ import annotations
 
-import json
-import math
 import os
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib import import_module, util
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from checkmill.errors import ConfigError
@@ -84,34 +79,20 @@ class Parser:
 
     def parse(self, name: str, text: str) -> list[Statement]:
         try:
-            tree = _plain_json(text)
-            return list(self._json_fields(tree, (), name) if tree else self._file(text, (), _Origin((name,))))
+            return list(self._file(text, (), _Origin((name,))))
         except RecursionError:
             raise ConfigError(f"{name}: {TOO_DEEP}") from None
 
-    def _json_fields(self, tree: dict[str, Any], path: Keys, name: str) -> Iterator[Statement]:
-        """No fault names their lines, since none of them replaces another."""
-        for key, value in tree.items():
-            if isinstance(value, dict) and value:
-                yield from self._json_fields(value, (*path, key), name)
-            else:
-                yield Statement((*path, key), {} if value == {} else self._json_value(value, name), "set", name, 1)
-
-    def _json_value(self, value: Any, name: str) -> Written:
-        if isinstance(value, dict):
-            return Block(list(self._json_fields(value, (), name)))
-        if isinstance(value, list):
-            return [self._json_value(item, name) for item in value]
-        if isinstance(value, str) and "${" in value:
-            self.quoted.add(value)
-        return Bare(str(value).lower()) if isinstance(value, bool) else value
-
     def _file(self, text: str, path: Keys, origin: _Origin) -> Iterator[Statement]:
-        name, tokenize = origin.files[-1], _library("_internal.lexer.lexer").tokenize
+        from hocon import ParseError
+        from hocon._internal.lexer.lexer import tokenize
+        from hocon._internal.parser.parser import parse_tokens
+
+        name = origin.files[-1]
         tokenize('"" ' * 8)  # until its ninth string, Python 3.11 runs the lexer in a time that is the length squared
         try:
-            root = _library("_internal.parser.parser").parse_tokens(tokenize(text))
-        except _library("errors").ParseError as error:
+            root = parse_tokens(tokenize(text))
+        except ParseError as error:
             line = "".join(text.split("\n")[error.line - 1 : error.line])
             if SECRET_NAME.search(line) or "://" in line:  # the parser's message may quote the value
                 advice = "put a value that has special characters in double quotes"
@@ -179,35 +160,6 @@ class Parser:
                 yield from _properties(name, text, path)
             else:
                 yield from self._file(text, path, _Origin((*origin.files, name), path))
-
-
-def _library(module: str) -> Any:
-    """Under another name, so that the package's `__init__` does not spend 10 ms on parts that are not used."""
-    if spec := util.find_spec("hocon"):
-        sys.modules.setdefault("checkmill_hocon", util.module_from_spec(spec))
-    return import_module(f"checkmill_hocon.{module}")
-
-
-def _plain_json(text: str) -> dict[str, Any] | None:
-    """None for any other text, and where a key is repeated or a number is not finite, which HOCON has rules for."""
-
-    def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(tree := dict(pairs)) < len(pairs):
-            raise ValueError
-        return tree
-
-    def number(raw: str) -> Bare:
-        if not math.isfinite(float(raw)):
-            raise ValueError
-        return Bare(raw)
-
-    try:
-        tree = json.loads(
-            text, object_pairs_hook=unrepeated, parse_int=number, parse_float=number, parse_constant=number
-        )
-    except ValueError:
-        return None
-    return tree if isinstance(tree, dict) else None
 
 
 def _properties(name: str, text: str, path: Keys) -> list[Statement]:
