@@ -5,12 +5,10 @@ DuckDB spills without notice, so every run locks one from its start, and importi
 
 import logging
 import os
-import re
 import shutil
 import stat
 import sys
 import tempfile
-import time
 import weakref
 from contextlib import suppress
 from pathlib import Path
@@ -21,13 +19,6 @@ if sys.platform != "win32":
 _log = logging.getLogger(__name__)
 
 _PREFIX, _LOCK = "checkmill-run-", "checkmill.lock"
-_NAME = re.compile(rf"{_PREFIX}\w{{8}}")
-# The first release's folders have no lock. They are known by their names and by what they hold.
-_UNLOCKED_NAME = re.compile(r"checkmill-[a-z0-9_]{8}")
-_UNLOCKED_ENTRY = re.compile(
-    r"[0-9a-f]{32}(/\d+.*)?|spill(/duckdb_temp.*)?|spool(/[0-9a-f]{32}\.parquet)?|scratch(/(checkmill-|-?\d).*)?"
-)
-_UNLOCKED_IDLE_SECONDS = 24 * 3600
 
 
 class ScratchFolder:
@@ -52,10 +43,12 @@ def remove_abandoned(parent: str | None) -> None:
     if sys.platform == "win32":
         return
     with suppress(OSError):
-        for folder in Path(parent or tempfile.gettempdir()).glob("checkmill-*"):
+        for folder in Path(parent or tempfile.gettempdir()).glob(f"{_PREFIX}????????"):
             with suppress(OSError):
                 status = folder.lstat()
-                if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and _is_abandoned(folder, status):
+                if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid():
+                    with (folder / _LOCK).open("r+b") as lock:
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises while its run lives
                     _log.info("Removing %s, which a dead run left", folder)
                     _remove(folder)
 
@@ -83,30 +76,3 @@ def _remove(root: Path) -> None:
     shutil.rmtree(root / "data", ignore_errors=True)
     if not (root / "data").exists():
         shutil.rmtree(root, ignore_errors=True)
-
-
-def _is_abandoned(folder: Path, status: os.stat_result) -> bool:
-    if _NAME.fullmatch(folder.name):
-        with (folder / _LOCK).open("r+b") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises while its run lives
-        return True
-    if not _UNLOCKED_NAME.fullmatch(folder.name) or stat.S_IMODE(status.st_mode) != 0o700:
-        return False
-    changed = [status.st_mtime]
-    for entry in folder.rglob("*"):
-        if not _UNLOCKED_ENTRY.fullmatch(entry.relative_to(folder).as_posix()):
-            return False
-        changed.append(entry.lstat().st_mtime)
-    idle = time.time() - max(changed)
-    return len(changed) > 1 and idle > _UNLOCKED_IDLE_SECONDS and not _has_engine_older_than(idle)
-
-
-def _has_engine_older_than(seconds: float) -> bool:
-    """Whether Linux lists such a process with DuckDB in it, since an idle stream may write nothing for days."""
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):  # it has ended, or is another user's
-            started = int((process / "stat").read_bytes().rpartition(b")")[2].split()[19]) / os.sysconf("SC_CLK_TCK")
-            uptime = float(Path("/proc/uptime").read_text().split()[0])
-            if uptime - started > seconds and b"duckdb" in (process / "maps").read_bytes():
-                return True
-    return False
