@@ -14,17 +14,16 @@ if TYPE_CHECKING:
 
 _FORM = "write it as host:port/database, perhaps followed by ?name=value&name=value"
 _DESCRIPTOR_FORM = "write it as (DESCRIPTION=(ADDRESS=(HOST=host)(PORT=1521))(CONNECT_DATA=(SERVICE_NAME=service)))"
-_SERVER = re.compile(
-    r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[\w.-]+(?:\\[\w$]+)?))(?::(?P<port>[^:]*)(?::(?P<sid>[\w$#.]+))?)?"
-)
-_DESCRIPTOR_PART = re.compile(r'\s*(?:\(\s*([A-Za-z][\w.]*)\s*=\s*("[^"]*"|[^()"]*)|\))')
+# Most runs connect to no server, so these are compiled where they are used.
+_SERVER = r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[\w.-]+(?:\\[\w$]+)?))(?::(?P<port>[^:]*)(?::(?P<sid>[\w$#.]+))?)?"
+_DESCRIPTOR_PART = r'\s*(?:\(\s*([A-Za-z][\w.]*)\s*=\s*("[^"]*"|[^()"]*)|\))'
 _NAME = r"\s*([A-Za-z][\w.-]*)\s*="
-_AFTER_QUESTION_MARK = re.compile(rf"&+|{_NAME}([^&]*)")
-_AFTER_SEMICOLON = re.compile(rf"[;\s]+|{_NAME}(?:\{{((?:[^}}]|\}}\}})*)\}}(?=;|\Z)|([^;]*))")
-_STRAY_PASSWORD = re.compile(r"(password|pwd)\s*=", re.IGNORECASE)
+_AFTER_QUESTION_MARK = rf"&+|{_NAME}([^&]*)"
+_AFTER_SEMICOLON = rf"[;\s]+|{_NAME}(?:\{{((?:[^}}]|\}}\}})*)\}}(?=;|\Z)|([^;]*))"
+_STRAY_PASSWORD = r"(?i)(password|pwd)\s*="
 
 # A second @ after the password's; or a first one that stands in a parameter, after a host or after its port.
-_AMBIGUOUS_AT = re.compile(r"[\w+]+://[^:/]*(:[^@]*@.*|\?[^:/]*(:[^@]*)?|:[0-9]+(/[^?@]*)?\?[^@=]*=[^@]*)@", re.DOTALL)
+_AMBIGUOUS_AT = r"(?s)[\w+]+://[^:/]*(:[^@]*@.*|\?[^:/]*(:[^@]*)?|:[0-9]+(/[^?@]*)?\?[^@=]*=[^@]*)@"
 
 
 class AddressError(ValueError):
@@ -100,7 +99,7 @@ def parse_any_address(url: str) -> Address:
     if "@" in place:
         raise AddressError(f"give the login in username and password, not before an @; {_FORM}")
     hosts, slash, database = place.removeprefix("//").partition("/")
-    found = [each for host in hosts.split(",") if (each := _SERVER.fullmatch(host))]
+    found = [each for host in hosts.split(",") if (each := re.fullmatch(_SERVER, host))]
     sid = found[-1]["sid"] if found and not slash else None
     if len(found) <= hosts.count(",") or any(each["sid"] for each in found[: -1 if sid else None]) or "\n" in database:
         raise AddressError(f"it does not start with a host; {_FORM}")
@@ -139,7 +138,7 @@ def read_descriptor(text: str) -> tuple[list[Setting], int]:
     opened: list[str] = []
     position = 0
     while opened or not settings:
-        found = _DESCRIPTOR_PART.match(text, position)
+        found = re.compile(_DESCRIPTOR_PART).match(text, position)
         if not found or not (found[1] or opened):
             raise AddressError(f"its brackets do not pair up around NAME=value; {_DESCRIPTOR_FORM}")
         if found[1]:
@@ -167,7 +166,7 @@ def split_parameters(url: str) -> tuple[str, dict[str, str]]:
     place = url[: read_descriptor(url)[1]] if is_descriptor(url) else re.split("[?;]", url, maxsplit=1)[0]
     rest = url[len(place) :]
     # A password would be shown as a part of the database's name.
-    if _STRAY_PASSWORD.search(place) or rest[:1] not in "?;":
+    if re.search(_STRAY_PASSWORD, place) or rest[:1] not in "?;":
         form = "they go after the descriptor's last bracket" if is_descriptor(url) else _FORM
         raise AddressError(f"a ? or a ; must come before the parameters; {form}")
     return place, {each.name: each.value for each in parameters_in(rest)}
@@ -177,7 +176,7 @@ def parameters_in(text: str) -> Iterator[Parameter]:
     """After a first `?`, values are percent-encoded. After a `;` they are literal, or in braces if they hold a `;`."""
     is_query, position, count = text.startswith("?"), 1, 0
     while position < len(text):
-        found = (_AFTER_QUESTION_MARK if is_query else _AFTER_SEMICOLON).match(text, position)
+        found = re.compile(_AFTER_QUESTION_MARK if is_query else _AFTER_SEMICOLON).match(text, position)
         if not found:
             raise AddressError(f"parameter {count + 1} is not of the form name=value")
         if found[1]:
@@ -195,9 +194,9 @@ def parse_sqlalchemy_url(text: str) -> "sa.URL":
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
         raise AddressError("write it as dialect+driver://host:port/database") from None
-    if _AMBIGUOUS_AT.match(text):
+    if re.match(_AMBIGUOUS_AT, text):
         raise AddressError("write an @ in a password as %40 and a ? as %3F, or give the password in the key password")
-    if "\n" in text or _STRAY_PASSWORD.search(url.host or ""):
+    if "\n" in text or re.search(_STRAY_PASSWORD, url.host or ""):
         raise AddressError("write it on one line, as dialect+driver://host:port/database?name=value")
     return url
 
