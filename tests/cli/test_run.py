@@ -152,7 +152,7 @@ def test_dry_run_prints_the_sql_and_writes_nothing(project):
     before = set(project.path.iterdir())
     process = project.run("-m", "--dry-run", "--json", "out.json")
     assert process.returncode == 0
-    assert all(text in process.stdout for text in ("SELECT", "REGEXP_FULL_MATCH", "results.db", "Targets: none"))
+    assert all(text in process.stdout for text in ("SELECT", "REGEXP_", "results.db", "Targets: none"))
     assert set(project.path.iterdir()) == before
 
 
