@@ -144,6 +144,5 @@ if __name__ == "__main__":
     try:
         main()
     except SystemExit as finished:
-        atexit.unregister(_leave)  # it must be the last, and the imports here came before it
-        atexit._run_exitfuncs()
+        atexit._run_exitfuncs()  # the imports here registered some, so `main` has not arranged to leave quickly
         _leave([finished.code])
