@@ -1,6 +1,6 @@
 """Try one send, within a time limit, and again while its faults look passing.
 
-This is not `retried`: each attempt has its own recipients, and all messages to a server draw on one allowance of time.
+With `tenacity` this is longer: each attempt has its own recipients, and a server's messages share one allowance.
 """
 
 import logging
