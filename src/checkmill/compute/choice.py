@@ -8,7 +8,6 @@ from checkmill.background import started
 from checkmill.compute.protocol import Engine
 from checkmill.entries.output import clashes
 from checkmill.entries.sources import Connection, Schema, Source
-from checkmill.entries.streams import Stream, VirtualStream
 from checkmill.entries.virtual import SqlSource
 from checkmill.errors import ConfigError
 from checkmill.filesystems import FolderError
@@ -111,7 +110,7 @@ def _unknown_tables(sources: Sequence[SqlSource]) -> Iterator[str]:
 
 
 def _unwritable(sources: Sequence[Source], settings: Settings) -> Iterator[str]:
-    has_streams = any(isinstance(each, Stream) and not isinstance(each, VirtualStream) for each in sources)
+    has_streams = any(each.is_endless for each in sources)
     for source in sources:
         yield from clashes(source, sources)
         for key, path in source.row_files.items():

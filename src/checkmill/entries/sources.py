@@ -30,6 +30,9 @@ FILE_KINDS = {
 }
 """By extension, for the tables of rules and for the files that take a source's rows."""
 
+STREAM = "stream"
+"""The kind of every stream, for what refers to one."""
+
 
 def cannot_explain_by(secret: str) -> str:
     return f"the column '{secret}' is sensitive, so it cannot explain a failure: explanations show their values"
@@ -89,6 +92,8 @@ class Source(Entry):
     readers: ClassVar[Mapping[str, str]] = {}
     """By engine, `module:name` of what opens it. It is imported only when chosen, as it may load heavy libraries."""
     takes_slice: ClassVar[bool] = True
+    is_endless: ClassVar[bool] = False
+    """Whether it is a stream that is read, and not derived."""
     has_folders: ClassVar[bool] = False
     """Whether its reader leaves rows out only by the names of partition folders, which it can test in any way."""
 

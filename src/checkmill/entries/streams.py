@@ -6,13 +6,10 @@ from typing import Annotated, Self, cast
 
 from pydantic import Field, create_model, field_validator, model_validator
 
-from checkmill.entries.sources import Source
+from checkmill.entries.sources import STREAM, Source
 from checkmill.entries.virtual import FilterSource, SelectSource, VirtualSource
 from checkmill.model import refers_to
 from checkmill.syntax.expressions import Expression, parse_condition
-
-STREAM = "stream"
-"""The kind of every stream, for what refers to one."""
 
 
 def _record_time(window_by: str) -> Expression | None:
@@ -29,6 +26,7 @@ class Stream(Source):
     """It has no end, so only `checkmill stream` reads it."""
 
     takes_slice = False
+    is_endless = True
 
     @field_validator("window_by")
     @classmethod
@@ -53,6 +51,8 @@ def as_stream(source: type[Source]) -> type[Stream]:
 class VirtualStream(VirtualSource, Stream):
     """Without a `windowBy` of its own, it has the windows of its parent."""
 
+    is_endless = False
+
     parent_sources: tuple[Annotated[str, refers_to("source", STREAM)], ...] = Field(min_length=1, max_length=1)
 
     @model_validator(mode="after")
@@ -68,6 +68,3 @@ class FilterStream(VirtualStream, FilterSource):
 
 class SelectStream(VirtualStream, SelectSource):
     pass
-
-
-VIRTUAL_STREAMS: dict[str, type[Stream]] = {"filter": FilterStream, "select": SelectStream}

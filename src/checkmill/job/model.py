@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from checkmill.checks.base import MetricCheck
 from checkmill.checks.load import LoadCheck
 from checkmill.entries.sources import Connection, Schema, Source
-from checkmill.entries.streams import Stream, VirtualStream
 from checkmill.entries.virtual import FilterSource
 from checkmill.errors import ConfigError
 from checkmill.frozen import frozen
@@ -69,7 +68,7 @@ class Job:
     @property
     def streams(self) -> list[str]:
         """The ids of those that are read, and not derived."""
-        return [each.id for each in self.sources if isinstance(each, Stream) and not isinstance(each, VirtualStream)]
+        return [each.id for each in self.sources if each.is_endless]
 
     @cached_property
     def inputs(self) -> Mapping[str, tuple[str, ...]]:

@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 
 from checkmill.checks.load import LOAD_CHECKS
 from checkmill.checks.snapshot import SNAPSHOT_CHECKS, ExpressionCheck
-from checkmill.entries.sources import Source
-from checkmill.entries.streams import STREAM, VIRTUAL_STREAMS, as_stream
+from checkmill.entries.sources import STREAM, Source
 from checkmill.entries.virtual import VIRTUAL_SOURCES
 from checkmill.frozen import frozen
 from checkmill.job.faults import Faults
@@ -85,6 +84,8 @@ FILE_SOURCES = Kinds(
 
 
 def _file_streams() -> Layout:
+    from checkmill.entries.streams import as_stream
+
     return Section("source", kinds={kind: as_stream(model) for kind, model in FILE_SOURCES.items()}, known_as=STREAM)
 
 
@@ -116,7 +117,11 @@ LAYOUT: Mapping[str, Layout] = {
         "kafka": _sources_of("kafka.entry:KafkaStream", known_as=STREAM),
         "file": _file_streams,
     },
-    "virtualStreams": Section("source", kinds=VIRTUAL_STREAMS, known_as=STREAM),
+    "virtualStreams": Section(
+        "source",
+        kinds=Kinds(filter="entries.streams:FilterStream", select="entries.streams:SelectStream"),
+        known_as=STREAM,
+    ),
     "loadChecks": {check.name: Section("check", check) for check in LOAD_CHECKS},
     "metrics": {
         "regular": dict.fromkeys(DEFINITIONS, Section("metric", RegularMetric)),

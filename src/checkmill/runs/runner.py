@@ -31,7 +31,6 @@ from checkmill.runs.explaining.columns import refused_columns
 from checkmill.runs.failure_alerts import alerting_on_failure
 from checkmill.runs.judge import Judged, judge
 from checkmill.runs.measure import Measured, Measuring
-from checkmill.runs.memory_history import MemoryHistory
 from checkmill.runs.namesakes import warn_of_a_namesake
 from checkmill.runs.outputs import save_sources
 from checkmill.runs.rule_terms import in_terms_of_rules
@@ -107,8 +106,11 @@ class Runner:
         With `errors_wanted`, the caller reads only so many rows of each finding, and no error rows.
         Without `deliver`, the targets, the outbox and the state of the alerts are left alone.
         """
-        date = setup.reference_date
-        history = MemoryHistory(None, setup.job.id, date, date) if self._is_yet_to_be_made else self.store
+        history: History | None = self.store
+        if self._is_yet_to_be_made:
+            from checkmill.runs.memory_history import MemoryHistory
+
+            history = MemoryHistory(None, setup.job.id, setup.reference_date, setup.reference_date)
         with self.timed(setup) as deadline:
             result = evaluate(
                 setup, self.catalog(setup), frames, history, errors_wanted, self._progress, on_unexplained

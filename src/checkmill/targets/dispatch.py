@@ -12,7 +12,6 @@ from checkmill.compute.tracebacks import log_failure, safe_message
 from checkmill.errors import StorageError
 from checkmill.results import Delivery, RunResult
 from checkmill.storage.ledger import Ledger, Message
-from checkmill.targets.alerts import recall, without_other_alerts
 from checkmill.targets.channels.base import Body, Sender, TargetContext, Writer
 from checkmill.targets.outbox import NOT_ALLOWED, MemoryOutbox, OutboxSender, OutboxStore, sealed
 from checkmill.targets.target import Target
@@ -37,8 +36,11 @@ class Dispatch:
         """The change to commit with the results. If it is run again, only its last answer counts."""
         self._fresh, self._unwritten = [], []
         ledger = replace(ledger, feedback=with_first_failures(ledger.feedback, self._run))
-        if self._targets:
-            ledger = without_other_alerts(ledger, {target.memory_key for target in self._targets})
+        if not self._targets:
+            return ledger
+        from checkmill.targets.alerts import recall, without_other_alerts
+
+        ledger = without_other_alerts(ledger, {target.memory_key for target in self._targets})
         for target in self._targets:
             if not isinstance(target.channel, Sender):
                 continue
