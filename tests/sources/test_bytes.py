@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import random
 import sqlite3
 import subprocess
 import sys
@@ -85,6 +86,7 @@ def others():
         "an Avro file": avro.getvalue(),
         "not UTF-8 text. If it is text, set the option encoding": TEXTS["delimited"].encode("utf-16-le"),
         "not UTF-8 text.* if it is Parquet": content("parquet", {"a": [1]})[:-9],
+        "not UTF-8 text": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + random.Random(1).randbytes(900),
         "not text: it is filled with zero bytes": bytes(5000),
     }
 

@@ -59,7 +59,9 @@ class DataFile:
     def open(self) -> Iterator[io.BufferedReader]:
         """Its content, unpacked, to be read from the start."""
         with self.open_stored() as stored:
-            yield io.BufferedReader(Unpacked(stored, self.codec, self.name) if self.codec else stored)
+            raw = Unpacked(stored, self.codec, self.name) if self.codec else stored
+            with io.BufferedReader(raw) as content:
+                yield content
 
     def format(self) -> str | None:
         """The usual extension for its content, if that is not text. `filetype` knows none of our own formats."""

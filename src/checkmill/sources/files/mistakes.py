@@ -7,8 +7,8 @@ from checkmill.errors import DataError
 from checkmill.sources.files.compression import CODECS, START
 from checkmill.sources.files.text import TextFile
 
-_CONTROL = re.compile(r"[\0\x02-\x08\x0e-\x1b]")
-"""Less those that are used as delimiters."""
+_UNPRINTED = re.compile(r"[\0\x02-\x08\x0e-\x1b\ufffd]")
+"""Control characters that are neither white space nor used as delimiters, and bytes that were not decoded."""
 _OTHER_FORMATS = {
     **dict.fromkeys(CODECS, "compressed twice, and it has to be unpacked once first"),
     **dict.fromkeys(("zip", "tar", "7z", "rar"), "a {} archive, and it has to be unpacked first"),
@@ -32,7 +32,7 @@ def require_text(file: TextFile, option: str | None) -> None:
         raise DataError(f"{file.name} is {_OTHER_FORMATS[found].format(found)}")
     if not start.strip("\0"):
         raise DataError(f"{file.name} is not text: it is filled with zero bytes, as a failed copy leaves")
-    if option != file.encoding and len(_CONTROL.findall(start)) > len(start) / 4:
+    if option != file.encoding and len(_UNPRINTED.findall(start)) > len(start) / 4:
         raise DataError(
             f"{file.name} is not UTF-8 text. If it is text, set the option encoding, as in encoding=UTF-16LE; "
             "if it is Parquet or ORC, set the source's kind; save a workbook as CSV"

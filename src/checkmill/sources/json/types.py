@@ -14,6 +14,7 @@ MOST_KEYS, MOST_DEPTH = 2000, 30
 MOST_NESTING = 500
 """Of arrays and objects in a record. Parsers walk them by recursion, and thousands would overflow the stack."""
 TOO_DEEP = f"is nested more deeply than the limit of {MOST_NESTING} levels"
+LONG_WHOLE = r"[:,\[]\s*-?[0-9]{16,}[\s,\]}]"
 _LONG, _DOUBLE = ColumnType("long"), ColumnType("double")
 _KINDS = {"UBIGINT": "whole", "BIGINT": "whole", "HUGEINT": "whole", "DOUBLE": "fraction", "JSON": "unknown"}
 

@@ -11,13 +11,12 @@ from checkmill.compute.duckdb.workspace import Workspace
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.sources.json.duckdb.texts import any_at, each_of, pointer, values_at
-from checkmill.sources.json.types import ITEMS, MOST_KEYS, Inference, JsonPath, Seen, Slot
+from checkmill.sources.json.types import ITEMS, LONG_WHOLE, MOST_KEYS, Inference, JsonPath, Seen, Slot
 from checkmill.syntax.sql import Expr, call, column, identifier, named, select, sql
 from checkmill.syntax.types import Column, ColumnType
 
 JSON = column("json")
 _PAGE = 20_000
-_LONG_WHOLE = r"[:,\[]\s*-?[0-9]{16,}[\s,\]}]"
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Survey:
 def survey(workspace: Workspace, records: Expr) -> Survey:
     """`records` has the column `json`, which is null for a bad record."""
     structure = named(sql("cast($structure as text)", structure=call("json_structure", JSON)), "structure")
-    is_long = named(call("bool_or", call("regexp_matches", JSON, _LONG_WHOLE)), "is_long")
+    is_long = named(call("bool_or", call("regexp_matches", JSON, LONG_WHOLE)), "is_long")
     # The commonest come first, so that they give the spelling of a key.
     grouped = select([structure, is_long], records).group_by("1").order_by("count(*) desc", "1")
     seen, has_bad_records, has_long_numbers = Seen(), False, False

@@ -9,11 +9,10 @@ from checkmill.compute.scan import Scan
 from checkmill.compute.spark.dialect import spark_sql
 from checkmill.compute.spark.workspace import Workspace
 from checkmill.sources.json.spark.values import as_texts, field_of, parsed_as
-from checkmill.sources.json.types import ITEMS, JsonPath, show_json_path
+from checkmill.sources.json.types import ITEMS, LONG_WHOLE, JsonPath, show_json_path
 from checkmill.syntax.sql import Expr, call, column
 from checkmill.syntax.types import STRING, Column, ColumnType
 
-_LONG_WHOLE = r"[:,\[]\s*-?[0-9]{16,}[\s,\]}]"
 _IS_ROUNDED = """
 $text rlike '^-?[0-9]{16,}$$' and not coalesce(
     bigint(double($text)) = nullif(bigint($text), 9223372036854775807),
@@ -30,7 +29,7 @@ def kept_exact(workspace: Workspace, columns: Sequence[Column], records: Iterabl
         scan = Scan(each, ())
         parsed = scan.share(parsed_as(column("text"), [as_texts(own) for own in columns]))
         tests = [call("bool_or", _is_rounded(parsed, path)) for path in paths]
-        (found,) = workspace.session.fetch(scan.select(tests, call("rlike", column("text"), _LONG_WHOLE)))
+        (found,) = workspace.session.fetch(scan.select(tests, call("rlike", column("text"), LONG_WHOLE)))
         rounded.update(path for path, answer in zip(paths, found, strict=True) if answer)
     for key in (show_json_path(path) for path in paths if path in rounded):
         workspace.notify(f"the key '{key}' holds numbers that no one numeric type keeps exactly, and is read as text")
