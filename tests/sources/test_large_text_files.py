@@ -1,4 +1,4 @@
-"""Arrow parses large plain files, and the tokenizer the rest. A user must not be able to tell which did."""
+"""Arrow parses the plain blocks of large files, and the tokenizer the rest. A user must not be able to tell."""
 
 import csv
 import gzip
@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from checkmill.errors import DataError
-from checkmill.sources.delimited.duckdb import plain, reader
+from checkmill.sources.delimited.duckdb import blocks, plain, reader
 from tests.support.files import reading, write
 
 read = pytest.fixture(scope="module")(reading)
@@ -19,16 +19,16 @@ read = pytest.fixture(scope="module")(reading)
 
 @pytest.fixture(scope="module")
 def both(read, tmp_path_factory):
-    """Gives the rows or the error, the warnings, and whether Arrow read every file. Blocks are a line or two long."""
+    """Gives the rows or the error, the warnings, and whether all was read in blocks. Blocks are a line or two long."""
 
     def outcome(fewest, *arguments, **keys):
         log, said = logging.getLogger("checkmill"), BufferingHandler(10**6)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(reader, "_LARGE", fewest)
             patch.setattr(reader, "_PARTS_OF_QUERY", 2)
-            patch.setattr(plain, "_BLOCK", 3)
+            patch.setattr(blocks, "_BLOCK", 3)
             patch.setattr(plain, "_BYTES_OF_PART", 16)
-            patch.setattr(reader, "spool_rows", lambda *given: tokenized.append(given) or spool_rows(*given))
+            patch.setattr(reader, "copy_rows", lambda *given: tokenized.append(given) or copy_rows(*given))
             patch.setattr(log, "handlers", [said])
             tokenized = []
             try:
@@ -37,7 +37,7 @@ def both(read, tmp_path_factory):
                 found = str(error)
         return found, [each.getMessage() for each in said.buffer], not tokenized
 
-    spool_rows = reader.spool_rows
+    copy_rows = reader.copy_rows
 
     def both(files, *options, kind="delimited", **keys):
         folder = tmp_path_factory.mktemp("large")
@@ -68,6 +68,14 @@ def both(read, tmp_path_factory):
         (gzip.compress(b"a,b\n1,2\n"), [], [("1", "2")]),
         ("# by hand\na,b\n1,#2\n", ["comment=#"], [("1", "#2")]),
         ("a,b\n", [], []),
+        ('a,b\n1,2\n3,"4\n"\n\nTotal,6\r\nend "\n \n\n', ["skipFooter=2"], [("1", "2"), ("3", "4\n")]),
+        (b"caf\xe9\na,b\n1,2\nfin\xe9", ["skipRows=1", "skipFooter=1"], [("1", "2")]),
+        ("a\n1\n\n\n2\n3\n\n", [], [("1",), (None,), (None,), ("2",), ("3",)]),
+        (
+            'a,b\n1,2\n3\n5" disk,"x\ny\nz"\n6,7',
+            ["mode=DROPMALFORMED"],
+            [("1", "2"), ('5" disk', "x\ny\nz"), ("6", "7")],
+        ),
     ],
 )
 def test_files_that_arrow_reads(both, content, options, rows):
@@ -89,13 +97,25 @@ def test_files_that_arrow_reads(both, content, options, rows):
         ("a,b\r\n1,2\r\na,b\n3,4\n", [], "1 repeat of the header"),
         ("a\n1\n\n2\n", [], "1 blank line"),
         ("a,b\nx,2\ny,3\nTotal,5\n", [], "line 4 holds the total"),
-        (b"a,b\n" + b"1,2\n" * 5000 + b"1,\xe9\n", [], "line 5002 is not valid UTF-8"),
+        (b"a,b\n" + b"1,%050d\n" % 2 * 400 + b"1,\xe9\n", [], "line 402 is not valid UTF-8"),
     ],
     ids=lambda each: str(each)[:30],
 )
 def test_what_is_odd_is_told(both, content, options, says):
     found, warnings, _ = both(content, *options, only=["a"])
     assert says in str([found, warnings])
+
+
+def test_the_tokenizer_is_given_only_the_odd_block(both, monkeypatch):
+    given, table_of = [], plain._Parser.table_of
+    monkeypatch.setattr(
+        plain._Parser,
+        "table_of",
+        lambda self, rows: table_of(self, (given.append(each.fields) or each for each in rows)),
+    )
+    rows, warnings, _ = both("a,b\n" + "1,2\n\n" * 20 + "3,4,5\n" + "6,7\n" * 20, "mode=PERMISSIVE")
+    assert (len(rows), given) == (41, [["3", "4"]])
+    assert "line 42 has 3 fields" in warnings[0]
 
 
 def test_a_value_that_does_not_fit_is_found_by_its_line(both):
@@ -125,17 +145,21 @@ def test_sound_tables_come_back_through_arrow(both, table, delimiter, quote_all)
     assert (rows, by_arrow) == ([(a, b or None) for a, b in table], True)
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(
     st.sampled_from(["a,b\n", "a,b\r\n", "a\r\n"]),
-    st.lists(st.sampled_from(["x,x\n", '"x"', *'x ",\n\r\\#']), max_size=8).map("".join),
-    st.sampled_from(["mode=FAILFAST", "mode=PERMISSIVE", "escape=\\", "comment=#", "multiLine=false"]),
+    st.lists(st.sampled_from(["x,x\n", '"x"', *'x ",\n\r\\#']), max_size=16).map("".join),
+    st.sampled_from(["mode=FAILFAST", "mode=PERMISSIVE", "mode=DROPMALFORMED"]),
+    st.sets(st.sampled_from(["escape=\\", "comment=#", "multiLine=false", "skipFooter=2"])).map(sorted),
 )
-def test_any_text_gives_the_same_either_way(both, header, body, option):
-    assert both(header + body, option, delimiter=",")[0] is not None
+def test_any_text_gives_the_same_either_way(both, header, body, mode, options):
+    assert both(header + body, mode, *options, delimiter=",")[0] is not None
 
 
 @settings(max_examples=80)
-@given(st.text('xé ",\t\xa0\n\r\\\x01', max_size=10), st.sampled_from(["trim=true", "trim=false", "nullValue=x"]))
+@given(
+    st.text('xé ",\t\xa0\n\r\\\x01', max_size=10),
+    st.sampled_from(["trim=true", "trim=false", "nullValue=x", "mode=PERMISSIVE", "skipFooter=1"]),
+)
 def test_any_text_of_fixed_width_gives_the_same_either_way(both, text, option):
-    assert both("xy\n" + text, option, kind="fixed", schema=["a string 1", "b string 2"])[0]
+    assert both("xy\nxy\n" + text, option, kind="fixed", schema=["a string 1", "b string 2"])[0]

@@ -1,12 +1,10 @@
 """The rows of a text file, each of the right width, and what every engine says of odd rows and bad values."""
 
-import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, repeat
-from pathlib import Path
 from typing import NamedTuple
 
 from checkmill.errors import DataError
@@ -45,36 +43,38 @@ class Rows:
         self.layout, self.dialect, self._mode = layout, dialect, mode
         self.malformed, self.empty_rows, self.headers = Oddities(), Oddities(), Oddities()
         self.empty_lines = 0
-        self.longest_spooled = 0
-        """In characters."""
+        self.blanks = 0
+        """Those since the last row, which are nulls if another follows."""
         self.last: Record | None = None
         """Of the well-formed rows that could be a total."""
 
     def __iter__(self) -> Iterator[Record]:
-        width, header = len(self.layout.names), self.layout.repeatable_header
-        blanks = 0
         with closing(self.layout.row_lines()) as lines:
-            for record in Tokenizer(lines, self.dialect):
-                if record.fields and blanks:
-                    yield from repeat(record._replace(fields=[""], flaw=None), blanks)
-                    blanks = 0
-                if len(record.fields) == width and not record.flaw:
-                    if not record.fields[0] and not any(record.fields):
-                        self.empty_rows.add(self.layout, record)
-                    elif header and record.fields[-1] == header[-1] and _is_header(record, header):
-                        self.headers.add(self.layout, record)
-                    elif could_be_total(record):
-                        self.last = record
-                    yield record
-                elif record.is_blank:
-                    self.empty_lines += 1
-                    blanks += self.layout.has_blank_nulls
-                else:
-                    self.malformed.add(self.layout, record)
-                    if self._mode == FAILFAST:
-                        return
-                    if self._mode != DROPMALFORMED:
-                        yield record._replace(fields=(record.fields + [""] * width)[:width])
+            yield from self.among(Tokenizer(lines, self.dialect))
+
+    def among(self, records: Iterable[Record]) -> Iterator[Record]:
+        width, header = len(self.layout.names), self.layout.repeatable_header
+        for record in records:
+            if self.blanks and record.fields:
+                yield from repeat(record._replace(fields=[""], flaw=None), self.blanks)
+                self.blanks = 0
+            if len(record.fields) == width and not record.flaw:
+                if not record.fields[0] and not any(record.fields):
+                    self.empty_rows.add(self.layout, record)
+                elif header and record.fields[-1] == header[-1] and _is_header(record, header):
+                    self.headers.add(self.layout, record)
+                elif could_be_total(record):
+                    self.last = record
+                yield record
+            elif record.is_blank:
+                self.empty_lines += 1
+                self.blanks += self.layout.has_blank_nulls
+            else:
+                self.malformed.add(self.layout, record)
+                if self._mode == FAILFAST:
+                    return
+                if self._mode != DROPMALFORMED:
+                    yield record._replace(fields=(record.fields + [""] * width)[:width])
 
     def sample(self, position: int, null_value: str) -> list[str]:
         """The first values of a field that are not null."""
@@ -85,20 +85,6 @@ class Rows:
         if record := next(islice(self._again(), index, None), None):
             return record
         raise DataError(f"{self.layout.file.name} changed while it was being read")
-
-    def spool(self, positions: Sequence[int], target: Path) -> None:
-        """Write a line to be skipped, then these fields of each row and one more, so that none is empty."""
-        try:
-            with target.open("w", encoding="utf-8", newline="") as file:
-                write = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow
-                write([""] * (len(positions) + 1))
-                sizes = (write([*map(record.fields.__getitem__, positions), ""]) for record in self)
-                self.longest_spooled = max(sizes, default=0)
-        except OSError as error:
-            raise DataError(
-                f"no working copy of {self.layout.file.name} can be written ({error.strerror}); "
-                "set engine.tempDirectory"
-            ) from error
 
     def total(self) -> tuple[str, int] | None:
         """After the pass, the file and line of a last row that adds up the others."""
@@ -111,9 +97,21 @@ class Rows:
         count = 1 if self.is_cut_short else self.malformed.count
         return count, -self.malformed.first[1].line if self.malformed.first else 0
 
+    def may_misread_quotes(self) -> bool:
+        """After the pass, whether the layout's other way to escape a quote could do better."""
+        if not self.malformed.count or len(self.layout.dialects) == 1:
+            return False
+        escaped = max(each.escape for each in self.layout.dialects) + self.dialect.quote
+        with self.layout.file.open("replace") as file:
+            return any(escaped in text for text in iter(lambda: file.read(1 << 20) + file.readline(1 << 20), ""))
+
     @property
     def is_cut_short(self) -> bool:
         return self._mode == FAILFAST and self.malformed.count > 0
+
+    def raise_if_cut_short(self) -> None:
+        if self.is_cut_short and self.malformed.first:
+            raise DataError(f"{self._fault(*self.malformed.first)}. {GO_ON}")
 
     @staticmethod
     def account(passes: Sequence["Rows"]) -> list[str]:
@@ -121,9 +119,8 @@ class Rows:
         notices = []
         if damaged := [(each, each.malformed.first) for each in passes if each.malformed.first]:
             first, (layout, record) = damaged[0]
+            first.raise_if_cut_short()
             fault = first._fault(layout, record)
-            if first.is_cut_short:
-                raise DataError(f"{fault}. {GO_ON}")
             outcome = "dropped" if first._mode == DROPMALFORMED else "kept, cut or filled with nulls to fit"
             count = sum(each.malformed.count for each in passes)
             notices.append(f"{counted(count, 'malformed row')} {outcome}. The first: {fault}")
@@ -185,21 +182,6 @@ class Rows:
         return fault
 
 
-def spool_rows(layout: Layout, mode: str, positions: Sequence[int], target: Path) -> Rows:
-    """Copy the rows to a plain file, with quotes read in the way that suits the whole file best."""
-    best = Rows(layout, layout.dialects[0], mode)
-    best.spool(positions, target)
-    for dialect in layout.dialects[1:]:
-        if best.is_cut_short or (best.damage[0] and _has_escaped_quote(layout)):
-            other, copy = Rows(layout, dialect, mode), target.with_suffix(".other")
-            other.spool(positions, copy)
-            if other.damage < best.damage:
-                best = other
-                copy.replace(target)
-            copy.unlink(missing_ok=True)
-    return best
-
-
 def column_at(names: Sequence[str], position: int) -> str:
     return f"column '{names[position]}'" if position < len(names) and names[position] else f"column {position + 1}"
 
@@ -207,12 +189,6 @@ def column_at(names: Sequence[str], position: int) -> str:
 def _is_header(record: Record, header: Sequence[str]) -> bool:
     """Files that were joined end to end keep their byte order marks too."""
     return [record.fields[0].removeprefix("\ufeff"), *record.fields[1:]] == header
-
-
-def _has_escaped_quote(layout: Layout) -> bool:
-    escaped = max(dialect.escape for dialect in layout.dialects) + layout.dialects[0].quote
-    with closing(layout.row_lines()) as lines:
-        return any(escaped in text for _, text in lines)
 
 
 class BadValues(NamedTuple):

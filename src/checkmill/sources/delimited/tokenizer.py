@@ -49,8 +49,10 @@ class Record(NamedTuple):
 
 
 class Tokenizer:
-    def __init__(self, lines: Iterator[Line], dialect: Dialect) -> None:
-        self._lines, self._dialect, self._patterns = lines, dialect, Patterns(dialect, for_java=False)
+    def __init__(self, lines: Iterator[Line], dialect: Dialect, further: Iterator[Line] | None = None) -> None:
+        """`further` gives the lines in their stead while a quote is open, and so may go past their end."""
+        self._lines, self._further = lines, further or lines
+        self._dialect, self._patterns = dialect, Patterns(dialect, for_java=False)
         # `csv` has no longer delimiters, and drops an escape wherever it stands. So lone surrogates, which no text
         # holds, stand in for both. A doubled quote between two of them comes back single only from inside quotes.
         delimiter, quote, escape = dialect.delimiter, dialect.quote, dialect.escape
@@ -100,7 +102,7 @@ class Tokenizer:
     def _texts(self, taken: list[Line]) -> Iterator[str]:
         yield _replaced(taken[0][1], self._stand_ins)
         size = len(taken[0][1])
-        for line in islice(self._lines, _MOST_LINES_OF_ROW - 1 if self._dialect.multi_line else 0):
+        for line in islice(self._further, _MOST_LINES_OF_ROW - 1 if self._dialect.multi_line else 0):
             taken.append(line)
             yield _replaced(line[1], self._stand_ins)
             if (size := size + len(line[1])) >= LONGEST_ROW:
