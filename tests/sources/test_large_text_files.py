@@ -94,6 +94,8 @@ def test_files_that_arrow_reads(both, content, options, rows):
         ('a,b\n1,2\n"",""\n', [], "1 row with every field empty"),
         ("a,b\n1,2\na,b\n", [], "1 repeat of the header"),
         ("a,b\n1,2\na,b", [], "1 repeat of the header"),
+        ('a,b\n1,2\n"a","b"\n', [], "1 repeat of the header"),
+        ('"a","b"\n1,2\na,b\n', [], "1 repeat of the header"),
         ("a,b\r\n1,2\r\na,b\n3,4\n", [], "1 repeat of the header"),
         ("a\n1\n\n2\n", [], "1 blank line"),
         ("a,b\nx,2\ny,3\nTotal,5\n", [], "line 4 holds the total"),

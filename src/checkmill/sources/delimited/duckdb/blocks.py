@@ -32,7 +32,15 @@ def blocks_of(rows: Rows) -> Iterator[Block]:
     layout, dialect = rows.layout, rows.dialect
     with layout.file.open("surrogateescape") as text:
         above = [line.encode(errors="surrogateescape") for line in islice(text, layout.lines_above_rows)]
-    header = above[-1].rstrip(b"\r\n") if layout.repeatable_header else b""
+    names = [name.encode() for name in layout.repeatable_header]
+    delimiter, quote = dialect.delimiter.encode(), dialect.quote.encode()
+    # As the file has it, with no quotes, or with all.
+    headers = (
+        [above[-1].rstrip(b"\r\n"), delimiter.join(names), delimiter.join(quote + each + quote for each in names)]
+        if names
+        else []
+    )
+    longest = max((part for name in names for part in name.split(quote or b'"')), key=len, default=b"")
     odd = [dialect.escape + each for each in (dialect.escape, dialect.quote) if dialect.escape]
     odd += [end + dialect.comment for end in "\r\n" if dialect.comment]
     odd += ["\n\n", "\n\r", "\r\r"] if layout.reports_blank_lines else []
@@ -40,9 +48,9 @@ def blocks_of(rows: Rows) -> Iterator[Block]:
         recoded = pa.transcoding_input_stream(pa.PythonFile(stored, "r"), layout.file.codec, "utf-8")
         file = stored if layout.file.codec == "utf-8" else io.BufferedReader(recoded)
         file.read(sum(map(len, above)))
-        blocks = iter(lambda: _records(file, dialect.quote.encode()), b"")
+        blocks = iter(lambda: _records(file, quote), b"")
         for block in _above_footer(blocks, layout.lines_below_rows) if layout.lines_below_rows else blocks:
-            has_header = header and header in block and (header + b"\n" in block or header + b"\r" in block)
+            has_header = longest in block and any(each + end in block for each in headers for end in (b"\r", b"\n"))
             has_spaces = dialect.widths and _SPACES_ALONE.search(block)
             yield Block(block, bool(has_header or has_spaces) or any(each.encode() in block for each in odd))
 

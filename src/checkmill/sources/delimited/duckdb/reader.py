@@ -106,21 +106,20 @@ class _Loader:
         if is_text and not passes[0].dialect.widths and (self.has_schema or self.options.decimal_separator == "."):
             return Loaded(rows_in(*parts), passes, self.columns)
         with _removing(parts):
-            some = [rows_in(*parts[at : at + _PARTS_OF_QUERY]) for at in range(0, len(parts), _PARTS_OF_QUERY)]
-            return self._store(some, passes)
+            some = (rows_in(*parts[at : at + _PARTS_OF_QUERY]) for at in range(0, len(parts), _PARTS_OF_QUERY))
+            queries = (self._converted(each, passes) for each in some)
+            return Loaded(self.workspace.spool(queries, len(self.kept)), passes, self.columns)
 
     def _tokenized(self, layouts: Sequence[Layout]) -> Loaded:
         positions = self._positions
         copies = [copy_rows(self.workspace, each, self.options.mode, positions) for each in layouts]
+        passes = [each.rows for each in copies]
+        query = self._converted(fields_in(self.workspace, copies, positions), passes)
         with _removing([each.path for each in copies]):
-            return self._store([fields_in(self.workspace, copies, positions)], [each.rows for each in copies])
-
-    def _store(self, fields: Sequence[Expr], passes: Sequence[Rows]) -> Loaded:
-        """A table is quicker to make than a file, but takes memory."""
-        queries = [self._converted(each, passes) for each in fields]
-        if _size(each.layout for each in passes) < _LARGE:
-            return Loaded(self.workspace.store(stacked(queries)), passes, self.columns)
-        return Loaded(self.workspace.spool(queries, len(self.kept)), passes, self.columns)
+            if _size(layouts) < _LARGE:  # a table is quicker to make than a file, but takes memory
+                return Loaded(self.workspace.store(query), passes, self.columns)
+            with self.workspace.session.streaming():
+                return Loaded(self.workspace.spool([query], len(self.kept)), passes, self.columns)
 
     def _converted(self, fields: Expr, passes: Sequence[Rows]) -> Expr:
         """The columns are named by position, so that no header can clash with them or hide `rowid`."""
