@@ -134,6 +134,15 @@ def test_rows_keep_their_partitions_and_order_around_an_odd_file(both):
     assert len(both(files, only=[])[0]) == 13
 
 
+def test_a_file_that_is_emptied_meanwhile_is_named(read, tmp_path, monkeypatch):
+    write({(path := tmp_path / "in"): "a,b\n1,2\n3\n"})
+    monkeypatch.setattr(reader, "_LARGE", 0)
+    monkeypatch.setattr(blocks, "_BLOCK", 3)
+    monkeypatch.setattr(plain._Parser, "parse", lambda _, block: (block.place and path.write_text("")) or block)
+    with pytest.raises(DataError, match="in changed while it was being read"):
+        read("delimited", path)
+
+
 CELLS = st.text('x, "\n\r\té', max_size=4)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice, repeat
 from typing import NamedTuple
 
+from checkmill.deadline import raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.sources.delimited.footers import about_total, could_be_total, is_total, line_of_total
 from checkmill.sources.delimited.grammar import Dialect
@@ -55,6 +56,7 @@ class Rows:
     def among(self, records: Iterable[Record]) -> Iterator[Record]:
         width, header = len(self.layout.names), self.layout.repeatable_header
         for record in records:
+            raise_if_cancelled()
             if self.blanks and record.fields:
                 yield from repeat(record._replace(fields=[""], flaw=None), self.blanks)
                 self.blanks = 0

@@ -32,27 +32,27 @@ def blocks_of(rows: Rows) -> Iterator[Block]:
     layout, dialect = rows.layout, rows.dialect
     with layout.file.open("surrogateescape") as text:
         above = [line.encode(errors="surrogateescape") for line in islice(text, layout.lines_above_rows)]
-    names = [name.encode() for name in layout.repeatable_header]
-    delimiter, quote = dialect.delimiter.encode(), dialect.quote.encode()
-    # As the file has it, with no quotes, or with all.
-    headers = (
-        [above[-1].rstrip(b"\r\n"), delimiter.join(names), delimiter.join(quote + each + quote for each in names)]
-        if names
-        else []
-    )
-    longest = max((part for name in names for part in name.split(quote or b'"')), key=len, default=b"")
+    quote, headers = dialect.quote.encode(), _headers(rows, b"".join(above[-1:]))
+    longest = max(re.split(rb"\W", headers[-1]), key=len) if headers else b""  # one search rules them all out
     odd = [dialect.escape + each for each in (dialect.escape, dialect.quote) if dialect.escape]
     odd += [end + dialect.comment for end in "\r\n" if dialect.comment]
     odd += ["\n\n", "\n\r", "\r\r"] if layout.reports_blank_lines else []
-    with layout.file.data.open() as stored:
-        recoded = pa.transcoding_input_stream(pa.PythonFile(stored, "r"), layout.file.codec, "utf-8")
-        file = stored if layout.file.codec == "utf-8" else io.BufferedReader(recoded)
+    with layout.file.open_bytes() as stored:
+        recoded = pa.transcoding_input_stream(pa.PythonFile(stored, "r"), layout.file.encoding, "utf-8")
+        file = stored if layout.file.encoding == "utf-8" else io.BufferedReader(recoded)
         file.read(sum(map(len, above)))
         blocks = iter(lambda: _records(file, quote), b"")
         for block in _above_footer(blocks, layout.lines_below_rows) if layout.lines_below_rows else blocks:
-            has_header = longest in block and any(each + end in block for each in headers for end in (b"\r", b"\n"))
+            has_header = longest in block and any(each in block for each in headers)
             has_spaces = dialect.widths and _SPACES_ALONE.search(block)
             yield Block(block, bool(has_header or has_spaces) or any(each.encode() in block for each in odd))
+
+
+def _headers(rows: Rows, written: bytes) -> list[bytes]:
+    """The last line of one that is repeated: with no quotes, with all, or as it is written."""
+    names, delimiter, quote = rows.layout.repeatable_header, rows.dialect.delimiter, rows.dialect.quote
+    spellings = [delimiter.join(mark + name + mark for name in names).encode() for mark in ("", quote)]
+    return [each + end for each in (*spellings, written.rstrip(b"\r\n")) for end in (b"\r", b"\n") if names and each]
 
 
 def _records(file: BinaryIO, quote: bytes) -> bytes:
