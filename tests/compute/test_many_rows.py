@@ -93,6 +93,12 @@ def test_quantiles_are_those_of_a_small_source(streams, monkeypatch, draw, is_so
     assert large == pytest.approx(quantiles(), rel=1e-12, abs=0, nan_ok=True)
 
 
+def test_first_rows_that_are_all_null_do_not_make_a_tally_of_the_rest(monkeypatch):
+    monkeypatch.delattr(Scan, "tallied")
+    values = pa.chunked_array([pa.nulls(60_000, pa.int64()), pa.array(range(1_000_001))])
+    assert run("medianValue", {"a": values}).metrics["m0"].result == 500_000
+
+
 def test_a_full_disk_leaves_it_to_the_engine(streams, monkeypatch):
     def fail(*given):
         raise OSError("No space left on device")
@@ -128,6 +134,17 @@ def test_the_rows_that_break_a_unique_rule(streams, repeats, where, count_nulls)
     failing = ([8, 201, 202] + ([] if where else [7, 200])) * bool(repeats) + [len(keys) - 1] * count_nulls
     assert (result.metrics["m"].result, len(streams)) == (len(failing), 1)
     assert sorted(int(each.row_data["n"]) for each in result.errors) == sorted(failing)
+
+
+def test_hashes_that_repeat_by_chance_hide_no_row_of_a_unique_rule(streams, monkeypatch):
+    mark = "(case when $value between 40 and 99 then $value // 2 * 2 else $value + 100 end)::ubigint"
+    monkeypatch.setattr(DuckDBPrimitives, "fingerprint", lambda _, value: sql(mark, value=value))
+    monkeypatch.setattr("checkmill.compute.executor.FEWEST_READ", 5)
+    job = {"jobId": "j", "metrics": {"regular": {"repeatedRows": [{"id": "m", "source": "t", "columns": ["a"]}]}}}
+    settings = {"enablers": {"errorDumpSize": 5}}
+    result = checkmill.run(job, settings, sources={"t": pa.table({"a": [*range(200), 150]})})
+    assert (result.metrics["m"].result, len(streams)) == (2, 1)
+    assert [each.row_data for each in result.errors] == [{"a": "150"}]
 
 
 TEXTS = {"a": ["1", " 2.5", "x", None, "NaN", "7"] * 40, "b": ["2026-01-31", "2026-02-30", None] * 80}

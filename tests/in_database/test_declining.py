@@ -164,6 +164,22 @@ def test_an_index_serves_a_filter_source(database, monkeypatch, condition):
         assert database.sql(f"explain format=traditional {statements[-1]}")[0]["type"] in ("ref", "range")
 
 
+@on_databases("postgres", "mariadb", "sqlite")
+@pytest.mark.parametrize(("sensitive", "most_tuples"), [([], 10), ([], 2), (["c0"], 10)])
+def test_only_the_rows_of_repeated_keys_are_sorted(database, monkeypatch, sensitive, most_tuples):
+    create(database, {"varchar(9)": ["'it''s'", "'b'", "'it''s'", "'b'", "'b'", "'c'"], "integer": [*"717127"]})
+    monkeypatch.setattr("checkmill.compute.database.executor.MOST_ERROR_ROWS", most_tuples)
+    statements, write = [], Dialect.written
+    monkeypatch.setattr(
+        Dialect, "written", lambda *given, **more: statements.append(write(*given, **more)) or statements[-1]
+    )
+    regular = {"repeatedRows": [{"id": "m", "source": "t", "columns": ["c0", "c1"]}]}
+    result = run_table(database, regular, "database", source={"sensitiveColumns": sensitive})
+    assert result.metrics["m"].result == 4
+    assert sorted(each.row_data["n"] for each in result.errors) == ["0", "1", "2", "3"]
+    assert ("IN (1, 7)" in statements[-1]) == (not sensitive)
+
+
 @on_databases("mariadb")
 def test_repeats_in_many_columns_of_text(database):
     names = [f"c{n}" for n in range(125)]

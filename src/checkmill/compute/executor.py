@@ -31,7 +31,18 @@ from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.frozen import frozen
 from checkmill.syntax.regex import JavaRegex
-from checkmill.syntax.sql import Expr, any_of, column, grouped, limited, literal, named, over, select, sql
+from checkmill.syntax.sql import (
+    Expr,
+    any_of,
+    column,
+    grouped,
+    limited,
+    literal,
+    named,
+    over,
+    select,
+    sql,
+)
 
 ROWS = sql("count(*)")
 
@@ -92,8 +103,16 @@ class Executor(ABC):
     def rows(self, scan: Scan, wanted: Sequence[WantedRows], limit: int) -> list[list[Cells] | DataError]:
         """For each, the first few that differ. Their numbers are known, so none is asked for in vain."""
         found: dict[WantedRows, list[Cells] | DataError] = {}
-        for batch in self._row_batches(wanted, max(limit, FEWEST_READ)) if limit else ():
-            found.update(_isolating_failures(batch, partial(self._different_rows, scan, limit)))
+        by_scan: dict[Scan, list[WantedRows]] = {}
+        most_read = max(limit, FEWEST_READ)
+        for each in wanted if limit else ():
+            own = scan
+            if (of := each.repeats_of) and (may_repeat := self._may_repeat(scan, of, most_read)):
+                own = scan.within(any_of([sql("not coalesce($where, false)", where=of.where), may_repeat]))
+            by_scan.setdefault(own, []).append(each)
+        for own, alike in by_scan.items():
+            for batch in self._row_batches(alike, most_read):
+                found.update(_isolating_failures(batch, partial(self._different_rows, own, limit)))
         return [found.get(each, []) for each in wanted]
 
     def rows_query(self, scan: Scan, wanted: WantedRows, limit: int) -> Expr:
@@ -159,12 +178,13 @@ class Executor(ABC):
         return answers
 
     def _query(self, scan: Scan, question: Question, by: Sequence[Expr]) -> Expr:
+        keys = key_columns(by)
         if isinstance(question, Distinct):
-            return self._distinct_query(scan, question, by)
+            return grouped(select([*keys, ROWS], _tuples(scan, question, by)), keys)
         if isinstance(question, Found):
             return self._scanning(scan.where(question.rows), [ROWS], by)
         if isinstance(question, Repeated):
-            return _repeated_query(scan, question.of, by)
+            return grouped(repeated_tuples([*keys, sql('sum("times")')], scan, question.of, by), keys)
         if isinstance(question, Commonest):
             return _commonest_query(scan, question, by)
         if isinstance(question, Steps):
@@ -186,9 +206,7 @@ class Executor(ABC):
         return select([*keys, value, column("times"), *map(named, sums.values(), sums)], counts)
 
     def _answer_alone(self, scan: Scan, question: Question, by: Sequence[Expr]) -> dict[Key, Any]:
-        if isinstance(question, Distinct):
-            return self._distinct(scan, question, by)
-        if isinstance(question, Repeated | Found):
+        if isinstance(question, Distinct | Repeated | Found):
             return {tuple(key): count for *key, count in self.fetch(self._query(scan, question, by))}
         rows: dict[Key, list[Sequence[Any]]] = {}
         for row in self.fetch(self._query(scan, question, by)):
@@ -200,12 +218,9 @@ class Executor(ABC):
             return {key: sorted(own, key=lambda step: step[2]) for key, own in steps.items()}
         return {key: [(label, int(times)) for label, times in own] for key, own in rows.items()}
 
-    def _distinct(self, scan: Scan, question: Distinct, by: Sequence[Expr]) -> dict[Key, Any]:
-        return {tuple(key): count for *key, count in self.fetch(self._distinct_query(scan, question, by))}
-
-    def _distinct_query(self, scan: Scan, question: Distinct, by: Sequence[Expr]) -> Expr:
-        keys = key_columns(by)
-        return grouped(select([*keys, ROWS], _tuples(scan, question, by)), keys)
+    @abstractmethod
+    def _may_repeat(self, scan: Scan, of: Distinct, count: int) -> Expr | None:
+        """True for all the rows of so many repeated tuples, if counting them told which they are. It spares a sort."""
 
     def _row_batches(self, wanted: Sequence[WantedRows], most_read: int) -> Iterator[list[WantedRows]]:
         """One list for each query."""
@@ -305,6 +320,12 @@ def between(before: float, after: float, share: float) -> float:
     return before + (after - before) * share if math.isfinite(after - before) else before * (1 - share) + after * share
 
 
+def at_share(share: float, count: int, nth: Callable[[int], float]) -> float:
+    """The quantile of so many numbers. `nth` gives them in order, counting from 0."""
+    rank = share * (count - 1)
+    return between(nth(math.floor(rank)), nth(math.ceil(rank)), rank % 1)
+
+
 def _count_distinct(question: Distinct) -> Expr:
     (value,) = question.values
     if question.where == present(value):
@@ -321,10 +342,9 @@ def _tuples(scan: Scan, of: Distinct, by: Sequence[Expr], *aggregates: Expr) -> 
     return grouped(select([*keys, *values, *aggregates], rows), [*keys, *values])
 
 
-def _repeated_query(scan: Scan, of: Distinct, by: Sequence[Expr]) -> Expr:
-    keys, times = key_columns(by), column("times")
-    tuples = _tuples(scan, of, by, named(ROWS, "times"))
-    return grouped(select([*keys, sql("sum($times)", times=times)], tuples, compare(times, ">", 1)), keys)
+def repeated_tuples(outputs: Sequence[Expr], scan: Scan, of: Distinct, by: Sequence[Expr]) -> exp.Select:
+    """A query on the keys, values and `times` of those that come more than once."""
+    return select(outputs, _tuples(scan, of, by, named(ROWS, "times")), compare(column("times"), ">", 1))
 
 
 def _commonest_query(scan: Scan, question: Commonest, by: Sequence[Expr]) -> Expr:
@@ -351,8 +371,7 @@ def _quantile_query(scan: Scan, question: Quantile, by: Sequence[Expr]) -> Expr:
 
 
 def _interpolated(rows: Sequence[Sequence[Any]], share: float) -> float:
-    values, rank = {int(place) - 1: value for place, _, value in rows}, share * (int(rows[0][1]) - 1)
-    return between(values[math.floor(rank)], values[math.ceil(rank)], rank % 1)
+    return at_share(share, int(rows[0][1]), {int(place) - 1: value for place, _, value in rows}.__getitem__)
 
 
 def _batched(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:

@@ -7,13 +7,11 @@ so that no source is ever sorted.
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from checkmill.compute.cells import compare
+from checkmill.compute.cells import compare, only_if
 from checkmill.compute.executor import (
-    FEWEST_READ,
     ROWS,
     Executor,
     as_columns,
@@ -21,13 +19,12 @@ from checkmill.compute.executor import (
     numbered_columns,
     text_columns,
 )
-from checkmill.compute.questions import Cells, Distinct, Key, Repeats, WantedRows
+from checkmill.compute.questions import Cells, Distinct, Key, Question, Repeated, Repeats, WantedRows
 from checkmill.compute.scan import Scan
-from checkmill.errors import DataError, OutOfMemoryError
+from checkmill.errors import OutOfMemoryError
 from checkmill.syntax.sql import (
     Expr,
     all_of,
-    any_of,
     call,
     column,
     grouped,
@@ -69,25 +66,19 @@ class MarkingExecutor(Executor):
     def numbered(self, rows: Expr) -> Expr:
         return sql('select *, $position as "position" from $rows', position=self.position(), rows=subquery(rows))
 
-    def rows(self, scan: Scan, wanted: Sequence[WantedRows], limit: int) -> list[list[Cells] | DataError]:
-        """Where the marks of the repeats are known, only their rows are compared with each other."""
-        found, known = {}, self._marks.get(scan, {})
-        for each in wanted:
-            if (of := each.repeats_of) and of in known:
-                marks = known[of][: max(limit, FEWEST_READ)]
-                is_marked = [self.primitives.is_among(self._mark(of, of.values), marks)] if marks else []
-                may_fail = any_of([sql("$where is not true", where=of.where), *is_marked])
-                (found[each],) = super().rows(scan.within(may_fail), [each], limit)
-        others = [each for each in wanted if each not in found]
-        found |= zip(others, super().rows(scan, others, limit), strict=True)
-        return [found[each] for each in wanted]
+    def _may_repeat(self, scan: Scan, of: Distinct, count: int) -> Expr | None:
+        if (marks := self._marks.get(scan, {}).get(of)) is None:
+            return None
+        return self.primitives.is_among(self._mark(of, of.values), marks[:count]) if marks else literal(False)
 
-    def _distinct(self, scan: Scan, question: Distinct, by: Sequence[Expr]) -> dict[Key, Any]:
-        """An engine's spilling has limits. Past them, the values are counted a slice at a time."""
+    def _answer_alone(self, scan: Scan, question: Question, by: Sequence[Expr]) -> dict[Key, Any]:
+        """An engine's spilling has limits. Past them, values are counted a slice at a time."""
+        if not isinstance(question, Distinct | Repeated):
+            return super()._answer_alone(scan, question, by)
         for count in _SLICES:
             try:
                 slices = self._slices(question, count) if count > 1 else [question]
-                rows = [row for each in slices for row in self.fetch(self._distinct_query(scan, each, by))]
+                rows = [row for each in slices for row in self.fetch(self._query(scan, each, by))]
                 break
             except OutOfMemoryError:
                 if count == _SLICES[-1]:
@@ -96,16 +87,17 @@ class MarkingExecutor(Executor):
         for row in rows:
             counts[tuple(row[: len(by)])] += row[len(by)]
         if not by and len(rows[0]) > 1:
-            self._marks.setdefault(scan, {})[question] = sorted(mark for _, marks in rows for mark in marks or ())
+            self._marks.setdefault(scan, {})[question.of] = sorted(mark for _, marks in rows for mark in marks or ())
         return counts
 
-    def _distinct_query(self, scan: Scan, question: Distinct, by: Sequence[Expr]) -> Expr:
-        keys, marks = (
-            key_columns(by),
-            None if by else self.least_marks(sql('case when "times" > "kinds" then "mark" end')),
-        )
-        outputs = [*keys, sql('coalesce(sum("kinds"), 0)'), *([marks] if marks else ())]
-        return grouped(select(outputs, self._marked_values(scan, question, by)), keys)
+    def _query(self, scan: Scan, question: Question, by: Sequence[Expr]) -> Expr:
+        if not isinstance(question, Distinct | Repeated):
+            return super()._query(scan, question, by)
+        is_repeated, keys = sql('"times" > "kinds"'), key_columns(by)
+        counted = only_if(is_repeated, column("times")) if isinstance(question, Repeated) else column("kinds")
+        marks = None if by else self.least_marks(only_if(is_repeated, column("mark")))
+        outputs = [*keys, sql("coalesce(sum($counted), 0)", counted=counted), *([marks] if marks else ())]
+        return grouped(select(outputs, self._marked_values(scan, question.of, by)), keys)
 
     def _first_rows(self, scan: Scan, wanted: WantedRows, most_read: int, limit: int) -> list[Cells]:
         if not isinstance(wanted.rows, Repeats):
@@ -154,11 +146,11 @@ class MarkingExecutor(Executor):
         outputs = [*keys, named(mark, "mark"), named(kinds, "kinds"), named(ROWS, "times")]
         return grouped(select(outputs, rows), [*keys, *values])
 
-    def _slices(self, question: Distinct, count: int) -> list[Distinct]:
+    def _slices(self, question: Distinct | Repeated, count: int) -> Sequence[Question]:
         """They share no value, and each has about as many."""
-        lot = self.primitives.fingerprint(self._mark(question, question.values))
+        lot = self.primitives.fingerprint(self._mark(question.of, question.of.values))
         place = sql("abs($lot % $count)", lot=lot, count=count)
-        return [replace(question, where=all_of([question.where, compare(place, "=", each)])) for each in range(count)]
+        return [question.among(compare(place, "=", each)) for each in range(count)]
 
     def _mark(self, question: Distinct, values: Sequence[Expr]) -> Expr:
         if question.is_integer:

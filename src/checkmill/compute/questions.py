@@ -1,12 +1,12 @@
 """What an executor can be asked of a source's rows. Metrics that need the same value ask equal questions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from checkmill.errors import DataError
 from checkmill.frozen import frozen
-from checkmill.syntax.sql import Expr
+from checkmill.syntax.sql import Expr, all_of
 
 
 class DeclinedError(DataError):
@@ -36,12 +36,25 @@ class Distinct:
     is_integer: bool = False
     """Whether there is one value, which has at most 64 bits and is not null in those rows."""
 
+    @property
+    def of(self) -> "Distinct":
+        return self
+
+    def among(self, condition: Expr) -> "Distinct":
+        return replace(self, where=all_of([condition, self.where]))
+
 
 @frozen
 class Repeated:
     """The number of rows whose tuple another row has too."""
 
     of: Distinct
+    """Without `is_integer`."""
+    quotable: tuple[Expr, ...] = field(default=(), compare=False)
+    """Those of its values that a query may hold: texts and whole numbers that are neither null nor sensitive."""
+
+    def among(self, condition: Expr) -> "Repeated":
+        return replace(self, of=self.of.among(condition))
 
 
 @frozen

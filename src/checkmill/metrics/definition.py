@@ -60,6 +60,10 @@ class Rows(Protocol):
     def slice(self) -> Slice | None:
         """That of its source, or of the nearest one that it is computed from."""
 
+    @property
+    def are_sensitive(self) -> bool:
+        """Whether any of the metric's columns is."""
+
     def occurrences(self, values: Sequence[Expr]) -> Expr:
         """How many of the rows that the metric sees, in the row's group, have its values."""
 

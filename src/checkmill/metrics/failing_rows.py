@@ -112,7 +112,9 @@ class RepeatedRows(FailingRows):
         values = tuple(cell.identity for cell in inputs.cells)
         is_whole = all_of([present(each) for each in values])
         repeats = all_of([is_whole, compare(inputs.rows.occurrences(values), ">", 1)])
-        counted_by: list[Need] = [Repeated(Distinct((*values, *inputs.rows.group_keys), is_whole))]
+        plain = tuple(cell.value for cell in inputs.cells if cell.type.kind in ("string", *WHOLE_BITS))
+        tuples = Distinct((*values, *inputs.rows.group_keys), is_whole)
+        counted_by: list[Need] = [Repeated(tuples, () if inputs.rows.are_sensitive else plain)]
         columns = subject(inputs.names, "the combination of")
         if not self.count_nulls:
             return Fault(repeats, f"{columns} to be unique", tuple(counted_by))

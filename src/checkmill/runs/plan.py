@@ -129,7 +129,7 @@ class Planner:
     def plan(self, entry: RegularMetric, by: Sequence[Expr] = (), keys: Sequence[Expr] = ()) -> PlannedMetric:
         """`keys` are those of the metric's groups. `by` comes before them."""
         seen = self.condition(entry.filter) if entry.filter else None
-        is_sensitive = any(self.is_sensitive(self.relation.locate(name)) for name in entry.columns)
+        is_sensitive = _Rows(self, entry, by).are_sensitive
         # Otherwise the least value is written into a query, which a server may log.
         least = partial(self._least_in_group, (*by, *keys), seen) if by or keys or is_sensitive else None
         inputs = replace(self.inputs(entry, by), least_in_group=least)
@@ -274,6 +274,10 @@ class _Rows:
     @property
     def slice(self) -> Slice | None:
         return self.planner.source.slice
+
+    @property
+    def are_sensitive(self) -> bool:
+        return any(self.planner.is_sensitive(self.planner.relation.locate(name)) for name in self.entry.columns)
 
     def occurrences(self, values: Sequence[Expr]) -> Expr:
         planner = self.planner

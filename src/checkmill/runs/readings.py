@@ -68,10 +68,8 @@ def reading_for(need: Need, seen: Expr | None) -> Reading:
     """Of the rows where `seen` is true."""
     if isinstance(need, Count):
         return counting(need.condition, seen)
-    if isinstance(need, Distinct):
-        return Reading((_among(need, seen),), _as_count)
-    if isinstance(need, Repeated):
-        return Reading((Repeated(_among(need.of, seen)),), _as_count)
+    if isinstance(need, Distinct | Repeated):
+        return Reading((need.among(seen) if seen else need,), _as_count)
     value = where_seen(seen, need.value)
     if isinstance(need, Commonest | Steps):
         return Reading((replace(need, value=value),), lambda ranks: ranks or ())
@@ -104,7 +102,7 @@ def _difference(more: Any, fewer: Any) -> int:
 def plan_fault(fault: Fault, seen: Expr | None, row_data: dict[str, Expr]) -> PlannedFault:
     rows = fault.rows
     if isinstance(rows, Repeats):
-        distinct = _among(rows.of, seen)
+        distinct = rows.of.among(seen) if seen else rows.of
         count = Reading((*counting(rows.of.where, seen).questions, distinct), _difference)
         return PlannedFault(Repeats(distinct), count, row_data, fault.expectation)
     bare = _inside_holds(rows) or rows  # so that the engine can filter as it reads
@@ -124,10 +122,6 @@ def _added(counts: Sequence[Reading]) -> Reading:
         return sum(each.combine(*islice(rest, len(each.questions))) for each in counts)
 
     return Reading(tuple(question for each in counts for question in each.questions), combine)
-
-
-def _among(distinct: Distinct, seen: Expr | None) -> Distinct:
-    return replace(distinct, where=all_of([seen, distinct.where])) if seen else distinct
 
 
 def where_seen(seen: Expr | None, value: Expr) -> Expr:

@@ -1,6 +1,7 @@
 """Answer questions inside a database."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import count
@@ -13,7 +14,7 @@ from checkmill.compute.database.compiler import Compiler, Table
 from checkmill.compute.database.dialect import Dialect, Run
 from checkmill.compute.database.primitives import DatabasePrimitives
 from checkmill.compute.database.terms import DOUBLE, Guard, Term
-from checkmill.compute.executor import ROWS, Executor
+from checkmill.compute.executor import ROWS, Executor, numbered_columns, repeated_tuples
 from checkmill.compute.questions import (
     Answers,
     Cells,
@@ -33,10 +34,26 @@ from checkmill.compute.relation import Relation
 from checkmill.compute.scan import Scan
 from checkmill.errors import DataError
 from checkmill.settings import MOST_ERROR_ROWS
-from checkmill.syntax.sql import Expr, call, cast, column, grouped, identifier, limited, named, over, select, sql
+from checkmill.syntax.sql import (
+    Expr,
+    all_of,
+    call,
+    cast,
+    column,
+    grouped,
+    identifier,
+    limited,
+    named,
+    over,
+    select,
+    sql,
+)
 from checkmill.wording import counted
 
 _NUMBERS = count()
+_MOST_LISTED = 1000  # Oracle's limit
+_QUOTABLE = re.compile(r"[ -~]{0,200}")
+"""Such a text goes to any database and back as it is."""
 
 
 class DatabaseExecutor(Executor):
@@ -59,6 +76,8 @@ class DatabaseExecutor(Executor):
         self._noticed: set[Guard] = set()
         self._fetched: dict[tuple[Scan, object, tuple[Expr, ...]], list[Cells]] = {}
         """The first rows of each `Found`."""
+        self._repeated: dict[tuple[Scan, Distinct], dict[Expr, list[Any]]] = {}
+        """For each quotable value of a `Repeated`, what it is in the first repeated tuples."""
         self._found_apart: dict[tuple[str, Guard], int] = {}
 
     def read_too(self, other: Executor) -> None:
@@ -105,11 +124,17 @@ class DatabaseExecutor(Executor):
         return call("quantile", question.value, cast(repr(float(question.share)), DOUBLE)) if is_spelt else None
 
     def _query(self, scan: Scan, question: Question, by: Sequence[Expr]) -> Expr:
-        if by or not isinstance(question, Found):
+        """Without an order, PostgreSQL would plan for the first rows alone, though a count takes all."""
+        if isinstance(question, Repeated) and question.quotable and not by:
+            order, values = column("times"), numbered_columns("value", question.of.values)
+            quotable = [values[question.of.values.index(each)] for each in question.quotable]
+            rows = repeated_tuples([order, *quotable], scan, question.of, ())
+        elif isinstance(question, Found) and not by:
+            order = over(ROWS, ())
+            rows = scan.select([*question.texts, order], question.rows)
+        else:
             return super()._query(scan, question, by)
-        rows = scan.select([*question.texts, over(ROWS, ())], question.rows)
-        # Without an order, PostgreSQL would plan for the first rows alone, though the count takes all.
-        return limited(rows.order_by(over(ROWS, ()), copy=False), MOST_ERROR_ROWS)
+        return limited(rows.order_by(order.copy(), copy=False), MOST_ERROR_ROWS)
 
     def _running_counts(self, rows: Expr, keys: Sequence[Expr]) -> Expr:
         """By numbering the rows, since an exact sum takes more than one aggregate in some databases."""
@@ -121,11 +146,27 @@ class DatabaseExecutor(Executor):
         return select([*keys, value, column("times"), column("up_to"), *totals], different)
 
     def _answer_alone(self, scan: Scan, question: Question, by: Sequence[Expr]) -> dict[Key, Any]:
+        if isinstance(question, Repeated) and question.quotable and not by:
+            rows = self.fetch(self._query(scan, question, by))
+            values = {each: [row[place] for row in rows] for place, each in enumerate(question.quotable, 1)}
+            self._repeated[scan, question.of] = values
+            if len(rows) < MOST_ERROR_ROWS:
+                return {(): sum(row[0] for row in rows)}
+            question = Repeated(question.of)
         if by or not isinstance(question, Found):
             return super()._answer_alone(scan, question, by)
         rows = self.fetch(self._query(scan, question, by))
         self._fetched[scan, question.rows, question.texts] = [tuple(row[:-1]) for row in rows]
         return {(): rows[0][-1]} if rows else {}
+
+    def _may_repeat(self, scan: Scan, of: Distinct, count: int) -> Expr | None:
+        """Not by a join: with stale statistics, PostgreSQL would group the table again for each of its rows."""
+        tests = []
+        for value, cells in self._repeated.get((scan, of), {}).items():
+            domain = sorted(set(cells[:count]))
+            if 0 < len(domain) <= _MOST_LISTED and all(_QUOTABLE.fullmatch(str(each)) for each in domain):
+                tests.append(self.primitives.is_among(value, domain))
+        return all_of(tests) if tests else None
 
     def _row_batches(self, wanted: Sequence[WantedRows], most_read: int) -> Iterator[list[WantedRows]]:
         fetched = {rows for _, rows, _ in self._fetched}
@@ -155,10 +196,8 @@ class DatabaseExecutor(Executor):
             return error
 
     def _guards(self, scan: Scan, question: Question, by: Sequence[Expr]) -> list[Guard]:
-        if isinstance(question, Repeated):
-            question = question.of
-        if isinstance(question, Distinct):
-            values, ordered = [question.where], [*question.values]
+        if isinstance(question, Distinct | Repeated):
+            values, ordered = [question.of.where], [*question.of.values]
         elif isinstance(question, Found):
             values, ordered = [question.rows], []
         elif isinstance(question, Commonest):

@@ -102,20 +102,19 @@ class DuckDBExecutor(MarkingExecutor):
         return {}
 
     def _count_key(self, scan: Scan, question: Distinct | Repeated) -> many_rows.Found:
-        """It notes the marks of the repeats too."""
-        of = question.of if isinstance(question, Repeated) else question
+        """Only the rows whose hash repeats are grouped. Some hashes repeat by chance, so that finds the marks too."""
+        of = question.of
         if not many_rows.is_like_a_key(self.fetch, scan, self._mark(of, of.values), of.where):
             return {}
-        with many_rows.hashed(self._session, scan, of, self.primitives.fingerprint(as_one(of.values))) as found:
+        with many_rows.hashed(self._session, scan, self.primitives.fingerprint(as_one(of.values)), of.where) as found:
             if not found:
                 return {}
-            marks = self._marks.setdefault(scan, {})
-            if isinstance(question, Repeated):
-                marks[of] = found.least
-                return {question: self._answer_alone(scan, Repeated(found.rest), ()) if found.rest else {}}
-            others = self._distinct(scan, found.rest, ())[()] if found.rest else 0
-            marks[of] = marks.pop(found.rest) if found.rest else ()
-            return {question: {(): found.singles + others}}
+            count, marks = found.singles if isinstance(question, Distinct) else 0, self._marks.setdefault(scan, {})
+            if found.is_repeated:
+                rest = question.among(found.is_repeated)
+                count += self._answer_alone(scan, rest, ())[()]
+            marks[of] = marks.pop(rest.of) if found.is_repeated else ()
+            return {question: {(): count}}
 
 
 def _held(question: Quantile) -> Expr:

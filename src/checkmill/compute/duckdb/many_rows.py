@@ -1,19 +1,16 @@
 """Exact quantiles and distinct counts of millions of rows, in flat memory."""
 
 import glob
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkmill.compute.cells import DOUBLE, present
 from checkmill.compute.duckdb.session import Session
-from checkmill.compute.executor import between
-from checkmill.compute.questions import Distinct, Key, Quantile, Question
+from checkmill.compute.executor import at_share
+from checkmill.compute.questions import Key, Quantile, Question
 from checkmill.compute.scan import Scan
-from checkmill.settings import MOST_ERROR_ROWS
-from checkmill.syntax.sql import Expr, all_of, cast, limited, named, sql, subquery
+from checkmill.syntax.sql import Expr, cast, limited, named, sql, subquery
 
 if TYPE_CHECKING:
     from checkmill.compute.duckdb.sorted_numbers import SortedNumbers
@@ -44,34 +41,27 @@ def is_like_a_key(fetch: Fetch, scan: Scan, mark: Expr, where: Expr) -> bool:
 class Hashed(NamedTuple):
     singles: int
     """The rows whose hash no other has, so that their values are like no others."""
-    rest: Distinct | None
-    """The same question of the other rows, if there are any."""
-    least: list[int]
-    """Of the hashes of those."""
+    is_repeated: Expr | None
+    """True for the other rows, if there are any."""
 
 
 @contextmanager
-def hashed(session: Session, scan: Scan, question: Distinct, hash_of_row: Expr) -> Iterator[Hashed | None]:
+def hashed(session: Session, scan: Scan, hash_of_row: Expr, where: Expr) -> Iterator[Hashed | None]:
     """None if most values repeat, which leaves nothing to gain."""
     with session.scratch_file() as path:
-        singles, least, is_key = 0, list[int](), True
-        with _sorted(session, scan.select([hash_of_row], question.where), "Q") as hashes, path.open("w") as file:
+        singles, is_key = 0, True
+        with _sorted(session, scan.select([hash_of_row], where), "Q") as hashes, path.open("w") as file:
             for repeated, others in hashes.repeated():
                 if not (is_key := len(repeated) <= others):
                     break
                 file.write("".join(f"{each}\n" for each in repeated.tolist()))
-                singles, least = singles + others, [*least, *repeated[: MOST_ERROR_ROWS - len(least)].tolist()]
+                singles += others
         is_repeated = sql(_IS_REPEATED, hash=hash_of_row, path=glob.escape(str(path)))
-        rest = replace(question, where=all_of([question.where, is_repeated])) if least else None
-        yield Hashed(singles, rest, least) if is_key else None
+        yield Hashed(singles, is_repeated if singles < hashes.count else None) if is_key else None
 
 
 def interpolated(quantiles: Sequence[Quantile], count: int, nth: Callable[[int], float]) -> Found:
-    ranks = {each: each.share * (count - 1) for each in quantiles}
-    return {
-        each: {(): between(nth(math.floor(rank)), nth(math.ceil(rank)), rank % 1) if count else None}
-        for each, rank in ranks.items()
-    }
+    return {each: {(): at_share(each.share, count, nth) if count else None} for each in quantiles}
 
 
 @contextmanager

@@ -15,9 +15,10 @@ from checkmill.compute.duckdb.many_rows import SAMPLED, Fetch, Found, interpolat
 from checkmill.compute.duckdb.regexes import is_in_python
 from checkmill.compute.questions import Quantile, Question
 from checkmill.compute.scan import Scan
-from checkmill.syntax.sql import Expr, call, column, limited, record, select, sql
+from checkmill.syntax.sql import Expr, call, column, limited, named, record, select, sql, subquery
 
-_FEW, _MOST_RANKED = 10_000, 100_000
+_SUSPICIOUSLY_FEW, _FEW, _MOST_RANKED = 20, 10_000, 100_000
+_IN_A_SAMPLE = "select $count from $rows using sample 2 percent (system, 1)"
 _UNLIKE_THOUGH_EQUAL = ("DOUBLE", "FLOAT", "INTERVAL")
 """Such as 0.0 and -0.0, which group together and print apart."""
 _BLIND_TO_THAT = (
@@ -69,7 +70,17 @@ def _with_few_values(fetch: Fetch, scan: Scan, wanted: Sequence[_Names]) -> list
     types = [call("any_value", call("typeof", record([*map(column, each)]))) for each in wanted]
     ((rows, *found),) = fetch(select([sql("count(*)"), *counts, *types], first))
     judged = zip(wanted, found, found[len(wanted) :], strict=False)
-    return [(names, kinds) for names, count, kinds in judged if rows == SAMPLED and count <= _FEW]
+    return [
+        (names, kinds)
+        for names, count, kinds in judged
+        if rows == SAMPLED and count <= _FEW and (count > _SUSPICIOUSLY_FEW or _stay_few(fetch, scan, names))
+    ]
+
+
+def _stay_few(fetch: Fetch, scan: Scan, names: _Names) -> bool:
+    """The first rows may all be null or hold a default. This judges by a sample of all, so it reads the columns."""
+    rows = subquery(scan.select([named(call("hash", *map(column, names)), "hash")]))
+    return bool(fetch(sql(_IN_A_SAMPLE, count=call("approx_count_distinct", column("hash")), rows=rows))[0][0] <= _FEW)
 
 
 def _answered(fetch: Fetch, scan: Scan, names: _Names, asked: Sequence[_Asked]) -> Found:
