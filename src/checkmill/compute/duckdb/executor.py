@@ -61,7 +61,8 @@ class DuckDBExecutor(MarkingExecutor):
     def answer(
         self, scan: Scan, questions: Sequence[Question], by: Sequence[Expr] = (), most_groups: int | None = None
     ) -> Answers:
-        tallied = self._tallied(scan, questions) if not by and self._is_stored(scan.rows) else {}
+        may_tally = not by and self._is_stored(scan.rows)
+        tallied = self._tried(scan, partial(by_tallies, self.fetch, scan, questions)) if may_tally else {}
         return {**super().answer(scan, [each for each in questions if each not in tallied], by, most_groups), **tallied}
 
     def position(self) -> Expr:
@@ -72,14 +73,6 @@ class DuckDBExecutor(MarkingExecutor):
 
     def least_marks(self, mark: Expr) -> Expr:
         return call("min", mark, MOST_ERROR_ROWS)
-
-    def _tallied(self, scan: Scan, questions: Sequence[Question]) -> Answers:
-        """What fails here is left to the common scan."""
-        found: many_rows.Found = {}
-        with suppress(DataError):
-            for each in by_tallies(self.fetch, scan, questions):
-                found |= each
-        return found
 
     def _answer_by_size(self, scan: Scan, questions: Sequence[Question], by: Sequence[Expr], rows: int) -> Answers:
         answers = dict(super()._answer_by_size(scan, questions, by, rows))
@@ -95,13 +88,13 @@ class DuckDBExecutor(MarkingExecutor):
         held = self._aggregated(scan, calls, by, None, max(_MOST_HELD // max(rows, 1), 1))
         return answers | {each: answer for each, answer in held.items() if not isinstance(answer, OutOfMemoryError)}
 
-    def _tried(self, scan: Scan, ask: Callable[[], many_rows.Found]) -> many_rows.Found:
+    def _tried(self, scan: Scan, ask: Callable[[], many_rows.Known]) -> many_rows.Known:
         """What fails here is left to plain SQL, which can say why."""
         with suppress(DataError, OSError), of_one_version(scan.select([ROWS]), self._watches):
             return within_deadline(ask)()
         return {}
 
-    def _count_key(self, scan: Scan, question: Distinct | Repeated) -> many_rows.Found:
+    def _count_key(self, scan: Scan, question: Distinct | Repeated) -> many_rows.Known:
         """Only the rows whose hash repeats are grouped. Some hashes repeat by chance, so that finds the marks too."""
         of = question.of
         if not many_rows.is_like_a_key(self.fetch, scan, self._mark(of, of.values), of.where):

@@ -22,10 +22,10 @@ $hash in (select "hash" from read_csv($path, columns = {'hash': 'ubigint'}, head
 """
 
 Fetch = Callable[[Expr], Sequence[Sequence[Any]]]
-Found = dict[Question, dict[Key, Any]]
+Known = dict[Question, dict[Key, Any]]
 
 
-def quantiles_by_sorting(session: Session, scan: Scan, quantiles: Sequence[Quantile]) -> Found:
+def quantiles_by_sorting(session: Session, scan: Scan, quantiles: Sequence[Quantile]) -> Known:
     """Of one value."""
     value = quantiles[0].value
     with _sorted(session, scan.select([cast(value, DOUBLE)], present(value)), "d") as numbers:
@@ -60,7 +60,7 @@ def hashed(session: Session, scan: Scan, hash_of_row: Expr, where: Expr) -> Iter
         yield Hashed(singles, is_repeated if singles < hashes.count else None) if is_key else None
 
 
-def interpolated(quantiles: Sequence[Quantile], count: int, nth: Callable[[int], float]) -> Found:
+def interpolated(quantiles: Sequence[Quantile], count: int, nth: Callable[[int], float]) -> Known:
     return {each: {(): at_share(each.share, count, nth) if count else None} for each in quantiles}
 
 

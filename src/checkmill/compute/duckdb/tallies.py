@@ -4,14 +4,14 @@ That pays for reading text as a number or a date, for a regex that Python matche
 """
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
 from sqlglot import exp
 
 from checkmill.compute.cells import only_if, present
-from checkmill.compute.duckdb.many_rows import SAMPLED, Fetch, Found, interpolated
+from checkmill.compute.duckdb.many_rows import SAMPLED, Fetch, Known, interpolated
 from checkmill.compute.duckdb.regexes import is_in_python
 from checkmill.compute.questions import Quantile, Question
 from checkmill.compute.scan import Scan
@@ -31,15 +31,17 @@ _Asked = Expr | Quantile
 _Names = tuple[str, ...]
 
 
-def by_tallies(fetch: Fetch, scan: Scan, questions: Sequence[Question]) -> Iterator[Found]:
+def by_tallies(fetch: Fetch, scan: Scan, questions: Sequence[Question]) -> Known:
     """A query for each set of columns that is worth it."""
     alike: dict[_Names, list[_Asked]] = {}
     for each in dict.fromkeys(each for each in questions if isinstance(each, _Asked)):
         alike.setdefault(tuple(sorted(scan.source_columns([_value_of(each)]))), []).append(each)
     wanted = {names: own for names, own in alike.items() if names and _would_gain(scan, own)}
+    found: Known = {}
     for names, types in _with_few_values(fetch, scan, [*wanted]) if wanted else ():
         if not any(kind in types for kind in _UNLIKE_THOUGH_EQUAL) or all(map(_is_blind, _nodes(scan, wanted[names]))):
-            yield _answered(fetch, scan, names, wanted[names])
+            found |= _answered(fetch, scan, names, wanted[names])
+    return found
 
 
 def _value_of(asked: _Asked) -> Expr:
@@ -83,11 +85,11 @@ def _stay_few(fetch: Fetch, scan: Scan, names: _Names) -> bool:
     return bool(fetch(sql(_IN_A_SAMPLE, count=call("approx_count_distinct", column("hash")), rows=rows))[0][0] <= _FEW)
 
 
-def _answered(fetch: Fetch, scan: Scan, names: _Names, asked: Sequence[_Asked]) -> Found:
+def _answered(fetch: Fetch, scan: Scan, names: _Names, asked: Sequence[_Asked]) -> Known:
     tally, times = scan.tallied(names)
     outputs = {(type(each), _value_of(each)): _weighed(each, times) for each in asked}
     answers = dict(zip(outputs, fetch(tally.select([*outputs.values()]))[0], strict=True))
-    found: Found = {}
+    found: Known = {}
     for each in asked:
         answer = answers[type(each), _value_of(each)]
         found |= _ranked(each, answer or []) if isinstance(each, Quantile) else {each: {(): answer}}
@@ -103,7 +105,7 @@ def _weighed(asked: _Asked, times: Expr) -> Expr:
     return sql("coalesce(sum($times), 0)", times=only_if(counted, times))
 
 
-def _ranked(quantile: Quantile, least: Sequence[dict[str, Any]]) -> Found:
+def _ranked(quantile: Quantile, least: Sequence[dict[str, Any]]) -> Known:
     """From each value and its rows, in order. There is no answer if they were too many to list."""
     if len(least) == _MOST_RANKED:
         return {}
