@@ -34,7 +34,7 @@ CORE = [
     ("numberOutDomain", ["n", "x"], {"domain": [1, 0.1]}),
     ("sequenceCompleteness", ["n"], {}),
     *(("distinctValues", [name], {}) for name in ("big", "x", "at")),
-    ("duplicateValues", ["n", "day"], {}),
+    *((kind, ["n", "day"], {}) for kind in ("duplicateValues", "repeatedRows")),
     ("topN", ["n"], {"targetNumber": 2}),
     *(("freshness", [name], {}) for name in ("day", "at")),
 ]
