@@ -59,6 +59,7 @@ def test_a_column_that_no_metric_reads_must_be_utf8(run):
             "dateFormat has no effect, since no schema declares",
         ),
         ("id, amount\n1, 2\n", {}, "set the source's delimiter to ', '"),
+        ('id, amount, note\n1, 2,"a, b"\n', {}, "set the source's delimiter to ', '"),
         (",id,amount\n0,1,2\n", {"schema": "order"}, "has no name in the header, and is not read"),
         ("id,amount\n", {"header": False, "schema": "order"}, "line 1 holds the schema's names"),
     ],

@@ -88,8 +88,11 @@ class _Reading:
 
     @property
     def is_spaced(self) -> bool:
-        later = [field for row in self.records[self.heading.index + 1 :] for field in row.fields[1:]]
-        return sum(field[:1] == " " for field in later) > 0.75 * len(later)
+        """Quoted fields may have no space before them, so one column will do below a first line that is spaced."""
+        table = self.records[self.heading.index :]
+        top, *rows = [[field[:1] == " " for field in row.fields[1:]] for row in table] or [[]]
+        has_spaced_column = all(top) and any(map(all, zip(*rows, strict=False)))
+        return has_spaced_column or sum(map(sum, rows)) > 0.75 * sum(map(len, rows))
 
     @property
     def rank(self) -> tuple[bool, float, bool]:

@@ -33,7 +33,6 @@ def blocks_of(rows: Rows) -> Iterator[Block]:
     with layout.file.open("surrogateescape") as text:
         above = [line.encode(errors="surrogateescape") for line in islice(text, layout.lines_above_rows)]
     quote, headers = dialect.quote.encode(), _headers(rows, b"".join(above[-1:]))
-    longest = max(re.split(rb"\W", headers[-1]), key=len) if headers else b""  # one search rules them all out
     odd = [dialect.escape + each for each in (dialect.escape, dialect.quote) if dialect.escape]
     odd += [end + dialect.comment for end in "\r\n" if dialect.comment]
     odd += ["\n\n", "\n\r", "\r\r"] if layout.reports_blank_lines else []
@@ -43,16 +42,16 @@ def blocks_of(rows: Rows) -> Iterator[Block]:
         file.read(sum(map(len, above)))
         blocks = iter(lambda: _records(file, quote), b"")
         for block in _above_footer(blocks, layout.lines_below_rows) if layout.lines_below_rows else blocks:
-            has_header = longest in block and any(each in block for each in headers)
+            has_header = any(each + end in block for each in headers if each in block for end in (b"\r", b"\n"))
             has_spaces = dialect.widths and _SPACES_ALONE.search(block)
             yield Block(block, bool(has_header or has_spaces) or any(each.encode() in block for each in odd))
 
 
-def _headers(rows: Rows, written: bytes) -> list[bytes]:
-    """The last line of one that is repeated: with no quotes, with all, or as it is written."""
+def _headers(rows: Rows, written: bytes) -> set[bytes]:
+    """How it may be repeated: with no quotes, with all, or as its last line is written."""
     names, delimiter, quote = rows.layout.repeatable_header, rows.dialect.delimiter, rows.dialect.quote
     spellings = [delimiter.join(mark + name + mark for name in names).encode() for mark in ("", quote)]
-    return [each + end for each in (*spellings, written.rstrip(b"\r\n")) for end in (b"\r", b"\n") if names and each]
+    return {*spellings, written.rstrip(b"\r\n")} if names else set()
 
 
 def _records(file: BinaryIO, quote: bytes) -> bytes:
