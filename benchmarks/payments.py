@@ -71,7 +71,8 @@ def checkmill_command(file, job=JOB, settings="", by_api=False):
     if by_api:
         call = f"run({str(job)!r}, {str(app)!r}, reference_date='2026-03-01', variables={{'file': {file.name!r}}})"
         return [sys.executable, "-c", f"import checkmill; assert checkmill.{call}.complete"]
-    return [*command, "run", "-a", app, "-j", job, "-d", "2026-03-01", "-e", f"file={file.name}", "--fail-on", "none"]
+    options = ["-d", "2026-03-01", "-e", f"file={file.name}", "--fail-on", "none", "--show-rows"]
+    return [*command, "run", "-a", app, "-j", job, *options]
 
 
 def timed(command, environment=None):

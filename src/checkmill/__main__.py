@@ -1,11 +1,9 @@
 """The `checkmill` command."""
 
-import atexit
 import gc
 import os
 import signal
 import sys
-from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
@@ -39,19 +37,7 @@ def _tune_memory() -> None:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
-def _leave(codes: list[int]) -> None:
-    """The last exit handler. All that remains of an exit is to free every module, which takes 10 ms."""
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
-            stream.flush()
-    if codes:
-        os._exit(codes[0])
-
-
 def main() -> NoReturn:
-    codes: list[int] = []
-    if not atexit._ncallbacks():  # earlier handlers, such as a tracing agent's, would come after it
-        atexit.register(_leave, codes)
     _start_lightly()
     if sys.platform == "linux":
         _tune_memory()
@@ -77,7 +63,7 @@ def main() -> NoReturn:
         cause = "Ctrl-C" if received[0] == signal.SIGINT else "SIGTERM"
         sys.stderr.write(f"Stopped by {cause}. A save is all or nothing, so stored history is intact.\n")
         code = 128 + received[0]
-    codes.append(code)
+    gc.freeze()  # spares the collections of the interpreter's shutdown
     sys.exit(code)
 
 

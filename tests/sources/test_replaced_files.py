@@ -1,15 +1,18 @@
 """A Parquet file is read by each query, so it may be replaced between two of them."""
 
+import os
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+import checkmill
 from checkmill.compute.catalog import Catalog
 from checkmill.compute.choice import start_engine
 from checkmill.job.loading import load
 from checkmill.runs.runner import evaluate
 from checkmill.runs.source_metrics import SourceMetrics
+from checkmill.sources.files.duckdb.reader import FileReader
 from tests.support.files import content, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -53,3 +56,24 @@ def test_no_run_mixes_two_versions_and_the_next_reads_the_new_one(engine_setting
         {"a": 1, "some": 1, "b": 2},
         True,
     )
+
+
+@pytest.mark.parametrize(("kind", "row"), [("delimited", "1\n"), ("json", '{"a": 1}\n')])
+@pytest.mark.parametrize(("rows", "is_refused"), [(2, True), (9, False)])
+def test_a_text_file_may_grow_while_it_is_read_but_not_be_cut(tmp_path, monkeypatch, kind, row, rows, is_refused):
+    def rewritten_first(reader, wanted):
+        path.write_text(row * rows)
+        return read(reader, wanted)
+
+    (path := tmp_path / "in").write_text(row * 5)
+    os.utime(path, (0, 0))
+    read = FileReader.read
+    monkeypatch.setattr(FileReader, "read", rewritten_first)
+    source = {"id": "t", "kind": kind, "path": str(path)} | ({"header": True} if kind == "delimited" else {})
+    job = {
+        "jobId": "j",
+        "sources": {"file": [source]},
+        "metrics": {"regular": {"rowCount": [{"id": "m", "source": "t"}]}},
+    }
+    problems = checkmill.run(job, {}).problems
+    assert ["in changed while it was being read" in each for each in problems] == [True] * is_refused

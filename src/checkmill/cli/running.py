@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import sys
 import tempfile
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
@@ -92,8 +93,10 @@ class RunOptions:
 
     @property
     def errors_wanted(self) -> int | None:
-        """As `Runner.run` takes it."""
-        return None if self.json or (self.html and self.show_rows) else ROWS_FOR_SAMPLES
+        """As `Runner.run` takes it. A few rare rows take a scan, so none are fetched that nobody would see."""
+        if self.json or (self.html and self.show_rows):
+            return None
+        return ROWS_FOR_SAMPLES if self.show_rows or self.outputs or sys.stdout.isatty() else 0
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:

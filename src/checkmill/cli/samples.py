@@ -50,7 +50,7 @@ class Samples:
             yield printable(self._about_it(check, text))
             if finding.rows and self._show_rows:
                 yield from (f"  {line}" for line in _table(finding.rows[:_MOST_ROWS]))
-            self.has_hidden_rows |= bool(finding.rows) and not self._show_rows
+            self.has_hidden_rows |= not self._show_rows
 
     def _about_it(self, check: CheckResult, text: str) -> str:
         """A rule's metric has the id of its check, which is not said twice."""

@@ -32,7 +32,7 @@ class Report:
     @property
     def has_hidden_rows(self) -> bool:
         """In what has been written so far."""
-        return self._samples.has_hidden_rows
+        return self._samples.has_hidden_rows and self.job.setup.settings.enablers.error_dump_size > 0
 
     def in_full(self, *, saves: bool) -> str:
         run, stream = self.run, self._stream

@@ -63,6 +63,13 @@ class DataFile:
             with io.BufferedReader(raw) as content:
                 yield content
 
+    def raise_if_rewritten(self) -> None:
+        """After reading it. A file that was cut meanwhile looks whole. One that has only grown has lost no row."""
+        with suppress(OSError):
+            now = None if self.is_remote else Path(self._found.name).stat()
+            if now and now.st_mtime != self._found.info.modified and now.st_size <= self.size:
+                raise DataError(f"{self.name} changed while it was being read; run the job again")
+
     def format(self) -> str | None:
         """The usual extension for its content, if that is not text. `filetype` knows none of our own formats."""
         from fastavro import is_avro

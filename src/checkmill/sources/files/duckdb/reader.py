@@ -33,7 +33,7 @@ class FileReader:
         needed = self._partitions.meeting(context.filters)
         kept = [file for file in found if file.partition in needed]
         self.is_partial, self._is_empty = len(kept) < len(found), not kept
-        files = [DataFile(file, workspace.new_path) for file in kept or found[-1:]]
+        files = self._files = [DataFile(file, workspace.new_path) for file in kept or found[-1:]]
         if not kept and not context.slice:
             workspace.notify(f"no partition meets the job's filters; the columns are those of {files[0].name}")
         folders = Relation(self._partitions.columns, exp.null(), workspace.case_sensitive)
@@ -70,6 +70,8 @@ class FileReader:
             ]
 
         rows = self._format.read([each for each in wanted if each not in self._from_folders], labels)
+        for file in self._files:
+            file.raise_if_rewritten()
         return select([exp.Star()], rows, self._in_slice) if self._in_slice else rows
 
 
