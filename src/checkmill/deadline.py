@@ -10,7 +10,6 @@ from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from checkmill.background import TURN_SECONDS, cancellation, ends_within, started
-from checkmill.background import raise_if_cancelled as raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.syntax.durations import Duration
 

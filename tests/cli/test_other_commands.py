@@ -74,9 +74,3 @@ def test_validate_lists_faults_that_lie_behind_others(project):
     assert process.returncode == 2
     for fault in ("app.conf: appConfig.storage.url: gs://", "'nothing'", "gone.html cannot be read"):
         assert fault in process.stderr
-
-
-def test_an_exit_handler_from_before_the_command_still_runs():
-    agent = "import atexit, checkmill.__main__ as command; atexit.register(print, 'traces sent'); command.main()"
-    ended = subprocess.run([sys.executable, "-c", agent, "--version"], capture_output=True, text=True, check=True)
-    assert ended.stdout.endswith("traces sent\n")

@@ -9,9 +9,10 @@ from pyarrow import csv
 
 import checkmill
 from checkmill import deadline
+from checkmill.background import raise_if_cancelled
 from checkmill.compute.duckdb.executor import DuckDBExecutor
 from checkmill.compute.duckdb.workspace import Workspace
-from checkmill.deadline import raise_if_cancelled, within_deadline
+from checkmill.deadline import within_deadline
 from checkmill.errors import ConfigError
 from checkmill.runs.explaining import checks, rereading
 from tests.explaining.flights import changed, check, connections_to, flights, segments, table, texts

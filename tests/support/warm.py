@@ -137,12 +137,15 @@ def _become_command(line, out, err):
 
 
 if __name__ == "__main__":
-    from checkmill.__main__ import _leave, main
+    from checkmill.__main__ import main
 
     _warm_up()
     _serve(socket.socket(fileno=int(sys.argv[1])))
     try:
         main()
     except SystemExit as finished:
-        atexit._run_exitfuncs()  # the imports here registered some, so `main` has not arranged to leave quickly
-        _leave([finished.code])
+        # The rest of an exit frees every module, which takes as long as the run.
+        atexit._run_exitfuncs()
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+        os._exit(finished.code)

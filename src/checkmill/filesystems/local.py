@@ -94,7 +94,7 @@ class LocalFolder:
             _make_folder(path.parent)
             # The kernel ends its own locks with their process, so a kill leaves nothing to repair.
             lock = path.with_name(f".{path.name}.lock")
-            with FileLock(lock, _LOCK_SECONDS, poll_interval=0.005, preserve_lock_file=True):
+            with FileLock(lock, _LOCK_SECONDS, poll_interval=0.005, preserve_lock_file=True, fallback_to_soft=False):
                 current = self.read_tagged(name)
                 if (current.tag if current else None) != tag:
                     return False

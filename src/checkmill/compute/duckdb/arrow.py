@@ -7,9 +7,9 @@ import pyarrow as pa
 from pyarrow import parquet
 from sqlglot import exp
 
+from checkmill.background import raise_if_cancelled
 from checkmill.compute.duckdb.columns import describe
 from checkmill.compute.duckdb.workspace import Workspace, rows_in
-from checkmill.deadline import raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.syntax.sql import Expr, call, column, named, select
 from checkmill.syntax.types import Column

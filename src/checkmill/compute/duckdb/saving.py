@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import parquet
 from sqlglot import exp
 
+from checkmill.background import raise_if_cancelled
 from checkmill.compute.duckdb.columns import as_type
 from checkmill.compute.duckdb.failures import translated_errors
 from checkmill.compute.duckdb.nested import with_leaves
@@ -18,7 +19,6 @@ from checkmill.compute.duckdb.workspace import Workspace, rows_in
 from checkmill.compute.primitives import Primitives
 from checkmill.compute.relation import Relation
 from checkmill.compute.writers import write_batches
-from checkmill.deadline import raise_if_cancelled
 from checkmill.entries.output import FileOutput, RowFile
 from checkmill.errors import CheckmillError, DataError
 from checkmill.filesystems import open_folder

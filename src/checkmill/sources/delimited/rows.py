@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice, repeat
 from typing import NamedTuple
 
-from checkmill.deadline import raise_if_cancelled
+from checkmill.background import raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.sources.delimited.footers import about_total, could_be_total, is_total, line_of_total
 from checkmill.sources.delimited.grammar import Dialect

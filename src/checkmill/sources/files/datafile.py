@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from checkmill.deadline import raise_if_cancelled
+from checkmill.background import raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.sources.files.compression import START, Unpacked, codec_of, format_of
 from checkmill.sources.files.paths import FoundFile

@@ -12,7 +12,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
-from checkmill.deadline import raise_if_cancelled
+from checkmill.background import raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.filesystems import FolderError
 from checkmill.sources.files.paths import FoundFile

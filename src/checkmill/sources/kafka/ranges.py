@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from checkmill.deadline import raise_if_cancelled
+from checkmill.background import raise_if_cancelled
 from checkmill.errors import DataError
 from checkmill.sources.kafka.client import Client
 from checkmill.sources.kafka.entry import KafkaSource
