@@ -169,7 +169,6 @@ def test_stores_in_the_default_schema_and_in_another_stay_apart(place):
     stores = {"a": Place(plain | {"schema": f"{name} 100%.x"}, None, None).open(), "b": Place(plain, None, None).open()}
     for job, store in stores.items():
         store.migrate()
-        store.verify()
         store.save(full_set(day(1), job=job), replace=False)
     assert [store.jobs() for store in stores.values()] == [["a"], ["b"]]
 

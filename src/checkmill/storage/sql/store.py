@@ -270,12 +270,9 @@ class SQLStore:
         """Only a write shows that writing is allowed. It is for a job that cannot exist, and is undone."""
         probe = str(uuid.uuid4())
         Job(connection, self._schema, probe).lock_or_create()
-        names = connection.dialect.identifier_preparer
-        for table in (self._schema.outbox, *self._schema.by_run):  # as text, since compiling would cost a run 12 ms
-            name, columns = names.format_table(table), ", ".join(map(names.format_column, table.c))
-            rows = f"FROM {name} WHERE {names.format_column(table.c.job_id)} = '{probe}'"
-            connection.exec_driver_sql(f"DELETE {rows}")
-            connection.exec_driver_sql(f"INSERT INTO {name} ({columns}) SELECT {columns} {rows}")
+        for table in (self._schema.outbox, *self._schema.by_run):
+            connection.execute(sa.delete(table).filter_by(job_id=probe))
+            connection.execute(sa.insert(table).from_select(table.c.keys(), sa.select(table).filter_by(job_id=probe)))
         connection.rollback()
 
     def _stored_revision(self) -> str | None:
