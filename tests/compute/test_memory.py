@@ -1,9 +1,11 @@
+import duckdb
 import pyarrow as pa
 import pytest
 
 import checkmill
+from checkmill.compute.duckdb.failures import translated_errors
 from checkmill.compute.duckdb.session import Session
-from checkmill.errors import OutOfMemoryError
+from checkmill.errors import DataError, OutOfMemoryError
 
 
 @pytest.mark.parametrize("cell", [int, str])
@@ -25,3 +27,8 @@ def test_values_that_outgrow_memory_are_counted_in_slices(monkeypatch, cell, fai
         assert "ran out of memory" in result.problems[0]
     else:
         assert (result.metrics["m"].result, [each.row_data["a"] for each in result.errors]) == (3, ["7", "500", "999"])
+
+
+def test_a_full_disk_is_named():
+    with pytest.raises(DataError, match=r"^the disk is full; make room"), translated_errors():
+        raise duckdb.IOException('IO Error: Async write failed: {"exception_message":"No space left on device"}')

@@ -37,6 +37,8 @@ def _cause(error: Exception, terse: bool) -> str:
     words, is_ours = line[start.end() :], start[2]
     if is_ours:
         return words
+    if "No space left on device" in words:
+        return "the disk is full; make room, or move working copies with engine.tempDirectory"
     if terse and not (isinstance(error, _BEFORE_ROWS) or words.startswith(_OF_A_FILE)):
         return f"{start[1] or 'Error'}; DuckDB's own words are left out, since they may quote a sensitive column"
     if isinstance(error, _OF_VALUES):

@@ -37,7 +37,7 @@ class Session:
             self._scratch = ScratchFolder(settings.temp_directory)
         except OSError as error:
             raise CheckmillError(f"no scratch folder can be made ({error}); set engine.tempDirectory") from error
-        self.scratch, self.zone = self._scratch.path, zone
+        self.scratch, self.zone, self.memory_limit = self._scratch.path, zone, settings.memory_limit
         options: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,

@@ -30,7 +30,7 @@ from checkmill.sources.delimited.tokenizer import Line, Record, Tokenizer
 from checkmill.sources.files.duckdb.scans import FILE
 from checkmill.sources.files.matching import field_name
 
-_BYTES_OF_PART = 16 << 20
+_BYTES_OF_PART, _PARTS_OF_LIMIT = 16 << 20, 64
 _TAIL, _TAIL_LINES = 1 << 16, 100
 _PARQUET = {"compression": "none", "write_statistics": False, "dictionary_pagesize_limit": 256 << 10}
 
@@ -58,7 +58,7 @@ def read_plain(workspace: Workspace, passes: Sequence[Rows], positions: Sequence
         (folder := workspace.new_path()).mkdir()
     try:
         labelled = (_labelled(table, file) if passes[1:] else table for file, table in tables())
-        return list(in_parallel(partial(_write, folder), enumerate(_parts(labelled))))
+        return list(in_parallel(partial(_write, folder), enumerate(_parts(labelled, workspace.session.memory_limit))))
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)
         if isinstance(error, UnicodeError):
@@ -190,12 +190,13 @@ def _write(folder: Path, part: tuple[int, Sequence[pa.Table]]) -> Path:
     return path
 
 
-def _parts(tables: Iterator[pa.Table]) -> Iterator[list[pa.Table]]:
+def _parts(tables: Iterator[pa.Table], memory_limit: int | None) -> Iterator[list[pa.Table]]:
     """Those for each Parquet file."""
+    full = min(_BYTES_OF_PART, memory_limit // _PARTS_OF_LIMIT) if memory_limit else _BYTES_OF_PART
     part, size = [], 0
     for table in tables:
         part.append(table)
-        if (size := size + table.get_total_buffer_size()) >= _BYTES_OF_PART:
+        if (size := size + table.get_total_buffer_size()) >= full:
             yield part
             part, size = [], 0
     if part:

@@ -105,10 +105,14 @@ class _Loader:
         is_text = all(each.type == STRING for each in self.columns.values())
         if is_text and not passes[0].dialect.widths and (self.has_schema or self.options.decimal_separator == "."):
             return Loaded(rows_in(*parts), passes, self.columns)
+
+        def queries() -> Iterator[Expr]:
+            for at in range(0, len(parts), _PARTS_OF_QUERY):
+                with _removing(some := parts[at : at + _PARTS_OF_QUERY]):  # so that the disk never holds both copies
+                    yield self._converted(rows_in(*some), passes)
+
         with _removing(parts):
-            some = (rows_in(*parts[at : at + _PARTS_OF_QUERY]) for at in range(0, len(parts), _PARTS_OF_QUERY))
-            queries = (self._converted(each, passes) for each in some)
-            return Loaded(self.workspace.spool(queries, len(self.kept)), passes, self.columns)
+            return Loaded(self.workspace.spool(queries(), len(self.kept)), passes, self.columns)
 
     def _tokenized(self, layouts: Sequence[Layout]) -> Loaded:
         positions = self._positions
