@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from time import monotonic
 
+from checkmill.background import ends_within, started
 from checkmill.cli.console import ERASE_LINE, bar_is_drawn, is_lively, say
 from checkmill.wording import printable
 
@@ -25,7 +26,7 @@ def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
 
     Rich's bar would take over standard output to keep it off the bar's line.
     """
-    started = last_line = monotonic()
+    began = last_line = monotonic()
     done, is_drawn = 0, is_lively(sys.stderr)
 
     def draw(text: str) -> None:
@@ -38,7 +39,7 @@ def progress_bar(total: int) -> Iterator[Callable[[str], None]]:
     def advance(name: str) -> None:
         nonlocal done, last_line
         done, now = done + 1, monotonic()
-        left = timedelta(seconds=round((now - started) * (total - done) / done))
+        left = timedelta(seconds=round((now - began) * (total - done) / done))
         # Items may come in batches, and the first then seems to have taken the time of them all.
         text = f"{done:,} of {total:,} done ({name})" + (f", {left} left" if done > 1 else "")
         if is_drawn:
@@ -66,13 +67,12 @@ def progress(prefix: str = "") -> Iterator[Callable[[str], None]]:
         yield _log.info
         return
     steps, is_over = deque(["Starting"], maxlen=1), threading.Event()
-    spinner = threading.Thread(target=_spin, args=[lambda: printable(prefix) + steps[0], is_over], daemon=True)
-    spinner.start()
+    spinner = started(lambda: _spin(lambda: printable(prefix) + steps[0], is_over))
     try:
         yield steps.append
     finally:
         is_over.set()
-        spinner.join()
+        ends_within(spinner)
 
 
 def _spin(step: Callable[[], str], is_over: threading.Event) -> None:
